@@ -1,0 +1,45 @@
+# The kinds of target that the project builds. Each takes SOURCES and LINKS.
+
+# A static library. Its headers are included by their path from the project's root.
+function(plait_library name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;LINKS;PRIVATE_LINKS" ${ARGN})
+  add_library(${name} STATIC ${ARG_SOURCES})
+  target_include_directories(${name} PUBLIC "${PROJECT_SOURCE_DIR}")
+  target_link_libraries(${name} PUBLIC ${ARG_LINKS} PRIVATE ${ARG_PRIVATE_LINKS})
+endfunction()
+
+# Stands for every plugin that is built; whatever runs models depends on it.
+add_custom_target(plait_plugins)
+
+# A plugin, lib/plait/libplait_<name>.so, which exports its entry point and nothing else. With
+# FOLDER it is built there instead, where the runtime does not look by itself.
+function(plait_plugin name)
+  cmake_parse_arguments(ARG "" "FOLDER" "SOURCES;LINKS" ${ARGN})
+  set(target plait_${name})
+  add_library(${target} MODULE ${ARG_SOURCES})
+  target_link_libraries(${target} PRIVATE ${ARG_LINKS})
+  target_link_options(${target} PRIVATE
+                      "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/plugin.map")
+  if(NOT ARG_FOLDER)
+    set(ARG_FOLDER "${PROJECT_BINARY_DIR}/lib/plait")
+    add_dependencies(plait_plugins ${target})
+  endif()
+  set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${ARG_FOLDER}")
+endfunction()
+
+# A GoogleTest program, which is one CTest test. With SANITIZED, it is also part of the target
+# `sanitized_tests` and has the label `sanitized`: CI builds and runs those under each sanitizer.
+function(plait_test name)
+  cmake_parse_arguments(ARG "SANITIZED" "" "SOURCES;LINKS" ${ARGN})
+  add_executable(${name} ${ARG_SOURCES})
+  target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}")
+  target_link_libraries(${name} PRIVATE ${ARG_LINKS} GTest::gmock GTest::gtest_main)
+  # Optimising a test's assertions takes longer than running them.
+  target_compile_options(${name} PRIVATE -O0)
+  add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900)
+  if(ARG_SANITIZED)
+    set_tests_properties(${name} PROPERTIES LABELS sanitized)
+    add_dependencies(sanitized_tests ${name})
+  endif()
+endfunction()

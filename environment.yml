@@ -1,0 +1,17 @@
+# What building the runtime, its plugins and the command line needs.
+name: plait
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - clangxx_linux-64=21.1
+  - lld=21.1
+  - cmake=4.4
+  - ninja=1.13
+  - ccache=4.14
+  - onednn=3.13.4=threadpool_*
+  - libhwy=1.4.0
+  - libboost-headers=1.91.0
+  - libcurl=8.23.0
+  - cli11=2.7.2
+  - nlohmann_json=3.12.0

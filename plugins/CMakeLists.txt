@@ -1,0 +1,3 @@
+add_subdirectory(sdk)
+add_subdirectory(reference)
+add_subdirectory(cpu)

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "plait/export.h"
+#include "plait/model.h"
+
+namespace plait {
+
+namespace core {
+class Plugins;
+}  // namespace core
+
+enum class Hint {
+  latency,     ///< One request at a time, over all cores.
+  throughput,  ///< One stream per core; queued requests are woven together.
+};
+
+struct CompileOptions {
+  /// A name from `Core::devices`, or "auto" for the best one.
+  std::string device = "auto";
+  Hint hint = Hint::latency;
+  /// Threads in all. 0: one per physical core, within the affinity mask and the cgroup's quota.
+  int threads = 0;
+  /// Requests or groups that run at once, sharing the threads. 0: as the hint says.
+  int streams = 0;
+  /// How many requests may wait for a stream.
+  int queue_limit = 1024;
+  /// Time every step, for `Model::profile`.
+  bool profile = false;
+  /// Optimisations to leave out, by the names in `Model::describe`, or "all". For finding faults.
+  std::vector<std::string> disabled_passes;
+};
+
+struct DeviceInfo {
+  std::string name;  ///< As `CompileOptions::device` takes it.
+  /// The hardware, or why the device cannot be used.
+  std::string description;
+  bool available = false;
+};
+
+/// Finds plugins and compiles models. Any thread may use it. Models outlive it.
+class PLAIT_API Core {
+ public:
+  /// Looks for plugins in the folders of `PLAIT_PLUGIN_PATH`, then beside the runtime.
+  Core();
+
+  std::vector<DeviceInfo> devices() const;
+
+  /// `model` is the path of an ONNX file, or `hf:OWNER/REPO[/FILE]` on the Hugging Face hub.
+  Model compile(const std::string& model, const CompileOptions& options = {}) const;
+
+ private:
+  std::shared_ptr<core::Plugins> plugins_;
+};
+
+/// Plait's version, as "MAJOR.MINOR.PATCH".
+PLAIT_API std::string_view version() noexcept;
+
+}  // namespace plait

@@ -1,0 +1,140 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "plait/export.h"
+
+namespace plait {
+
+/// The type of a tensor's elements, numbered as in ONNX. Later releases may add types.
+enum class DataType {
+  f32 = 1,
+  u8 = 2,
+  i8 = 3,
+  u16 = 4,
+  i16 = 5,
+  i32 = 6,
+  i64 = 7,
+  boolean = 9,
+  f16 = 10,
+  f64 = 11,
+  u32 = 12,
+  u64 = 13,
+  bf16 = 16,
+};
+
+/// The name that messages use, such as "f32" or "bool".
+PLAIT_API std::string_view to_string(DataType type);
+
+/// The `DataType` whose elements are the C++ type `T`.
+template <class T>
+constexpr DataType data_type_of() {
+  static_assert(std::is_arithmetic_v<T> && sizeof(T) <= 8, "no DataType has elements of this type");
+  constexpr bool kSigned = std::is_signed_v<T>;
+  if (std::is_same_v<std::remove_cv_t<T>, bool>) return DataType::boolean;
+  if (std::is_floating_point_v<T>) return sizeof(T) == 4 ? DataType::f32 : DataType::f64;
+  if (sizeof(T) == 1) return kSigned ? DataType::i8 : DataType::u8;
+  if (sizeof(T) == 2) return kSigned ? DataType::i16 : DataType::u16;
+  if (sizeof(T) == 4) return kSigned ? DataType::i32 : DataType::u32;
+  return kSigned ? DataType::i64 : DataType::u64;
+}
+
+using Shape = std::vector<std::int64_t>;
+
+/// A dense, row-major array. Copies of a `Tensor` share its elements.
+class PLAIT_API Tensor {
+ public:
+  /// An f32 tensor of shape [0].
+  Tensor();
+
+  /// Allocates a tensor of zeros.
+  Tensor(DataType type, Shape shape);
+
+  /// Allocates a tensor and copies `values`, whose count must match `shape`.
+  template <class T>
+  static Tensor copy(std::span<const T> values, Shape shape) {
+    return copy_elements(data_type_of<T>(), std::move(shape), values.data(), values.size());
+  }
+  template <class T>
+  static Tensor copy(const std::vector<T>& values, Shape shape) {
+    return copy(std::span<const T>(values), std::move(shape));
+  }
+
+  /// Uses the caller's `bytes` bytes at `data` without copying. They must be aligned for the type,
+  /// and stay valid while any copy of the tensor or a request that uses it lives; `owner`, if
+  /// given, is kept that long. Plait never writes to an input.
+  static Tensor wrap(DataType type, Shape shape, void* data, std::size_t bytes,
+                     const std::shared_ptr<void>& owner = {});
+  template <class T>
+  static Tensor wrap(std::span<T> values, Shape shape) {
+    return wrap(data_type_of<T>(), std::move(shape), values.data(), values.size_bytes());
+  }
+
+  DataType type() const noexcept { return type_; }
+  const Shape& shape() const noexcept { return shape_; }
+  /// The number of elements.
+  std::size_t size() const noexcept { return size_; }
+  std::size_t byte_size() const noexcept;
+  void* data() noexcept { return data_.get(); }
+  const void* data() const noexcept { return data_.get(); }
+
+  /// The elements. Throws unless `T` is their type.
+  template <class T>
+  std::span<T> values() {
+    check_type(data_type_of<T>());
+    return {static_cast<T*>(data()), size_};
+  }
+  template <class T>
+  std::span<const T> values() const {
+    check_type(data_type_of<T>());
+    return {static_cast<const T*>(data()), size_};
+  }
+
+ private:
+  static Tensor copy_elements(DataType type, Shape shape, const void* data, std::size_t count);
+  Tensor(DataType type, Shape shape, std::shared_ptr<void> data);
+  void check_type(DataType asked) const;
+
+  DataType type_;
+  Shape shape_;
+  std::size_t size_;
+  std::shared_ptr<void> data_;
+};
+
+struct NamedTensor {
+  std::string name;
+  Tensor tensor;
+};
+
+/// Tensors by name, in order: the inputs or the outputs of a request.
+class PLAIT_API Tensors {
+ public:
+  Tensors() = default;
+  Tensors(std::initializer_list<NamedTensor> items) : items_(items) {}
+  explicit Tensors(std::vector<NamedTensor> items) : items_(std::move(items)) {}
+
+  /// Adds a tensor, or replaces the one of that name.
+  void set(std::string_view name, Tensor tensor);
+
+  /// These throw where there is no such tensor.
+  const Tensor& operator[](std::string_view name) const;
+  const Tensor& operator[](std::size_t index) const;
+
+  std::size_t size() const noexcept { return items_.size(); }
+  auto begin() const noexcept { return items_.begin(); }
+  auto end() const noexcept { return items_.end(); }
+
+ private:
+  std::vector<NamedTensor> items_;
+};
+
+}  // namespace plait

@@ -1,0 +1,4 @@
+add_subdirectory(hub)
+add_subdirectory(core)
+add_subdirectory(conform)
+add_subdirectory(cli)
