@@ -1,0 +1,44 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <ostream>
+#include <string>
+
+namespace plait::hub {
+
+/// One repository's part of the Hugging Face cache, which other programs use at the same time:
+///
+///     models--OWNER--REPO/refs/main                 the commit last seen
+///                        /blobs/ETAG                the contents
+///                        /snapshots/COMMIT/FILE     a link to a blob
+///                        /.no_exist/COMMIT/FILE     a file that the commit is known to lack
+///
+/// Every entry appears whole or not at all. Failures throw `std::system_error`.
+class Cache {
+ public:
+  Cache(const std::filesystem::path& root, const std::string& repository);
+
+  /// Empty if nothing is cached.
+  std::string main_commit() const;
+  void set_main_commit(const std::string& commit) const;
+
+  std::optional<std::filesystem::path> find(const std::string& commit,
+                                            const std::string& file) const;
+
+  bool is_known_missing(const std::string& commit, const std::string& file) const;
+  void set_missing(const std::string& commit, const std::string& file) const;
+
+  /// Adds a file and returns its path. Calls `write` for the contents unless the blob is there,
+  /// after waiting for anyone who is writing it. If `write` throws, nothing is added.
+  std::filesystem::path add(const std::string& commit, const std::string& file,
+                            const std::string& etag,
+                            const std::function<void(std::ostream&)>& write) const;
+
+ private:
+  std::filesystem::path folder_;
+  std::filesystem::path locks_;
+};
+
+}  // namespace plait::hub

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "runtime/hub/settings.h"
+
+namespace plait::hub {
+
+/// One version of a file on the hub.
+struct RemoteFile {
+  std::string repository;
+  std::string name;
+  /// These two are checked to be safe as file names.
+  std::string commit;
+  std::string etag;
+  std::int64_t size = -1;  ///< -1 where the server does not say.
+};
+
+// Both calls throw `plait::Error`, and send the token to the endpoint's own origin only.
+
+/// Asks the hub about a file at a branch or a commit. Nothing if the repository lacks the file.
+std::optional<RemoteFile> look_up(const Settings& settings, const std::string& repository,
+                                  const std::string& revision, const std::string& name);
+
+/// Hands the file's bytes to `receive`, in order, and checks their number. What `receive` throws
+/// ends the download and passes through.
+void download(const Settings& settings, const RemoteFile& file,
+              const std::function<void(std::string_view)>& receive);
+
+}  // namespace plait::hub

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace plait::hub {
+
+/// The parts of `hf:OWNER/REPO[/FILE]`.
+struct ModelName {
+  std::string repository;  ///< "OWNER/REPO"
+  std::string file;        ///< Empty for the default.
+};
+
+/// Nothing if `model` does not begin with "hf:". Throws if it does and the rest is malformed.
+std::optional<ModelName> parse_model_name(std::string_view model);
+
+/// Whether `path` is relative and has no empty, "." or ".." part, so that it stays in its folder.
+bool is_plain_path(std::string_view path);
+
+}  // namespace plait::hub

@@ -1,0 +1,316 @@
+#include "runtime/hub/hub.h"
+
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <fstream>
+#include <sstream>
+
+#include "plait/error.h"
+#include "tests/runtime/hub/loopback_server.h"
+
+namespace plait::hub {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::AllOf;
+using testing::Each;
+using testing::Field;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::Not;
+
+const std::string kCommit(40, 'c');
+
+std::string read(const fs::path& path) {
+  std::ostringstream text;
+  text << std::ifstream(path).rdbuf();
+  return text.str();
+}
+
+void write(const fs::path& path, const std::string& text) {
+  fs::create_directories(path.parent_path());
+  std::ofstream(path) << text;
+}
+
+std::string etag_of(const std::string& body) {
+  return std::to_string(std::hash<std::string>()(body));
+}
+
+/// A length-delimited protobuf field.
+std::string field(int number, const std::string& value) {
+  std::string bytes(1, static_cast<char>((number * 8) + 2));
+  std::size_t size = value.size();
+  for (; size >= 128; size /= 128) bytes += static_cast<char>((size % 128) + 128);
+  return bytes + static_cast<char>(size) + value;
+}
+
+/// A model whose one initializer is kept in `location`.
+std::string model_with_data_in(const std::string& location) {
+  return field(7, field(5, field(13, field(1, "location") + field(2, location))));
+}
+
+void expect_error(const std::string& model, ErrorCode code, const std::string& words) {
+  try {
+    resolve(model);
+    ADD_FAILURE() << model << " was resolved";
+  } catch (const Error& error) {
+    EXPECT_EQ(error.code(), code) << error.what();
+    EXPECT_THAT(error.what(), HasSubstr(words));
+  }
+}
+
+class HubTest : public testing::Test {
+ protected:
+  HubTest() {
+    std::string pattern = fs::temp_directory_path() / "plait hub XXXXXX";
+    home = ::mkdtemp(pattern.data());
+    folder = home / ".cache/huggingface/hub/models--owner--repo";
+    for (const char* name : {"HF_HOME", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "XDG_CACHE_HOME",
+                             "HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_TOKEN_PATH",
+                             "HF_HUB_DISABLE_IMPLICIT_TOKEN", "HF_HUB_OFFLINE"}) {
+      ::unsetenv(name);
+    }
+    set("HOME", home);
+    set("no_proxy", "*");
+    serve([this](const HttpRequest& request) { return as_the_hub(request); });
+  }
+  ~HubTest() override { fs::remove_all(home); }
+
+  static void set(const char* name, const std::string& value) { ::setenv(name, value.c_str(), 1); }
+
+  void serve(LoopbackServer::Handler handler) {
+    hub = std::make_unique<LoopbackServer>(std::move(handler));
+    set("HF_ENDPOINT", hub->url() + "/");
+  }
+
+  void put(const std::string& name, const std::string& body) {
+    const std::scoped_lock lock(mutex_);
+    files_["/owner/repo/resolve/main/" + name] = body;
+    files_["/owner/repo/resolve/" + kCommit + "/" + name] = body;
+  }
+
+  HttpResponse as_the_hub(const HttpRequest& request) {
+    const std::scoped_lock lock(mutex_);
+    if (!request.path.starts_with("/owner/repo/")) return {.status = 401};
+    const auto file = files_.find(request.path);
+    if (file == files_.end()) return {.status = 404};
+    return {.headers = {{"x-repo-commit", kCommit}, {"ETag", "W/\"" + etag_of(file->second) + '"'}},
+            .body = file->second};
+  }
+
+  fs::path home;
+  fs::path folder;
+
+ private:
+  std::mutex mutex_;
+  std::map<std::string, std::string> files_;
+
+ protected:
+  std::unique_ptr<LoopbackServer> hub;
+};
+
+TEST_F(HubTest, ReturnsAPathAsItIs) { EXPECT_EQ(resolve("some/model.onnx"), "some/model.onnx"); }
+
+TEST_F(HubTest, RefusesMalformedNames) {
+  for (const char* name : {"hf:", "hf:owner", "hf:owner/", "hf:/repo", "hf:../repo", "hf:a b/c",
+                           "hf:owner/repo/../../x", "hf:owner/repo//x"}) {
+    expect_error(name, ErrorCode::invalid_argument, "hf:OWNER/REPO[/FILE]");
+  }
+  EXPECT_THAT(hub->take_requests(), IsEmpty());
+}
+
+TEST_F(HubTest, WritesTheStandardLayout) {
+  put("onnx/model.onnx", "preferred");
+  put("model.onnx", "other");
+  const fs::path path = resolve("hf:owner/repo");
+  EXPECT_EQ(path, folder / "snapshots" / kCommit / "onnx/model.onnx");
+  EXPECT_EQ(fs::read_symlink(path), "../../../blobs/" + etag_of("preferred"));
+  EXPECT_EQ(read(path), "preferred");
+  EXPECT_EQ(read(folder / "refs/main"), kCommit);
+}
+
+TEST_F(HubTest, FallsBackToTheTopFolderAndThenNeedsNoServer) {
+  put("model.onnx", "top");
+  EXPECT_EQ(read(resolve("hf:owner/repo")), "top");
+  hub->take_requests();
+  EXPECT_EQ(read(resolve("hf:owner/repo")), "top");
+  EXPECT_THAT(hub->take_requests(), IsEmpty());
+}
+
+TEST_F(HubTest, ACachedSecondChoiceServesOnlyWhileTheFirstCannotBeHad) {
+  put("onnx/model.onnx", "preferred");
+  put("model.onnx", "other");
+  resolve("hf:owner/repo/model.onnx");
+  set("HF_HUB_OFFLINE", "1");
+  EXPECT_EQ(read(resolve("hf:owner/repo")), "other");
+  set("HF_HUB_OFFLINE", "0");
+  EXPECT_EQ(read(resolve("hf:owner/repo")), "preferred");
+}
+
+TEST_F(HubTest, UsesWhatAnotherProgramCached) {
+  write(folder / "refs/main", kCommit);
+  write(folder / "snapshots" / kCommit / "onnx/model.onnx", "theirs");
+  EXPECT_EQ(read(resolve("hf:owner/repo")), "theirs");
+  EXPECT_THAT(hub->take_requests(), IsEmpty());
+}
+
+TEST_F(HubTest, EscapesFileNames) {
+  put("a%20b/m%231.onnx", "odd");
+  EXPECT_EQ(read(resolve("hf:owner/repo/a b/m#1.onnx")), "odd");
+}
+
+TEST_F(HubTest, EachCacheVariableOutranksTheOneBefore) {
+  put("model.onnx", "top");
+  const auto cache = [] {
+    return resolve("hf:owner/repo").parent_path().parent_path().parent_path().parent_path();
+  };
+  set("XDG_CACHE_HOME", home / "xdg");
+  EXPECT_EQ(cache(), home / "xdg/huggingface/hub");
+  set("HF_HOME", "~/hf");
+  EXPECT_EQ(cache(), home / "hf/hub");
+  set("HF_HUB_CACHE", home / "models");
+  EXPECT_EQ(cache(), home / "models");
+}
+
+TEST_F(HubTest, FetchesExternalDataWhereverTheModelNamesIt) {
+  const std::string long_name(200, 'w');
+  // The second entry straddles the end of the first block that is searched.
+  const std::string first = model_with_data_in("model.onnx_data");
+  put("onnx/model.onnx", first + std::string((1 << 18) - 12 - first.size(), ' ') +
+                             model_with_data_in("./parts/model.onnx.data") +
+                             std::string(1 << 19, ' ') + model_with_data_in(long_name) +
+                             field(14, field(1, "location") + field(2, "metadata, not a file")));
+  put("onnx/model.onnx_data", "one");
+  put("onnx/parts/model.onnx.data", "two");
+  put("onnx/" + long_name, "three");
+  const fs::path beside = resolve("hf:owner/repo").parent_path();
+  EXPECT_EQ(read(beside / "model.onnx_data"), "one");
+  EXPECT_EQ(read(beside / "parts/model.onnx.data"), "two");
+  EXPECT_EQ(read(beside / long_name), "three");
+}
+
+TEST_F(HubTest, NamesMissingExternalDataAndFetchesItLater) {
+  put("model.onnx", model_with_data_in("weights.bin"));
+  expect_error("hf:owner/repo", ErrorCode::not_found, "keeps its weights in 'weights.bin'");
+  put("weights.bin", "late");
+  EXPECT_EQ(read(resolve("hf:owner/repo").parent_path() / "weights.bin"), "late");
+}
+
+TEST_F(HubTest, IgnoresExternalDataOutsideTheFolder) {
+  put("model.onnx", model_with_data_in("../../secret") + model_with_data_in("/secret"));
+  resolve("hf:owner/repo");
+  EXPECT_THAT(hub->take_requests(), Each(Field(&HttpRequest::path, Not(HasSubstr("secret")))));
+}
+
+TEST_F(HubTest, ReportsProgressUpToTheSize) {
+  put("model.onnx", std::string(100'000, 'x'));
+  std::vector<std::int64_t> seen;
+  resolve("hf:owner/repo", [&](const std::string& file, std::int64_t done, std::int64_t total) {
+    EXPECT_EQ(file, "model.onnx");
+    EXPECT_EQ(total, 100'000);
+    seen.push_back(done);
+  });
+  ASSERT_GT(seen.size(), 1);
+  EXPECT_TRUE(std::ranges::is_sorted(seen));
+  EXPECT_EQ(seen.back(), 100'000);
+}
+
+TEST_F(HubTest, TheTokenStaysWithTheHub) {
+  LoopbackServer storage([](const HttpRequest& request) {
+    return request.method == "GET" ? HttpResponse{.body = "large"} : HttpResponse{.status = 403};
+  });
+  serve([&](const HttpRequest&) {
+    return HttpResponse{.status = 302,
+                        .headers = {{"Location", storage.url() + "/signed"},
+                                    {"X-Repo-Commit", kCommit},
+                                    {"X-Linked-Etag", "\"abc\""},
+                                    {"X-Linked-Size", "5"}}};
+  });
+  set("HF_TOKEN", "made-up");
+  EXPECT_EQ(read(resolve("hf:owner/repo")), "large");
+  EXPECT_EQ(read(folder / "blobs/abc"), "large");
+  EXPECT_THAT(hub->take_requests(),
+              AllOf(Not(IsEmpty()), Each(Field(&HttpRequest::authorization, "Bearer made-up"))));
+  EXPECT_THAT(storage.take_requests(),
+              AllOf(Not(IsEmpty()), Each(Field(&HttpRequest::authorization, ""))));
+}
+
+TEST_F(HubTest, FollowsARenamedRepositoryWithTheStoredToken) {
+  put("onnx/model.onnx", "moved");
+  serve([this](const HttpRequest& request) {
+    if (request.authorization != "Bearer stored") return HttpResponse{.status = 401};
+    if (!request.path.starts_with("/old/")) return as_the_hub(request);
+    return HttpResponse{.status = 307,
+                        .headers = {{"Location", "/owner" + request.path.substr(4)}}};
+  });
+  write(home / ".cache/huggingface/token", "stored\n");
+  EXPECT_EQ(read(resolve("hf:old/repo")), "moved");
+}
+
+TEST_F(HubTest, AShortDownloadLeavesNothing) {
+  put("model.onnx", "0123456789");
+  for (const bool admits_it : {false, true}) {
+    serve([this, admits_it](const HttpRequest& request) {
+      HttpResponse response = as_the_hub(request);
+      if (request.method == "GET") {
+        response.body.resize(4);
+        if (!admits_it) response.headers["Content-Length"] = "10";
+      }
+      return response;
+    });
+    expect_error("hf:owner/repo", ErrorCode::unavailable, "bytes");
+    EXPECT_TRUE(fs::is_empty(folder / "blobs"));
+    EXPECT_FALSE(fs::exists(folder / "snapshots"));
+  }
+}
+
+TEST_F(HubTest, RemovesWhatAKilledDownloadLeft) {
+  put("model.onnx", "whole");
+  const fs::path draft = folder / "blobs" / (etag_of("whole") + ".1.incomplete");
+  write(draft, "wh");
+  EXPECT_EQ(read(resolve("hf:owner/repo")), "whole");
+  EXPECT_FALSE(fs::exists(draft));
+}
+
+TEST_F(HubTest, ManyAtOnceDownloadOnce) {
+  const std::string body(1 << 20, 'x');
+  put("model.onnx", body);
+  {
+    std::vector<std::jthread> users(4);
+    for (std::jthread& user : users) {
+      user = std::jthread([&] { EXPECT_TRUE(read(resolve("hf:owner/repo")) == body); });
+    }
+  }
+  EXPECT_EQ(std::ranges::count(hub->take_requests(), "GET", &HttpRequest::method), 1);
+}
+
+TEST_F(HubTest, ErrorsNameTheirCause) {
+  expect_error("hf:owner/repo", ErrorCode::not_found, "no 'onnx/model.onnx' or 'model.onnx'");
+  expect_error("hf:owner/private", ErrorCode::not_found, "HF_TOKEN");
+
+  put("model.onnx", "top");
+  write(home / "file", "");
+  set("HF_HOME", home / "file");
+  expect_error("hf:owner/repo", ErrorCode::unavailable, "Not a directory");
+  ::unsetenv("HF_HOME");
+
+  serve([](const HttpRequest&) { return HttpResponse{.status = 503}; });
+  expect_error("hf:owner/repo", ErrorCode::unavailable, "HTTP 503");
+
+  serve([](const HttpRequest&) {
+    return HttpResponse{.headers = {{"X-Repo-Commit", kCommit}, {"ETag", "../../elsewhere"}}};
+  });
+  expect_error("hf:owner/repo", ErrorCode::unavailable, "no usable X-Repo-Commit and ETag");
+
+  const std::string url = hub->url();
+  hub.reset();
+  expect_error("hf:owner/repo", ErrorCode::unavailable, "cannot download " + url);
+
+  set("HF_HUB_OFFLINE", "True");
+  expect_error("hf:owner/repo", ErrorCode::not_found, "HF_HUB_OFFLINE");
+}
+
+}  // namespace
+}  // namespace plait::hub
