@@ -1,0 +1,116 @@
+#include "graph/ir/builder.h"
+
+#include <algorithm>
+
+#include "graph/ir/fault.h"
+#include "graph/shape/fold.h"
+#include "graph/shape/infer.h"
+
+namespace plait::ir {
+
+Builder::Builder(Graph& graph, Evaluator evaluator)
+    : graph_(graph),
+      evaluator_(evaluator),
+      recorded_(graph.requirements.begin(), graph.requirements.end()) {}
+
+Dim Builder::symbol(const std::string& name) {
+  const auto index = std::ranges::find(graph_.symbols, name) - graph_.symbols.begin();
+  if (index == std::ssize(graph_.symbols)) graph_.symbols.push_back(name);
+  return Dim::symbol(static_cast<int>(index));
+}
+
+ValueId Builder::add_value(Value value) {
+  if (value.type.rank() > kMaxRank) {
+    fail(Code::unsupported, "a tensor has ", value.type.rank(), " axes, and the limit is ",
+         kMaxRank);
+  }
+  graph_.values.push_back(std::move(value));
+  return static_cast<ValueId>(graph_.values.size() - 1);
+}
+
+ValueId Builder::input(std::string name, Type type) {
+  const ValueId id = add_value({std::move(type)});
+  graph_.inputs.push_back({std::move(name), id});
+  return id;
+}
+
+void Builder::output(std::string name, ValueId value) {
+  graph_.outputs.push_back({std::move(name), value});
+}
+
+ValueId Builder::constant(Type type, Bytes data) {
+  return add_value({std::move(type), std::move(data)});
+}
+
+ValueId Builder::scalar(DType dtype, double value) {
+  auto data = allocate(size_of(dtype));
+  store_real(dtype, data.get(), 0, value);
+  return constant({dtype, {}}, std::move(data));
+}
+
+ValueId Builder::dims(const Shape& values, const Shape& shape, DType dtype) {
+  Node node{Op::dims, {}, 0, {{"values", values}, {"shape", shape}, {"to", dtype}}, name_};
+  Type type = infer(graph_, node).type;
+  const auto numbers = constants_of(values);
+  if (!numbers) return add(Op::dims, {}, std::move(node.attrs));
+  auto data = allocate(numbers->size() * size_of(dtype));
+  for (std::int64_t i = 0; i < std::ssize(*numbers); ++i) {
+    store_integer(dtype, data.get(), i, (*numbers)[i]);
+  }
+  return constant(std::move(type), std::move(data));
+}
+
+ValueId Builder::add(Op op, std::vector<ValueId> inputs, Attrs attrs) {
+  Node node{op, std::move(inputs), 0, std::move(attrs), name_};
+  Inference inference = infer(graph_, node);
+  for (Requirement& requirement : inference.requirements) require(std::move(requirement));
+  if (evaluator_ != nullptr) {
+    if (const auto folded = fold_small(*this, node, inference.type, evaluator_)) return *folded;
+  }
+  node.output =
+      add_value({std::move(inference.type), nullptr, static_cast<NodeId>(graph_.nodes.size())});
+  return graph_.nodes.emplace_back(std::move(node)).output;
+}
+
+ValueId Builder::reshape(ValueId x, const Shape& shape) {
+  return graph_.shape(x) == shape ? x : add(Op::reshape, {x}, {{"shape", shape}});
+}
+
+ValueId Builder::transpose(ValueId x, const std::vector<std::int64_t>& perm) {
+  bool identity = std::ssize(perm) == rank(x);
+  for (std::int64_t i = 0; i < std::ssize(perm); ++i) identity = identity && perm[i] == i;
+  return identity ? x : add(Op::transpose, {x}, {{"perm", perm}});
+}
+
+ValueId Builder::broadcast(ValueId x, const Shape& shape) {
+  return graph_.shape(x) == shape ? x : add(Op::broadcast, {x}, {{"shape", shape}});
+}
+
+ValueId Builder::cast(ValueId x, DType dtype) {
+  return graph_.type(x).dtype == dtype ? x : add(Op::cast, {x}, {{"to", dtype}});
+}
+
+void Builder::require(Requirement requirement) {
+  if (requirement.always_holds()) return;
+  if (requirement.never_holds()) {
+    fail(Code::invalid_model, requirement.origin, " needs ", requirement.to_string(graph_.symbols));
+  }
+  if (recorded_.insert(requirement).second) graph_.requirements.push_back(std::move(requirement));
+}
+
+std::optional<Shape> Builder::contents(ValueId id) const {
+  const Value& value = graph_.values[id];
+  const DType type = value.type.dtype;
+  if (is_float(type)) return std::nullopt;
+  if (const Node* node = graph_.producer(id, Op::dims)) return node->attrs.dims("values");
+  if (!value.is_constant()) return std::nullopt;
+  const std::int64_t count = element_count(graph_.extents(id));
+  if (count > kSmallTensor) return std::nullopt;
+  Shape elements;
+  for (std::int64_t i = 0; i < count; ++i) {
+    elements.emplace_back(load_integer(type, value.data.get(), i));
+  }
+  return elements;
+}
+
+}  // namespace plait::ir

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "graph/ir/call.h"
+#include "graph/ir/graph.h"
+
+namespace plait::ir {
+
+/// Appends to a graph, inferring types and recording requirements as it goes. Adding anything
+/// invalidates references to the graph's values and nodes.
+class Builder {
+ public:
+  /// With an evaluator, `add` folds arithmetic on sizes and on small constants instead of adding a
+  /// node, so that a shape computed by the model is known to the node that uses it.
+  explicit Builder(Graph& graph, Evaluator evaluator = nullptr);
+
+  Graph& graph() { return graph_; }
+  const Graph& graph() const { return graph_; }
+  Type type(ValueId id) const { return graph_.type(id); }
+  Shape shape(ValueId id) const { return graph_.shape(id); }
+  DType dtype(ValueId id) const { return graph_.type(id).dtype; }
+  int rank(ValueId id) const { return graph_.type(id).rank(); }
+
+  /// Names the nodes that are added from now on.
+  void set_name(std::string name) { name_ = std::move(name); }
+
+  /// The symbol of that name, added if it is new.
+  Dim symbol(const std::string& name);
+  ValueId input(std::string name, Type type);
+  void output(std::string name, ValueId value);
+
+  ValueId constant(Type type, Bytes data);
+  /// A constant of rank 0.
+  ValueId scalar(DType dtype, double value);
+  /// An integer tensor of constant shape that holds `values`: a constant if they all are.
+  ValueId dims(const Shape& values, const Shape& shape, DType dtype = DType::i64);
+
+  /// Adds a node and returns its output.
+  ValueId add(Op op, std::vector<ValueId> inputs, Attrs attrs = {});
+  /// These return `x` itself where nothing would change.
+  ValueId reshape(ValueId x, const Shape& shape);
+  ValueId transpose(ValueId x, const std::vector<std::int64_t>& perm);
+  ValueId broadcast(ValueId x, const Shape& shape);
+  ValueId cast(ValueId x, DType dtype);
+
+  /// Records a requirement unless it always holds. Throws if it never does.
+  void require(Requirement requirement);
+
+  /// The elements of a small integer or bool tensor, if they are known in terms of the symbols.
+  std::optional<Shape> contents(ValueId id) const;
+
+ private:
+  ValueId add_value(Value value);
+
+  Graph& graph_;
+  Evaluator evaluator_;
+  std::string name_;
+  std::set<Requirement, RequirementOrder> recorded_;
+};
+
+/// Adds the primitives that a composite node stands for, and returns their result.
+ValueId expand(Builder& builder, const Node& node);
+
+}  // namespace plait::ir

@@ -1,0 +1,36 @@
+#include "graph/ir/graph.h"
+
+#include "graph/ir/fault.h"
+
+namespace plait::ir {
+
+std::vector<std::int64_t> Graph::extents(ValueId id) const {
+  auto sizes = constants_of(shape(id));
+  if (!sizes) fail(Code::unsupported, "a shape that must be constant depends on an input's size");
+  return std::move(*sizes);
+}
+
+const Node* Graph::producer(ValueId id) const {
+  const NodeId node = values[id].producer;
+  return node == kNoNode ? nullptr : &nodes[node];
+}
+
+const Node* Graph::producer(ValueId id, Op op) const {
+  const Node* node = producer(id);
+  return node != nullptr && node->op == op ? node : nullptr;
+}
+
+std::vector<int> Graph::use_counts() const {
+  std::vector<int> counts(values.size());
+  for (const Node& node : nodes) {
+    for (const ValueId input : node.inputs) ++counts[input];
+  }
+  for (const Port& port : outputs) ++counts[port.value];
+  return counts;
+}
+
+std::string label(Op op, const std::string& name) {
+  return name.empty() ? str("a node (", op, ")") : str("node '", name, "' (", op, ")");
+}
+
+}  // namespace plait::ir

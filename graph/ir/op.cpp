@@ -1,0 +1,89 @@
+#include "graph/ir/op.h"
+
+#include <array>
+#include <limits>
+
+namespace plait::ir {
+namespace {
+
+constexpr int kMany = std::numeric_limits<int>::max();
+
+constexpr auto kOps = std::to_array<OpInfo>({
+    {Op::neg, "neg", 1, 1, Domain::number, true},
+    {Op::abs, "abs", 1, 1, Domain::number, true},
+    {Op::sign, "sign", 1, 1, Domain::number, true},
+    {Op::relu, "relu", 1, 1, Domain::number, true},
+    {Op::floor, "floor", 1, 1, Domain::real, true},
+    {Op::ceil, "ceil", 1, 1, Domain::real, true},
+    {Op::round, "round", 1, 1, Domain::real, true},
+    {Op::sqrt, "sqrt", 1, 1, Domain::real, true},
+    {Op::exp, "exp", 1, 1, Domain::real, true},
+    {Op::log, "log", 1, 1, Domain::real, true},
+    {Op::sin, "sin", 1, 1, Domain::real, true},
+    {Op::cos, "cos", 1, 1, Domain::real, true},
+    {Op::tanh, "tanh", 1, 1, Domain::real, true},
+    {Op::erf, "erf", 1, 1, Domain::real, true},
+    {Op::sigmoid, "sigmoid", 1, 1, Domain::real, true},
+    {Op::bit_not, "bit_not", 1, 1, Domain::bits, true},
+    {Op::add, "add", 2, 2, Domain::number, true},
+    {Op::sub, "sub", 2, 2, Domain::number, true},
+    {Op::mul, "mul", 2, 2, Domain::number, true},
+    {Op::div, "div", 2, 2, Domain::number, true},
+    {Op::rem, "rem", 2, 2, Domain::number, true},
+    {Op::pow, "pow", 2, 2, Domain::number, true},
+    {Op::min, "min", 2, 2, Domain::number, true},
+    {Op::max, "max", 2, 2, Domain::number, true},
+    {Op::bit_and, "bit_and", 2, 2, Domain::bits, true},
+    {Op::bit_or, "bit_or", 2, 2, Domain::bits, true},
+    {Op::bit_xor, "bit_xor", 2, 2, Domain::bits, true},
+    {Op::equal, "equal", 2, 2, Domain::any, true},
+    {Op::less, "less", 2, 2, Domain::number, true},
+    {Op::less_equal, "less_equal", 2, 2, Domain::number, true},
+    {Op::select, "select", 3, 3, Domain::any, true},
+    {Op::cast, "cast", 1, 1, Domain::any, true},
+    {Op::dims, "dims", 0, 0, Domain::any},
+    {Op::iota, "iota", 0, 0, Domain::any},
+    {Op::reshape, "reshape", 1, 1, Domain::any},
+    {Op::transpose, "transpose", 1, 1, Domain::any},
+    {Op::broadcast, "broadcast", 1, 1, Domain::any},
+    {Op::slice, "slice", 1, 1, Domain::any},
+    {Op::concat, "concat", 1, kMany, Domain::any},
+    {Op::pad, "pad", 2, 2, Domain::any},
+    {Op::gather, "gather", 2, 2, Domain::any},
+    {Op::reduce_sum, "reduce_sum", 1, 1, Domain::number},
+    {Op::reduce_mean, "reduce_mean", 1, 1, Domain::number},
+    {Op::reduce_prod, "reduce_prod", 1, 1, Domain::number},
+    {Op::reduce_min, "reduce_min", 1, 1, Domain::any},
+    {Op::reduce_max, "reduce_max", 1, 1, Domain::any},
+    {Op::matmul, "matmul", 2, 2, Domain::number},
+    {Op::conv, "conv", 2, 3, Domain::real},
+    {Op::max_pool, "max_pool", 1, 1, Domain::number},
+    {Op::avg_pool, "avg_pool", 1, 1, Domain::real},
+    {Op::gelu, "gelu", 1, 1, Domain::real, true, true},
+    {Op::softmax, "softmax", 1, 1, Domain::real, false, true},
+    {Op::layer_norm, "layer_norm", 1, 3, Domain::real, false, true},
+    {Op::attention, "attention", 3, 4, Domain::real, false, true},
+});
+
+constexpr bool in_enum_order() {
+  for (std::size_t i = 0; i < kOps.size(); ++i) {
+    if (static_cast<std::size_t>(kOps[i].op) != i) return false;
+  }
+  return true;
+}
+static_assert(in_enum_order());
+
+}  // namespace
+
+std::span<const OpInfo> all_ops() { return kOps; }
+
+const OpInfo& info(Op op) { return kOps.at(static_cast<std::size_t>(op)); }
+
+std::optional<Op> op_named(std::string_view name) {
+  for (const OpInfo& entry : kOps) {
+    if (entry.name == name) return entry.op;
+  }
+  return std::nullopt;
+}
+
+}  // namespace plait::ir

@@ -1,0 +1,113 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace plait::ir {
+
+/// The operators of the IR. Each has one output. Operands have one element type unless stated, axes
+/// are never negative, and attributes stand in braces, with `?` after those that default to 0.
+///
+/// To add one: list it here and in op.cpp, give it a rule in shape/infer.cpp, and then either a
+/// reference kernel (a primitive) or a decomposition in expand.cpp (a composite), and conformance
+/// cases.
+enum class Op : std::uint8_t {
+  // Element-wise, with NumPy's broadcasting. Integers wrap, and an integer division by 0 gives 0.
+  neg,
+  abs,
+  sign,
+  relu,
+  floor,
+  ceil,
+  round,  ///< Halves go to the even neighbour.
+  sqrt,
+  exp,
+  log,
+  sin,
+  cos,
+  tanh,
+  erf,
+  sigmoid,
+  bit_not,  ///< This and the other `bit_` operators are logical on bool.
+  add,
+  sub,
+  mul,
+  div,  ///< Truncates on integers.
+  rem,  ///< Has the sign of the dividend.
+  pow,
+  min,  ///< This, `max` and `relu` pass NaN on.
+  max,
+  bit_and,
+  bit_or,
+  bit_xor,
+  equal,
+  less,
+  less_equal,
+  select,  ///< (condition: bool, if_true, if_false)
+  cast,    ///< {to: the type's name}
+
+  // Tensors made from sizes.
+  dims,  ///< {values, shape, to}: the values of dimensions, as a tensor of constant shape.
+  iota,  ///< {length}: 0, 1, 2, ... as i64.
+
+  // Data movement.
+  reshape,    ///< {shape}
+  transpose,  ///< {perm}: output axis i is input axis perm[i].
+  broadcast,  ///< {shape}: each input axis, counted from the last, is 1 or has the output's size.
+  slice,      ///< {starts, steps, shape}: output[i] = input[starts + i * steps], on every axis.
+  concat,     ///< {axis}
+  pad,        ///< (x, value: rank 0) {before, after, mode: constant, reflect, edge or wrap}
+  gather,     ///< (x, indices: i32 or i64) {axis}. Negative indices count from the end.
+
+  // Reductions: {axes}, in rising order. They keep those axes, with size 1.
+  reduce_sum,
+  reduce_mean,
+  reduce_prod,
+  reduce_min,
+  reduce_max,
+
+  matmul,  ///< (a: [..., M, K], b: [..., K, N]); the leading axes broadcast.
+
+  // Windows: {strides, dilations, pads_before, pads_after, channels_last?}. The input and output
+  // are [N, C, spatial...], or [N, spatial..., C] with channels_last.
+  conv,      ///< (x, weights: [out, C / groups, window...], bias: [out] if any) {groups}
+  max_pool,  ///< {window, ceil_mode?}. Padding takes no part.
+  avg_pool,  ///< {window, ceil_mode?, count_pads?}
+
+  // Composites.
+  gelu,     ///< {tanh?}: exact, or the tanh approximation.
+  softmax,  ///< {axis}
+  /// (x) or (x, scale, shift) {axis, epsilon}: (x - mean) / sqrt(variance + epsilon) over the axes
+  /// from `axis` on, whose shape `scale` and `shift` have. With one operand it is MVN.
+  layer_norm,
+  /// (q: [..., Sq, D], k: [..., Sk, D], v: [..., Sk, Dv], bias if any) {scale}:
+  /// softmax(scale * q kᵀ + bias) v. The leading axes are equal; bias broadcasts to [..., Sq, Sk].
+  attention,
+};
+
+/// The element types that an operator takes.
+enum class Domain : std::uint8_t { any, number, real, bits };
+
+struct OpInfo {
+  Op op;
+  /// Names the operator in the text form and across the plugin ABI.
+  std::string_view name;
+  int min_inputs;
+  int max_inputs;
+  Domain domain;
+  bool elementwise = false;
+  /// Whether a back end may decline it and get its decomposition instead.
+  bool composite = false;
+};
+
+std::span<const OpInfo> all_ops();
+const OpInfo& info(Op op);
+std::optional<Op> op_named(std::string_view name);
+inline void append(std::string& text, Op op) { text += info(op).name; }
+
+inline bool is_reduction(Op op) { return op >= Op::reduce_sum && op <= Op::reduce_max; }
+
+}  // namespace plait::ir

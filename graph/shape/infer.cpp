@@ -1,0 +1,361 @@
+#include "graph/shape/infer.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "graph/ir/fault.h"
+#include "graph/ir/text.h"
+
+namespace plait::ir {
+namespace {
+
+template <class... Parts>
+void expect(bool condition, const Parts&... parts) {
+  if (!condition) fail(Code::invalid_model, parts...);
+}
+
+/// One node under inference: its operands, and the requirements found so far.
+class Rule {
+ public:
+  Rule(const Graph& graph, const Node& node) : attrs(node.attrs), graph_(graph), node_(node) {}
+
+  Op op() const { return node_.op; }
+  int arity() const { return static_cast<int>(node_.inputs.size()); }
+  const Type& in(int index) const { return graph_.type(node_.inputs[index]); }
+
+  void require(const Dim& lhs, Relation relation, const Dim& rhs) {
+    Requirement requirement{lhs, relation, rhs, {}};
+    if (requirement.always_holds()) return;
+    if (requirement.never_holds()) {
+      fail(Code::invalid_model, "it needs ", requirement.to_string(graph_.symbols));
+    }
+    requirement.origin = label(node_);
+    requirements.push_back(std::move(requirement));
+  }
+
+  /// Requires two sizes to be equal, and returns the simpler.
+  Dim unify(const Dim& a, const Dim& b) {
+    require(a, Relation::equal, b);
+    return b.is_constant() ? b : a;
+  }
+
+  void require_broadcasts_to(const Shape& from, const Shape& to) {
+    expect(from.size() <= to.size(), "an operand has too many axes to broadcast");
+    for (std::size_t i = 1; i <= from.size(); ++i) {
+      require(from[from.size() - i], Relation::broadcasts_to, to[to.size() - i]);
+    }
+  }
+
+  Shape broadcast_shapes(Shape a, Shape b) {
+    if (a.size() < b.size()) std::swap(a, b);
+    Shape result = a;
+    const std::size_t lead = a.size() - b.size();
+    for (std::size_t i = 0; i < b.size(); ++i) result[lead + i] = broadcast(a[lead + i], b[i]);
+    require_broadcasts_to(a, result);
+    require_broadcasts_to(b, result);
+    return result;
+  }
+
+  /// The element type that the operands from `first` on must share.
+  DType common_dtype(int first = 0) const {
+    for (int i = first + 1; i < arity(); ++i) {
+      expect(in(i).dtype == in(first).dtype, "the element types differ");
+    }
+    return in(first).dtype;
+  }
+
+  int axis() const {
+    const std::int64_t axis = attrs.integer("axis");
+    expect(axis >= 0 && axis < in(0).rank(), "axis ", axis, " is out of range");
+    return static_cast<int>(axis);
+  }
+
+  const Shape& list(std::string_view name, std::int64_t length) const {
+    const Shape& dims = attrs.dims(name);
+    expect(std::ssize(dims) == length, "'", name, "' must have ", length, " entries");
+    return dims;
+  }
+
+  const Shape& positive_list(std::string_view name, std::int64_t length) const {
+    for (const std::int64_t entry : attrs.integers(name)) {
+      expect(entry > 0, "'", name, "' must be positive");
+    }
+    return list(name, length);
+  }
+
+  const Attrs& attrs;
+  std::vector<Requirement> requirements;
+
+ private:
+  const Graph& graph_;
+  const Node& node_;
+};
+
+Type elementwise(Rule& r) {
+  Shape shape = r.in(0).shape;
+  for (int i = 1; i < r.arity(); ++i) shape = r.broadcast_shapes(std::move(shape), r.in(i).shape);
+  if (r.op() == Op::cast) return {r.attrs.dtype("to"), shape};
+  if (r.op() == Op::select) {
+    expect(r.in(0).dtype == DType::boolean, "the condition must be bool");
+    return {r.common_dtype(1), shape};
+  }
+  const DType dtype = r.common_dtype();
+  const bool compares = r.op() == Op::equal || r.op() == Op::less || r.op() == Op::less_equal;
+  return {compares ? DType::boolean : dtype, shape};
+}
+
+Type dims(Rule& r) {
+  r.list("values", element_count(r.attrs.integers("shape")));
+  return {r.attrs.dtype("to"), r.attrs.dims("shape")};
+}
+
+Type reshape(Rule& r) {
+  const Shape& shape = r.attrs.dims("shape");
+  r.require(product(r.in(0).shape), Relation::equal, product(shape));
+  return {r.in(0).dtype, shape};
+}
+
+Type transpose(Rule& r) {
+  const Type& x = r.in(0);
+  r.list("perm", x.rank());
+  const std::vector<std::int64_t> perm = r.attrs.integers("perm");
+  Shape shape;
+  for (const std::int64_t axis : perm) {
+    expect(axis >= 0 && axis < x.rank() && std::ranges::count(perm, axis) == 1, perm,
+           " is not a permutation of the axes");
+    shape.push_back(x.shape[axis]);
+  }
+  return {x.dtype, shape};
+}
+
+Type slice(Rule& r) {
+  const Type& x = r.in(0);
+  const Shape& shape = r.list("shape", x.rank());
+  const Shape& starts = r.list("starts", x.rank());
+  r.list("steps", x.rank());
+  const std::vector<std::int64_t> steps = r.attrs.integers("steps");
+  for (int i = 0; i < x.rank(); ++i) {
+    expect(steps[i] != 0, "a step is 0");
+    if (starts[i] == 0 && steps[i] == 1) {
+      r.require(shape[i], Relation::at_most, x.shape[i]);
+      continue;
+    }
+    // An empty slice reads nothing, so its start may be anywhere.
+    const Dim reads = min(shape[i], 1);
+    const Dim last = starts[i] + (shape[i] - 1) * steps[i];
+    r.require(0, Relation::at_most, reads * (steps[i] > 0 ? starts[i] : last));
+    r.require(reads * ((steps[i] > 0 ? last : starts[i]) + 1), Relation::at_most, x.shape[i]);
+  }
+  return {x.dtype, shape};
+}
+
+Type concat(Rule& r) {
+  const int axis = r.axis();
+  Shape shape = r.in(0).shape;
+  for (int i = 1; i < r.arity(); ++i) {
+    const Type& next = r.in(i);
+    expect(next.shape.size() == shape.size(), "the ranks differ");
+    for (int a = 0; a < next.rank(); ++a) {
+      shape[a] = a == axis ? shape[a] + next.shape[a] : r.unify(shape[a], next.shape[a]);
+    }
+  }
+  return {r.common_dtype(), shape};
+}
+
+Type pad(Rule& r) {
+  const Type& x = r.in(0);
+  const std::string& mode = r.attrs.text("mode");
+  expect(mode == "constant" || mode == "reflect" || mode == "edge" || mode == "wrap",
+         "there is no mode '", mode, "'");
+  expect(r.in(1).rank() == 0, "the value must have rank 0");
+  const Shape& before = r.list("before", x.rank());
+  const Shape& after = r.list("after", x.rank());
+  Shape shape;
+  for (int i = 0; i < x.rank(); ++i) {
+    r.require(0, Relation::at_most, before[i]);
+    r.require(0, Relation::at_most, after[i]);
+    if (mode != "constant") r.require(min(before[i] + after[i], 1), Relation::at_most, x.shape[i]);
+    shape.push_back(before[i] + x.shape[i] + after[i]);
+  }
+  return {r.common_dtype(), shape};
+}
+
+Type gather(Rule& r) {
+  const Type& indices = r.in(1);
+  expect(indices.dtype == DType::i64 || indices.dtype == DType::i32,
+         "the indices must be i32 or i64");
+  const int axis = r.axis();
+  Shape shape = r.in(0).shape;
+  shape.insert(shape.erase(shape.begin() + axis), indices.shape.begin(), indices.shape.end());
+  return {r.in(0).dtype, shape};
+}
+
+Type reduce(Rule& r) {
+  Type type = r.in(0);
+  std::int64_t previous = -1;
+  for (const std::int64_t axis : r.attrs.integers("axes")) {
+    expect(axis > previous && axis < type.rank(), "axis ", axis,
+           " is out of range, out of order or repeated");
+    type.shape[axis] = 1;
+    previous = axis;
+  }
+  return type;
+}
+
+Type matmul(Rule& r) {
+  const Shape& a = r.in(0).shape;
+  const Shape& b = r.in(1).shape;
+  expect(a.size() >= 2 && b.size() >= 2, "both operands need at least two axes");
+  r.unify(a.back(), b.end()[-2]);
+  Shape shape = r.broadcast_shapes({a.begin(), a.end() - 2}, {b.begin(), b.end() - 2});
+  shape.insert(shape.end(), {a.end()[-2], b.back()});
+  return {r.common_dtype(), shape};
+}
+
+int channel_axis(const Rule& r) {
+  expect(r.in(0).rank() >= 3, "the input needs at least three axes");
+  return r.attrs.flag("channels_last") ? r.in(0).rank() - 1 : 1;
+}
+
+/// The input's shape, with each spatial size replaced by the number of windows along it.
+Shape slide(Rule& r, const Shape& window) {
+  Shape shape = r.in(0).shape;
+  const int count = static_cast<int>(window.size());
+  const Shape& strides = r.positive_list("strides", count);
+  const Shape& dilations = r.positive_list("dilations", count);
+  const Shape& before = r.list("pads_before", count);
+  const Shape& after = r.list("pads_after", count);
+  const int first = r.attrs.flag("channels_last") ? 1 : 2;
+  for (int i = 0; i < count; ++i) {
+    Dim& size = shape[first + i];
+    r.require(1, Relation::at_most, window[i]);
+    r.require(0, Relation::at_most, before[i]);
+    r.require(0, Relation::at_most, after[i]);
+    const Dim travel = before[i] + size + after[i] - ((window[i] - 1) * dilations[i] + 1);
+    // With ceil_mode, a last window counts only if it starts before the trailing padding.
+    size = r.attrs.flag("ceil_mode")
+               ? min(ceil_div(travel, strides[i]) + 1, ceil_div(before[i] + size, strides[i]))
+               : floor_div(travel, strides[i]) + 1;
+    r.require(1, Relation::at_most, size);
+  }
+  return shape;
+}
+
+Type conv(Rule& r) {
+  const int channels = channel_axis(r);
+  const Shape& weights = r.in(1).shape;
+  expect(r.in(1).rank() == r.in(0).rank(), "the input and the weights differ in rank");
+  const Dim& groups = r.positive_list("groups", 1)[0];
+  r.unify(r.in(0).shape[channels], weights[1] * groups);
+  r.unify(weights[0], floor_div(weights[0], groups) * groups);
+  if (r.arity() == 3) {
+    expect(r.in(2).rank() == 1, "the bias must have one axis");
+    r.unify(r.in(2).shape[0], weights[0]);
+  }
+  Shape shape = slide(r, {weights.begin() + 2, weights.end()});
+  shape[channels] = weights[0];
+  return {r.common_dtype(), shape};
+}
+
+Type pool(Rule& r) {
+  channel_axis(r);
+  return {r.in(0).dtype, slide(r, r.positive_list("window", r.in(0).rank() - 2))};
+}
+
+Type layer_norm(Rule& r) {
+  const Type& x = r.in(0);
+  const int axis = r.axis();
+  expect(r.attrs.real("epsilon") >= 0, "epsilon is negative");
+  expect(r.arity() != 2, "a scale needs a shift");
+  for (int i = 1; i < r.arity(); ++i) {
+    expect(r.in(i).rank() == x.rank() - axis, "scale and shift must have the normalised axes");
+    for (int a = axis; a < x.rank(); ++a) r.unify(x.shape[a], r.in(i).shape[a - axis]);
+  }
+  return {r.common_dtype(), x.shape};
+}
+
+Type attention(Rule& r) {
+  Shape shape = r.in(0).shape;
+  const Shape& k = r.in(1).shape;
+  const Shape& v = r.in(2).shape;
+  expect(shape.size() >= 2 && k.size() == shape.size() && v.size() == shape.size(),
+         "q, k and v need the same rank, at least 2");
+  r.attrs.real("scale");
+  for (std::size_t i = 0; i + 2 < shape.size(); ++i) {
+    r.unify(shape[i], k[i]);
+    r.unify(shape[i], v[i]);
+  }
+  r.unify(shape.back(), k.back());
+  shape.back() = r.unify(k.end()[-2], v.end()[-2]);
+  if (r.arity() == 4) r.require_broadcasts_to(r.in(3).shape, shape);
+  shape.back() = v.back();
+  return {r.common_dtype(), shape};
+}
+
+Type apply_rule(Rule& r) {
+  if (info(r.op()).elementwise) return elementwise(r);
+  if (is_reduction(r.op())) return reduce(r);
+  switch (r.op()) {
+    case Op::dims: return dims(r);
+    case Op::iota: return {DType::i64, r.list("length", 1)};
+    case Op::reshape: return reshape(r);
+    case Op::transpose: return transpose(r);
+    case Op::broadcast:
+      r.require_broadcasts_to(r.in(0).shape, r.attrs.dims("shape"));
+      return {r.in(0).dtype, r.attrs.dims("shape")};
+    case Op::slice: return slice(r);
+    case Op::concat: return concat(r);
+    case Op::pad: return pad(r);
+    case Op::gather: return gather(r);
+    case Op::matmul: return matmul(r);
+    case Op::conv: return conv(r);
+    case Op::max_pool:
+    case Op::avg_pool: return pool(r);
+    case Op::softmax: r.axis(); return r.in(0);
+    case Op::layer_norm: return layer_norm(r);
+    case Op::attention: return attention(r);
+    default: fail(Code::internal, "the operator has no shape rule");
+  }
+}
+
+bool in_domain(DType dtype, Domain domain) {
+  switch (domain) {
+    case Domain::number: return dtype != DType::boolean;
+    case Domain::real: return is_float(dtype);
+    case Domain::bits: return !is_float(dtype);
+    default: return true;
+  }
+}
+
+Type infer_type(Rule& r) {
+  const OpInfo& op = info(r.op());
+  expect(r.arity() >= op.min_inputs && r.arity() <= op.max_inputs,
+         "it has the wrong number of operands");
+  expect(r.arity() == 0 || in_domain(r.in(0).dtype, op.domain),
+         "it is not defined for this element type");
+  Type type = apply_rule(r);
+  if (type.rank() > kMaxRank) {
+    fail(Code::unsupported, "its output has ", type.rank(), " axes, and the limit is ", kMaxRank);
+  }
+  for (const Dim& dim : type.shape) r.require(0, Relation::at_most, dim);
+  return type;
+}
+
+}  // namespace
+
+Inference infer(const Graph& graph, const Node& node) {
+  Rule rule(graph, node);
+  try {
+    Type type = infer_type(rule);
+    return {std::move(type), std::move(rule.requirements)};
+  } catch (const Fault& fault) {
+    std::string operands;
+    for (const ValueId input : node.inputs) {
+      operands += (operands.empty() ? " of " : ", ") + to_text(graph.type(input), graph);
+    }
+    const Code code = fault.code() == Code::invalid_argument ? Code::invalid_model : fault.code();
+    fail(code, label(node), operands, ": ", fault.what());
+  }
+}
+
+}  // namespace plait::ir
