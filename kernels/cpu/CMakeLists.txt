@@ -1,0 +1,13 @@
+find_package(hwy REQUIRED)
+
+plait_library(plait_kernels_cpu
+  SOURCES attention.cpp chain.cpp gemm.cpp matrix.cpp normalize.cpp patches.cpp pool.cpp reduce.cpp
+          strided.cpp winograd.cpp
+  LINKS hwy::hwy)
+
+# What remains is AVX-512, AVX2 and SSE2 on x86, and NEON on Arm. The variants of these add nothing
+# to f32 arithmetic, and SVE's vectors cannot be the elements of an array, as a tile's are.
+set(disabled_targets HWY_SSSE3 HWY_SSE4 HWY_AVX3_DL HWY_AVX3_ZEN4 HWY_AVX3_SPR HWY_AVX10_2
+                     HWY_NEON_BF16 HWY_ALL_SVE HWY_RVV)
+list(JOIN disabled_targets "|" disabled_targets)
+target_compile_definitions(plait_kernels_cpu PUBLIC "HWY_DISABLED_TARGETS=(${disabled_targets})")

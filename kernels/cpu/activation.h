@@ -1,0 +1,10 @@
+#pragma once
+
+#include <cstdint>
+
+namespace plait::cpu {
+
+/// A function that a kernel applies to its results while they are still in the nearest cache.
+enum class Activation : std::uint8_t { none, relu, gelu_erf, gelu_tanh, sigmoid, tanh };
+
+}  // namespace plait::cpu

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/cpu/matrix.h"
+#include "kernels/cpu/range.h"
+
+namespace plait::cpu {
+
+/// One head: output = softmax(scale × query × keyᵀ + bias) × value.
+struct AttentionHead {
+  MatrixView query;  ///< Queries × depth.
+  MatrixView key;    ///< Keys × depth.
+  MatrixView value;  ///< Keys × width.
+  MatrixView bias;   ///< Queries × keys, with a stride of zero where it is broadcast; or no data.
+  float scale = 1;
+  float* output = nullptr;  ///< Queries × width, in dense rows.
+  std::int64_t output_stride = 0;
+};
+
+/// The floats of scratch memory that `attend` needs. It is linear in the number of keys: scores
+/// exist for `panel_width()` queries at a time.
+std::int64_t attention_scratch_size(std::int64_t keys, std::int64_t depth, std::int64_t width);
+
+/// Computes the output's rows for `queries`, best cut at multiples of `panel_width()`.
+void attend(const AttentionHead& head, Range queries, float* scratch);
+
+}  // namespace plait::cpu

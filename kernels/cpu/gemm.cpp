@@ -1,0 +1,270 @@
+#include "kernels/cpu/gemm.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/gemm.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/activation-inl.h"
+#include "kernels/cpu/tile-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace plait::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr std::int64_t kLineFloats = 16;
+constexpr std::int64_t kUnroll = 4;
+constexpr std::int64_t kPrefetchesPerRound = kUnroll * kPanelWidth / kLineFloats / 2;
+
+// Limits on a block, which decide the traffic between caches and never a result. Speed is flat
+// for a factor of two around each.
+constexpr std::int64_t kMaxDepth = 512;
+constexpr std::int64_t kMaxRows = 512;
+constexpr std::int64_t kBlockFloats = std::int64_t{16} * 1024;
+/// Nothing fetches a product's first block ahead of time. Up to this many rows that wait matters,
+/// and blocks are a quarter of the size.
+constexpr std::int64_t kFewRows = 36;
+
+/// One tile's share of a product, over part of the depth.
+struct TileWork {
+  const float* left = nullptr;
+  std::int64_t left_stride = 0;
+  const float* right = nullptr;
+  std::int64_t depth = 0;
+  float* output = nullptr;
+  std::int64_t output_stride = 0;
+  bool resume = false;  ///< The output holds the sums over the depth before this part.
+  bool relu = false;
+  const float* bias = nullptr;
+  const float* residual = nullptr;
+  const char* prefetch = nullptr;
+  std::int64_t prefetch_step = 0;
+};
+
+template <int Rows, int Vectors>
+struct MultiplyTile {
+  static void run(const TileWork& work) {
+    float* const output = work.output;
+    const std::int64_t stride = work.output_stride;
+    const float* const residual = work.residual;
+
+    Tile<Rows, Vectors> tile;
+    if (work.resume) {
+      tile.for_each([&](Vector& sum, int row, std::int64_t column)
+                        HWY_ATTR { sum = load(output + row * stride + column); });
+    } else {
+      tile.for_each([&](Vector& sum, int row, std::int64_t column) HWY_ATTR {
+        sum = zero();
+        if (column % kLineFloats == 0) __builtin_prefetch(output + row * stride + column, 1);
+      });
+    }
+    if (residual != nullptr) {
+      tile.for_each([&](Vector& /*sum*/, int row, std::int64_t column) HWY_ATTR {
+        if (column % kLineFloats == 0) __builtin_prefetch(residual + row * stride + column);
+      });
+    }
+
+    const float* left = work.left;
+    const float* right = work.right;
+    const char* prefetch = work.prefetch;
+    const std::int64_t left_stride = work.left_stride;
+    const std::int64_t prefetch_step = work.prefetch_step;
+    for (std::int64_t rounds = work.depth / kUnroll; rounds > 0; --rounds) {
+      HWY_UNROLL(8)
+      for (int i = 0; i < kPrefetchesPerRound; ++i, prefetch += prefetch_step) {
+        __builtin_prefetch(prefetch, 0, 2);
+      }
+      HWY_UNROLL(4)
+      for (int i = 0; i < kUnroll; ++i, ++left, right += kPanelWidth) {
+        tile.add_product(left, left_stride, right);
+      }
+    }
+    HWY_UNROLL(1)
+    for (std::int64_t i = work.depth % kUnroll; i > 0; --i, ++left, right += kPanelWidth) {
+      tile.add_product(left, left_stride, right);
+    }
+
+    if (const float* bias = work.bias) {
+      tile.for_each([&](Vector& sum, int /*row*/, std::int64_t column)
+                        HWY_ATTR { sum = hn::Add(sum, load(bias + column)); });
+    }
+    if (residual != nullptr) {
+      tile.for_each([&](Vector& sum, int row, std::int64_t column)
+                        HWY_ATTR { sum = hn::Add(sum, load(residual + row * stride + column)); });
+    }
+    if (work.relu) {
+      tile.for_each([](Vector& sum, int /*row*/, std::int64_t /*column*/)
+                        HWY_ATTR { sum = relu(sum); });
+    }
+    tile.for_each([&](Vector& sum, int row, std::int64_t column)
+                      HWY_ATTR { store(sum, output + row * stride + column); });
+  }
+};
+
+/// Runs a tile whose width is not a whole number of vectors, on padded copies of its rows.
+HWY_NOINLINE void multiply_ragged_tile(std::int64_t rows, std::int64_t columns,
+                                       const TileWork& work) {
+  std::array<float, kTileRows * kPanelWidth> output{};
+  std::array<float, kTileRows * kPanelWidth> residual{};
+  std::array<float, kPanelWidth> bias{};
+  const auto copy_rows = [&](const float* from, std::int64_t from_stride, float* to,
+                             std::int64_t to_stride) {
+    for (std::int64_t row = 0; row < rows; ++row) {
+      std::copy_n(from + row * from_stride, columns, to + row * to_stride);
+    }
+  };
+
+  TileWork padded = work;
+  padded.output = output.data();
+  padded.output_stride = kPanelWidth;
+  if (work.resume) copy_rows(work.output, work.output_stride, output.data(), kPanelWidth);
+  if (work.residual != nullptr) {
+    copy_rows(work.residual, work.output_stride, residual.data(), kPanelWidth);
+    padded.residual = residual.data();
+  }
+  if (work.bias != nullptr) {
+    std::copy_n(work.bias, columns, bias.data());
+    padded.bias = bias.data();
+  }
+  run_tile<MultiplyTile>(rows, ceil_div(columns, kLanes), padded);
+  copy_rows(output.data(), kPanelWidth, work.output, work.output_stride);
+}
+
+/// A part of the right operand, small enough to stay in the second-level cache while every row
+/// passes over it.
+struct Block {
+  const float* matrix = nullptr;
+  Range panels;
+  Range depth;
+};
+
+const float* panel_start(const Gemm& product, const Block& block, std::int64_t panel) {
+  return block.matrix + (panel * product.depth + block.depth.begin) * kPanelWidth;
+}
+
+/// Multiplies `rows` by `block`. Meanwhile each tile fetches its share of `next`, so that weights
+/// arrive from memory at an even pace, behind the arithmetic.
+void multiply_block(const Gemm& product, Range rows, const Block& block, const Block& next) {
+  const Epilogue& epilogue = product.epilogue;
+  const bool last = block.depth.end == product.depth;
+  const std::int64_t tiles = ceil_div(rows.size(), kTileRows);
+  const Range columns{block.panels.begin * kPanelWidth,
+                      std::min(block.panels.end * kPanelWidth, product.columns)};
+  const std::int64_t share = next.depth.size() * kPanelWidth / tiles;
+  const std::int64_t prefetches =
+      std::max<std::int64_t>(block.depth.size() / kUnroll, 1) * kPrefetchesPerRound;
+
+  TileWork work{.left_stride = product.left_stride,
+                .depth = block.depth.size(),
+                .output_stride = product.output_stride,
+                .resume = block.depth.begin > 0,
+                .relu = last && epilogue.activation == Activation::relu,
+                .prefetch_step = ceil_div(share * std::int64_t{sizeof(float)}, prefetches)};
+  std::int64_t fetched_floats = 0;
+  for_each_tile(rows.size(), [&](std::int64_t first, std::int64_t count) HWY_ATTR {
+    const std::int64_t row = rows.begin + first;
+    work.left = product.left + row * product.left_stride + block.depth.begin;
+    for (std::int64_t i = 0; i < block.panels.size(); ++i) {
+      const std::int64_t column = columns.begin + i * kPanelWidth;
+      const std::int64_t width = std::min(kPanelWidth, columns.end - column);
+      const std::int64_t offset = row * product.output_stride + column;
+      const std::int64_t fetched = std::min(next.panels.begin + i, next.panels.end - 1);
+      work.right = panel_start(product, block, block.panels.begin + i);
+      work.output = product.output + offset;
+      work.prefetch =
+          reinterpret_cast<const char*>(panel_start(product, next, fetched) + fetched_floats);
+      if (last && epilogue.bias != nullptr) work.bias = epilogue.bias + column;
+      if (last && epilogue.residual != nullptr) work.residual = epilogue.residual + offset;
+      if (width % kLanes == 0) {
+        run_tile<MultiplyTile>(count, width / kLanes, work);
+      } else {
+        multiply_ragged_tile(count, width, work);
+      }
+    }
+    if (last && !work.relu) {
+      activate(epilogue.activation, product.output + row * product.output_stride + columns.begin,
+               count, columns.size(), product.output_stride);
+    }
+    fetched_floats += share;
+  });
+}
+
+void multiply_rows(const Gemm& product, Range rows, Range panels) {
+  const Range depth{0, product.depth};
+  const std::int64_t depth_parts = std::max<std::int64_t>(ceil_div(product.depth, kMaxDepth), 1);
+  const std::int64_t panel_floats = ceil_div(product.depth, depth_parts) * kPanelWidth;
+  const std::int64_t budget = rows.size() <= kFewRows ? kBlockFloats / 4 : kBlockFloats;
+  const std::int64_t step = std::max<std::int64_t>(budget / std::max(panel_floats, kPanelWidth), 1);
+  const auto block_at = [&](const float* matrix, std::int64_t panel, std::int64_t part) {
+    return Block{
+        matrix, {panel, std::min(panel + step, panels.end)}, depth.part(part, depth_parts)};
+  };
+
+  for (std::int64_t panel = panels.begin; panel < panels.end; panel += step) {
+    for (std::int64_t part = 0; part < depth_parts; ++part) {
+      const Block block = block_at(product.right, panel, part);
+      Block next = block;
+      if (part + 1 < depth_parts) {
+        next = block_at(product.right, panel, part + 1);
+      } else if (panel + step < panels.end) {
+        next = block_at(product.right, panel + step, 0);
+      } else if (product.upcoming != nullptr) {
+        next = block_at(product.upcoming, panels.begin, 0);
+      }
+      multiply_block(product, rows, block, next);
+    }
+  }
+}
+
+void multiply(const Gemm& product, Range rows, Range panels) {
+  const std::int64_t parts = ceil_div(rows.size(), kMaxRows);
+  for (std::int64_t part = 0; part < parts; ++part) {
+    multiply_rows(product, rows.part(part, parts), panels);
+  }
+}
+
+std::int64_t target_panel_width() { return kPanelWidth; }
+
+}  // namespace
+}  // namespace plait::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace plait::cpu {
+
+HWY_EXPORT(multiply);
+HWY_EXPORT(target_panel_width);
+
+std::int64_t panel_width() { return HWY_DYNAMIC_DISPATCH(target_panel_width)(); }
+
+std::int64_t panel_count(std::int64_t columns) { return ceil_div(columns, panel_width()); }
+
+std::int64_t packed_size(std::int64_t depth, std::int64_t columns) {
+  return depth * round_up(columns, panel_width());
+}
+
+void pack(const MatrixView& matrix, Range panels, float* packed) {
+  if (matrix.rows == 0) return;
+  const std::int64_t width = panel_width();
+  for (std::int64_t panel = panels.begin; panel < panels.end; ++panel) {
+    const std::int64_t columns = std::min(width, matrix.columns - panel * width);
+    float* to = packed + panel * matrix.rows * width;
+    if (columns < width) std::fill_n(to, matrix.rows * width, 0.0F);
+    copy_matrix({.data = matrix.data + panel * width * matrix.column_stride,
+                 .rows = matrix.rows,
+                 .columns = columns,
+                 .row_stride = matrix.row_stride,
+                 .column_stride = matrix.column_stride},
+                to, width);
+  }
+}
+
+void gemm(const Gemm& product, Range rows, Range panels) {
+  HWY_DYNAMIC_DISPATCH(multiply)(product, rows, panels);
+}
+
+}  // namespace plait::cpu
+#endif

@@ -1,0 +1,87 @@
+#include "kernels/cpu/normalize.h"
+
+#include <cmath>
+#include <cstdint>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/normalize.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/math-inl.h"
+#include "kernels/cpu/sum-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace plait::cpu::HWY_NAMESPACE {
+namespace {
+
+void layer_norm_rows(const LayerNorm& norm, const float* input, float* output, Range rows) {
+  const std::int64_t width = norm.width;
+  const float* scale = norm.scale;
+  const float* shift = norm.shift;
+  if (width == 0) return;
+  for (std::int64_t row = rows.begin; row < rows.end; ++row) {
+    const float* from = input + row * width;
+    float* to = output + row * width;
+    // Two passes: E[x²] − E[x]² cancels to noise when the mean is large. For the same case the
+    // mean is kept as an offset from the first element, which holds digits that one float cannot.
+    const Vector origin = splat(from[0]);
+    const auto offset = [&](std::int64_t i, auto lanes)
+                            HWY_ATTR { return hn::Sub(lanes.load(from + i), origin); };
+    const Vector mean = splat(sum_of(width, offset) / static_cast<float>(width));
+    const float squares = sum_of(width, [&](std::int64_t i, auto lanes) HWY_ATTR {
+      const Vector deviation = hn::Sub(offset(i, lanes), mean);
+      return hn::Mul(deviation, deviation);
+    });
+    const float variance = squares / static_cast<float>(width);
+    const Vector factor = splat(1 / std::sqrt(variance + norm.epsilon));
+    for_each_vector(width, [&](std::int64_t i, auto lanes) HWY_ATTR {
+      Vector value = hn::Mul(hn::Sub(offset(i, lanes), mean), factor);
+      if (scale != nullptr) value = hn::Mul(value, lanes.load(scale + i));
+      if (shift != nullptr) value = hn::Add(value, lanes.load(shift + i));
+      lanes.store(value, to + i);
+    });
+  }
+}
+
+void softmax_rows(std::int64_t width, const float* input, float* output, Range rows) {
+  for (std::int64_t row = rows.begin; row < rows.end; ++row) {
+    const float* from = input + row * width;
+    float* to = output + row * width;
+    // A NaN may get lost here, but it reaches the sum.
+    Vector maxima = splat(-kInfinity);
+    for_each_vector(width, [&](std::int64_t i, auto lanes) HWY_ATTR {
+      maxima = hn::Max(maxima, lanes.keep(lanes.load(from + i), maxima));
+    });
+    const Vector largest = hn::MaxOfLanes(kFloats, maxima);
+    const float total = sum_of(width, [&](std::int64_t i, auto lanes) HWY_ATTR {
+      const Vector weight = exp_nonpositive(hn::Sub(lanes.load(from + i), largest));
+      lanes.store(weight, to + i);
+      return weight;
+    });
+    const Vector factor = splat(1 / total);
+    for_each_vector(width, [&](std::int64_t i, auto lanes) HWY_ATTR {
+      lanes.store(hn::Mul(lanes.load(to + i), factor), to + i);
+    });
+  }
+}
+
+}  // namespace
+}  // namespace plait::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace plait::cpu {
+
+HWY_EXPORT(layer_norm_rows);
+HWY_EXPORT(softmax_rows);
+
+void layer_norm(const LayerNorm& norm, const float* input, float* output, Range rows) {
+  HWY_DYNAMIC_DISPATCH(layer_norm_rows)(norm, input, output, rows);
+}
+
+void softmax(std::int64_t width, const float* input, float* output, Range rows) {
+  HWY_DYNAMIC_DISPATCH(softmax_rows)(width, input, output, rows);
+}
+
+}  // namespace plait::cpu
+#endif

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "kernels/cpu/range.h"
+#include "kernels/cpu/window.h"
+
+namespace plait::cpu {
+
+/// Writes what the window of each pixel covers as a row of [tap y, tap x, channel], with zeros for
+/// padding. A convolution is the product of these rows and its weights.
+void gather_patches(const Windows& windows, const float* input, Range pixels, float* rows);
+
+}  // namespace plait::cpu

@@ -1,0 +1,59 @@
+#include "kernels/cpu/reduce.h"
+
+#include <algorithm>
+#include <cstdint>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/reduce.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/sum-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace plait::cpu::HWY_NAMESPACE {
+namespace {
+
+void sum_columns(const AxisSum& sum, const float* input, float* output, std::int64_t columns) {
+  for_each_vector(columns, [&](std::int64_t column, auto lanes) HWY_ATTR {
+    Vector total = zero();
+    for (std::int64_t first = 0; first < sum.terms; first += kTermsPerRun) {
+      Vector run = zero();
+      for (std::int64_t i = first; i < std::min(first + kTermsPerRun, sum.terms); ++i) {
+        run = hn::Add(run, lanes.load(input + i * sum.inner + column));
+      }
+      total = hn::Add(total, run);
+    }
+    lanes.store(hn::Div(total, splat(sum.divisor)), output + column);
+  });
+}
+
+void sum_elements(const AxisSum& sum, const float* input, float* output, Range elements) {
+  for (std::int64_t element = elements.begin; element < elements.end;) {
+    if (sum.inner == 1) {
+      const float* row = input + element * sum.terms;
+      const auto term = [&](std::int64_t i, auto lanes) HWY_ATTR { return lanes.load(row + i); };
+      output[element++] = sum_of(sum.terms, term) / sum.divisor;
+    } else {
+      const std::int64_t column = element % sum.inner;
+      const std::int64_t count = std::min(sum.inner - column, elements.end - element);
+      sum_columns(sum, input + (element - column) * sum.terms + column, output + element, count);
+      element += count;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace plait::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace plait::cpu {
+
+HWY_EXPORT(sum_elements);
+
+void sum_axis(const AxisSum& sum, const float* input, float* output, Range elements) {
+  HWY_DYNAMIC_DISPATCH(sum_elements)(sum, input, output, elements);
+}
+
+}  // namespace plait::cpu
+#endif

@@ -1,0 +1,112 @@
+#include "kernels/cpu/gemm.h"
+
+#include "tests/kernels/cpu/fixture.h"
+
+namespace plait::cpu {
+namespace {
+
+PLAIT_TEST_ON_EACH_TARGET(GemmTest);
+
+Floats packed(const MatrixView& matrix) {
+  Floats result(packed_size(matrix.rows, matrix.columns), kNan);
+  pack(matrix, {0, panel_count(matrix.columns)}, result.data());
+  return result;
+}
+
+TEST_P(GemmTest, EqualsTheSumOfProductsWithEveryEpilogue) {
+  for (int trial = 0; trial < 120; ++trial) {
+    const Index rows = pick(0, 20);
+    const Index depth = trial % 10 == 0 ? pick(513, 1100) : pick(0, 40);
+    const Index columns = pick(0, 140);
+    const Index left_stride = depth + pick(0, 3);
+    const Index stride = columns + pick(0, 3);
+    const bool transposed = pick(0, 1) == 1;
+    const Floats left = random(rows * left_stride);
+    const Floats right = random(depth * columns);
+    const Floats bias = random(pick(0, 1) * columns);
+    const Floats residual = random(pick(0, 1) * rows * stride);
+    const auto activation = static_cast<Activation>(pick(0, 5));
+    const MatrixView view{right.data(), depth, columns, transposed ? 1 : columns,
+                          transposed ? depth : 1};
+
+    // The gaps between rows must keep their NaNs.
+    Doubles expected(rows * stride, kNan);
+    for (Index i = 0; i < rows; ++i) {
+      for (Index j = 0; j < columns; ++j) {
+        double sum =
+            (bias.empty() ? 0.0 : bias[j]) + (residual.empty() ? 0 : residual[i * stride + j]);
+        for (Index k = 0; k < depth; ++k) {
+          sum += double{left[i * left_stride + k]} *
+                 right[k * view.row_stride + j * view.column_stride];
+        }
+        expected[i * stride + j] = activated(activation, sum);
+      }
+    }
+
+    Floats output(rows * stride, kNan);
+    const Floats weights = packed(view);
+    gemm({left.data(),
+          left_stride,
+          weights.data(),
+          depth,
+          columns,
+          output.data(),
+          stride,
+          {bias.empty() ? nullptr : bias.data(), residual.empty() ? nullptr : residual.data(),
+           activation}},
+         {0, rows}, {0, panel_count(columns)});
+    ASSERT_TRUE(near(output, expected, 1e-7 * static_cast<double>(depth + 10)))
+        << rows << " x " << depth << " x " << columns;
+  }
+}
+
+TEST_P(GemmTest, GivesARowTheSameBitsAloneAndInAnySplit) {
+  for (int trial = 0; trial < 20; ++trial) {
+    const Index rows = trial == 0 ? 530 : pick(1, 50);
+    const Index depth = trial % 4 == 1 ? pick(513, 1600) : pick(1, 70);
+    const Index columns = pick(1, 200);
+    const Floats left = random(rows * depth);
+    const Floats bias = random(columns);
+    const Floats weights = packed({random(depth * columns).data(), depth, columns, columns});
+    const Range panels{0, panel_count(columns)};
+    Gemm product{
+        left.data(),    depth,
+        weights.data(), depth,
+        columns,        nullptr,
+        columns,        {.bias = bias.data(), .activation = static_cast<Activation>(pick(0, 5))}};
+
+    Floats whole(rows * columns);
+    product.output = whole.data();
+    gemm(product, {0, rows}, panels);
+
+    Floats split(rows * columns);
+    product.output = split.data();
+    const Index row_parts = pick(1, 7);
+    const Index panel_parts = pick(1, 3);
+    for (Index i = 0; i < row_parts * panel_parts; ++i) {
+      gemm(product, Range{0, rows}.part(i % row_parts, row_parts),
+           panels.part(i / row_parts, panel_parts));
+    }
+    ASSERT_TRUE(same_bits(split, whole));
+
+    Floats alone(rows * columns);
+    for (Index row = 0; row < rows; ++row) {
+      product.left = &left[row * depth];
+      product.output = &alone[row * columns];
+      gemm(product, {0, 1}, panels);
+    }
+    ASSERT_TRUE(same_bits(alone, whole));
+  }
+}
+
+TEST_P(GemmTest, KeepsANanInItsRowThroughRelu) {
+  const Floats left{kNan, 1, -1};
+  const Floats weights = packed({Floats{2, -3}.data(), 1, 2, 2});
+  Floats output(6);
+  gemm({left.data(), 1, weights.data(), 1, 2, output.data(), 2, {.activation = Activation::relu}},
+       {0, 3}, {0, 1});
+  EXPECT_TRUE(near(output, {kNan, kNan, 2, 0, 0, 3}, 0));
+}
+
+}  // namespace
+}  // namespace plait::cpu
