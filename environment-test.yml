@@ -1,0 +1,25 @@
+# What the tests, the lint and the benchmarks need besides environment.yml.
+name: plait
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - compiler-rt=21.1
+  - clang-tools=21.1
+  - gtest=1.17
+  - gmock=1.17
+  - rapidcheck=2023.4.13
+  - benchmark=1.9.5
+  - shellcheck=0.11
+  - python=3.12
+  - pip=26.2
+  - pip:
+      - huggingface_hub==2.8.0
+      - mypy==2.5.0
+      - numpy==2.4.6
+      - onnx==1.24.0
+      - onnxruntime==1.32.0
+      - openvino==2026.5.1
+      - pytest==9.2.0
+      - ruff==0.17.8
+      - tokenizers==0.23.3

@@ -1,0 +1,30 @@
+# Keeps build/dev in step with the environment. Source this after environment.sh.
+# shellcheck shell=bash
+
+build=${root:?}/build/dev
+
+# The command line and the tests share one tree and one set of flags, so nothing is compiled twice.
+# The tests' targets appear once their libraries are installed.
+ensure_configured() {
+  local toolchain tests=OFF
+  toolchain=$root$'\n'$(recipe "${prefix:?}" "$root/environment.yml")
+  if [[ ! -f $root/build/.toolchain || $(<"$root/build/.toolchain") != "$toolchain" ]]; then
+    # Packages keep the dates of their files, so Ninja would not see that they have changed.
+    rm -rf "$root"/build/{dev,asan,tsan}
+    mkdir -p "$root/build"
+    echo "$toolchain" >"$root/build/.toolchain"
+  fi
+
+  if has_test_tools; then tests=ON; fi
+  if [[ -f $build/build.ninja && $build/.configured -nt $prefix/.recipe ]]; then return; fi
+  cmake -S "$root" --preset dev --fresh --log-level=WARNING \
+    -DPLAIT_BUILD_TESTS=$tests -DPLAIT_BUILD_BENCH=$tests
+  touch "$build/.configured"
+}
+
+# build_targets TARGET...: silent when there is nothing to do.
+build_targets() {
+  if [[ $(ninja -C "$build" -n "$@" 2>&1) == *"no work to do"* ]]; then return; fi
+  echo "plait: building"
+  ninja -C "$build" -j "$(nproc)" "$@"
+}

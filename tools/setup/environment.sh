@@ -1,0 +1,89 @@
+# Makes and activates the pinned conda-forge environment. Source this with $root set.
+# shellcheck shell=bash
+
+fail() {
+  echo "error: $*" >&2
+  exit 1
+}
+
+# Conda's packages write their own location, unquoted, into scripts and compiler settings.
+is_plain_path() { [[ $1 =~ ^/[[:alnum:]/._+-]+$ ]]; }
+
+environments=${PLAIT_ENV_DIR:-${root:?}/.env}
+if [[ -z ${PLAIT_ENV_DIR-} ]] && ! is_plain_path "$environments"; then
+  environments=${XDG_CACHE_HOME:-$HOME/.cache}/plait/env-$(cksum <<<"$root" | cut -d ' ' -f 1)
+fi
+is_plain_path "$environments" ||
+  fail "the environment cannot live in '$environments': set PLAIT_ENV_DIR to an absolute path" \
+    "without spaces or special characters"
+prefix=$environments/main
+
+# with_setup_lock COMMAND...
+with_setup_lock() {
+  mkdir -p "$environments" || fail "cannot write to '$environments': set PLAIT_ENV_DIR"
+  (
+    if ! flock --nonblock 9; then
+      echo "plait: waiting for another set-up or build of this checkout"
+      flock 9
+    fi
+    "$@" 9>&-
+  ) 9>"$environments/lock"
+}
+
+# The packages that environment files list for conda, and for pip. One a line.
+conda_packages() { sed -sn '/^dependencies:/,$ s/^  - \([^:]*\)$/\1/p' "$@"; }
+pip_packages() { sed -sn '/^  - pip:/,$ s/^      - //p' "$@"; }
+
+# recipe PREFIX FILE...: all that decides what an environment holds.
+recipe() {
+  echo "$1"
+  conda_packages "${@:2}"
+  pip_packages "${@:2}"
+}
+
+# is_current PREFIX FILE...
+is_current() { [[ -f $1/.recipe && $(<"$1/.recipe") == "$(recipe "$@")" ]]; }
+
+# create_environment PREFIX FILE...
+# Starts from nothing, and writes the recipe last, so an interrupted set-up is simply done again.
+create_environment() {
+  local target=$1 packages
+  [[ $(uname -sm) == "Linux x86_64" ]] ||
+    fail "the pinned environment is for Linux on x86-64; see docs/contributing.md for plain CMake"
+  echo "plait: installing tools and libraries into $target"
+  rm -f "$target/.recipe"
+  rm -rf "$target"
+  mapfile -t packages < <(conda_packages "${@:2}")
+  "$root/tools/setup/conda-create" "$target" "${packages[@]}" ||
+    fail "could not install the conda-forge packages; run the command again to retry"
+  mapfile -t packages < <(pip_packages "${@:2}")
+  if ((${#packages[@]})); then
+    "$target/bin/python" -I -m pip install --quiet --only-binary :all: --no-compile \
+      --root-user-action ignore --no-warn-script-location "${packages[@]}" ||
+      fail "could not install the Python packages; run the command again to retry"
+  fi
+  recipe "$@" >"$target/.recipe"
+}
+
+has_test_tools() { is_current "$prefix" "$root"/environment{,-test}.yml; }
+
+# ensure_environment build|test
+ensure_environment() {
+  if has_test_tools; then return; fi
+  if [[ $1 == test ]]; then
+    create_environment "$prefix" "$root"/environment{,-test}.yml
+  elif ! is_current "$prefix" "$root/environment.yml"; then
+    create_environment "$prefix" "$root/environment.yml"
+  fi
+}
+
+activate_environment() {
+  # These would bring in another environment's headers and modules.
+  unset CFLAGS CXXFLAGS CPPFLAGS PYTHONHOME PYTHONPATH
+  export PATH=$prefix/bin:$PATH PYTHONNOUSERSITE=1
+  export CC=x86_64-conda-linux-gnu-clang CXX=x86_64-conda-linux-gnu-clang++
+  export CONDA_PREFIX=$prefix CMAKE_PREFIX_PATH=$prefix
+  export LDFLAGS="-Wl,-rpath,$prefix/lib -L$prefix/lib"
+  # Checkouts share compiled objects.
+  export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
+}
