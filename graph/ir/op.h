@@ -61,6 +61,9 @@ enum class Op : std::uint8_t {
   concat,     ///< {axis}
   pad,        ///< (x, value: rank 0) {before, after, mode: constant, reflect, edge or wrap}
   gather,     ///< (x, indices: i32 or i64) {axis}. Negative indices count from the end.
+  /// (x: [N, rest...], indices: i64 [K], updates: [K, rest...]) {combine: replace, add, mul, min or
+  /// max}: x with each update, in order, combined into the row that its index names, as in gather.
+  scatter,
 
   // Reductions: {axes}, in rising order. They keep those axes, with size 1.
   reduce_sum,
@@ -68,6 +71,8 @@ enum class Op : std::uint8_t {
   reduce_prod,
   reduce_min,
   reduce_max,
+
+  cumsum,  ///< {axis}: each element plus all those before it.
 
   matmul,  ///< (a: [..., M, K], b: [..., K, N]); the leading axes broadcast.
 

@@ -190,6 +190,21 @@ Type gather(Rule& r) {
   return {r.in(0).dtype, shape};
 }
 
+Type scatter(Rule& r) {
+  const Type& x = r.in(0);
+  const Type& indices = r.in(1);
+  const Type& updates = r.in(2);
+  const std::string& how = r.attrs.text("combine");
+  expect(how == "replace" || how == "add" || how == "mul" || how == "min" || how == "max",
+         "there is no way to combine named '", how, "'");
+  expect(indices.dtype == DType::i64 && indices.rank() == 1, "the indices must be a list of i64");
+  expect(x.rank() > 0 && updates.rank() == x.rank(), "the ranks differ, or are 0");
+  expect(updates.dtype == x.dtype, "the element types differ");
+  r.unify(updates.shape[0], indices.shape[0]);
+  for (int a = 1; a < x.rank(); ++a) r.unify(updates.shape[a], x.shape[a]);
+  return x;
+}
+
 Type reduce(Rule& r) {
   Type type = r.in(0);
   std::int64_t previous = -1;
@@ -307,10 +322,12 @@ Type apply_rule(Rule& r) {
     case Op::concat: return concat(r);
     case Op::pad: return pad(r);
     case Op::gather: return gather(r);
+    case Op::scatter: return scatter(r);
     case Op::matmul: return matmul(r);
     case Op::conv: return conv(r);
     case Op::max_pool:
     case Op::avg_pool: return pool(r);
+    case Op::cumsum:
     case Op::softmax: r.axis(); return r.in(0);
     case Op::layer_norm: return layer_norm(r);
     case Op::attention: return attention(r);

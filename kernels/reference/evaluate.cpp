@@ -1,0 +1,36 @@
+#include "kernels/reference/evaluate.h"
+
+#include "graph/ir/bytes.h"
+#include "graph/ir/fault.h"
+#include "kernels/reference/families.h"
+
+namespace plait::reference {
+
+void evaluate(const ir::Call& call) {
+  using ir::Op;
+  if (ir::info(call.op).composite) ir::fail(ir::Code::internal, call.op, " is not a primitive");
+  // An index is out of range even if the row that it names would be empty.
+  if (call.op == Op::gather) return gather(call);
+  if (call.op == Op::scatter) return scatter(call);
+  if (ir::element_count(call.output.extents) == 0) return;
+  if (ir::info(call.op).elementwise) return elementwise(call);
+  if (ir::is_reduction(call.op)) return reduce(call);
+  switch (call.op) {
+    case Op::dims: return dims(call);
+    case Op::iota: return iota(call);
+    case Op::reshape: return reshape(call);
+    case Op::transpose: return transpose(call);
+    case Op::broadcast: return broadcast(call);
+    case Op::slice: return slice(call);
+    case Op::concat: return concat(call);
+    case Op::pad: return pad(call);
+    case Op::cumsum: return cumsum(call);
+    case Op::matmul: return matmul(call);
+    case Op::conv: return conv(call);
+    case Op::max_pool:
+    case Op::avg_pool: return pool(call);
+    default: ir::fail(ir::Code::internal, call.op, " has no reference kernel");
+  }
+}
+
+}  // namespace plait::reference

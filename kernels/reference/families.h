@@ -1,0 +1,30 @@
+#pragma once
+
+#include "graph/ir/call.h"
+
+// The kernels that `evaluate` chooses from. Only gather and scatter see an empty output.
+namespace plait::reference {
+
+void elementwise(const ir::Call& call);
+
+void dims(const ir::Call& call);
+void iota(const ir::Call& call);
+void reshape(const ir::Call& call);
+void transpose(const ir::Call& call);
+void broadcast(const ir::Call& call);
+void slice(const ir::Call& call);
+void concat(const ir::Call& call);
+void pad(const ir::Call& call);
+
+void gather(const ir::Call& call);
+void scatter(const ir::Call& call);
+
+void reduce(const ir::Call& call);
+void cumsum(const ir::Call& call);
+
+void matmul(const ir::Call& call);
+
+void conv(const ir::Call& call);
+void pool(const ir::Call& call);
+
+}  // namespace plait::reference
