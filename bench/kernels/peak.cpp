@@ -8,7 +8,7 @@
 #define HWY_TARGET_INCLUDE "bench/kernels/peak.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/cpu/vector-inl.h"
+#include "kernels/cpu/simd/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {

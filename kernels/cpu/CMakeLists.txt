@@ -1,8 +1,7 @@
 find_package(hwy REQUIRED)
 
 plait_library(plait_kernels_cpu
-  SOURCES attention.cpp chain.cpp gemm.cpp matrix.cpp normalize.cpp patches.cpp pool.cpp reduce.cpp
-          strided.cpp winograd.cpp
+  SOURCES dispatch.cpp strided.cpp
   LINKS hwy::hwy)
 
 # What remains is AVX-512, AVX2 and SSE2 on x86, and NEON on Arm. The variants of these add nothing

@@ -1,14 +1,11 @@
-#include "kernels/cpu/normalize.h"
+// Defines what normalize.h declares. dispatch.cpp reads this file once for each target.
 
 #include <cmath>
 #include <cstdint>
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/normalize.cpp"
-#include <hwy/foreach_target.h>
-
-#include "kernels/cpu/math-inl.h"
-#include "kernels/cpu/sum-inl.h"
+#include "kernels/cpu/normalize.h"
+#include "kernels/cpu/simd/math-inl.h"
+#include "kernels/cpu/simd/sum-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {

@@ -1,4 +1,4 @@
-#include "kernels/cpu/winograd.h"
+// Defines what winograd.h declares. dispatch.cpp reads this file once for each target.
 
 #include <algorithm>
 #include <array>
@@ -6,8 +6,11 @@
 #include <cstdint>
 #include <vector>
 
-// This file is read once for each target, and this part is for all of them.
-#ifndef HWY_TARGET_INCLUDE
+#include "kernels/cpu/simd/activation-inl.h"
+#include "kernels/cpu/winograd.h"
+
+#ifndef PLAIT_KERNELS_CPU_WINOGRAD_SHARED
+#define PLAIT_KERNELS_CPU_WINOGRAD_SHARED
 namespace plait::cpu {
 namespace {
 
@@ -29,12 +32,6 @@ constexpr std::int64_t products_offset(const Winograd& conv, Range batch) {
 }  // namespace
 }  // namespace plait::cpu
 #endif
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/winograd.cpp"
-#include <hwy/foreach_target.h>
-
-#include "kernels/cpu/activation-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {

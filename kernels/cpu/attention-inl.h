@@ -1,16 +1,13 @@
-#include "kernels/cpu/attention.h"
+// Defines what attention.h declares. dispatch.cpp reads this file once for each target.
 
 #include <algorithm>
 #include <array>
 #include <cstdint>
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/attention.cpp"
-#include <hwy/foreach_target.h>
-
+#include "kernels/cpu/attention.h"
 #include "kernels/cpu/gemm.h"
-#include "kernels/cpu/math-inl.h"
-#include "kernels/cpu/tile-inl.h"
+#include "kernels/cpu/simd/math-inl.h"
+#include "kernels/cpu/simd/tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {

@@ -1,12 +1,9 @@
-#include "kernels/cpu/pool.h"
+// Defines what pool.h declares. dispatch.cpp reads this file once for each target.
 
 #include <cstdint>
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/pool.cpp"
-#include <hwy/foreach_target.h>
-
-#include "kernels/cpu/math-inl.h"
+#include "kernels/cpu/pool.h"
+#include "kernels/cpu/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {

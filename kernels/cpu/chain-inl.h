@@ -1,4 +1,4 @@
-#include "kernels/cpu/chain.h"
+// Defines what chain.h declares. dispatch.cpp reads this file once for each target.
 
 #include <algorithm>
 #include <array>
@@ -6,11 +6,8 @@
 #include <cstdint>
 #include <span>
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/chain.cpp"
-#include <hwy/foreach_target.h>
-
-#include "kernels/cpu/math-inl.h"
+#include "kernels/cpu/chain.h"
+#include "kernels/cpu/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {

@@ -1,13 +1,10 @@
-#include "kernels/cpu/matrix.h"
+// Defines what matrix.h declares. dispatch.cpp reads this file once for each target.
 
 #include <algorithm>
 #include <cstdint>
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/matrix.cpp"
-#include <hwy/foreach_target.h>
-
-#include "kernels/cpu/vector-inl.h"
+#include "kernels/cpu/matrix.h"
+#include "kernels/cpu/simd/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {

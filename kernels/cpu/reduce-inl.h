@@ -1,13 +1,10 @@
-#include "kernels/cpu/reduce.h"
+// Defines what reduce.h declares. dispatch.cpp reads this file once for each target.
 
 #include <algorithm>
 #include <cstdint>
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/reduce.cpp"
-#include <hwy/foreach_target.h>
-
-#include "kernels/cpu/sum-inl.h"
+#include "kernels/cpu/reduce.h"
+#include "kernels/cpu/simd/sum-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {

@@ -11,7 +11,7 @@
 #include <limits>
 #include <numbers>
 
-#include "kernels/cpu/vector-inl.h"
+#include "kernels/cpu/simd/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {

@@ -1,15 +1,12 @@
-#include "kernels/cpu/gemm.h"
+// Defines what gemm.h declares. dispatch.cpp reads this file once for each target.
 
 #include <algorithm>
 #include <array>
 #include <cstdint>
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/gemm.cpp"
-#include <hwy/foreach_target.h>
-
-#include "kernels/cpu/activation-inl.h"
-#include "kernels/cpu/tile-inl.h"
+#include "kernels/cpu/gemm.h"
+#include "kernels/cpu/simd/activation-inl.h"
+#include "kernels/cpu/simd/tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
@@ -45,6 +42,29 @@ struct TileWork {
 };
 
 template <int Rows, int Vectors>
+HWY_INLINE void add_products(Tile<Rows, Vectors>& tile, const TileWork& work) {
+  const float* left = work.left;
+  const float* right = work.right;
+  const char* prefetch = work.prefetch;
+  const std::int64_t left_stride = work.left_stride;
+  const std::int64_t prefetch_step = work.prefetch_step;
+  for (std::int64_t rounds = work.depth / kUnroll; rounds > 0; --rounds) {
+    HWY_UNROLL(8)
+    for (int i = 0; i < kPrefetchesPerRound; ++i, prefetch += prefetch_step) {
+      __builtin_prefetch(prefetch, 0, 2);
+    }
+    HWY_UNROLL(4)
+    for (int i = 0; i < kUnroll; ++i, ++left, right += kPanelWidth) {
+      tile.add_product(left, left_stride, right);
+    }
+  }
+  HWY_UNROLL(1)
+  for (std::int64_t i = work.depth % kUnroll; i > 0; --i, ++left, right += kPanelWidth) {
+    tile.add_product(left, left_stride, right);
+  }
+}
+
+template <int Rows, int Vectors>
 struct MultiplyTile {
   static void run(const TileWork& work) {
     float* const output = work.output;
@@ -67,24 +87,14 @@ struct MultiplyTile {
       });
     }
 
-    const float* left = work.left;
-    const float* right = work.right;
-    const char* prefetch = work.prefetch;
-    const std::int64_t left_stride = work.left_stride;
-    const std::int64_t prefetch_step = work.prefetch_step;
-    for (std::int64_t rounds = work.depth / kUnroll; rounds > 0; --rounds) {
-      HWY_UNROLL(8)
-      for (int i = 0; i < kPrefetchesPerRound; ++i, prefetch += prefetch_step) {
-        __builtin_prefetch(prefetch, 0, 2);
+    if constexpr (Vectors > kTileVectors) {
+      HWY_UNROLL(1)
+      for (std::int64_t i = 0; i < work.depth; ++i) {
+        tile.add_product(work.left + i, work.left_stride, work.right + i * kPanelWidth,
+                         work.depth * kPanelWidth);
       }
-      HWY_UNROLL(4)
-      for (int i = 0; i < kUnroll; ++i, ++left, right += kPanelWidth) {
-        tile.add_product(left, left_stride, right);
-      }
-    }
-    HWY_UNROLL(1)
-    for (std::int64_t i = work.depth % kUnroll; i > 0; --i, ++left, right += kPanelWidth) {
-      tile.add_product(left, left_stride, right);
+    } else {
+      add_products(tile, work);
     }
 
     if (const float* bias = work.bias) {
@@ -153,7 +163,8 @@ void multiply_block(const Gemm& product, Range rows, const Block& block, const B
   const std::int64_t tiles = ceil_div(rows.size(), kTileRows);
   const Range columns{block.panels.begin * kPanelWidth,
                       std::min(block.panels.end * kPanelWidth, product.columns)};
-  const std::int64_t share = next.depth.size() * kPanelWidth / tiles;
+  // A lone tile has no arithmetic to hide a fetch behind, and the processor's own runs faster.
+  const std::int64_t share = tiles > 1 ? next.depth.size() * kPanelWidth / tiles : 0;
   const std::int64_t prefetches =
       std::max<std::int64_t>(block.depth.size() / kUnroll, 1) * kPrefetchesPerRound;
 
@@ -219,7 +230,34 @@ void multiply_rows(const Gemm& product, Range rows, Range panels) {
   }
 }
 
+/// With very few rows the time goes in reading the weights, and a core reads several streams up to
+/// twice as fast as one. So this takes `Panels` panels at once, and returns those that are left.
+template <int Rows, int Panels>
+Range multiply_few_rows(const Gemm& product, std::int64_t row, Range panels) {
+  constexpr std::int64_t kWidth = Panels * kPanelWidth;
+  const auto [bias, residual, activation] = product.epilogue;
+  const std::int64_t end = std::min(panels.end * kPanelWidth, product.columns);
+  std::int64_t column = panels.begin * kPanelWidth;
+  for (; column + kWidth <= end; column += kWidth) {
+    const std::int64_t offset = row * product.output_stride + column;
+    MultiplyTile<Rows, Panels * kTileVectors>::run(
+        {.left = product.left + row * product.left_stride,
+         .left_stride = product.left_stride,
+         .right = product.right + column * product.depth,
+         .depth = product.depth,
+         .output = product.output + offset,
+         .output_stride = product.output_stride,
+         .bias = bias != nullptr ? bias + column : nullptr,
+         .residual = residual != nullptr ? residual + offset : nullptr});
+    activate(activation, product.output + offset, Rows, kWidth, product.output_stride);
+  }
+  return {column / kPanelWidth, panels.end};
+}
+
 void multiply(const Gemm& product, Range rows, Range panels) {
+  if (rows.size() == 1) panels = multiply_few_rows<1, 4>(product, rows.begin, panels);
+  if (rows.size() == 2) panels = multiply_few_rows<2, 2>(product, rows.begin, panels);
+  if (rows.size() == 3) panels = multiply_few_rows<3, 2>(product, rows.begin, panels);
   const std::int64_t parts = ceil_div(rows.size(), kMaxRows);
   for (std::int64_t part = 0; part < parts; ++part) {
     multiply_rows(product, rows.part(part, parts), panels);

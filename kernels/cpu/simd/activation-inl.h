@@ -10,7 +10,7 @@
 #include <cstdint>
 
 #include "kernels/cpu/activation.h"
-#include "kernels/cpu/math-inl.h"
+#include "kernels/cpu/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {

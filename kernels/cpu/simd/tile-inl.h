@@ -13,7 +13,7 @@
 #include <utility>
 
 #include "kernels/cpu/range.h"
-#include "kernels/cpu/vector-inl.h"
+#include "kernels/cpu/simd/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
@@ -36,20 +36,24 @@ struct Tile {
   HWY_INLINE void for_each(const Body& body) {
     HWY_UNROLL(8)
     for (int row = 0; row < Rows; ++row) {
-      HWY_UNROLL(4)
+      HWY_UNROLL(16)
       for (int i = 0; i < Vectors; ++i) body(sums[row][i], row, i * kLanes);
     }
   }
 
-  /// Adds the outer product of a column, whose elements are `stride` apart, and a row.
-  HWY_INLINE void add_product(const float* column, std::int64_t stride, const float* row) {
+  /// Adds the outer product of a column, whose elements are `stride` apart, and a row. In a
+  /// tile that is wider than a panel, the row's parts are `panel_stride` apart.
+  HWY_INLINE void add_product(const float* column, std::int64_t stride, const float* row,
+                              std::int64_t panel_stride = 0) {
     Vector right[Vectors];
-    HWY_UNROLL(4)
-    for (int i = 0; i < Vectors; ++i) right[i] = load(row + i * kLanes);
+    HWY_UNROLL(16)
+    for (int i = 0; i < Vectors; ++i) {
+      right[i] = load(row + i / kTileVectors * panel_stride + i % kTileVectors * kLanes);
+    }
     HWY_UNROLL(8)
     for (int r = 0; r < Rows; ++r) {
       const Vector left = splat(column[r * stride]);
-      HWY_UNROLL(4)
+      HWY_UNROLL(16)
       for (int i = 0; i < Vectors; ++i) sums[r][i] = hn::MulAdd(left, right[i], sums[r][i]);
     }
   }

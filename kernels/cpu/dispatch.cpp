@@ -1,0 +1,16 @@
+// Compiles the vector kernels for each instruction set; a call picks the best that the processor
+// has. They share this one file because reading Highway's headers takes longer than most of them.
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/dispatch.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/attention-inl.h"
+#include "kernels/cpu/chain-inl.h"
+#include "kernels/cpu/gemm-inl.h"
+#include "kernels/cpu/matrix-inl.h"
+#include "kernels/cpu/normalize-inl.h"
+#include "kernels/cpu/patches-inl.h"
+#include "kernels/cpu/pool-inl.h"
+#include "kernels/cpu/reduce-inl.h"
+#include "kernels/cpu/winograd-inl.h"
