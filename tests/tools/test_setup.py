@@ -1,0 +1,112 @@
+"""./plait's decisions, with programs that log their calls in place of conda, CMake and Ninja."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+PROGRAMS = {
+    "micromamba": """
+        prefix=$5
+        mkdir -p "$prefix/bin"
+        [ ! -e "$HOME/interrupt" ] || exit 1
+        cp "$HOME/bin/python" "$prefix/bin"
+        """,
+    "python": "",
+    "cmake": """
+        mkdir -p "$2/build/dev"
+        touch "$2/build/dev/build.ninja"
+        """,
+    "ninja": """
+        [ ! -e "$2/bin/plait" ] || { echo "ninja: no work to do."; exit; }
+        [ "$3" != -n ] || exit 0
+        mkdir -p "$2/bin"
+        printf '#!/bin/sh\\necho "$PWD: $1"; exit 3' >"$2/bin/plait"
+        chmod +x "$2/bin/plait"
+        """,
+}
+
+
+class Checkout:
+    def __init__(self, home):
+        self.home = home
+        self.root = home / "my checkout"
+        shutil.copytree(ROOT / "tools", self.root / "tools")
+        for file in [ROOT / "plait", *ROOT.glob("environment*.yml")]:
+            shutil.copy(file, self.root)
+        (home / "bin").mkdir()
+        for name, body in PROGRAMS.items():
+            program = home / "bin" / name
+            log = f'[ "$3" = -n ] || echo {name} "$@" | tee -a "$HOME/log"'
+            program.write_text(f"#!/bin/sh\n{log}\n{body}")
+            program.chmod(0o755)
+
+    def run(self, *arguments):
+        """The result, and the arguments of each program that was called."""
+        log = self.home / "log"
+        log.write_text("")
+        result = subprocess.run(
+            [self.root / "plait", *arguments],
+            cwd=self.home,
+            env={"HOME": str(self.home), "PATH": f"{self.home}/bin:{os.defpath}"},
+            capture_output=True,
+            text=True,
+        )
+        return result, dict(line.split(" ", 1) for line in log.read_text().splitlines())
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    return Checkout(tmp_path)
+
+
+def test_the_first_run_makes_only_what_the_command_line_needs(checkout):
+    result, calls = checkout.run("two words")
+    assert (result.returncode, result.stdout) == (3, f"{checkout.home}: two words\n")
+    assert list(calls) == ["micromamba", "cmake", "ninja"]
+    assert "onednn" in calls["micromamba"]
+    assert "gtest" not in calls["micromamba"]
+    assert "my checkout" not in calls["micromamba"]
+    assert "-DPLAIT_BUILD_TESTS=OFF" in calls["cmake"]
+
+
+def test_the_second_run_does_nothing_but_run(checkout):
+    checkout.run("devices")
+    result, calls = checkout.run("devices")
+    assert (result.returncode, result.stderr, calls) == (3, "", {})
+
+
+def test_adding_the_test_tools_keeps_what_is_built(checkout):
+    checkout.run("devices")
+    _, calls = checkout.run("exec", "true")
+    assert "gtest" in calls["micromamba"]
+    assert "onnxruntime==" in calls["python"]
+    assert "-DPLAIT_BUILD_TESTS=ON" in calls["cmake"]
+    assert checkout.run("devices")[1] == {}
+
+
+def test_an_interrupted_set_up_is_done_again(checkout):
+    (checkout.home / "interrupt").touch()
+    result, calls = checkout.run("devices")
+    assert (result.returncode, list(calls)) == (1, ["micromamba"])
+    assert "error: could not install" in result.stderr
+    (checkout.home / "interrupt").unlink()
+    assert list(checkout.run("devices")[1]) == ["micromamba", "cmake", "ninja"]
+
+
+def test_a_changed_package_list_starts_afresh(checkout):
+    checkout.run("devices")
+    with (checkout.root / "environment.yml").open("a") as file:
+        file.write("  - another=1.0\n")
+    _, calls = checkout.run("devices")
+    assert list(calls) == ["micromamba", "cmake", "ninja"]
+    assert calls["micromamba"].endswith(" another=1.0")
+
+
+def test_wrong_usage_installs_nothing(checkout):
+    result, calls = checkout.run("test", "--quick")
+    assert (result.returncode, calls) == (2, {})
