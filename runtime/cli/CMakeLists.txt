@@ -1,0 +1,20 @@
+if(NOT TARGET plait_core)
+  return()
+endif()
+find_package(CLI11 2.3 REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
+
+# What the commands are made of; the tests and the benchmarks use it too.
+plait_library(plait_cli_parts
+  SOURCES elements.cpp generated_inputs.cpp latency_histogram.cpp load.cpp npy.cpp
+          process_memory.cpp progress_bar.cpp shape_range.cpp tensor_files.cpp text.cpp
+  LINKS plait_core)
+
+add_executable(plait_cli
+  bench.cpp devices.cpp inspect.cpp json_reports.cpp main.cpp model_options.cpp run.cpp)
+target_link_libraries(plait_cli PRIVATE
+  plait_cli_parts plait_hub CLI11::CLI11 nlohmann_json::nlohmann_json)
+set_target_properties(plait_cli PROPERTIES OUTPUT_NAME plait)
+add_dependencies(plait_cli plait_plugins)
+# These run once, and their libraries' templates take long to optimise.
+set_source_files_properties(json_reports.cpp main.cpp PROPERTIES COMPILE_OPTIONS -O0)

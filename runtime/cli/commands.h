@@ -1,0 +1,32 @@
+#pragma once
+
+#include <filesystem>
+
+#include "runtime/cli/model_options.h"
+
+namespace plait::cli {
+
+// Each command prints its results on standard output and remarks on standard error, and throws on
+// failure.
+
+struct RunOptions {
+  ModelOptions model;
+  InputOptions inputs;
+  std::filesystem::path output_folder;  ///< Empty: write nothing.
+};
+void run(const RunOptions& options);
+
+struct BenchOptions {
+  ModelOptions model;
+  InputOptions inputs;
+  double seconds = 5;
+  int in_flight = 0;  ///< 0: enough for the hint.
+  bool json = false;
+};
+void bench(const BenchOptions& options);
+
+void inspect(const ModelOptions& options);
+
+void devices(bool json);
+
+}  // namespace plait::cli

@@ -1,0 +1,163 @@
+// The command line's grammar and exit status. This is the only file that includes CLI11.
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <iostream>
+#include <memory>
+#include <new>
+
+#include "runtime/cli/commands.h"
+
+namespace plait::cli {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kWrongUsage = 2;
+
+using Words = std::vector<std::string>;
+
+CLI::Option* add_count(CLI::App& command, const std::string& name, int& count,
+                       const std::string& help) {
+  return command.add_option(name, count, help)->option_text("N")->check(CLI::Range(1, 1 << 20));
+}
+
+/// An option that may be repeated, with one value each time, so that MODEL may follow it.
+CLI::Option* add_repeated(CLI::App& command, const std::string& name, const std::string& form,
+                          const std::function<void(const std::string&)>& take,
+                          const std::string& help) {
+  const auto take_all = [take](const Words& words) { std::ranges::for_each(words, take); };
+  return command.add_option_function<Words>(name, take_all, help)
+      ->option_text(form)
+      ->allow_extra_args(false);
+}
+
+void add_model_options(CLI::App& command, ModelOptions& options) {
+  CompileOptions& compile = options.compile;
+  command.add_option("MODEL", options.name, "An ONNX file, or hf:OWNER/REPO[/FILE]")
+      ->required()
+      ->option_text(" ");
+  command.add_option("-d,--device", compile.device, "A name from `plait devices` (default: auto)")
+      ->option_text("DEVICE");
+  const auto set_hint = [&](const std::string& hint) {
+    compile.hint = hint == "throughput" ? Hint::throughput : Hint::latency;
+  };
+  command.add_option_function<std::string>("--hint", set_hint, "latency (default) or throughput")
+      ->option_text("HINT")
+      ->check(CLI::IsMember({"latency", "throughput"}));
+  add_count(command, "--threads", compile.threads, "Threads in all (default: one per core)");
+  add_count(command, "--streams", compile.streams,
+            "Requests or groups that run at once (default: as the hint says)");
+  const auto disable = [&](const std::string& pass) { compile.disabled_passes.push_back(pass); };
+  add_repeated(command, "--disable-pass", "NAME", disable,
+               "Leave out an optimisation that `plait inspect` lists, or all");
+}
+
+void add_input_options(CLI::App& command, InputOptions& options) {
+  const auto add_file = [&](const std::string& text) {
+    const std::size_t equals = text.find('=');
+    if (equals == 0 || equals == std::string::npos || equals + 1 == text.size()) {
+      throw CLI::ValidationError("--input", "'" + text + "' is not of the form NAME=FILE.npy");
+    }
+    const std::string name = text.substr(0, equals);
+    if (std::ranges::count(options.files, name, &InputFile::input) > 0) {
+      throw CLI::ValidationError("--input", "'" + name + "' is given twice");
+    }
+    options.files.push_back({name, text.substr(equals + 1)});
+  };
+  const auto add_shape = [&](const std::string& text) {
+    const std::optional<ShapeRange> range = parse_shape_range(text);
+    if (!range) {
+      throw CLI::ValidationError("--shape",
+                                 "'" + text + "' is not like NAME=1x128 or NAME=1x4..256");
+    }
+    options.shapes.push_back(*range);
+  };
+  CLI::Option* files = add_repeated(command, "-i,--input", "NAME=FILE.npy", add_file,
+                                    "One for each input; without any, inputs are generated");
+  add_repeated(command, "--shape", "NAME=1x4..256", add_shape,
+               "The shape of a generated input; each request draws from the ranges")
+      ->excludes(files);
+}
+
+void add_run(CLI::App& app) {
+  const auto options = std::make_shared<RunOptions>();
+  CLI::App& command = *app.add_subcommand("run", "Run a model once and summarise its outputs");
+  add_model_options(command, options->model);
+  add_input_options(command, options->inputs);
+  command.add_option("-o,--output", options->output_folder, "Write each output to DIR/NAME.npy")
+      ->option_text("DIR");
+  command.callback([options] { run(*options); });
+}
+
+void add_bench(CLI::App& app) {
+  const auto options = std::make_shared<BenchOptions>();
+  CLI::App& command = *app.add_subcommand("bench", "Measure throughput, latency and memory");
+  add_model_options(command, options->model);
+  add_input_options(command, options->inputs);
+  command.add_option("--time", options->seconds, "How long to measure (default: 5)")
+      ->option_text("SECONDS");
+  add_count(command, "--in-flight", options->in_flight,
+            "Requests under way at once (default: 1 a stream for latency, 16 for throughput)");
+  command.add_flag("--profile", options->model.compile.profile, "Time every step too");
+  command.add_flag("--json", options->json, "Print JSON");
+  command.callback([options] {
+    if (!std::isfinite(options->seconds) || options->seconds <= 0) {
+      throw CLI::ValidationError("--time", "give a number of seconds above 0");
+    }
+    bench(*options);
+  });
+}
+
+void add_inspect(CLI::App& app) {
+  const auto options = std::make_shared<ModelOptions>();
+  CLI::App& command = *app.add_subcommand(
+      "inspect", "Show a model's inputs and outputs, what runs where, and the optimised graph");
+  add_model_options(command, *options);
+  command.callback([options] { inspect(*options); });
+}
+
+void add_devices(CLI::App& app) {
+  CLI::App& command = *app.add_subcommand("devices", "List the devices");
+  const CLI::Option* json = command.add_flag("--json", "Print JSON");
+  command.callback([json] { devices(json->count() > 0); });
+}
+
+int parse_and_run(int argc, char** argv) {
+  CLI::App app("Plait runs ONNX models, many requests at once.", "plait");
+  app.set_version_flag("--version", "plait " + std::string(version()));
+  app.require_subcommand(0, 1);
+  add_run(app);
+  add_bench(app);
+  add_inspect(app);
+  add_devices(app);
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& help_or_version) {
+    return app.exit(help_or_version);
+  } catch (const CLI::ParseError& error) {
+    const std::vector<CLI::App*> chosen = app.get_subcommands();
+    std::cerr << "error: " << error.what() << "\nsee `plait "
+              << (chosen.empty() ? "" : chosen[0]->get_name() + " ") << "--help`\n";
+    return kWrongUsage;
+  }
+  if (!app.get_subcommands().empty()) return 0;
+  std::cerr << app.help();
+  return kWrongUsage;
+}
+
+}  // namespace
+}  // namespace plait::cli
+
+int main(int argc, char** argv) {
+  try {
+    const int status = plait::cli::parse_and_run(argc, argv);
+    if (std::cout.flush()) return status;
+    std::cerr << "error: cannot write to standard output\n";
+  } catch (const std::bad_alloc&) {
+    std::cerr << "error: out of memory\n";
+  } catch (const std::exception& error) {
+    std::cerr << "error: " << error.what() << '\n';
+  }
+  return plait::cli::kFailure;
+}

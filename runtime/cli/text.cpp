@@ -1,0 +1,70 @@
+#include "runtime/cli/text.h"
+
+#include <algorithm>
+#include <cmath>
+#include <iomanip>
+#include <sstream>
+
+namespace plait::cli {
+namespace {
+
+template <class T, class F>
+std::string list_text(const std::vector<T>& items, const F& text_of) {
+  std::string text = "[";
+  for (const T& item : items) text += (text.size() > 1 ? ", " : "") + text_of(item);
+  return text + "]";
+}
+
+}  // namespace
+
+std::string shape_text(const Shape& shape) {
+  return list_text(shape, [](std::int64_t size) { return std::to_string(size); });
+}
+
+std::string shape_text(const std::vector<Dimension>& shape) {
+  return list_text(shape, [](const Dimension& axis) {
+    if (axis.size >= 0) return std::to_string(axis.size);
+    return axis.name.empty() ? std::string("?") : axis.name;
+  });
+}
+
+std::string number_text(double value) {
+  const int magnitude =
+      std::isnormal(value) ? static_cast<int>(std::floor(std::log10(std::abs(value)))) : 2;
+  std::ostringstream text;
+  text << std::fixed << std::setprecision(std::max(0, 2 - magnitude)) << value;
+  return text.str();
+}
+
+std::string duration_text(double seconds) {
+  if (seconds >= 1) return number_text(seconds) + " s";
+  if (seconds >= 1e-3) return number_text(seconds * 1e3) + " ms";
+  return number_text(seconds * 1e6) + " us";
+}
+
+std::string size_text(std::int64_t bytes) {
+  const auto size = static_cast<double>(bytes);
+  if (size >= 1e9) return number_text(size / 1e9) + " GB";
+  if (size >= 1e6) return number_text(size / 1e6) + " MB";
+  if (size >= 1e3) return number_text(size / 1e3) + " kB";
+  return std::to_string(bytes) + " B";
+}
+
+void print_table(std::ostream& out, const Table& rows, std::string_view indent,
+                 std::size_t numeric_columns) {
+  std::vector<std::size_t> widths;
+  for (const auto& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  for (const auto& row : rows) {
+    std::string line(indent);
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      const std::string padding(widths[i] - row[i].size(), ' ');
+      line += (i < numeric_columns ? padding + row[i] : row[i] + padding) + "  ";
+    }
+    out << line.substr(0, line.find_last_not_of(' ') + 1) << '\n';
+  }
+}
+
+}  // namespace plait::cli
