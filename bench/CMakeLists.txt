@@ -1,1 +1,14 @@
+find_package(benchmark REQUIRED)
+
 add_subdirectory(kernels)
+if(NOT TARGET plait_core)
+  return()
+endif()
+
+add_executable(plait_load load_main.cpp)
+target_link_libraries(plait_load PRIVATE plait_cli_parts)
+add_dependencies(plait_load plait_plugins)
+
+add_executable(plait_bench_overhead overhead.cpp)
+target_link_libraries(plait_bench_overhead PRIVATE plait benchmark::benchmark_main)
+add_dependencies(plait_bench_overhead plait_plugins)

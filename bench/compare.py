@@ -1,0 +1,226 @@
+"""Runs Plait, ONNX Runtime and OpenVINO in turns, on the same inputs and cores, in f32."""
+
+import argparse
+import math
+import os
+import statistics
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from bench import machine, models, traffic
+from bench.peers import VERSIONS, OnnxRuntime, OpenVino, OpenVinoQueue, Setup, SortedBatches
+from bench.plait_runner import PlaitRunner
+from bench.runner import TOLERANCE, Runner, relative_error
+from bench.traffic import Tensors
+
+# The peers that each ratio in the summary is taken against.
+AS_THEY_COME = "faster peer"
+SORTED = "faster peer, sorted batches"
+UNWOVEN = "Plait without weaving"
+
+
+@dataclass(frozen=True)
+class Workload:
+    title: str
+    model: Callable[[], Path]
+    requests: Callable[[], list[Tensors]]
+    # With 1, the figure is the median latency; with more, the throughput.
+    in_flight: int = 1
+    # The model's real traffic has one shape, so the peers may compile for it.
+    fixed_shape: bool = False
+    # The requests differ in length, so the peers are also given them sorted and batched.
+    mixed: bool = False
+
+
+WORKLOADS = {
+    "minilm-16": Workload(
+        "MiniLM, latency at 16 tokens", models.minilm, lambda: traffic.sentences([16] * 32)
+    ),
+    "minilm-128": Workload(
+        "MiniLM, latency at 128 tokens", models.minilm, lambda: traffic.sentences([128] * 8)
+    ),
+    "minilm-mixed": Workload(
+        "MiniLM, throughput at mixed lengths",
+        models.minilm,
+        lambda: traffic.sentences(traffic.mixed_lengths(256)),
+        in_flight=64,
+        mixed=True,
+    ),
+    "resnet50-latency": Workload(
+        "ResNet-50, latency", models.resnet50, lambda: traffic.images(4), fixed_shape=True
+    ),
+    "resnet50-throughput": Workload(
+        "ResNet-50, throughput",
+        models.resnet50,
+        lambda: traffic.images(16),
+        in_flight=64,
+        fixed_shape=True,
+    ),
+}
+
+
+@dataclass
+class Contender:
+    name: str
+    group: str
+    runner: Runner
+    error: float = math.nan
+    costs: list[float] = field(default_factory=list)
+
+    @property
+    def cost(self) -> float:
+        return statistics.median(self.costs)
+
+
+class Contest:
+    """One workload, and everyone who runs it."""
+
+    def __init__(self, workload: Workload, cores: int) -> None:
+        self.workload = workload
+        self.cores = cores
+        self.model = workload.model()
+        self.requests = workload.requests()
+        self.for_latency = workload.in_flight == 1
+
+    def cost(self, runner: Runner, passes: int) -> float:
+        """Seconds a request, by the workload's measure."""
+        machine.wait_until_idle()
+        timing = runner.run(passes)
+        if self.for_latency:
+            return timing.median_latency
+        return timing.seconds / (passes * len(self.requests))
+
+    def start_plait(self, *disabled_passes: str) -> PlaitRunner:
+        hint = "latency" if self.for_latency else "throughput"
+        in_flight = self.workload.in_flight
+        return PlaitRunner(self.model, self.requests, hint, self.cores, in_flight, disabled_passes)
+
+    def configurations(self, peer: str, batched: bool) -> Iterator[Runner]:
+        """The configurations worth trying, that which usually wins first."""
+        halvings = [self.cores >> shift for shift in range(self.cores.bit_length())]
+        kinds: list[type[OnnxRuntime | OpenVino]] = [OnnxRuntime]
+        if peer == "OpenVINO":
+            kinds = [OpenVino] if self.for_latency else [OpenVinoQueue, OpenVino]
+        for count in halvings:
+            streams, threads = (1, count) if self.for_latency else (count, self.cores // count)
+            setup = Setup(streams, threads, self.workload.fixed_shape)
+            for kind in kinds:
+                if not batched:
+                    yield kind(self.model, self.requests, setup)
+                    continue
+                start = partial(kind, self.model, setup=setup)
+                for size in (4, 2, 8, 16):
+                    yield SortedBatches(start, self.requests, self.workload.in_flight, size)
+
+    def best_of(self, peer: str, batched: bool, search: bool) -> Runner:
+        def trial(runner: Runner) -> float:
+            runner.run(1)
+            cost = min(self.cost(runner, 1) for _ in range(2))
+            print(f"  tried {peer}, {runner.settings}: {self.figure(cost)}", file=sys.stderr)
+            return cost
+
+        runners = self.configurations(peer, batched)
+        return min(runners, key=trial) if search else next(runners)
+
+    def check_outputs(self, contenders: list[Contender]) -> None:
+        expected = OnnxRuntime(self.model, self.requests, Setup(1, self.cores)).outputs()
+        for contender in contenders:
+            contender.error = max(map(relative_error, contender.runner.outputs(), expected))
+            if contender.error > TOLERANCE:
+                sys.exit(
+                    f"error: {contender.name} differs from ONNX Runtime by {contender.error:.1e} "
+                    f"of the largest output; at most {TOLERANCE} is allowed"
+                )
+
+    def take_turns(self, contenders: list[Contender], rounds: int, seconds: float) -> None:
+        """Everyone does the same work in each round, and a different one goes first."""
+        one_pass = statistics.median(contender.runner.run(1).seconds for contender in contenders)
+        passes = math.ceil(seconds / one_pass)
+        for first in range(rounds):
+            for turn in range(len(contenders)):
+                contender = contenders[(first + turn) % len(contenders)]
+                contender.costs.append(self.cost(contender.runner, passes))
+
+    def figure(self, cost: float) -> str:
+        return f"{cost * 1e3:.2f} ms" if self.for_latency else f"{1 / cost:.1f} requests/s"
+
+    def hold(self, rounds: int, seconds: float, search: bool) -> dict[str, float]:
+        """Prints a table, and returns how many times faster Plait is than each group's best."""
+        with ExitStack() as processes:
+            runner = processes.enter_context(self.start_plait())
+            plait = Contender(f"Plait {runner.version}", "", runner)
+            others = []
+            if self.workload.mixed:
+                runner = processes.enter_context(self.start_plait("weave"))
+                others.append(Contender(UNWOVEN, UNWOVEN, runner))
+            for group in [AS_THEY_COME, SORTED] if self.workload.mixed else [AS_THEY_COME]:
+                for peer, version in VERSIONS.items():
+                    best = self.best_of(peer, group == SORTED, search)
+                    others.append(Contender(f"{peer} {version}", group, best))
+            self.check_outputs([plait, *others])
+            self.take_turns([plait, *others], rounds, seconds)
+
+        print(f"  {'':22}{'median':>18}{'spread':>8}{'Plait is':>10}{'error':>9}  settings")
+        ratios: dict[str, float] = {}
+        for each in [plait, *others]:
+            ratio = each.cost / plait.cost
+            spread = (max(each.costs) - min(each.costs)) / each.cost
+            print(
+                f"  {each.name:22}{self.figure(each.cost):>18}{spread:8.0%}{ratio:9.2f}x"
+                f"{each.error:9.0e}  {each.runner.settings}"
+            )
+            if each is not plait:
+                ratios[each.group] = min(ratio, ratios.get(each.group, math.inf))
+        return ratios
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="./plait compare", description=__doc__)
+    parser.add_argument(
+        "rows", nargs="*", metavar="ROW", help=f"the start of any of {', '.join(WORKLOADS)}"
+    )
+    parser.add_argument("--rounds", type=int, default=5, help="turns for each (default: 5)")
+    parser.add_argument("--seconds", type=float, default=2, help="a turn's length (default: 2)")
+    parser.add_argument("--cores", type=int, help="how many cores to use (default: all)")
+    parser.add_argument(
+        "--no-search",
+        dest="search",
+        action="store_false",
+        help="give each peer the settings that usually win; quicker, and not for publishing",
+    )
+    arguments = parser.parse_args()
+    for row in arguments.rows:
+        if not any(name.startswith(row) for name in WORKLOADS):
+            parser.error(f"there is no row '{row}'; there are {', '.join(WORKLOADS)}")
+    if arguments.rounds < 1 or arguments.seconds <= 0:
+        parser.error("--rounds and --seconds must be above 0")
+    available = len(machine.physical_cores())
+    if arguments.cores is not None and not 1 <= arguments.cores <= available:
+        parser.error(f"--cores must be from 1 to {available}")
+    return arguments
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    cores = machine.physical_cores()[: arguments.cores]
+    os.sched_setaffinity(0, cores)
+    print(f"{machine.cpu_name()}, {len(cores)} cores, f32, medians of {arguments.rounds} rounds")
+    if not arguments.search:
+        print("The peers' settings were not searched.")
+
+    summary = []
+    for name, workload in WORKLOADS.items():
+        if name.startswith(tuple(arguments.rows or [""])):
+            print(f"\n{workload.title}", flush=True)
+            contest = Contest(workload, len(cores))
+            ratios = contest.hold(arguments.rounds, arguments.seconds, arguments.search)
+            summary += [f"| {workload.title} | {group} | {r:.2f}x |" for group, r in ratios.items()]
+    print("\n| Work | Against | Plait's speed |\n|---|---|---|", *summary, sep="\n")
+
+
+if __name__ == "__main__":
+    main()
