@@ -27,6 +27,7 @@ class Builder {
 
   /// Names the nodes that are added from now on.
   void set_name(std::string name) { name_ = std::move(name); }
+  const std::string& name() const { return name_; }
 
   /// The symbol of that name, added if it is new.
   Dim symbol(const std::string& name);

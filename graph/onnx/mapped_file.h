@@ -1,0 +1,27 @@
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+
+namespace plait::onnx {
+
+/// A regular file, mapped read-only.
+class MappedFile {
+ public:
+  /// Throws a fault that gives the cause but not the path.
+  explicit MappedFile(const std::filesystem::path& path);
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+  ~MappedFile();
+
+  std::string_view bytes() const { return {static_cast<const char*>(address_), size_}; }
+
+  /// Takes a part of `bytes()` out of resident memory. It stays readable.
+  void release(std::string_view part) const;
+
+ private:
+  void* address_ = nullptr;
+  std::size_t size_ = 0;
+};
+
+}  // namespace plait::onnx

@@ -1,0 +1,161 @@
+#include <array>
+#include <numbers>
+
+#include "graph/onnx/ops/formulas.h"
+#include "graph/onnx/ops/sizes.h"
+#include "graph/onnx/ops/table.h"
+#include "graph/onnx/tensors.h"
+
+namespace plait::onnx {
+namespace {
+
+template <Op kOp>
+Expr variadic(Operation& op) {
+  const std::vector<Expr> inputs = op.inputs();
+  Expr result = inputs[0];
+  for (std::size_t i = 1; i < inputs.size(); ++i) result = make(kOp, {result, inputs[i]});
+  return result;
+}
+
+Expr mean(Operation& op) {
+  const std::vector<Expr> inputs = op.inputs();
+  Expr sum = widened(inputs[0]);
+  for (std::size_t i = 1; i < inputs.size(); ++i) sum = sum + widened(inputs[i]);
+  return cast(sum / static_cast<double>(inputs.size()), inputs[0].dtype());
+}
+
+/// For functions that ONNX also defines on integers.
+template <Op kOp>
+Expr on_reals(Operation& op) {
+  const Expr x = op.input(0);
+  return cast(make(kOp, {ir::is_float(x.dtype()) ? x : cast(x, DType::f64)}), x.dtype());
+}
+
+Expr power(Operation& op) {
+  const Expr base = op.input(0);
+  const Expr exponent = op.input(1);
+  const DType dtype = base.dtype();
+  if (exponent.dtype() == dtype) return make(Op::pow, {base, exponent});
+  // The type in which both operands keep their values.
+  DType common = DType::f64;
+  if (!ir::is_float(dtype) && !ir::is_float(exponent.dtype())) {
+    common = DType::i64;
+  } else if (ir::is_float(dtype) && exponent.dtype() != DType::f64) {
+    common = dtype == DType::f64 ? DType::f64 : DType::f32;
+  }
+  return cast(make(Op::pow, {cast(base, common), cast(exponent, common)}), dtype);
+}
+
+Expr modulo(Operation& op) {
+  const Expr a = op.input(0);
+  const Expr b = op.input(1);
+  const Expr remainder = make(Op::rem, {a, b});
+  if (op.flag("fmod")) return remainder;
+  // This form takes the sign of the divisor.
+  const Expr zero = a.scalar(0);
+  const Expr opposed = select(less(b, zero), less(zero, remainder), less(remainder, zero));
+  return select(opposed, remainder + b, remainder);
+}
+
+Expr clip(Operation& op) {
+  Expr x = op.input(0);
+  if (op.opset() < 11) {
+    if (op.has("min")) x = max(x, x.scalar(op.real("min")));
+    if (op.has("max")) x = min(x, x.scalar(op.real("max")));
+    return x;
+  }
+  if (op.has_input(1)) x = max(x, reshape(op.input(1), {}));
+  if (op.has_input(2)) x = min(x, reshape(op.input(2), {}));
+  return x;
+}
+
+Expr convert(Operation& op, DType dtype) {
+  // Both concern only the 8-bit floating-point types.
+  op.ignore("saturate");
+  op.ignore("round_mode");
+  const Expr x = op.input(0);
+  const bool to_size = ir::is_float(x.dtype()) && (dtype == DType::i64 || dtype == DType::i32);
+  if (const auto fractions = to_size ? fractions_of(x) : std::nullopt) {
+    Shape sizes;
+    for (const Fraction& fraction : *fractions) sizes.push_back(fraction.truncated());
+    return {op.builder(), op.builder().dims(sizes, x.shape(), dtype)};
+  }
+  return cast(x, dtype);
+}
+
+Expr cast_to(Operation& op) { return convert(op, element_type(op.integer("to"))); }
+Expr cast_like(Operation& op) { return convert(op, op.input(1).dtype()); }
+
+Expr reciprocal(Operation& op) { return 1 / op.input(0); }
+Expr tangent(Operation& /*op*/, Expr x) { return make(Op::sin, {x}) / make(Op::cos, {x}); }
+Expr log_of_one_plus(Operation& /*op*/, Expr x) { return log1p(x); }
+Expr exp_minus_one(Operation& /*op*/, Expr x) { return expm1(x); }
+
+Expr cosh(Operation& /*op*/, Expr x) {
+  // exp(x) overflows a little before its half does.
+  const Expr root = exp(abs(x) * 0.5);
+  return root * 0.5 * root + 0.5 / root / root;
+}
+
+Expr sinh(Operation& op, Expr x) { return tanh(x) * cosh(op, x); }
+
+/// log(2x) stands in for an inverse hyperbolic function where x² would swamp 1, or overflow.
+Expr unless_huge(Expr x, Expr exact) {
+  return select(less(x, x.scalar(1e9)), exact, log(x) + std::numbers::ln2);
+}
+
+Expr asinh(Operation& /*op*/, Expr x) {
+  const Expr a = abs(x);
+  const Expr square = a * a;
+  return make(Op::sign, {x}) * unless_huge(a, log1p(a + square / (sqrt(square + 1) + 1)));
+}
+
+Expr acosh(Operation& /*op*/, Expr x) {
+  const Expr above = x - 1;
+  return unless_huge(x, log1p(above + sqrt(above) * sqrt(x + 1)));
+}
+
+Expr atanh(Operation& /*op*/, Expr x) { return (log1p(x) - log1p(-x)) * 0.5; }
+
+constexpr auto kOperators = std::to_array<Operator>({
+    {"Abs", directly<Op::abs>},
+    {"Acosh", in_wide_type<acosh>},
+    {"Add", directly<Op::add>},
+    {"Asinh", in_wide_type<asinh>},
+    {"Atanh", in_wide_type<atanh>},
+    {"Cast", cast_to},
+    {"CastLike", cast_like},
+    {"Ceil", directly<Op::ceil>},
+    {"Clip", clip},
+    {"Cos", directly<Op::cos>},
+    {"Cosh", in_wide_type<cosh>},
+    {"Div", directly<Op::div>},
+    {"Erf", on_reals<Op::erf>},
+    {"Exp", directly<Op::exp>},
+    {"Expm1", in_wide_type<exp_minus_one>},
+    {"Floor", directly<Op::floor>},
+    {"Log", directly<Op::log>},
+    {"Log1p", in_wide_type<log_of_one_plus>},
+    {"Max", variadic<Op::max>},
+    {"Mean", mean},
+    {"Min", variadic<Op::min>},
+    {"Mod", modulo},
+    {"Mul", directly<Op::mul>},
+    {"Neg", directly<Op::neg>},
+    {"Pow", power},
+    {"Reciprocal", reciprocal},
+    {"Round", directly<Op::round>},
+    {"Sign", directly<Op::sign>},
+    {"Sin", directly<Op::sin>},
+    {"Sinh", in_wide_type<sinh>},
+    {"Sqrt", directly<Op::sqrt>},
+    {"Sub", directly<Op::sub>},
+    {"Sum", variadic<Op::add>},
+    {"Tan", in_wide_type<tangent>},
+});
+
+}  // namespace
+
+Family arithmetic_operators() { return kOperators; }
+
+}  // namespace plait::onnx

@@ -1,0 +1,213 @@
+#include "graph/onnx/ops/expr.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "graph/ir/fault.h"
+
+namespace plait::onnx {
+
+using ir::Code;
+
+DType Expr::dtype() const { return builder_->dtype(id_); }
+int Expr::rank() const { return builder_->rank(id_); }
+Shape Expr::shape() const { return builder_->shape(id_); }
+
+Shape Expr::shape(std::int64_t first, std::int64_t end) const {
+  if (first < 0 || first > end || end > rank()) {
+    ir::fail(Code::invalid_model, "an operand has too few axes: ", rank());
+  }
+  const Shape& whole = builder_->graph().shape(id_);
+  return {whole.begin() + first, whole.begin() + end};
+}
+
+Dim Expr::size(std::int64_t axis) const {
+  return builder_->graph().shape(id_)[checked_axis(axis, rank())];
+}
+
+Expr Expr::scalar(double value) const { return {*builder_, builder_->scalar(dtype(), value)}; }
+
+int checked_axis(std::int64_t axis, std::int64_t rank) {
+  if (axis < -rank || axis >= rank) {
+    ir::fail(Code::invalid_model, "axis ", axis, " is out of range for ", rank, " axes");
+  }
+  return static_cast<int>(axis < 0 ? axis + rank : axis);
+}
+
+Integers checked_axes(Integers axes, std::int64_t rank) {
+  std::vector<bool> seen(rank);
+  for (std::int64_t& axis : axes) {
+    axis = checked_axis(axis, rank);
+    if (seen[axis]) ir::fail(Code::invalid_model, "axis ", axis, " is listed twice");
+    seen[axis] = true;
+  }
+  return axes;
+}
+
+Integers axis_range(std::int64_t first, std::int64_t end) {
+  Integers axes(std::max<std::int64_t>(end - first, 0));
+  std::iota(axes.begin(), axes.end(), first);
+  return axes;
+}
+
+Shape joined(Shape front, const Shape& back) {
+  front.insert(front.end(), back.begin(), back.end());
+  return front;
+}
+
+Expr constant(ir::Builder& builder, ir::Value value) {
+  return {builder, builder.constant(std::move(value.type), std::move(value.data))};
+}
+
+Expr size_value(ir::Builder& builder, const Dim& size, DType dtype) {
+  return cast({builder, builder.dims({size}, {})}, dtype);
+}
+
+Expr iota(ir::Builder& builder, const Dim& length, std::int64_t trailing) {
+  return with_trailing_axes({builder, builder.add(Op::iota, {}, {{"length", length}})}, trailing);
+}
+
+Expr make(Op op, const std::vector<Expr>& inputs, const ir::Attrs& attrs) {
+  std::vector<ir::ValueId> ids;
+  for (const Expr input : inputs) ids.push_back(input.id());
+  ir::Builder& builder = inputs.at(0).builder();
+  return {builder, builder.add(op, std::move(ids), attrs)};
+}
+
+Expr operator-(Expr x) { return make(Op::neg, {x}); }
+Expr operator+(Expr a, Expr b) { return make(Op::add, {a, b}); }
+Expr operator-(Expr a, Expr b) { return make(Op::sub, {a, b}); }
+Expr operator*(Expr a, Expr b) { return make(Op::mul, {a, b}); }
+Expr operator/(Expr a, Expr b) { return make(Op::div, {a, b}); }
+Expr operator+(Expr a, double b) { return b == 0 ? a : a + a.scalar(b); }
+Expr operator-(Expr a, double b) { return b == 0 ? a : a - a.scalar(b); }
+Expr operator*(Expr a, double b) { return b == 1 ? a : a * a.scalar(b); }
+Expr operator/(Expr a, double b) { return b == 1 ? a : a / a.scalar(b); }
+Expr operator-(double a, Expr b) { return b.scalar(a) - b; }
+Expr operator/(double a, Expr b) { return b.scalar(a) / b; }
+Expr operator&(Expr a, Expr b) { return make(Op::bit_and, {a, b}); }
+Expr operator|(Expr a, Expr b) { return make(Op::bit_or, {a, b}); }
+Expr operator~(Expr x) { return make(Op::bit_not, {x}); }
+
+Expr abs(Expr x) { return make(Op::abs, {x}); }
+Expr sqrt(Expr x) { return make(Op::sqrt, {x}); }
+Expr exp(Expr x) { return make(Op::exp, {x}); }
+Expr log(Expr x) { return make(Op::log, {x}); }
+Expr tanh(Expr x) { return make(Op::tanh, {x}); }
+Expr floor(Expr x) { return make(Op::floor, {x}); }
+
+Expr pow(Expr x, double exponent) {
+  if (exponent == 1) return x;
+  if (exponent == 2) return x * x;
+  return exponent == 0.5 ? sqrt(x) : make(Op::pow, {x, x.scalar(exponent)});
+}
+
+Expr min(Expr a, Expr b) { return make(Op::min, {a, b}); }
+Expr max(Expr a, Expr b) { return make(Op::max, {a, b}); }
+Expr equal(Expr a, Expr b) { return make(Op::equal, {a, b}); }
+Expr less(Expr a, Expr b) { return make(Op::less, {a, b}); }
+Expr less_equal(Expr a, Expr b) { return make(Op::less_equal, {a, b}); }
+Expr is_nan(Expr x) { return ~equal(x, x); }
+
+Expr select(Expr condition, Expr if_true, Expr if_false) {
+  return make(Op::select, {condition, if_true, if_false});
+}
+
+Expr cast(Expr x, DType dtype) { return {x.builder(), x.builder().cast(x.id(), dtype)}; }
+
+Expr widened(Expr x) {
+  return x.dtype() == DType::f16 || x.dtype() == DType::bf16 ? cast(x, DType::f32) : x;
+}
+
+Expr reduce(Op op, Expr x, Integers axes) {
+  std::ranges::sort(axes);
+  return axes.empty() ? x : make(op, {x}, {{"axes", axes}});
+}
+
+Expr reshape(Expr x, const Shape& shape) {
+  return {x.builder(), x.builder().reshape(x.id(), shape)};
+}
+
+Expr with_trailing_axes(Expr x, std::int64_t count) {
+  return count <= 0 ? x : reshape(x, joined(x.shape(), Shape(count, 1)));
+}
+
+Expr without_axes(Expr x, const Integers& axes) {
+  Shape shape;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (std::ranges::find(axes, axis) == axes.end()) shape.push_back(x.size(axis));
+  }
+  return reshape(x, shape);
+}
+
+Expr transpose(Expr x, const Integers& perm) {
+  return {x.builder(), x.builder().transpose(x.id(), perm)};
+}
+
+Expr swap_last_axes(Expr x) {
+  Integers perm = axis_range(0, x.rank());
+  const int second_last = checked_axis(-2, x.rank());
+  std::swap(perm[second_last], perm.back());
+  return transpose(x, perm);
+}
+
+Expr broadcast(Expr x, const Shape& shape) {
+  return {x.builder(), x.builder().broadcast(x.id(), shape)};
+}
+
+Expr slice(Expr x, const Shape& starts, const Integers& steps, const Shape& shape) {
+  if (shape == x.shape() && starts == Shape(x.rank(), 0) && steps == Integers(x.rank(), 1))
+    return x;
+  return make(Op::slice, {x}, {{"starts", starts}, {"steps", steps}, {"shape", shape}});
+}
+
+Expr slice_axis(Expr x, int axis, const Dim& start, const Dim& length, std::int64_t step) {
+  axis = checked_axis(axis, x.rank());
+  Shape starts(x.rank(), 0);
+  Integers steps(x.rank(), 1);
+  Shape shape = x.shape();
+  starts[axis] = start;
+  steps[axis] = step;
+  shape[axis] = length;
+  return slice(x, starts, steps, shape);
+}
+
+Expr reversed(Expr x, int axis) {
+  const Dim size = x.size(axis);
+  return size == 1 ? x : slice_axis(x, axis, size - 1, size, -1);
+}
+
+Expr concat(const std::vector<Expr>& parts, int axis) {
+  return parts.size() == 1 ? parts[0] : make(Op::concat, parts, {{"axis", axis}});
+}
+
+Expr pad(Expr x, const Shape& before, const Shape& after, std::string_view mode, Expr value) {
+  const Shape none(x.rank(), 0);
+  const auto grow = [&](Expr y) {
+    Shape front = none;
+    Shape back = none;
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      front[axis] = ir::max(before[axis], 0);
+      back[axis] = ir::max(after[axis], 0);
+    }
+    if (front == none && back == none) return y;
+    return make(Op::pad, {y, value}, {{"before", front}, {"after", back}, {"mode", mode}});
+  };
+  const auto crop = [&](Expr y) {
+    Shape starts = none;
+    Shape shape = y.shape();
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      starts[axis] = ir::max(before[axis] * -1, 0);
+      shape[axis] = shape[axis] - starts[axis] - ir::max(after[axis] * -1, 0);
+    }
+    return slice(y, starts, Integers(x.rank(), 1), shape);
+  };
+  // A constant may be cropped away again; the other modes copy only what the crop leaves.
+  return mode == "constant" ? crop(grow(x)) : grow(crop(x));
+}
+
+Expr gather(Expr x, Expr indices, int axis) {
+  return make(Op::gather, {x, indices}, {{"axis", axis}});
+}
+
+}  // namespace plait::onnx

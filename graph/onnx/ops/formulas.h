@@ -1,0 +1,23 @@
+#pragma once
+
+#include "graph/onnx/ops/operation.h"
+
+// Functions that the IR lacks and that several families need.
+namespace plait::onnx {
+
+/// These two keep their accuracy near 0.
+Expr log1p(Expr x);
+Expr expm1(Expr x);
+
+/// Where along `axis` the element that `reduce_min` or `reduce_max` gives lies; the first or the
+/// last such place. The axis stays, with size 1.
+Expr position_of(Op extreme, Expr x, int axis, bool last);
+
+/// The lowering of an operator that is a formula of one input, computed in at least f32.
+template <Expr (*kFormula)(Operation&, Expr)>
+Expr in_wide_type(Operation& op) {
+  const Expr x = op.input(0);
+  return cast(kFormula(op, widened(x)), x.dtype());
+}
+
+}  // namespace plait::onnx

@@ -1,0 +1,131 @@
+// Operators that make a tensor from attributes and sizes.
+#include <array>
+#include <cmath>
+
+#include "graph/onnx/ops/sizes.h"
+#include "graph/onnx/ops/table.h"
+#include "graph/onnx/tensors.h"
+
+namespace plait::onnx {
+namespace {
+
+Expr reals(Operation& op, const std::vector<double>& values, const Shape& shape) {
+  auto data = ir::allocate(values.size() * sizeof(float));
+  for (std::int64_t i = 0; i < std::ssize(values); ++i) {
+    ir::store_real(DType::f32, data.get(), i, values[i]);
+  }
+  return constant(op.builder(), {{DType::f32, shape}, std::move(data)});
+}
+
+Expr literal(Operation& op) {
+  if (op.has("value_int")) return size_value(op.builder(), op.integer("value_int"));
+  if (op.has("value_float")) return reals(op, {op.real("value_float")}, {});
+  if (op.has("value_ints")) {
+    const Integers values = op.integers("value_ints");
+    return {op.builder(), op.builder().dims({values.begin(), values.end()}, {std::ssize(values)})};
+  }
+  if (op.has("value_floats")) {
+    const std::vector<double> values = op.reals("value_floats");
+    return reals(op, values, {std::ssize(values)});
+  }
+  if (op.has("value_string") || op.has("value_strings")) refuse("element type string");
+  if (op.has("sparse_value")) refuse("a sparse tensor");
+  return op.tensor("value");
+}
+
+Expr constant_of_shape(Operation& op) {
+  const Expr value = op.has("value") ? reshape(op.tensor("value"), {}) : reals(op, {0}, {});
+  return broadcast(value, op.sizes_input(0, "input"));
+}
+
+/// The one whole number that an input holds, in terms of the symbols.
+std::optional<Dim> whole_number(Expr x) {
+  const auto fractions = fractions_of(x);
+  if (!fractions || fractions->size() != 1 || fractions->front().denominator != 1) return {};
+  return fractions->front().numerator;
+}
+
+double one_real(Operation& op, std::size_t index, std::string_view role) {
+  const std::vector<double> values = op.reals_input(index, role);
+  if (values.size() != 1) reject("its input '", role, "' must have one element");
+  return values[0];
+}
+
+Dim range_length(Operation& op) {
+  const double delta = one_real(op, 2, "delta");
+  if (delta == 0) reject("its input 'delta' is 0");
+  const auto start = whole_number(op.input(0));
+  const auto limit = whole_number(op.input(1));
+  const auto step = whole_number(op.input(2));
+  if (start && limit && step) {
+    const Dim direction = delta > 0 ? 1 : -1;
+    return ir::ceil_div(ir::max((*limit - *start) * direction, 0), *step * direction);
+  }
+  const double first = one_real(op, 0, "start");
+  const double length = std::ceil((one_real(op, 1, "limit") - first) / delta);
+  if (!(length < 0x1p48)) reject("its length overflows");
+  return static_cast<std::int64_t>(std::max(length, 0.0));
+}
+
+Expr range(Operation& op) {
+  op.ignore("stash_type");
+  const Expr positions = iota(op.builder(), range_length(op));
+  const Expr start = widened(reshape(op.input(0), {}));
+  const Expr delta = widened(reshape(op.input(2), {}));
+  Expr values = cast(positions, start.dtype());
+  if (constant_reals(delta) != std::vector{1.0}) values = values * delta;
+  if (constant_reals(start) != std::vector{0.0}) values = values + start;
+  return cast(values, op.input(0).dtype());
+}
+
+/// For each element of the last two axes, the number of its diagonal: column - row.
+Expr diagonals(Expr x) { return iota(x.builder(), x.size(-1)) - iota(x.builder(), x.size(-2), 1); }
+
+Expr eye_like(Operation& op) {
+  const Expr x = op.input(0);
+  if (x.rank() != 2) reject("its input must have 2 axes");
+  const Expr ones = equal(diagonals(x), size_value(op.builder(), op.integer("k", 0)));
+  return cast(ones, op.has("dtype") ? element_type(op.integer("dtype")) : x.dtype());
+}
+
+Expr triangle(Operation& op) {
+  const Expr x = op.input(0);
+  const Expr k = op.has_input(1) ? reshape(op.input(1), {}) : size_value(op.builder(), 0);
+  const Expr kept =
+      op.flag("upper", true) ? less_equal(k, diagonals(x)) : less_equal(diagonals(x), k);
+  return select(kept, x, x.scalar(0));
+}
+
+Expr one_hot(Operation& op) {
+  const Expr given = cast(op.input(0), DType::i64);
+  auto depth = whole_number(op.input(1));
+  if (!depth) {
+    const double real = one_real(op, 1, "depth");
+    if (!(real >= 0 && real < 0x1p48)) reject("its input 'depth' is out of range");
+    depth = static_cast<std::int64_t>(real);
+  }
+  const int axis = checked_axis(op.integer("axis", -1), given.rank() + 1);
+  Expr indices = reshape(given, joined(joined(given.shape(0, axis), {1}), given.shape_from(axis)));
+  if (op.opset() >= 11) {
+    const Expr wrapped = indices + size_value(op.builder(), *depth);
+    indices = select(less(indices, indices.scalar(0)), wrapped, indices);
+  }
+  const Expr values = reshape(op.input(2), {2});
+  const Expr hot = equal(indices, iota(op.builder(), *depth, given.rank() - axis));
+  return select(hot, slice_axis(values, 0, 1, 1), slice_axis(values, 0, 0, 1));
+}
+
+constexpr auto kOperators = std::to_array<Operator>({
+    {"Constant", literal},
+    {"ConstantOfShape", constant_of_shape},
+    {"EyeLike", eye_like},
+    {"OneHot", one_hot},
+    {"Range", range},
+    {"Trilu", triangle},
+});
+
+}  // namespace
+
+Family generator_operators() { return kOperators; }
+
+}  // namespace plait::onnx

@@ -1,0 +1,63 @@
+// Comparisons, and operators on bits and truth values.
+#include <array>
+#include <limits>
+
+#include "graph/onnx/ops/table.h"
+
+namespace plait::onnx {
+namespace {
+
+template <Op kOp>
+Expr swapped(Operation& op) {
+  return make(kOp, {op.input(1), op.input(0)});
+}
+
+Expr test_nan(Operation& op) { return is_nan(op.input(0)); }
+
+Expr test_infinity(Operation& op) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  const Expr x = op.input(0);
+  const bool negative = op.flag("detect_negative", true);
+  const bool positive = op.flag("detect_positive", true);
+  if (!negative && !positive) return less(x, x);
+  return equal(negative && positive ? abs(x) : x, x.scalar(positive ? kInfinity : -kInfinity));
+}
+
+Expr bit_shift(Operation& op) {
+  const Expr x = op.input(0);
+  const Expr amount = op.input(1);
+  if (!op.has("direction")) reject("attribute 'direction' is missing");
+  const Expr zero = x.scalar(0);
+  const Expr bits = x.scalar(8.0 * static_cast<double>(ir::size_of(x.dtype())));
+  const Expr in_range = less_equal(zero, amount) & less(amount, bits);
+  const Expr factor = select(in_range, make(Op::pow, {x.scalar(2), amount}), zero);
+  if (op.choice("direction", {"LEFT", "RIGHT"}) == "LEFT") return x * factor;
+  // A division by 0 gives 0, so a negative number, shifted as its complement, ends at -1.
+  return select(less(x, zero), ~(~x / factor), x / factor);
+}
+
+constexpr auto kOperators = std::to_array<Operator>({
+    {"And", directly<Op::bit_and>},
+    {"BitShift", bit_shift},
+    {"BitwiseAnd", directly<Op::bit_and>},
+    {"BitwiseNot", directly<Op::bit_not>},
+    {"BitwiseOr", directly<Op::bit_or>},
+    {"BitwiseXor", directly<Op::bit_xor>},
+    {"Equal", directly<Op::equal>},
+    {"Greater", swapped<Op::less>},
+    {"GreaterOrEqual", swapped<Op::less_equal>},
+    {"IsInf", test_infinity},
+    {"IsNaN", test_nan},
+    {"Less", directly<Op::less>},
+    {"LessOrEqual", directly<Op::less_equal>},
+    {"Not", directly<Op::bit_not>},
+    {"Or", directly<Op::bit_or>},
+    {"Where", directly<Op::select>},
+    {"Xor", directly<Op::bit_xor>},
+});
+
+}  // namespace
+
+Family logic_operators() { return kOperators; }
+
+}  // namespace plait::onnx

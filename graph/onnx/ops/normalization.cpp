@@ -1,0 +1,159 @@
+#include <algorithm>
+#include <array>
+
+#include "graph/onnx/ops/formulas.h"
+#include "graph/onnx/ops/table.h"
+
+namespace plait::onnx {
+namespace {
+
+using ir::Relation;
+
+Expr standardized(Expr x, std::int64_t axis, double epsilon) {
+  return make(Op::layer_norm, {x}, {{"axis", axis}, {"epsilon", epsilon}});
+}
+
+Expr mean(Expr x, const Integers& axes) { return reduce(Op::reduce_mean, x, axes); }
+
+/// Whether a scale or a shift has just the axes of `x` from `axis` on, with none to broadcast.
+bool spans(Expr factor, Expr x, int axis) {
+  if (factor.rank() != x.rank() - axis) return false;
+  for (int i = 0; i < factor.rank(); ++i) {
+    if (factor.size(i) != x.size(axis + i) && !ir::never_equal(factor.size(i), 1)) return false;
+  }
+  return true;
+}
+
+Expr layer_norm(Operation& op) {
+  // Statistics are never computed in less than f32.
+  op.ignore("stash_type");
+  const Expr x = op.input(0);
+  const int axis = checked_axis(op.integer("axis", -1), x.rank());
+  const double epsilon = op.real("epsilon", 1e-5);
+  if (op.wants(1) || op.wants(2)) {
+    const Integers axes = axis_range(axis, x.rank());
+    const Expr wide = cast(x, DType::f32);
+    const Expr centre = mean(wide, axes);
+    op.set_output(1, centre);
+    op.set_output(2, 1 / sqrt(mean(pow(wide - centre, 2), axes) + epsilon));
+  }
+  const Expr scale = op.input(1);
+  const Expr shift = op.has_input(2) ? op.input(2) : broadcast(x.scalar(0), scale.shape());
+  if (spans(scale, x, axis) && spans(shift, x, axis)) {
+    return make(Op::layer_norm, {x, scale, shift}, {{"axis", axis}, {"epsilon", epsilon}});
+  }
+  const Expr y = standardized(widened(x), axis, epsilon) * widened(scale) + widened(shift);
+  return cast(y, x.dtype());
+}
+
+Expr rms_norm(Operation& op) {
+  op.ignore("stash_type");
+  const Expr x = widened(op.input(0));
+  const Expr scale = op.input(1);
+  const Integers axes = axis_range(checked_axis(op.integer("axis", -1), x.rank()), x.rank());
+  const Expr normal = x / sqrt(mean(x * x, axes) + op.real("epsilon", 1e-5));
+  return cast(normal, scale.dtype()) * scale;
+}
+
+Expr mean_variance_norm(Operation& op) {
+  const Expr x = op.input(0);
+  Integers axes = checked_axes(op.integers("axes", Integers{0, 2, 3}), x.rank());
+  if (axes.empty()) axes = axis_range(0, x.rank());
+  std::ranges::sort(axes);
+  // ONNX adds epsilon to the deviation, not to the variance. The default one only keeps a constant
+  // input from dividing by 0, which its square does as well.
+  constexpr float kDefault = 1e-9F;
+  const double epsilon = op.real("epsilon", kDefault);
+  if (epsilon > kDefault || epsilon < 0) {
+    const Expr wide = widened(x);
+    const Expr centred = wide - mean(wide, axes);
+    return cast(centred / (sqrt(mean(centred * centred, axes)) + epsilon), x.dtype());
+  }
+  Integers perm = axis_range(0, x.rank());
+  std::ranges::stable_partition(perm,
+                                [&](auto axis) { return !std::ranges::binary_search(axes, axis); });
+  Integers inverse(perm.size());
+  for (int i = 0; i < x.rank(); ++i) inverse[perm[i]] = i;
+  const std::int64_t first = x.rank() - std::ssize(axes);
+  return transpose(standardized(transpose(x, perm), first, epsilon * epsilon), inverse);
+}
+
+/// An input with one element for each index of axis 1 of `x`, shaped to broadcast over it.
+Expr per_channel(Operation& op, std::size_t index, Expr x) {
+  const Expr values = cast(op.input(index), x.dtype());
+  op.require(values.size(0), Relation::equal, x.rank() > 1 ? x.size(1) : 1);
+  return with_trailing_axes(values, x.rank() - 1 - values.rank());
+}
+
+Expr batch_norm(Operation& op, Expr x) {
+  op.needs_opset(7);
+  if (op.flag("training_mode")) refuse("training mode");
+  op.ignore("momentum");
+  // Without `spatial` the statistics have more axes, and broadcast just the same.
+  op.ignore("spatial");
+  const Expr deviation = sqrt(per_channel(op, 4, x) + op.real("epsilon", 1e-5));
+  const Expr factor = per_channel(op, 1, x) / deviation;
+  const Expr shift = per_channel(op, 2, x) - per_channel(op, 3, x) * factor;
+  return x * factor + shift;
+}
+
+Expr scaled_per_channel(Operation& op, Expr x) {
+  const Expr scaled = x * per_channel(op, 1, x);
+  return scaled + per_channel(op, 2, x);
+}
+
+Expr instance_norm(Operation& op, Expr x) {
+  return scaled_per_channel(op, standardized(x, 2, op.real("epsilon", 1e-5)));
+}
+
+Expr group_norm(Operation& op, Expr x) {
+  op.ignore("stash_type");
+  const std::int64_t groups = op.integer("num_groups");
+  if (groups < 1) reject("'num_groups' must be positive");
+  const Shape grouped =
+      joined({x.size(0), groups, ir::floor_div(x.size(1), groups)}, x.shape_from(2));
+  const Expr normal = standardized(reshape(x, grouped), 2, op.real("epsilon", 1e-5));
+  // Before opset 21 there is one scale for each group.
+  if (op.opset() < 21) return reshape(scaled_per_channel(op, normal), x.shape());
+  return scaled_per_channel(op, reshape(normal, x.shape()));
+}
+
+Expr lp_norm(Operation& op, Expr x) {
+  const std::int64_t p = op.integer("p", 2);
+  if (p != 1 && p != 2) reject("'p' must be 1 or 2");
+  const int axis = checked_axis(op.integer("axis", -1), x.rank());
+  const Expr sum = reduce(Op::reduce_sum, p == 1 ? abs(x) : x * x, {axis});
+  const Expr zero = x.scalar(0);
+  return select(equal(sum, zero), zero, x / (p == 1 ? sum : sqrt(sum)));
+}
+
+Expr local_response_norm(Operation& op, Expr x) {
+  const Dim size = op.integer("size");
+  const Expr squares = reshape(x * x, {x.size(0), 1, x.size(1), ir::product(x.shape_from(2))});
+  const Expr means = make(Op::avg_pool, {squares},
+                          {{"window", Shape{size, 1}},
+                           {"strides", Shape{1, 1}},
+                           {"dilations", Shape{1, 1}},
+                           {"pads_before", Shape{ir::floor_div(size - 1, 2), 0}},
+                           {"pads_after", Shape{ir::floor_div(size, 2), 0}},
+                           {"count_pads", 1}});
+  const Expr base = reshape(means, x.shape()) * op.real("alpha", 1e-4) + op.real("bias", 1);
+  return x / pow(base, op.real("beta", 0.75));
+}
+
+constexpr auto kOperators = std::to_array<Operator>({
+    {"BatchNormalization", in_wide_type<batch_norm>},
+    {"GroupNormalization", in_wide_type<group_norm>},
+    {"InstanceNormalization", in_wide_type<instance_norm>},
+    {"LRN", in_wide_type<local_response_norm>},
+    {"LayerNormalization", layer_norm},
+    {"LpNormalization", in_wide_type<lp_norm>},
+    {"MeanVarianceNormalization", mean_variance_norm},
+    {"RMSNormalization", rms_norm},
+});
+
+}  // namespace
+
+Family normalization_operators() { return kOperators; }
+
+}  // namespace plait::onnx

@@ -1,0 +1,113 @@
+// Operators that read or change a shape, and leave the elements in their order.
+#include <algorithm>
+#include <array>
+
+#include "graph/onnx/ops/table.h"
+
+namespace plait::onnx {
+namespace {
+
+Expr shape_of(Operation& op) {
+  const Expr x = op.input(0);
+  const auto bound = [&](std::int64_t axis) {
+    return std::clamp<std::int64_t>(axis < 0 ? axis + x.rank() : axis, 0, x.rank());
+  };
+  const std::int64_t start = bound(op.integer("start", 0));
+  const Shape sizes = x.shape(start, std::max(start, bound(op.integer("end", x.rank()))));
+  return {op.builder(), op.builder().dims(sizes, {std::ssize(sizes)})};
+}
+
+Expr size_of(Operation& op) { return size_value(op.builder(), ir::product(op.input(0).shape())); }
+
+Expr reshape_to(Operation& op) {
+  op.needs_opset(5);
+  const Expr x = op.input(0);
+  Shape shape = op.sizes_input(1, "shape");
+  const bool literal_zeros = op.flag("allowzero");
+  // A size that is copied cancels out, so the open one is known even if that is 0.
+  Shape sources = x.shape();
+  Dim given = 1;
+  std::optional<std::size_t> open;
+  for (std::size_t i = 0; i < shape.size(); ++i) {
+    if (shape[i] == -1) {
+      if (open) reject("its shape has -1 more than once");
+      open = i;
+    } else if (shape[i] == 0 && !literal_zeros) {
+      shape[i] = x.size(static_cast<std::int64_t>(i));
+      sources[i] = 1;
+    } else {
+      given = given * shape[i];
+    }
+  }
+  if (open && given == 0) reject("its shape has both 0 and -1");
+  if (open) shape[*open] = ir::floor_div(ir::product(sources), given);
+  return reshape(x, shape);
+}
+
+Expr flatten(Operation& op) {
+  const Expr x = op.input(0);
+  const std::int64_t given = op.integer("axis", 1);
+  const int axis = given == x.rank() ? x.rank() : checked_axis(given, x.rank());
+  return reshape(x, {ir::product(x.shape(0, axis)), ir::product(x.shape_from(axis))});
+}
+
+Expr squeeze(Operation& op) {
+  const Expr x = op.input(0);
+  Integers axes = checked_axes(op.integers("axes", 13, 1).value_or(Integers()), x.rank());
+  for (const std::int64_t axis : axes) op.require(x.size(axis), ir::Relation::equal, 1);
+  if (!axes.empty()) return without_axes(x, axes);
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (x.size(axis) == 1) {
+      axes.push_back(axis);
+    } else if (!ir::never_equal(x.size(axis), 1)) {
+      refuse("without 'axes' its rank depends on whether axis ", axis, " has size 1, which");
+    }
+  }
+  return without_axes(x, axes);
+}
+
+Expr unsqueeze(Operation& op) {
+  const Expr x = op.input(0);
+  const auto given = op.integers("axes", 13, 1);
+  if (!given) reject("'axes' is missing");
+  Integers axes = checked_axes(*given, x.rank() + std::ssize(*given));
+  std::ranges::sort(axes);
+  Shape shape = x.shape();
+  for (const std::int64_t axis : axes) shape.insert(shape.begin() + axis, 1);
+  return reshape(x, shape);
+}
+
+Expr identity(Operation& op) { return op.input(0); }
+
+Expr dropout(Operation& op) {
+  op.needs_opset(7);
+  op.ignore("ratio");
+  op.ignore("seed");
+  op.ignore_input(1);
+  if (op.has_input(2) && op.reals_input(2, "training_mode") != std::vector{0.0}) {
+    refuse("training mode");
+  }
+  const Expr x = op.input(0);
+  if (op.wants(1)) {
+    const Expr kept = size_value(op.builder(), 1, op.opset() < 10 ? x.dtype() : DType::boolean);
+    op.set_output(1, broadcast(kept, x.shape()));
+  }
+  return x;
+}
+
+constexpr auto kOperators = std::to_array<Operator>({
+    {"Dropout", dropout},
+    {"Flatten", flatten},
+    {"Identity", identity},
+    {"Reshape", reshape_to},
+    {"Shape", shape_of},
+    {"Size", size_of},
+    {"Squeeze", squeeze},
+    {"Unsqueeze", unsqueeze},
+});
+
+}  // namespace
+
+Family shape_operators() { return kOperators; }
+
+}  // namespace plait::onnx

@@ -1,0 +1,38 @@
+#include "graph/onnx/ops/table.h"
+
+#include <algorithm>
+#include <array>
+
+#include "graph/onnx/import.h"
+
+namespace plait::onnx {
+namespace {
+
+constexpr std::array kFamilies{
+    activation_operators,    arithmetic_operators, control_operators, generator_operators,
+    indexing_operators,      linear_operators,     logic_operators,   movement_operators,
+    normalization_operators, reduction_operators,  resize_operators,  shape_operators,
+    window_operators,
+};
+
+}  // namespace
+
+Lowering find_lowering(std::string_view name) {
+  for (const auto family : kFamilies) {
+    for (const Operator& entry : family()) {
+      if (entry.name == name) return entry.lowering;
+    }
+  }
+  return nullptr;
+}
+
+std::vector<std::string_view> supported_operators() {
+  std::vector<std::string_view> names;
+  for (const auto family : kFamilies) {
+    for (const Operator& entry : family()) names.push_back(entry.name);
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+}  // namespace plait::onnx

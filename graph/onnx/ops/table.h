@@ -1,0 +1,41 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "graph/onnx/ops/operation.h"
+
+namespace plait::onnx {
+
+/// An operator of the default domain. To add one, list it at the end of its family's file and in
+/// docs/operators.md.
+struct Operator {
+  std::string_view name;
+  Lowering lowering;
+};
+using Family = std::span<const Operator>;
+
+Family activation_operators();
+Family arithmetic_operators();
+Family control_operators();
+Family generator_operators();
+Family indexing_operators();
+Family linear_operators();
+Family logic_operators();
+Family movement_operators();
+Family normalization_operators();
+Family reduction_operators();
+Family resize_operators();
+Family shape_operators();
+Family window_operators();
+
+/// Null if the operator is not supported.
+Lowering find_lowering(std::string_view name);
+
+/// For an operator that is one of the IR's, with the same inputs.
+template <Op kOp>
+Expr directly(Operation& op) {
+  return make(kOp, op.inputs());
+}
+
+}  // namespace plait::onnx

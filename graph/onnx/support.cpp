@@ -1,0 +1,60 @@
+#include "graph/onnx/support.h"
+
+#include <algorithm>
+#include <set>
+
+#include "graph/ir/fault.h"
+#include "graph/onnx/ops/table.h"
+
+namespace plait::onnx {
+namespace {
+
+std::string list_nodes(const Names& nodes) {
+  constexpr std::size_t kListed = 5;
+  std::string text = nodes.size() == 1 ? "node " : "nodes ";
+  for (std::size_t i = 0; i < std::min(nodes.size(), kListed); ++i) {
+    text += ir::str(i == 0 ? "'" : ", '", nodes[i], "'");
+  }
+  if (nodes.size() > kListed) text += ir::str(" and ", nodes.size() - kListed, " more");
+  return text;
+}
+
+}  // namespace
+
+Functions::Functions(const ModelMessage& model) {
+  for (const FunctionMessage& function : model.functions) {
+    by_name_[{function.domain, function.name, function.overload}] = &function;
+  }
+}
+
+const FunctionMessage* Functions::called_by(const NodeMessage& node) const {
+  const auto found = by_name_.find({node.domain, node.op_type, node.overload});
+  return found == by_name_.end() ? nullptr : found->second;
+}
+
+void check_operators(const Schedule& plan, const Functions& functions) {
+  std::map<std::string, Names> missing;
+  std::set<const FunctionMessage*> seen;
+  std::vector<const NodeMessage*> nodes = plan.nodes;
+  for (std::size_t i = 0; i < nodes.size(); ++i) {
+    const NodeMessage& node = *nodes[i];
+    if (const FunctionMessage* function = functions.called_by(node)) {
+      if (!seen.insert(function).second) continue;
+      const Schedule body = schedule(function->body, 0);
+      nodes.insert(nodes.end(), body.nodes.begin(), body.nodes.end());
+    } else if (!node.domain.empty()) {
+      missing[ir::str(node.domain, ".", node.op_type)].push_back(node.name);
+    } else if (find_lowering(node.op_type) == nullptr) {
+      missing[std::string(node.op_type)].push_back(node.name);
+    }
+  }
+  if (missing.empty()) return;
+  std::string text = missing.size() == 1 ? "an operator is not supported:"
+                                         : ir::str(missing.size(), " operators are not supported:");
+  for (const auto& [op_type, users] : missing) {
+    text += ir::str("\n  ", op_type, " (", list_nodes(users), ")");
+  }
+  ir::fail(ir::Code::unsupported, text);
+}
+
+}  // namespace plait::onnx

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <map>
+#include <tuple>
+
+#include "graph/onnx/messages.h"
+#include "graph/onnx/schedule.h"
+
+namespace plait::onnx {
+
+/// A model's own functions.
+class Functions {
+ public:
+  explicit Functions(const ModelMessage& model);
+
+  /// The function that a node calls, or null.
+  const FunctionMessage* called_by(const NodeMessage& node) const;
+
+ private:
+  std::map<std::tuple<std::string_view, std::string_view, std::string_view>, const FunctionMessage*>
+      by_name_;
+};
+
+/// Throws one fault that lists every operator without a lowering in `plan` and in the functions
+/// that it calls, with the nodes that use it.
+void check_operators(const Schedule& plan, const Functions& functions);
+
+}  // namespace plait::onnx
