@@ -1,0 +1,10 @@
+plait_library(plait_passes
+  SOURCES
+    fold_constants.cpp
+    fold_scales.cpp
+    merge_duplicates.cpp
+    optimise.cpp
+    pass.cpp
+    recognise_composites.cpp
+    simplify.cpp
+  LINKS plait_ir)

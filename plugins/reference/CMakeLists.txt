@@ -1,0 +1,1 @@
+plait_plugin(reference SOURCES plugin.cpp LINKS plait_sdk)

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <utility>
+
+#include "graph/ir/graph.h"
+
+namespace plait::ir {
+
+/// The number in a constant of one element.
+inline std::optional<double> scalar_value(const Graph& graph, ValueId id) {
+  if (!graph.is_constant(id) || product(graph.shape(id)) != 1) return std::nullopt;
+  return load_real(graph.type(id).dtype, graph.values[id].data.get(), 0);
+}
+
+/// The operands of a commutative node as (the other, the constant), if one is a constant.
+inline std::optional<std::pair<ValueId, ValueId>> split_constant(const Graph& graph,
+                                                                 const Node& node) {
+  const ValueId a = node.inputs[0];
+  const ValueId b = node.inputs[1];
+  if (graph.is_constant(b)) return std::pair(a, b);
+  if (graph.is_constant(a)) return std::pair(b, a);
+  return std::nullopt;
+}
+
+}  // namespace plait::ir

@@ -1,0 +1,58 @@
+#include <map>
+#include <tuple>
+
+#include "graph/ir/fault.h"
+#include "graph/passes/passes.h"
+
+namespace plait::ir {
+namespace {
+
+// Exporters repeat small constants at each use. Comparing weights would cost more than it finds.
+constexpr std::size_t kSmallBytes = 256;
+
+void merge_small_constants(Graph& graph) {
+  std::map<std::tuple<DType, std::vector<std::int64_t>, std::string_view>, ValueId> first;
+  for (Node& node : graph.nodes) {
+    for (ValueId& input : node.inputs) {
+      if (!graph.is_constant(input)) continue;
+      const Value& value = graph.values[input];
+      std::vector<std::int64_t> extents = graph.extents(input);
+      const std::size_t size = byte_count(value.type.dtype, extents);
+      if (size > kSmallBytes) continue;
+      const std::string_view bytes(reinterpret_cast<const char*>(value.data.get()), size);
+      input = first.try_emplace({value.type.dtype, std::move(extents), bytes}, input).first->second;
+    }
+  }
+}
+
+/// Equal for nodes that compute the same thing.
+std::string key_of(const Node& node, const std::vector<std::string>& symbol_numbers) {
+  std::string key = str(node.op, node.inputs);
+  for (const auto& [name, content] : node.attrs) {
+    key += str(" ", name, "=");
+    if (const auto* dims = std::get_if<Shape>(&content)) {
+      for (const Dim& dim : *dims) key += dim.to_string(symbol_numbers) + ";";
+    } else {
+      const auto* real = std::get_if<double>(&content);
+      key += real != nullptr ? str(*real) : std::get<std::string>(content);
+    }
+  }
+  return key;
+}
+
+}  // namespace
+
+void merge_duplicates(Graph& graph) {
+  merge_small_constants(graph);
+  // A symbol's own name could read as an expression.
+  std::vector<std::string> symbol_numbers;
+  for (std::size_t i = 0; i < graph.symbols.size(); ++i) symbol_numbers.push_back(str("s", i));
+  std::map<std::string, ValueId> seen;
+  rewrite(graph, [&](Rewriter& /*rewriter*/, const Node& node) -> std::optional<ValueId> {
+    const auto [earlier, added] = seen.try_emplace(key_of(node, symbol_numbers), node.output);
+    if (added) return std::nullopt;
+    return earlier->second;
+  });
+}
+
+}  // namespace plait::ir

@@ -1,0 +1,18 @@
+#include "graph/passes/passes.h"
+
+namespace plait::ir {
+
+void optimise(Graph& graph, const PassEnabled& enabled, Evaluator evaluator) {
+  const auto tidy = [&] {
+    if (enabled("fold-constants")) fold_constants(graph, evaluator);
+    if (enabled("simplify")) simplify(graph);
+    if (enabled("merge-duplicates")) merge_duplicates(graph);
+  };
+  // The patterns expect a tidy graph, and leave one to be tidied.
+  tidy();
+  if (enabled("recognise-composites")) recognise_composites(graph);
+  if (enabled("fold-scales")) fold_scales(graph);
+  tidy();
+}
+
+}  // namespace plait::ir

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "graph/passes/pass.h"
+
+namespace plait::ir {
+
+/// The device-neutral passes below, in order, each unless it is switched off.
+void optimise(Graph& graph, const PassEnabled& enabled, Evaluator evaluator);
+
+/// "fold-constants": computes what depends on no input, unless that would take far more memory.
+void fold_constants(Graph& graph, Evaluator evaluator);
+
+/// "simplify": drops nodes that change nothing, and merges runs of reshapes and of transposes.
+void simplify(Graph& graph);
+
+/// "merge-duplicates": computes each common subexpression once.
+void merge_duplicates(Graph& graph);
+
+/// "recognise-composites": finds gelu, layer_norm and attention in the forms that exporters write.
+void recognise_composites(Graph& graph);
+
+/// "fold-scales": moves a per-channel scale or shift, such as batch normalisation, into the
+/// convolution before it. It leaves the arithmetic on the weights to `fold_constants`.
+void fold_scales(Graph& graph);
+
+}  // namespace plait::ir

@@ -1,0 +1,367 @@
+/* The boundary between Plait and a device plugin. It is plain C: no C++ type or exception crosses.
+ *
+ * A plugin is a shared library named libplait_<name>.so that exports `plait_plugin`.
+ *
+ * Growth. A struct that starts with `size` may gain fields at its end; its writer sets `size` to
+ * its own sizeof, and a reader treats the fields past that as zero. Arrays of such structs are
+ * arrays of pointers. `next` is a chain of extensions, and a reader skips those that it does not
+ * know. Other structs never change. Enumerations only gain values, and travel as int32_t.
+ *
+ * Ownership. Arguments, strings included, are borrowed until the call returns, unless stated.
+ *
+ * Failure. A function that fails calls `PlaitHost.set_status` on the `status` it was given, and
+ * leaves nothing to release.
+ *
+ * Threads. Any thread may call any function, several at once, but a stream or a state is used by
+ * one call at a time. An object is released once, after all that was made from it. The host makes
+ * no call on a stream while the process forks.
+ */
+#ifndef PLAIT_PLUGIN_ABI_H
+#define PLAIT_PLUGIN_ABI_H
+
+/* NOLINTBEGIN(modernize-*,performance-enum-size,readability-identifier-naming) */
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Changes only if the rules above cannot be kept. */
+#define PLAIT_ABI_VERSION 1
+
+enum PlaitCode {
+  PLAIT_OK = 0,
+  PLAIT_INVALID_ARGUMENT = 1,
+  PLAIT_NOT_FOUND = 2,
+  PLAIT_INVALID_MODEL = 3,
+  PLAIT_UNSUPPORTED = 4,
+  PLAIT_OUT_OF_MEMORY = 5,
+  PLAIT_QUEUE_FULL = 6,
+  PLAIT_CANCELLED = 7,
+  PLAIT_UNAVAILABLE = 8,
+  PLAIT_INTERNAL = 9
+};
+
+/* The host's. */
+typedef struct PlaitStatus PlaitStatus;
+/* The plugin's. */
+typedef struct PlaitDevice PlaitDevice;
+typedef struct PlaitProgram PlaitProgram;
+typedef struct PlaitStream PlaitStream;
+typedef struct PlaitState PlaitState;
+
+/* The start of every extension. */
+typedef struct PlaitExtension {
+  size_t size;
+  const struct PlaitExtension* next;
+  uint32_t kind;
+} PlaitExtension;
+
+/* Valid for the life of the process. */
+typedef struct PlaitHost {
+  size_t size;
+  const PlaitExtension* next;
+  uint32_t abi_version;
+  /* `message` names the cause, and may be null with PLAIT_OK. */
+  void (*set_status)(PlaitStatus* status, int32_t code, const char* message);
+} PlaitHost;
+
+/* ---- Graphs ---- */
+
+enum PlaitDimKind {
+  PLAIT_DIM_CONSTANT = 0, /* lhs is the value */
+  PLAIT_DIM_SYMBOL = 1,   /* lhs indexes the symbols */
+  PLAIT_DIM_ADD = 2,      /* from here on, lhs and rhs index earlier dimensions */
+  PLAIT_DIM_MUL = 3,
+  PLAIT_DIM_FLOOR_DIV = 4, /* a division by 0 gives 0 */
+  PLAIT_DIM_MIN = 5,
+  PLAIT_DIM_MAX = 6,
+  PLAIT_DIM_BROADCAST = 7 /* rhs if lhs is 1, else lhs */
+};
+
+typedef struct PlaitDim {
+  int32_t kind;
+  int64_t lhs;
+  int64_t rhs;
+} PlaitDim;
+
+/* A dense, row-major tensor. */
+typedef struct PlaitValue {
+  size_t size;
+  int32_t dtype; /* numbered as in ONNX */
+  size_t rank;
+  const int32_t* shape; /* indices into PlaitGraph.dims */
+  const void* data;     /* a constant's elements; else null */
+} PlaitValue;
+
+enum PlaitAttrKind { PLAIT_ATTR_DIMS = 0, PLAIT_ATTR_REAL = 1, PLAIT_ATTR_TEXT = 2 };
+
+typedef struct PlaitAttr {
+  size_t size;
+  const char* name;
+  int32_t kind;
+  size_t dim_count;
+  const int32_t* dims; /* indices into PlaitGraph.dims */
+  double real;
+  const char* text;
+} PlaitAttr;
+
+/* graph/ir/op.h defines the operators. A plugin declines a node with an operator that it does not
+ * know. */
+typedef struct PlaitNode {
+  size_t size;
+  const char* op;
+  const char* name;
+  size_t input_count;
+  const int32_t* inputs; /* indices into PlaitGraph.values */
+  size_t output_count;
+  const int32_t* outputs;
+  size_t attr_count;
+  const PlaitAttr* const* attrs;
+} PlaitNode;
+
+/* A read-only view. Each node comes after those whose outputs it uses. */
+typedef struct PlaitGraph {
+  size_t size;
+  const PlaitExtension* next;
+  size_t symbol_count;
+  const char* const* symbols;
+  size_t dim_count;
+  const PlaitDim* dims;
+  size_t value_count;
+  const PlaitValue* const* values;
+  size_t node_count;
+  const PlaitNode* const* nodes;
+  size_t input_count;
+  const int32_t* inputs;
+  size_t output_count;
+  const int32_t* outputs;
+} PlaitGraph;
+
+/* A hold on a constant's elements, which stay valid until `release(owner)`, on any thread. */
+typedef struct PlaitHold {
+  void* owner;
+  void (*release)(void* owner);
+} PlaitHold;
+
+/* ---- Devices and their memory ---- */
+
+typedef struct PlaitListDevicesArgs {
+  size_t size;
+  const PlaitExtension* next;
+  PlaitStatus* status;
+  void* context;
+  /* Call it for each device. "auto" picks the highest `preference`: `cpu` has 100, and one of 0 or
+   * less is never picked. For a device that is not `available`, `description` says why. */
+  void (*add)(void* context, const char* name, const char* description, int32_t available,
+              int32_t preference);
+} PlaitListDevicesArgs;
+
+enum PlaitMemoryKind {
+  PLAIT_MEMORY_HOST = 0,  /* `handle` is an address in this process */
+  PLAIT_MEMORY_DEVICE = 1 /* `handle` came from `allocate`, and only the plugin reads it */
+};
+
+typedef struct PlaitBuffer {
+  void* handle;
+  size_t offset;
+  int32_t memory;
+} PlaitBuffer;
+
+typedef struct PlaitOpenDeviceArgs {
+  size_t size;
+  const PlaitExtension* next;
+  PlaitStatus* status;
+  const char* name;
+  PlaitDevice* device; /* out */
+  int32_t memory;      /* out: where `submit` wants inputs and outputs */
+} PlaitOpenDeviceArgs;
+
+typedef struct PlaitAllocateArgs {
+  size_t size;
+  const PlaitExtension* next;
+  PlaitStatus* status;
+  PlaitDevice* device;
+  size_t bytes;       /* never 0 */
+  PlaitBuffer buffer; /* out */
+} PlaitAllocateArgs;
+
+typedef struct PlaitCopyArgs {
+  size_t size;
+  const PlaitExtension* next;
+  PlaitStatus* status;
+  PlaitStream* stream;
+  PlaitBuffer to;
+  PlaitBuffer from;
+  size_t bytes;
+} PlaitCopyArgs;
+
+/* ---- Compiling ---- */
+
+typedef struct PlaitClaimArgs {
+  size_t size;
+  const PlaitExtension* next;
+  PlaitStatus* status;
+  PlaitDevice* device;
+  const PlaitGraph* graph;
+  void* context;
+  /* Call it for each node that the device will not run. */
+  void (*decline)(void* context, size_t node, const char* reason);
+} PlaitClaimArgs;
+
+/* An output that becomes an input of the sequence's next request, such as a KV cache. Both are
+ * positions in the graph's lists. */
+typedef struct PlaitCarry {
+  size_t input;
+  size_t output;
+} PlaitCarry;
+
+typedef struct PlaitCompileArgs {
+  size_t size;
+  const PlaitExtension* next;
+  PlaitStatus* status;
+  PlaitDevice* device;
+  const PlaitGraph* graph; /* only nodes that the device claimed */
+  int32_t threads;         /* how many each stream will have */
+  size_t carry_count;
+  const PlaitCarry* carries;
+  void* context;
+  /* Takes over the host's hold on a constant, at most once for each. Releasing it as soon as the
+   * elements are packed keeps loading from needing twice the weights. */
+  PlaitHold (*take_constant)(void* context, size_t value);
+  /* Whether the user has left the plugin's optimisation of that name switched on. */
+  int32_t (*pass_enabled)(void* context, const char* name);
+  PlaitProgram* program; /* out: immutable, and shared by streams */
+} PlaitCompileArgs;
+
+typedef struct PlaitDescribeArgs {
+  size_t size;
+  const PlaitExtension* next;
+  PlaitStatus* status;
+  const PlaitProgram* program;
+  void* context;
+  /* Call it for each step in order; `PlaitTracer.step` counts them from 0. */
+  void (*add_step)(void* context, const char* node, const char* kernel);
+  /* Anything else that `plait inspect` should show. */
+  void (*add_text)(void* context, const char* text);
+} PlaitDescribeArgs;
+
+/* ---- Running ---- */
+
+typedef struct PlaitWeighArgs {
+  size_t size;
+  const PlaitExtension* next;
+  PlaitStatus* status;
+  const PlaitProgram* program;
+  const int64_t* symbols;
+  /* out: the share of a group that this request fills. The host keeps a group's total within 1, and
+   * a request of 1 or more runs alone. */
+  double load;
+} PlaitWeighArgs;
+
+/* Threads lent to one stream, for use inside `submit`. Valid until the stream is released. */
+typedef struct PlaitThreadPool {
+  size_t size;
+  int32_t threads; /* counting the caller */
+  void* context;
+  /* Calls `task` for each index below `count`, in any order, and returns when all have returned.
+   * Tasks that run at once get different `thread` numbers, below `threads`. They must not wait for
+   * each other. A task's own call runs on its thread, with its number. */
+  void (*run)(void* context, int64_t count, void (*task)(void* arg, int64_t index, int32_t thread),
+              void* arg);
+} PlaitThreadPool;
+
+typedef struct PlaitCreateStreamArgs {
+  size_t size;
+  const PlaitExtension* next;
+  PlaitStatus* status;
+  const PlaitProgram* program;
+  const PlaitThreadPool* pool;
+  PlaitStream* stream; /* out */
+} PlaitCreateStreamArgs;
+
+typedef struct PlaitCreateStateArgs {
+  size_t size;
+  const PlaitExtension* next;
+  PlaitStatus* status;
+  const PlaitProgram* program;
+  PlaitState* state; /* out: its tensors start empty. Any of the program's streams may use it. */
+} PlaitCreateStateArgs;
+
+/* One request of a group. */
+typedef struct PlaitMember {
+  size_t size;
+  const PlaitExtension* next;
+  /* The plugin must set it, to PLAIT_OK too. One member's failure leaves the others alone. */
+  PlaitStatus* status;
+  /* The value of each symbol. The host has checked that every node's shapes are valid for them. */
+  const int64_t* symbols;
+  /* Aligned for their element type. Inputs are read-only; outputs overlap nothing. */
+  const PlaitBuffer* inputs;
+  const PlaitBuffer* outputs;
+  /* If not null, carried inputs come from it and carried outputs go to it, and their buffers above
+   * are unused. A failure leaves it as it was. */
+  PlaitState* state;
+  /* Becomes non-zero when the result is no longer wanted. Read it atomically between steps. */
+  const int32_t* cancelled;
+} PlaitMember;
+
+typedef struct PlaitTracer {
+  size_t size;
+  void* context;
+  /* Reports one run of a step, for one or several members. */
+  void (*step)(void* context, size_t step, int64_t nanoseconds, double flops);
+} PlaitTracer;
+
+typedef struct PlaitSubmitArgs {
+  size_t size;
+  const PlaitExtension* next;
+  PlaitStream* stream;
+  size_t member_count;
+  const PlaitMember* const* members;
+  const PlaitTracer* tracer; /* null unless the user profiles */
+} PlaitSubmitArgs;
+
+/* Valid for the life of the process. */
+typedef struct PlaitPlugin {
+  size_t size;
+  const PlaitExtension* next;
+  uint32_t abi_version;
+
+  void (*list_devices)(PlaitListDevicesArgs* args);
+  void (*open_device)(PlaitOpenDeviceArgs* args);
+  void (*release_device)(PlaitDevice* device);
+  void (*claim)(PlaitClaimArgs* args);
+  void (*compile)(PlaitCompileArgs* args);
+  void (*release_program)(PlaitProgram* program);
+  void (*create_stream)(PlaitCreateStreamArgs* args);
+  void (*release_stream)(PlaitStream* stream);
+  /* Runs a group, and returns when every member has its status. A member's result must not depend
+   * on the others. Work overlaps by being on different streams. */
+  void (*submit)(PlaitSubmitArgs* args);
+
+  /* Optional. */
+  void (*describe)(PlaitDescribeArgs* args);
+  /* Optional; without it each request runs alone. */
+  void (*weigh)(PlaitWeighArgs* args);
+
+  /* Needed only to compile graphs with carries. */
+  void (*create_state)(PlaitCreateStateArgs* args);
+  void (*release_state)(PlaitState* state);
+
+  /* Needed only with PLAIT_MEMORY_DEVICE. `copy` returns when the bytes have arrived. */
+  void (*allocate)(PlaitAllocateArgs* args);
+  void (*release_buffer)(PlaitDevice* device, PlaitBuffer buffer);
+  void (*copy)(PlaitCopyArgs* args);
+} PlaitPlugin;
+
+/* The entry point. It may be called more than once, and starts no thread. */
+__attribute__((visibility("default"))) const PlaitPlugin* plait_plugin(const PlaitHost* host);
+
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*,performance-enum-size,readability-identifier-naming) */
+
+#endif

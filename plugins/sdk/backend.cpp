@@ -1,0 +1,139 @@
+// A `Backend` behind the C ABI. No exception leaves this file.
+#include "plugins/sdk/backend.h"
+
+#include "graph/ir/fault.h"
+#include "plugins/sdk/graph_view.h"
+#include "plugins/sdk/plan.h"
+#include "plugins/sdk/stream.h"
+
+namespace plait::sdk {
+namespace {
+
+struct Library {
+  const PlaitHost* host;
+  Backend backend;
+};
+
+/// Set by the first call, which is from the entry point, and constant from then on.
+const Library& library(const Library* first = nullptr) {
+  static const Library kLibrary = *first;
+  return kLibrary;
+}
+
+template <class Args, void (*kFunction)(Args&)>
+void guarded(Args* args) noexcept {
+  try {
+    kFunction(*args);
+  } catch (...) {
+    report(*library().host, args->status, ir::current_fault());
+  }
+}
+
+template <class Handle, class Object>
+Handle* hand_over(std::unique_ptr<Object> object) {
+  return reinterpret_cast<Handle*>(object.release());
+}
+
+template <class Handle, class Object>
+void release(Handle* handle) noexcept {
+  const std::unique_ptr<Object> object(reinterpret_cast<Object*>(handle));
+}
+
+const Plan& plan_of(const PlaitProgram* program) { return *reinterpret_cast<const Plan*>(program); }
+
+void list_devices(PlaitListDevicesArgs& args) {
+  for (const DeviceEntry& device : library().backend.devices()) {
+    args.add(args.context, device.name.c_str(), device.description.c_str(),
+             device.available ? 1 : 0, device.preference);
+  }
+}
+
+void open_device(PlaitOpenDeviceArgs& args) {
+  args.device = nullptr;
+  args.memory = PLAIT_MEMORY_HOST;
+}
+
+void claim(PlaitClaimArgs& args) {
+  const auto borrow = [&](std::size_t value) {
+    return ir::Bytes(ir::Bytes(), static_cast<const std::byte*>(args.graph->values[value]->data));
+  };
+  const ir::Graph graph = read_graph(*args.graph, borrow, [&](std::size_t node) {
+    args.decline(args.context, node, "the plugin does not know this operator");
+  });
+  for (std::size_t i = 0; i < args.graph->node_count; ++i) {
+    const ir::Node* node = graph.producer(args.graph->nodes[i]->outputs[0]);
+    const std::string reason = node != nullptr ? library().backend.decline(graph, *node) : "";
+    if (!reason.empty()) args.decline(args.context, i, reason.c_str());
+  }
+}
+
+void compile(PlaitCompileArgs& args) {
+  const auto take = [&](std::size_t value) {
+    const PlaitHold hold = args.take_constant(args.context, value);
+    return ir::Bytes(static_cast<const std::byte*>(args.graph->values[value]->data),
+                     [hold](const std::byte*) { hold.release(hold.owner); });
+  };
+  ir::Graph graph = read_graph(*args.graph, take, [&](std::size_t node) {
+    ir::fail(ir::Code::unsupported, "the plugin does not know ", args.graph->nodes[node]->op);
+  });
+  const CompileSettings settings{args.threads, [&](const std::string& name) {
+                                   return args.pass_enabled(args.context, name.c_str()) != 0;
+                                 }};
+  const Backend& backend = library().backend;
+  args.program = hand_over<PlaitProgram>(std::make_unique<Plan>(
+      backend.lower(std::move(graph), settings),
+      PlanOptions{.group_rows = settings.pass_enabled("weave") ? backend.group_rows : 0,
+                  .reuse_memory = settings.pass_enabled("reuse-memory"),
+                  .carries = {args.carries, args.carries + args.carry_count}}));
+}
+
+void describe(PlaitDescribeArgs& args) {
+  const Plan& plan = plan_of(args.program);
+  for (const PlannedStep& step : plan.steps) {
+    args.add_step(args.context, step.node.c_str(), step.kernel_name.c_str());
+  }
+  args.add_text(args.context, plan.report.c_str());
+}
+
+void weigh(PlaitWeighArgs& args) { args.load = plan_of(args.program).load(args.symbols); }
+
+void create_stream(PlaitCreateStreamArgs& args) {
+  args.stream = hand_over<PlaitStream>(
+      std::make_unique<Stream>(*library().host, plan_of(args.program), ThreadPool(args.pool)));
+}
+
+void create_state(PlaitCreateStateArgs& args) {
+  args.state = hand_over<PlaitState>(std::make_unique<State>(plan_of(args.program).carries.size()));
+}
+
+void submit(PlaitSubmitArgs* args) noexcept {
+  reinterpret_cast<Stream*>(args->stream)->run({args->members, args->member_count}, args->tracer);
+}
+
+constexpr PlaitPlugin kPlugin{
+    .size = sizeof(PlaitPlugin),
+    .abi_version = PLAIT_ABI_VERSION,
+    .list_devices = guarded<PlaitListDevicesArgs, list_devices>,
+    .open_device = guarded<PlaitOpenDeviceArgs, open_device>,
+    .release_device = [](PlaitDevice*) {},
+    .claim = guarded<PlaitClaimArgs, claim>,
+    .compile = guarded<PlaitCompileArgs, compile>,
+    .release_program = release<PlaitProgram, Plan>,
+    .create_stream = guarded<PlaitCreateStreamArgs, create_stream>,
+    .release_stream = release<PlaitStream, Stream>,
+    .submit = submit,
+    .describe = guarded<PlaitDescribeArgs, describe>,
+    .weigh = guarded<PlaitWeighArgs, weigh>,
+    .create_state = guarded<PlaitCreateStateArgs, create_state>,
+    .release_state = release<PlaitState, State>,
+};
+
+}  // namespace
+
+const PlaitPlugin* export_backend(const PlaitHost* host, const Backend& backend) {
+  const Library first{host, backend};
+  library(&first);
+  return &kPlugin;
+}
+
+}  // namespace plait::sdk

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "graph/passes/pass.h"
+#include "plugins/sdk/abi.h"
+#include "plugins/sdk/lowering.h"
+
+namespace plait::sdk {
+
+/// As `PlaitListDevicesArgs::add` takes it.
+struct DeviceEntry {
+  std::string name;
+  std::string description;
+  bool available = true;
+  int preference = 0;
+};
+
+struct CompileSettings {
+  /// How many threads each stream will have.
+  int threads = 1;
+  ir::PassEnabled pass_enabled;
+};
+
+/// What the author of a plugin whose kernels work on host memory writes. The SDK adds the ABI,
+/// streams, memory planning, parameter cloning and weaving. Any function may throw `ir::Fault`.
+struct Backend {
+  std::vector<DeviceEntry> (*devices)();
+
+  /// Why the device will not run a node; empty if it will. A declined composite is offered again as
+  /// primitives.
+  std::string (*decline)(const ir::Graph& graph, const ir::Node& node);
+
+  /// Runs the back end's own passes on a graph of claimed nodes, and turns it into steps.
+  Lowering (*lower)(ir::Graph graph, const CompileSettings& settings);
+
+  /// The most rows that a woven group may have.
+  std::int64_t group_rows = 512;
+};
+
+/// The whole of a plugin's entry point. A library has one back end:
+///
+///     const PlaitPlugin* plait_plugin(const PlaitHost* host) {
+///       return plait::sdk::export_backend(host, {devices, decline, lower});
+///     }
+const PlaitPlugin* export_backend(const PlaitHost* host, const Backend& backend);
+
+}  // namespace plait::sdk

@@ -1,0 +1,185 @@
+#include "plugins/sdk/memory_plan.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "graph/ir/fault.h"
+
+namespace plait::sdk {
+namespace {
+
+using Kind = Place::Kind;
+
+double typical(const ir::Factor& factor) {
+  constexpr double kTypicalSymbol = 32;
+  const double lhs = sdk::typical(factor.lhs);
+  const double rhs = sdk::typical(factor.rhs);
+  switch (factor.kind) {
+    case ir::DimKind::symbol: return kTypicalSymbol;
+    case ir::DimKind::floor_div: return rhs == 0 ? 0 : std::floor(lhs / rhs);
+    case ir::DimKind::min: return std::min(lhs, rhs);
+    default: return std::max(lhs, rhs);
+  }
+}
+
+class Planner {
+ public:
+  Planner(const Lowering& lowering, const std::vector<bool>& woven, bool reuse,
+          ir::DimProgram& dims)
+      : lowering_(lowering),
+        graph_(lowering.graph()),
+        dims_(dims),
+        reuse_(reuse),
+        last_use_(graph_.values.size(), -1),
+        packed_(graph_.values.size()) {
+    plan_.places.resize(graph_.values.size());
+    const std::vector<Step>& steps = lowering.steps();
+    for (int i = 0; i < std::ssize(steps); ++i) {
+      for (const auto* operands : {&steps[i].spec.inputs, &steps[i].spec.outputs}) {
+        for (const ir::ValueId id : *operands) {
+          last_use_[lowering.root(id)] = i;
+          if (woven[i]) packed_[lowering.root(id)] = true;
+        }
+      }
+    }
+    for (const ir::Port& port : graph_.outputs) {
+      last_use_[lowering.root(port.value)] = static_cast<int>(steps.size());
+    }
+  }
+
+  MemoryPlan plan() && {
+    place_ports();
+    const std::vector<Step>& steps = lowering_.steps();
+    for (int i = 0; i < std::ssize(steps); ++i) place_step(steps[i].spec, i);
+    for (int i = 0; i < std::ssize(graph_.outputs); ++i) {
+      const Place from = ready(graph_.outputs[i].value, "an output");
+      if (from.kind != Kind::output || from.index != i) {
+        plan_.copies_out.push_back({{Kind::output, i, from.bytes}, from});
+      }
+    }
+    for (ir::ValueId id = 0; id < std::ssize(graph_.values); ++id) {
+      plan_.places[id] = plan_.places[lowering_.root(id)];
+    }
+    return std::move(plan_);
+  }
+
+ private:
+  ir::Dim bytes_of(ir::ValueId id) const {
+    return ir::product(graph_.shape(id)) *
+           static_cast<std::int64_t>(size_of(graph_.type(id).dtype));
+  }
+
+  Place place(Kind kind, int index, ir::ValueId id) {
+    return {kind, index, dims_.add(bytes_of(id))};
+  }
+
+  void place_ports() {
+    for (ir::ValueId id = 0; id < std::ssize(graph_.values); ++id) {
+      if (graph_.is_constant(id) && last_use_[id] >= 0)
+        plan_.places[id] = place(Kind::constant, id, id);
+    }
+    for (int i = 0; i < std::ssize(graph_.inputs); ++i) {
+      const ir::ValueId id = graph_.inputs[i].value;
+      const Place input = place(Kind::input, i, id);
+      plan_.places[id] = packed_[id] ? take_slot(id) : input;
+      if (packed_[id]) plan_.copies_in.push_back({plan_.places[id], input});
+    }
+    for (int i = 0; i < std::ssize(graph_.outputs); ++i) {
+      const ir::ValueId id = lowering_.root(graph_.outputs[i].value);
+      if (!packed_[id]) output_of_.try_emplace(id, i);
+    }
+  }
+
+  Place ready(ir::ValueId id, const std::string& user) const {
+    const Place& found = plan_.places[lowering_.root(id)];
+    if (found.kind == Kind::nowhere) {
+      ir::fail(ir::Code::internal, user, " needs value ", id, ", which no earlier step computes");
+    }
+    return found;
+  }
+
+  /// The free slot that typically fits best, or else the largest, which then grows the least.
+  Place take_slot(ir::ValueId id) {
+    const double size = sdk::typical(bytes_of(id));
+    int slot = static_cast<int>(plan_.slots.size());
+    if (free_.empty()) {
+      plan_.slots.emplace_back();
+      typical_sizes_.push_back(0);
+    } else {
+      auto fit = free_.lower_bound(size);
+      if (fit == free_.end()) --fit;
+      slot = fit->second;
+      free_.erase(fit);
+    }
+    const Place taken = place(Kind::slot, slot, id);
+    std::vector<int>& sizes = plan_.slots[slot];
+    if (std::ranges::find(sizes, taken.bytes) == sizes.end()) sizes.push_back(taken.bytes);
+    typical_sizes_[slot] = std::max(typical_sizes_[slot], size);
+    return taken;
+  }
+
+  bool can_overwrite(const StepSpec& step, int index) const {
+    if (!reuse_ || step.in_place < 0) return false;
+    const ir::ValueId source = lowering_.root(step.inputs[step.in_place]);
+    const auto is_source = [&](ir::ValueId id) { return lowering_.root(id) == source; };
+    return plan_.places[source].kind == Kind::slot && last_use_[source] == index &&
+           bytes_of(source) == bytes_of(step.outputs[0]) &&
+           std::ranges::count_if(step.inputs, is_source) == 1;
+  }
+
+  void place_step(const StepSpec& step, int index) {
+    for (const ir::ValueId id : step.inputs) ready(id, step.kernel);
+    for (const ir::ValueId id : step.outputs) {
+      if (const auto output = output_of_.find(id); output != output_of_.end()) {
+        plan_.places[id] = place(Kind::output, output->second, id);
+      } else if (id == step.outputs[0] && can_overwrite(step, index)) {
+        const ir::ValueId source = lowering_.root(step.inputs[step.in_place]);
+        plan_.places[id] = plan_.places[source];
+        last_use_[source] = -1;
+      } else {
+        plan_.places[id] = take_slot(id);
+      }
+    }
+    for (const auto* operands : {&step.inputs, &step.outputs}) {
+      for (const ir::ValueId operand : *operands) {
+        const ir::ValueId id = lowering_.root(operand);
+        const Place& used = plan_.places[id];
+        if (!reuse_ || used.kind != Kind::slot || last_use_[id] != index) continue;
+        free_.emplace(typical_sizes_[used.index], used.index);
+        last_use_[id] = -1;
+      }
+    }
+  }
+
+  const Lowering& lowering_;
+  const ir::Graph& graph_;
+  ir::DimProgram& dims_;
+  bool reuse_;
+  /// By root value: the last step that needs it, or -1 once it has given up its slot.
+  std::vector<int> last_use_;
+  std::vector<bool> packed_;
+  std::map<ir::ValueId, int> output_of_;
+  std::vector<double> typical_sizes_;
+  std::multimap<double, int> free_;
+  MemoryPlan plan_;
+};
+
+}  // namespace
+
+double typical(const ir::Dim& dim) {
+  auto sum = static_cast<double>(dim.constant());
+  for (const ir::Term& term : dim.terms()) {
+    auto product = static_cast<double>(term.coefficient);
+    for (const ir::Factor& factor : term.factors) product *= typical(factor);
+    sum += product;
+  }
+  return sum;
+}
+
+MemoryPlan plan_memory(const Lowering& lowering, const std::vector<bool>& woven, bool reuse,
+                       ir::DimProgram& dims) {
+  return Planner(lowering, woven, reuse, dims).plan();
+}
+
+}  // namespace plait::sdk

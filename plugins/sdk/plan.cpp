@@ -1,0 +1,113 @@
+#include "plugins/sdk/plan.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "graph/ir/fault.h"
+#include "graph/ir/text.h"
+#include "plugins/sdk/weaving.h"
+
+namespace plait::sdk {
+namespace {
+
+// Past this, a group's activations push the weights out of the cache, and memory grows for nothing.
+constexpr double kGroupBytes = 16 << 20;
+// Grouping makes requests wait for each other, so it must speed up most of the work.
+constexpr double kWorthWeaving = 0.5;
+
+std::vector<Operand> plan_operands(const ir::Graph& graph, const std::vector<ir::ValueId>& values,
+                                   ir::DimProgram& dims) {
+  std::vector<Operand> operands;
+  operands.reserve(values.size());
+  for (const ir::ValueId id : values) operands.push_back({id, dims.add(graph.shape(id))});
+  return operands;
+}
+
+std::string step_line(const ir::Graph& graph, const StepSpec& step, const Weaving& weaving) {
+  std::string line =
+      ir::str("  ", step.kernel, " -> ", ir::to_text(graph.type(step.outputs[0]), graph));
+  if (weaving.axes > 0) {
+    line += ", row-wise";
+  } else if (step.flops != 0) {
+    line += ir::str(", per request: ", weaving.obstacle);
+  }
+  return ir::str(line, step.node.empty() ? "" : "  # ", step.node, "\n");
+}
+
+}  // namespace
+
+Plan::Plan(const Lowering& lowering, PlanOptions options)
+    : symbol_count(lowering.graph().symbols.size()),
+      input_count(lowering.graph().inputs.size()),
+      output_count(lowering.graph().outputs.size()),
+      carries(std::move(options.carries)) {
+  const ir::Graph& graph = lowering.graph();
+  std::vector<bool> is_woven;
+  double all_flops = 0;
+  double woven_flops = 0;
+  double heaviest = 0;
+  for (const auto& [spec, kernel] : lowering.steps()) {
+    const Weaving weaving = analyse_weaving(lowering, spec);
+    const auto row_axes = std::span(graph.shape(spec.outputs[0])).first(weaving.axes);
+    steps.push_back({kernel, spec.kernel, spec.node, plan_operands(graph, spec.inputs, dims),
+                     plan_operands(graph, spec.outputs, dims), dims.add(spec.scalars),
+                     dims.add(spec.flops), weaving.axes, dims.add(ir::product(row_axes))});
+    is_woven.push_back(weaving.axes > 0);
+    report += step_line(graph, spec, weaving);
+
+    const double flops = typical(spec.flops);
+    all_flops += flops;
+    if (weaving.axes == 0) continue;
+    woven_flops += flops;
+    if (flops > heaviest) {
+      heaviest = flops;
+      // A request of fixed shape has rows on more axes than the one that weaving folds.
+      rows = dims.add(ir::product(std::span(graph.shape(spec.outputs[0])).first(spec.row_axes)));
+    }
+  }
+
+  lone = plan_memory(lowering, std::vector<bool>(steps.size()), options.reuse_memory, dims);
+  woven = plan_memory(lowering, is_woven, options.reuse_memory, dims);
+  std::set<int> size_registers;
+  constants.resize(graph.values.size());
+  for (const Place& place : woven.places) {
+    if (place.kind == Place::Kind::slot) size_registers.insert(place.bytes);
+    if (place.kind == Place::Kind::constant)
+      constants[place.index] = graph.values[place.index].data;
+  }
+  sizes.assign(size_registers.begin(), size_registers.end());
+
+  for (const auto& [input, output] : carries) {
+    if (input >= graph.inputs.size() || output >= graph.outputs.size()) {
+      ir::fail(ir::Code::invalid_argument, "there is no input ", input, " or no output ", output);
+    }
+    carried_bytes.emplace_back(lone.places[graph.inputs[input].value].bytes,
+                               lone.places[graph.outputs[output].value].bytes);
+  }
+
+  const double share = all_flops > 0 ? woven_flops / all_flops : 0;
+  if (share >= kWorthWeaving) group_rows = options.group_rows;
+  report += ir::str("  ", steps.size(), " steps, whose activations share ", lone.slots.size(),
+                    " buffers.\n  About ", std::lround(100 * share),
+                    "% of the multiply-adds are row-wise; ",
+                    group_rows > 0 ? ir::str("requests weave, up to ", group_rows, " rows a group")
+                                   : "each request runs alone",
+                    ".\n");
+}
+
+double Plan::load(const std::int64_t* symbols) const {
+  if (group_rows == 0) return 1;
+  std::vector<std::int64_t> registers(dims.size());
+  dims.evaluate({symbols, symbol_count}, registers);
+  double bytes = 0;
+  for (const std::vector<int>& slot : woven.slots) {
+    std::int64_t largest = 0;
+    for (const int size : slot) largest = std::max(largest, registers[size]);
+    bytes += static_cast<double>(largest);
+  }
+  const auto counted = static_cast<double>(std::max<std::int64_t>(registers[rows], 1));
+  return std::max(counted / static_cast<double>(group_rows), bytes / kGroupBytes);
+}
+
+}  // namespace plait::sdk

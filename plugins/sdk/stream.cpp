@@ -1,0 +1,204 @@
+#include "plugins/sdk/stream.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+
+#include "graph/ir/bytes.h"
+
+namespace plait::sdk {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// Far above any machine's memory, and small enough that sums of sizes cannot overflow.
+constexpr std::size_t kMaxBytes = std::size_t{1} << 52;
+
+std::size_t add_bytes(std::size_t a, std::size_t b) {
+  if (a + b > kMaxBytes) {
+    ir::fail(ir::Code::out_of_memory, "out of memory: the request needs over ", kMaxBytes,
+             " bytes");
+  }
+  return a + b;
+}
+
+void take_addresses(std::vector<std::byte*>& addresses, std::span<const PlaitBuffer> buffers) {
+  addresses.clear();
+  for (const PlaitBuffer& buffer : buffers) {
+    addresses.push_back(static_cast<std::byte*>(buffer.handle) + buffer.offset);
+  }
+}
+
+State* state_of(const PlaitMember& request) { return reinterpret_cast<State*>(request.state); }
+
+}  // namespace
+
+void Stream::run(std::span<const PlaitMember* const> group, const PlaitTracer* tracer) noexcept {
+  tracer_ = tracer;
+  member_count_ = 0;
+  for (const PlaitMember* request : group) {
+    try {
+      admit(*request);
+    } catch (...) {
+      report(host_, request->status, ir::current_fault());
+    }
+  }
+  running_count_ = member_count_;
+  try {
+    lay_out();
+    for (const Member& member : members()) copy(memory_->copies_in, member);
+    for (std::size_t i = 0; i < plan_.steps.size() && running_count_ > 0; ++i) run_step(i);
+    for (Member& member : members()) finish(member);
+  } catch (...) {
+    const ir::Fault fault = ir::current_fault();
+    for (Member& member : members()) fail(member, fault);
+  }
+  arena_.trim();
+  workspace_.trim();
+}
+
+void Stream::admit(const PlaitMember& request) {
+  if (members_.size() == member_count_) members_.emplace_back();
+  Member& member = members_[member_count_];
+  member.registers.resize(plan_.dims.size());
+  member.offsets.resize(plan_.dims.size());
+  plan_.dims.evaluate({request.symbols, plan_.symbol_count}, member.registers);
+  take_addresses(member.inputs, {request.inputs, plan_.input_count});
+  take_addresses(member.outputs, {request.outputs, plan_.output_count});
+  if (State* state = state_of(request)) {
+    for (std::size_t i = 0; i < plan_.carries.size(); ++i) {
+      const auto [input_bytes, output_bytes] = plan_.carried_bytes[i];
+      member.inputs[plan_.carries[i].input] = state->read(i, member.registers[input_bytes]);
+      member.outputs[plan_.carries[i].output] = state->write(i, member.registers[output_bytes]);
+    }
+  }
+  member.request = &request;
+  member.running = true;
+  ++member_count_;
+}
+
+void Stream::lay_out() {
+  memory_ = member_count_ > 1 ? &plan_.woven : &plan_.lone;
+  totals_.resize(plan_.dims.size());
+  for (const int size : plan_.sizes) {
+    std::size_t total = 0;
+    for (Member& member : members()) {
+      member.offsets[size] = total;
+      total = add_bytes(total, member.registers[size]);
+    }
+    totals_[size] = total;
+  }
+  slot_offsets_.clear();
+  std::size_t end = 0;
+  for (const std::vector<int>& slot : memory_->slots) {
+    slot_offsets_.push_back(end);
+    std::size_t largest = 0;
+    for (const int size : slot) largest = std::max(largest, totals_[size]);
+    end = add_bytes(end, ir::align_up(largest));
+  }
+  base_ = arena_.reserve(end);
+}
+
+std::byte* Stream::writable(const Place& place, const Member& member) const {
+  if (place.kind == Place::Kind::output) return member.outputs[place.index];
+  return base_ + slot_offsets_[place.index] + member.offsets[place.bytes];
+}
+
+const std::byte* Stream::readable(const Place& place, const Member& member) const {
+  if (place.kind == Place::Kind::constant) return plan_.constants[place.index].get();
+  return place.kind == Place::Kind::input ? member.inputs[place.index] : writable(place, member);
+}
+
+void Stream::copy(const std::vector<Copy>& copies, const Member& member) const {
+  for (const auto& [to, from] : copies) {
+    const std::size_t bytes = member.registers[from.bytes];
+    if (bytes > 0) std::memcpy(writable(to, member), readable(from, member), bytes);
+  }
+}
+
+void Stream::run_step(std::size_t index) {
+  for (Member& member : members()) {
+    if (member.running && __atomic_load_n(member.request->cancelled, __ATOMIC_RELAXED) != 0) {
+      fail(member, {ir::Code::cancelled, "the request was cancelled"});
+    }
+  }
+  // The rows of a member that has failed stay in a woven step: no other row depends on them.
+  const PlannedStep& step = plan_.steps[index];
+  const std::size_t together = step.woven_axes > 0 ? member_count_ : 1;
+  for (std::size_t first = 0; first < member_count_; first += together) {
+    const std::span<Member> part = members().subspan(first, together);
+    if (std::ranges::none_of(part, &Member::running)) continue;
+    try {
+      launch(index, part);
+    } catch (...) {
+      const ir::Fault cause = ir::current_fault();
+      const std::string where = step.node.empty() ? step.kernel_name : "node '" + step.node + "'";
+      for (Member& member : part) fail(member, {cause.code(), ir::str(where, ": ", cause.what())});
+    }
+  }
+}
+
+void Stream::launch(std::size_t index, std::span<Member> members) {
+  const PlannedStep& step = plan_.steps[index];
+  const Member& first = members[0];
+  std::int64_t rows = 0;
+  for (const Member& member : members) rows += member.registers[step.rows];
+
+  // Reserved first, because the spans below point into it.
+  numbers_.clear();
+  numbers_.reserve((step.inputs.size() + step.outputs.size()) * ir::kMaxRank + step.scalars.size());
+  const auto evaluate = [&](const std::vector<int>& registers) {
+    const std::size_t start = numbers_.size();
+    for (const int dim : registers) numbers_.push_back(first.registers[dim]);
+    return std::span(numbers_).subspan(start);
+  };
+  const auto add_operand = [&](const Operand& operand) -> const Place& {
+    const Place& place = memory_->places[operand.value];
+    const std::span<std::int64_t> extents = evaluate(operand.shape);
+    if (members.size() > 1 && place.kind != Place::Kind::constant) {
+      std::fill_n(extents.begin(), step.woven_axes, 1);
+      extents[0] = rows;
+    }
+    extents_.emplace_back(extents);
+    return place;
+  };
+  extents_.clear();
+  input_data_.clear();
+  output_data_.clear();
+  for (const Operand& input : step.inputs)
+    input_data_.push_back(readable(add_operand(input), first));
+  for (const Operand& output : step.outputs)
+    output_data_.push_back(writable(add_operand(output), first));
+
+  const Shapes shapes{std::span(extents_).first(step.inputs.size()),
+                      std::span(extents_).last(step.outputs.size()), evaluate(step.scalars)};
+  const auto is_empty = [](Extents extents) {
+    return std::ranges::find(extents, 0) != extents.end();
+  };
+  if (std::ranges::all_of(shapes.outputs, is_empty)) return;
+
+  const Clock::time_point start = tracer_ != nullptr ? Clock::now() : Clock::time_point();
+  step.kernel.launch(shapes, {input_data_, output_data_}, workspace_);
+  if (tracer_ == nullptr) return;
+  const std::chrono::nanoseconds elapsed = Clock::now() - start;
+  double flops = 0;
+  for (const Member& member : members) flops += static_cast<double>(member.registers[step.flops]);
+  tracer_->step(tracer_->context, index, elapsed.count(), flops);
+}
+
+void Stream::finish(Member& member) {
+  if (!member.running) return;
+  copy(memory_->copies_out, member);
+  if (State* state = state_of(*member.request)) state->commit();
+  member.running = false;
+  host_.set_status(member.request->status, PLAIT_OK, nullptr);
+}
+
+void Stream::fail(Member& member, const ir::Fault& fault) {
+  if (!member.running) return;
+  member.running = false;
+  --running_count_;
+  report(host_, member.request->status, fault);
+}
+
+}  // namespace plait::sdk

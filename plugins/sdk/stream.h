@@ -1,0 +1,75 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "graph/ir/fault.h"
+#include "plugins/sdk/abi.h"
+#include "plugins/sdk/plan.h"
+#include "plugins/sdk/state.h"
+#include "plugins/sdk/workspace.h"
+
+namespace plait::sdk {
+
+inline void report(const PlaitHost& host, PlaitStatus* status, const ir::Fault& fault) {
+  host.set_status(status, static_cast<std::int32_t>(fault.code()), fault.what());
+}
+
+/// Runs groups of requests through a plan in lockstep: a row-wise step once for all, any other step
+/// once for each. It reuses all of its memory, so a warm request allocates nothing.
+class Stream {
+ public:
+  Stream(const PlaitHost& host, const Plan& plan, ThreadPool threads)
+      : host_(host), plan_(plan), workspace_(threads) {}
+
+  /// Gives every member its status.
+  void run(std::span<const PlaitMember* const> group, const PlaitTracer* tracer) noexcept;
+
+ private:
+  struct Member {
+    const PlaitMember* request = nullptr;
+    bool running = false;
+    /// The plan's dimensions for this request.
+    std::vector<std::int64_t> registers;
+    /// By size register: how many bytes the members before this one have in such a tensor.
+    std::vector<std::size_t> offsets;
+    std::vector<std::byte*> inputs;
+    std::vector<std::byte*> outputs;
+  };
+
+  void admit(const PlaitMember& request);
+  void lay_out();
+  void run_step(std::size_t index);
+  /// Runs a step for `members`: one, or all of the group if it is woven.
+  void launch(std::size_t index, std::span<Member> members);
+  void finish(Member& member);
+  void fail(Member& member, const ir::Fault& fault);
+
+  std::byte* writable(const Place& place, const Member& member) const;
+  const std::byte* readable(const Place& place, const Member& member) const;
+  void copy(const std::vector<Copy>& copies, const Member& member) const;
+  std::span<Member> members() { return {members_.data(), member_count_}; }
+
+  const PlaitHost& host_;
+  const Plan& plan_;
+  Workspace workspace_;
+  Arena arena_;
+
+  // The group that is running.
+  const PlaitTracer* tracer_ = nullptr;
+  const MemoryPlan* memory_ = nullptr;
+  std::vector<Member> members_;
+  std::size_t member_count_ = 0;
+  std::size_t running_count_ = 0;
+  std::vector<std::size_t> totals_;
+  std::vector<std::size_t> slot_offsets_;
+  std::byte* base_ = nullptr;
+
+  // The arguments of the step that is running.
+  std::vector<std::int64_t> numbers_;
+  std::vector<Extents> extents_;
+  std::vector<const void*> input_data_;
+  std::vector<void*> output_data_;
+};
+
+}  // namespace plait::sdk

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <typeindex>
+#include <unordered_map>
+
+#include "plugins/sdk/abi.h"
+
+namespace plait::sdk {
+
+/// The threads that the host lends to one stream.
+class ThreadPool {
+ public:
+  /// Without a pool, everything runs on the caller.
+  explicit ThreadPool(const PlaitThreadPool* pool = nullptr) : pool_(pool) {}
+
+  int size() const { return pool_ != nullptr ? pool_->threads : 1; }
+
+  /// Calls `task(index, thread)` for each index below `count`, under the rules of
+  /// `PlaitThreadPool::run`. Idle threads take the next index, so uneven tasks balance. If tasks
+  /// throw, one of the exceptions is thrown here once all have returned.
+  template <class Task>
+  void for_each(std::int64_t count, const Task& task) const {
+    if (size() == 1) {
+      for (std::int64_t index = 0; index < count; ++index) task(index, 0);
+      return;
+    }
+    struct Loop {
+      const Task* task;
+      std::atomic_flag failed;
+      std::exception_ptr error;
+    } loop{&task};
+    const auto call = [](void* arg, std::int64_t index, std::int32_t thread) noexcept {
+      auto& self = *static_cast<Loop*>(arg);
+      try {
+        (*self.task)(index, static_cast<int>(thread));
+      } catch (...) {
+        if (!self.failed.test_and_set()) self.error = std::current_exception();
+      }
+    };
+    pool_->run(pool_->context, count, call, &loop);
+    if (loop.error) std::rethrow_exception(loop.error);
+  }
+
+ private:
+  const PlaitThreadPool* pool_;
+};
+
+/// Uninitialised memory, aligned to a cache line, that is reused from one request to the next.
+class Arena {
+ public:
+  /// At least `bytes` bytes; what was in them before may be lost.
+  std::byte* reserve(std::size_t bytes);
+
+  /// Frees the memory if it is large and far more than was asked for since the last call, so that
+  /// one huge request does not set the footprint for good.
+  void trim();
+
+ private:
+  std::shared_ptr<std::byte> memory_;
+  std::size_t capacity_ = 0;
+  std::size_t recent_peak_ = 0;
+};
+
+/// What one stream owns and lends to the kernel that is running. Only the stream's thread may call
+/// it: get what tasks need before starting them.
+class Workspace {
+ public:
+  explicit Workspace(ThreadPool threads = ThreadPool()) : threads_(threads) {}
+
+  const ThreadPool& threads() const { return threads_; }
+
+  /// Room for `count` elements, valid until the next call or the end of `run`.
+  template <class T = std::byte>
+  T* scratch(std::size_t count) {
+    return reinterpret_cast<T*>(scratch_.reserve(count * sizeof(T)));
+  }
+
+  /// This stream's own `T` for `owner`, usually the kernel: a vendor library's handles, or a
+  /// bounded cache of them. It is made on first use. No result may depend on what earlier requests
+  /// left in it.
+  template <class T>
+  T& handles(const void* owner) {
+    std::shared_ptr<void>& slot = handles_[typeid(T)][owner];
+    if (!slot) slot = std::make_shared<T>();
+    return *static_cast<T*>(slot.get());
+  }
+
+  /// Called between groups.
+  void trim() { scratch_.trim(); }
+
+ private:
+  ThreadPool threads_;
+  Arena scratch_;
+  std::unordered_map<std::type_index, std::unordered_map<const void*, std::shared_ptr<void>>>
+      handles_;
+};
+
+}  // namespace plait::sdk
