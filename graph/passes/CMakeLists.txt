@@ -1,7 +1,9 @@
 plait_library(plait_passes
   SOURCES
+    channels_last.cpp
     fold_constants.cpp
     fold_scales.cpp
+    fusion.cpp
     merge_duplicates.cpp
     optimise.cpp
     pass.cpp

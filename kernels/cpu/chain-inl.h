@@ -1,4 +1,4 @@
-// Defines what chain.h declares. dispatch.cpp reads this file once for each target.
+// Defines what chain.h and activation.h declare. dispatch.cpp reads this file once for each target.
 
 #include <algorithm>
 #include <array>
@@ -7,7 +7,7 @@
 #include <span>
 
 #include "kernels/cpu/chain.h"
-#include "kernels/cpu/simd/math-inl.h"
+#include "kernels/cpu/simd/activation-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
@@ -60,6 +60,10 @@ void apply(ChainOp op, Operands io) {
   }
 }
 
+void activate_array(Activation activation, float* data, std::int64_t count) {
+  activate(activation, data, 1, count, count);
+}
+
 void evaluate_blocks(std::span<const ChainStep> steps, std::span<const ChainInput> inputs,
                      float* output, Range elements) {
   HWY_ALIGN std::array<std::array<float, kBlock>, kMaxChainValues> blocks;
@@ -94,7 +98,12 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace plait::cpu {
 
+HWY_EXPORT(activate_array);
 HWY_EXPORT(evaluate_blocks);
+
+void apply_activation(Activation activation, float* data, std::int64_t count) {
+  HWY_DYNAMIC_DISPATCH(activate_array)(activation, data, count);
+}
 
 void evaluate_chain(std::span<const ChainStep> steps, std::span<const ChainInput> inputs,
                     float* output, Range elements) {

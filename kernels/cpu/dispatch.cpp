@@ -13,4 +13,12 @@
 #include "kernels/cpu/patches-inl.h"
 #include "kernels/cpu/pool-inl.h"
 #include "kernels/cpu/reduce-inl.h"
+#include "kernels/cpu/target.h"
 #include "kernels/cpu/winograd-inl.h"
+
+#if HWY_ONCE
+const char* plait::cpu::target_name() {
+  const std::int64_t best = hwy::SupportedAndGeneratedTargets().front();
+  return best == HWY_AVX3 ? "AVX-512" : hwy::TargetName(best);
+}
+#endif

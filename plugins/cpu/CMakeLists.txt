@@ -1,0 +1,9 @@
+find_package(dnnl REQUIRED)
+
+plait_library(plait_cpu_lowering
+  SOURCES attention.cpp chain.cpp conv.cpp epilogue.cpp linear.cpp lower.cpp movement.cpp
+          onednn_conv.cpp pool.cpp rows.cpp split.cpp weights.cpp windows.cpp
+  LINKS plait_sdk
+  PRIVATE_LINKS plait_kernels_cpu DNNL::dnnl)
+
+plait_plugin(cpu SOURCES plugin.cpp LINKS plait_cpu_lowering plait_kernels_cpu)

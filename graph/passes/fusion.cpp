@@ -1,0 +1,121 @@
+#include "graph/passes/fusion.h"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+namespace plait::ir {
+
+Permuted unpermuted(const Graph& graph, ValueId id) {
+  Permuted result{id, std::vector<std::int64_t>(graph.shape(id).size())};
+  std::iota(result.axes.begin(), result.axes.end(), 0);
+  return result;
+}
+
+std::vector<ValueId> inputs_of(const std::vector<const Node*>& nodes) {
+  std::vector<ValueId> inputs;
+  std::set<ValueId> seen;
+  for (const Node* node : nodes) seen.insert(node->output);
+  for (const Node* node : nodes) {
+    for (const ValueId input : node->inputs) {
+      if (seen.insert(input).second) inputs.push_back(input);
+    }
+  }
+  return inputs;
+}
+
+Fusion::Fusion(const Graph& graph)
+    : graph_(graph),
+      uses_(graph.use_counts()),
+      last_readers_(graph.values.size()),
+      taken_(graph.values.size()) {
+  for (const Node& node : graph.nodes) {
+    for (const ValueId input : node.inputs) last_readers_[input] = &node;
+  }
+}
+
+const Node* Fusion::only_reader(ValueId id) const {
+  const Node* reader = last_readers_[id];
+  return uses_[id] == 1 && reader != nullptr && !is_taken(*reader) ? reader : nullptr;
+}
+
+Epilogue Fusion::take_epilogue(const Node& product, const NodeFilter& is_activation) {
+  const Type& type = graph_.type(product.output);
+  const auto is_bias = [&](ValueId id) {
+    const Shape& shape = graph_.shape(id);
+    return product.op == Op::matmul && graph_.is_constant(id) && !shape.empty() &&
+           shape.back() == type.shape.back() && ir::product(shape) == shape.back();
+  };
+
+  Epilogue epilogue{.output = product.output};
+  while (epilogue.activation == nullptr) {
+    const Node* next = only_reader(epilogue.output);
+    if (next == nullptr || graph_.type(next->output) != type) break;
+    if (next->op == Op::add && !epilogue.residual) {
+      const ValueId other = next->inputs[next->inputs[0] == epilogue.output ? 1 : 0];
+      if (!epilogue.bias && is_bias(other)) {
+        epilogue.bias = other;
+      } else if (!graph_.is_constant(other) && graph_.type(other) == type) {
+        epilogue.residual = other;
+      } else {
+        break;
+      }
+    } else if (is_activation(*next)) {
+      epilogue.activation = next;
+    } else {
+      break;
+    }
+    take(*next);
+    epilogue.output = next->output;
+  }
+  return epilogue;
+}
+
+Permuted Fusion::take_input_transpose(ValueId operand) {
+  const Node* node = graph_.producer(operand, Op::transpose);
+  if (node == nullptr || uses_[operand] != 1 || is_taken(*node)) return unpermuted(graph_, operand);
+  take(*node);
+  return {node->inputs[0], node->attrs.integers("perm")};
+}
+
+Permuted Fusion::take_output_transpose(ValueId result) {
+  Permuted permuted = unpermuted(graph_, result);
+  const Node* node = only_reader(result);
+  if (node == nullptr || node->op != Op::transpose) return permuted;
+  const std::vector<std::int64_t> perm = node->attrs.integers("perm");
+  if (perm.empty() || perm.back() != permuted.axes.back()) return permuted;
+  take(*node);
+  permuted.stored = node->output;
+  for (std::int64_t axis = 0; axis < std::ssize(perm); ++axis) permuted.axes[perm[axis]] = axis;
+  return permuted;
+}
+
+std::vector<const Node*> Fusion::take_chain(const Node& last, const NodeFilter& fusable,
+                                            std::size_t max_values) {
+  std::vector<const Node*> chain;
+  const auto uses_in_chain = [&](ValueId id) {
+    std::ptrdiff_t uses = 0;
+    for (const Node* node : chain) uses += std::ranges::count(node->inputs, id);
+    return uses;
+  };
+  // Latest first, so that a node is judged after all its readers.
+  std::set<const Node*, std::greater<>> candidates{&last};
+  while (!candidates.empty()) {
+    const Node* node = candidates.extract(candidates.begin()).value();
+    // A node of a smaller shape would be computed again for each element that it is broadcast to.
+    const bool fits = fusable(*node) && !is_taken(*node) &&
+                      graph_.shape(node->output) == graph_.shape(last.output) &&
+                      uses_in_chain(node->output) == uses_[node->output] &&
+                      chain.size() + inputs_of(chain).size() + node->inputs.size() <= max_values;
+    if (node != &last && !fits) continue;
+    take(*node);
+    chain.push_back(node);
+    for (const ValueId input : node->inputs) {
+      if (const Node* producer = graph_.producer(input)) candidates.insert(producer);
+    }
+  }
+  std::ranges::reverse(chain);
+  return chain;
+}
+
+}  // namespace plait::ir

@@ -1,0 +1,177 @@
+// Matrix products.
+#include <algorithm>
+#include <utility>
+
+#include "plugins/cpu/epilogue.h"
+#include "plugins/cpu/extents.h"
+#include "plugins/cpu/split.h"
+#include "plugins/cpu/steps.h"
+
+namespace plait::cpu {
+namespace {
+
+/// Multiplies rows by one or more constant matrices, each with an output of its own.
+class LinearKernel {
+ public:
+  struct Params {
+    std::int64_t rows = 0;
+  };
+
+  struct Projection {
+    Weights weights;
+    std::int64_t columns = 0;
+    FusedEpilogue epilogue;
+  };
+
+  LinearKernel(std::int64_t depth, std::vector<Projection> projections)
+      : depth_(depth), projections_(std::move(projections)) {
+    for (const Projection& projection : projections_) panels_ += panel_count(projection.columns);
+  }
+
+  void update(Params& params, const sdk::Shapes& shapes) const {
+    params.rows = volume(shapes.inputs[0].first(shapes.inputs[0].size() - 1));
+  }
+
+  void run(const Params& params, const sdk::Bindings& io, sdk::Workspace& workspace) const {
+    // Tasks count panels through all the matrices, as though they were one.
+    split_product(workspace.threads(), params.rows, panels_, depth_,
+                  [&](Range rows, Range panels, int /*thread*/) {
+                    for (std::size_t i = 0; i < projections_.size(); ++i) {
+                      const auto& [weights, columns, epilogue] = projections_[i];
+                      const std::int64_t count = panel_count(columns);
+                      const Range own{std::max<std::int64_t>(panels.begin, 0),
+                                      std::min(panels.end, count)};
+                      if (own.size() > 0) {
+                        gemm({.left = io.input<float>(0),
+                              .left_stride = depth_,
+                              .right = weights.get(),
+                              .depth = depth_,
+                              .columns = columns,
+                              .output = io.output<float>(i),
+                              .output_stride = columns,
+                              .epilogue = epilogue.bind(io)},
+                             rows, own);
+                      }
+                      panels = {panels.begin - count, panels.end - count};
+                    }
+                  });
+  }
+
+ private:
+  std::int64_t depth_;
+  std::int64_t panels_ = 0;
+  std::vector<Projection> projections_;
+};
+
+/// Multiplies stacks of matrices, and packs the right ones as it goes.
+class MatmulKernel {
+ public:
+  struct Params {
+    std::int64_t matrices = 0;
+    std::int64_t rows = 0;
+    std::int64_t depth = 0;
+    std::int64_t columns = 0;
+    /// Where each matrix starts.
+    StridedLayout left;
+    StridedLayout right;
+  };
+
+  explicit MatmulKernel(FusedEpilogue epilogue) : epilogue_(epilogue) {}
+
+  void update(Params& params, const sdk::Shapes& shapes) const {
+    const sdk::Extents output = shapes.outputs[0];
+    const sdk::Extents stack = output.first(output.size() - 2);
+    params = {.matrices = volume(stack),
+              .rows = output[stack.size()],
+              .depth = shapes.inputs[0].back(),
+              .columns = output.back(),
+              .left = layout_of(stack, broadcast_strides(shapes.inputs[0], output.size())),
+              .right = layout_of(stack, broadcast_strides(shapes.inputs[1], output.size()))};
+  }
+
+  void run(const Params& params, const sdk::Bindings& io, sdk::Workspace& workspace) const {
+    const sdk::ThreadPool& threads = workspace.threads();
+    const std::int64_t panels = panel_count(params.columns);
+    const ThreadScratch scratch(workspace,
+                                std::min(panels, kPanelsPerPack) * panel_width() * params.depth);
+    if (params.matrices >= threads.size()) {
+      split(threads, {0, params.matrices}, params.rows * params.depth * params.columns,
+            [&](Range matrices, int thread) {
+              for (std::int64_t matrix = matrices.begin; matrix < matrices.end; ++matrix) {
+                multiply(params, io, matrix, {0, params.rows}, {0, panels}, scratch[thread]);
+              }
+            });
+      return;
+    }
+    for (std::int64_t matrix = 0; matrix < params.matrices; ++matrix) {
+      split_product(threads, params.rows, panels, params.depth,
+                    [&](Range rows, Range some, int thread) {
+                      multiply(params, io, matrix, rows, some, scratch[thread]);
+                    });
+    }
+  }
+
+ private:
+  /// Few enough to be in the cache still when the product reads them.
+  static constexpr std::int64_t kPanelsPerPack = 4;
+
+  void multiply(const Params& params, const sdk::Bindings& io, std::int64_t matrix, Range rows,
+                Range panels, float* packed) const {
+    const float* left = io.input<float>(0) + params.left.offset(matrix);
+    const float* right = io.input<float>(1) + params.right.offset(matrix);
+    for (std::int64_t panel = panels.begin; panel < panels.end; panel += kPanelsPerPack) {
+      const Range part{0, std::min(kPanelsPerPack, panels.end - panel)};
+      const std::int64_t column = panel * panel_width();
+      const std::int64_t columns = std::min(part.end * panel_width(), params.columns - column);
+      const std::int64_t offset = matrix * params.rows * params.columns + column;
+      Epilogue epilogue = advanced(epilogue_.bind(io), offset);
+      if (epilogue.bias != nullptr) epilogue.bias += column;
+      if (params.depth > 0)
+        pack({right + column, params.depth, columns, params.columns}, part, packed);
+      gemm({.left = left,
+            .left_stride = params.depth,
+            .right = packed,
+            .depth = params.depth,
+            .columns = columns,
+            .output = io.output<float>() + offset,
+            .output_stride = params.columns,
+            .epilogue = epilogue},
+           rows, part);
+    }
+  }
+
+  FusedEpilogue epilogue_;
+};
+
+}  // namespace
+
+void add_linear(Compilation& compilation, std::span<const Product> products) {
+  const ir::Graph& graph = compilation.graph();
+  const ir::Node& first = *products[0].node;
+  const bool is_conv = first.op == ir::Op::conv;
+  const std::int64_t depth = graph.extents(first.inputs[1])[is_conv ? 1 : 0];
+  sdk::StepSpec spec = product_spec(graph, first, "", graph.type(first.output).rank() - 1);
+  std::vector<LinearKernel::Projection> projections;
+  for (const Product& product : products) {
+    const ir::ValueId id = product.node->inputs[1];
+    const std::int64_t columns = graph.extents(id)[is_conv ? 0 : 1];
+    const ir::Bytes source = compilation.lowering.take_constant(id);
+    const std::shared_ptr<float> packed = compilation.weights.allocate(packed_size(depth, columns));
+    pack({reinterpret_cast<const float*>(source.get()), depth, columns, is_conv ? 1 : columns,
+          is_conv ? depth : 1},
+         {0, panel_count(columns)}, packed.get());
+    if (!projections.empty()) spec.kernel += ", ";
+    spec.kernel += is_conv ? "pointwise conv" : "linear";
+    projections.push_back({packed, columns, FusedEpilogue(graph, product, spec)});
+  }
+  compilation.lowering.add(std::move(spec), LinearKernel(depth, std::move(projections)));
+}
+
+void add_matmul(Compilation& compilation, const Product& product) {
+  sdk::StepSpec spec = product_spec(compilation.graph(), *product.node, "matmul", 0);
+  spec.inputs.push_back(product.node->inputs[1]);
+  const MatmulKernel kernel(FusedEpilogue(compilation.graph(), product, spec));
+  compilation.lowering.add(std::move(spec), kernel);
+}
+
+}  // namespace plait::cpu

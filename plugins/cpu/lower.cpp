@@ -1,0 +1,169 @@
+#include "plugins/cpu/lower.h"
+
+#include <functional>
+#include <map>
+#include <ranges>
+
+#include "graph/passes/channels_last.h"
+#include "graph/passes/passes.h"
+#include "kernels/cpu/chain.h"
+#include "plugins/cpu/epilogue.h"
+#include "plugins/cpu/steps.h"
+
+namespace plait::cpu {
+namespace {
+
+using ir::Op;
+
+bool is_f32(const ir::Graph& graph, const ir::Node& node) {
+  return graph.type(node.output).dtype == ir::DType::f32;
+}
+
+bool has_tuned_conv(const ir::Graph& graph, const ir::Node& node) {
+  return node.op == Op::conv && is_f32(graph, node) && graph.type(node.output).rank() <= 5 &&
+         ir::constants_of(graph.shape(node.inputs[1])) &&
+         ir::product(graph.shape(node.inputs[1])) != 0;
+}
+
+bool wants_channels_last(const ir::Graph& graph, const ir::Node& node) {
+  return node.op == Op::conv ? has_tuned_conv(graph, node) : is_f32(graph, node);
+}
+
+bool is_linear(const ir::Graph& graph, const ir::Node& node) {
+  return node.op == Op::matmul && graph.is_constant(node.inputs[1]) &&
+         graph.type(node.inputs[1]).rank() == 2;
+}
+
+void add_single(Compilation& compilation, const ir::Node& node) {
+  switch (node.op) {
+    case Op::layer_norm: return add_layer_norm(compilation, node);
+    case Op::softmax: return add_softmax(compilation, node);
+    case Op::reduce_sum:
+    case Op::reduce_mean: return add_sum(compilation, node);
+    case Op::max_pool:
+    case Op::avg_pool: return add_pool(compilation, node);
+    case Op::transpose:
+    case Op::slice:
+    case Op::broadcast: return add_strided_copy(compilation, node);
+    case Op::concat: return add_concat(compilation, node);
+    case Op::gather: return add_gather(compilation, node);
+    default: return compilation.lowering.add_reference(node);
+  }
+}
+
+/// Divides the nodes among steps. A step runs in the place of its last node, where all that it
+/// reads has been computed.
+class Scheduler {
+ public:
+  Scheduler(Compilation& compilation, const ir::PassEnabled& enabled)
+      : compilation_(compilation), graph_(compilation.graph()), fusion_(graph_) {
+    // In order of gain: a node that two steps could absorb goes to the first that asks.
+    plan_products(enabled("fuse-epilogues"), enabled("merge-projections"));
+    plan_attention(enabled("fuse-transposes"));
+    plan_chains(enabled("fuse-chains"));
+    for (const ir::Node& node : graph_.nodes) {
+      if (!fusion_.is_taken(node)) plan(node.output, [&] { add_single(compilation_, node); });
+    }
+  }
+
+  void add_steps() const {
+    for (const auto& [place, add] : steps_) add();
+  }
+
+ private:
+  void plan(ir::ValueId last, std::function<void()> add) {
+    steps_[graph_.values[last].producer] = std::move(add);
+  }
+
+  void plan_products(bool fuse, bool merge) {
+    std::map<ir::ValueId, std::vector<Product>> projections;
+    for (const ir::Node& node : graph_.nodes) {
+      if (!(node.op == Op::matmul && is_f32(graph_, node)) && !has_tuned_conv(graph_, node))
+        continue;
+      fusion_.take(node);
+      const Product product{&node, fuse ? fusion_.take_epilogue(node, is_activation)
+                                        : ir::Epilogue{.output = node.output}};
+      if (node.op == Op::conv) {
+        plan(product.epilogue.output, [this, product] { add_conv(compilation_, product); });
+      } else if (!is_linear(graph_, node)) {
+        plan(product.epilogue.output, [this, product] { add_matmul(compilation_, product); });
+      } else if (merge && !product.epilogue.residual) {
+        projections[node.inputs[0]].push_back(product);
+      } else {
+        plan(product.epilogue.output, [this, product] { add_linear(compilation_, {&product, 1}); });
+      }
+    }
+    // These read only their common input and constants, so all can run as early as the first.
+    for (const auto& [input, products] : projections) {
+      plan(products[0].node->output, [this, all = products] { add_linear(compilation_, all); });
+    }
+  }
+
+  void plan_attention(bool fuse) {
+    for (const ir::Node& node : graph_.nodes) {
+      if (node.op != Op::attention) continue;
+      fusion_.take(node);
+      std::array<ir::Permuted, 4> operands;
+      for (std::size_t i = 0; i < 3; ++i) {
+        operands[i] = fuse ? fusion_.take_input_transpose(node.inputs[i])
+                           : ir::unpermuted(graph_, node.inputs[i]);
+      }
+      operands[3] =
+          fuse ? fusion_.take_output_transpose(node.output) : ir::unpermuted(graph_, node.output);
+      plan(operands[3].stored,
+           [this, &node, operands] { add_attention(compilation_, node, operands); });
+    }
+  }
+
+  void plan_chains(bool fuse) {
+    const auto fusable = [&](const ir::Node& node) { return fits_chain(graph_, node); };
+    for (const ir::Node& node : graph_.nodes | std::views::reverse) {
+      if (fusion_.is_taken(node) || !fusable(node)) continue;
+      plan(node.output,
+           [this, chain = fusion_.take_chain(node, fusable, fuse ? kMaxChainValues : 0)] {
+             add_chain(compilation_, chain);
+           });
+    }
+  }
+
+  Compilation& compilation_;
+  const ir::Graph& graph_;
+  ir::Fusion fusion_;
+  std::map<ir::NodeId, std::function<void()>> steps_;
+};
+
+}  // namespace
+
+sdk::StepSpec spec_of(const ir::Graph& graph, const ir::Node& node, int row_axes) {
+  return {.kernel = std::string(ir::info(node.op).name),
+          .node = node.name,
+          .inputs = node.inputs,
+          .outputs = {node.output},
+          .row_axes = graph.is_constant(node.inputs[0]) ? 0 : row_axes,
+          .flops = sdk::flops_of(graph, node)};
+}
+
+std::string decline(const ir::Graph& graph, const ir::Node& node) {
+  if (!ir::info(node.op).composite) return "";
+  if (!is_f32(graph, node)) return "its fused kernels are for f32";
+  if (node.op == Op::softmax && node.attrs.integer("axis") != graph.type(node.output).rank() - 1) {
+    return "its softmax is along the last axis";
+  }
+  const bool has_kernel = node.op == Op::gelu || node.op == Op::softmax ||
+                          node.op == Op::layer_norm || node.op == Op::attention;
+  return has_kernel ? "" : "it has no kernel for this composite";
+}
+
+sdk::Lowering lower(ir::Graph graph, const sdk::CompileSettings& settings) {
+  const ir::PassEnabled& enabled = settings.pass_enabled;
+  if (enabled("channels-last")) {
+    ir::use_channels_last(graph, wants_channels_last);
+    if (enabled("simplify")) ir::simplify(graph);
+    if (enabled("merge-duplicates")) ir::merge_duplicates(graph);
+  }
+  Compilation compilation{sdk::Lowering(std::move(graph)), settings.threads, enabled("winograd")};
+  Scheduler(compilation, enabled).add_steps();
+  return std::move(compilation.lowering);
+}
+
+}  // namespace plait::cpu

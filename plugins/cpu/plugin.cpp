@@ -1,0 +1,30 @@
+// The `cpu` device.
+#include <fstream>
+#include <string>
+
+#include "kernels/cpu/target.h"
+#include "plugins/cpu/lower.h"
+
+namespace plait::cpu {
+namespace {
+
+std::string processor_name() {
+  std::ifstream info("/proc/cpuinfo");
+  for (std::string line; std::getline(info, line);) {
+    const std::size_t colon = line.find(": ");
+    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
+  }
+  return "The host's processor";
+}
+
+std::vector<sdk::DeviceEntry> devices() {
+  return {{"cpu", processor_name() + ", with " + target_name(), true, 10}};
+}
+
+}  // namespace
+}  // namespace plait::cpu
+
+const PlaitPlugin* plait_plugin(const PlaitHost* host) {
+  namespace cpu = plait::cpu;
+  return plait::sdk::export_backend(host, {cpu::devices, cpu::decline, cpu::lower});
+}
