@@ -15,6 +15,11 @@ bool Requirement::never_holds() const {
 }
 
 std::string Requirement::to_string(std::span<const std::string> symbols) const {
+  // A table of positions, cut to the sequence's length, is how models limit that length.
+  if (relation != Relation::at_most && lhs.upper() > 1 && !lhs.is_constant() && lhs != rhs &&
+      lhs == min(rhs, lhs.upper())) {
+    return str(rhs.to_string(symbols), " to be at most ", lhs.upper());
+  }
   const char* words = relation == Relation::equal     ? " to equal "
                       : relation == Relation::at_most ? " to be at most "
                                                       : " to be 1 or ";

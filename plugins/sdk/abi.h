@@ -256,7 +256,8 @@ typedef struct PlaitWeighArgs {
   const PlaitProgram* program;
   const int64_t* symbols;
   /* out: the share of a group that this request fills. The host keeps a group's total within 1, and
-   * a request of 1 or more runs alone. */
+   * a request of 1 or more runs alone. 0 says that groups gain nothing here; the program may still
+   * get them for the sake of another partition. */
   double load;
 } PlaitWeighArgs;
 
@@ -343,7 +344,7 @@ typedef struct PlaitPlugin {
 
   /* Optional. */
   void (*describe)(PlaitDescribeArgs* args);
-  /* Optional; without it each request runs alone. */
+  /* Optional; without it the load is 0. */
   void (*weigh)(PlaitWeighArgs* args);
 
   /* Needed only to compile graphs with carries. */

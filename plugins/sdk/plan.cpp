@@ -97,7 +97,7 @@ Plan::Plan(const Lowering& lowering, PlanOptions options)
 }
 
 double Plan::load(const std::int64_t* symbols) const {
-  if (group_rows == 0) return 1;
+  if (group_rows == 0) return 0;
   std::vector<std::int64_t> registers(dims.size());
   dims.evaluate({symbols, symbol_count}, registers);
   double bytes = 0;

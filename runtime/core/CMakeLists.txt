@@ -1,0 +1,18 @@
+# The runtime with its internals in reach, for the command line and the tests.
+plait_library(plait_core
+  SOURCES compile.cpp core.cpp cores.cpp counter.cpp device.cpp job.cpp model.cpp partition.cpp
+          placement.cpp plugins.cpp process.cpp profile.cpp program.cpp request.cpp scheduler.cpp
+          signature.cpp split.cpp status.cpp stream.cpp team.cpp tensor.cpp
+  LINKS plait_headers plait_abi plait_passes
+  PRIVATE_LINKS plait_hub plait_onnx plait_kernels_reference Threads::Threads ${CMAKE_DL_LIBS})
+set_source_files_properties(core.cpp PROPERTIES
+                            COMPILE_DEFINITIONS "PLAIT_VERSION=\"${PROJECT_VERSION}\"")
+
+# What programs link to. It exports the public API alone.
+add_library(plait SHARED $<TARGET_OBJECTS:plait_core>)
+add_library(Plait::plait ALIAS plait)
+target_link_libraries(plait PUBLIC plait_headers PRIVATE plait_core)
+target_compile_features(plait INTERFACE cxx_std_20)
+# Detached workers and fork handlers may outlive a dlclose.
+target_link_options(plait PRIVATE LINKER:-z,nodelete)
+add_dependencies(plait plait_plugins)

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "graph/ir/graph.h"
+#include "plugins/sdk/abi.h"
+
+namespace plait::core {
+
+/// The oracle. It runs the graph as it was imported, so that it shares no pass with other devices.
+inline constexpr const char* kReferenceDevice = "reference";
+
+/// An open device of a plugin.
+class Device {
+ public:
+  Device(const PlaitPlugin& plugin, std::string name);
+  ~Device();
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+
+  const std::string& name() const { return name_; }
+  const PlaitPlugin& plugin() const { return plugin_; }
+  PlaitDevice* handle() const { return handle_; }
+  bool has_own_memory() const { return has_own_memory_; }
+
+  /// For each node, why the device declines it; empty where it will run it.
+  std::vector<std::string> claim(const ir::Graph& graph) const;
+
+ private:
+  PlaitPlugin plugin_;
+  std::string name_;
+  PlaitDevice* handle_ = nullptr;
+  bool has_own_memory_ = false;
+};
+
+/// Memory on a device that has its own.
+class DeviceBuffer {
+ public:
+  DeviceBuffer(const Device& device, std::size_t bytes);
+  ~DeviceBuffer();
+  DeviceBuffer(const DeviceBuffer&) = delete;
+  DeviceBuffer& operator=(const DeviceBuffer&) = delete;
+
+  PlaitBuffer get() const { return buffer_; }
+
+ private:
+  const Device& device_;
+  PlaitBuffer buffer_;
+};
+
+}  // namespace plait::core

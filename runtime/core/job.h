@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "plait/error.h"
+#include "plait/request.h"
+#include "runtime/core/counter.h"
+
+namespace plait::core {
+
+class Scheduler;
+
+/// Marks the calling thread as one that the runtime depends on, and so must not wait for the queue:
+/// a model's own thread, or any thread inside a callback.
+class CallbackScope {
+ public:
+  CallbackScope() { ++depth(); }
+  ~CallbackScope() { --depth(); }
+  CallbackScope(const CallbackScope&) = delete;
+  CallbackScope& operator=(const CallbackScope&) = delete;
+
+  static bool active() { return depth() > 0; }
+
+ private:
+  static int& depth();
+};
+
+/// What a stream needs of one request, and what it leaves there.
+struct Work {
+  /// The table that `Program` describes.
+  std::vector<Tensor> tensors;
+  std::vector<std::int64_t> symbols;
+  /// Its share of a group.
+  double load = 1;
+  /// Accessed atomically; a plain integer because it crosses the ABI.
+  std::int32_t cancelled = 0;
+
+  Tensors outputs;
+  std::optional<Error> error;
+};
+
+/// One run of one request. Whoever takes it out of the queue, or keeps it from going in, owns
+/// `work` and must call `publish` and then `finish`. All else is for any thread.
+class Job : public std::enable_shared_from_this<Job> {
+ public:
+  using Callback = std::function<void(const Pending&)>;
+
+  Job(std::weak_ptr<Scheduler> scheduler, Callback callback);
+
+  Pending pending() { return Pending(shared_from_this()); }
+
+  /// The result is in `work`, and is not changed again.
+  void publish();
+  /// Lets go of the inputs and calls the callback. Hold no lock and no stream.
+  void finish();
+
+  bool has_result() const;
+  /// Waits for the callback too, except in a callback, which could be waiting for itself.
+  bool wait(Deadline deadline);
+  /// After `wait`: the outputs, or throws the error.
+  const Tensors& result() const;
+  void cancel();
+
+  Work work;
+
+ private:
+  enum Phase : std::uint8_t { running, published, finished };
+
+  void call_back();
+  bool is_inherited() const;
+
+  std::weak_ptr<Scheduler> scheduler_;
+  Callback callback_;
+  std::exception_ptr callback_error_;
+  std::uint32_t fork_depth_;
+  Counter phase_;
+};
+
+}  // namespace plait::core

@@ -1,0 +1,53 @@
+#include "plait/model.h"
+
+#include "runtime/core/compile.h"
+#include "runtime/core/scheduler.h"
+
+namespace plait {
+
+const std::vector<TensorInfo>& Model::inputs() const noexcept {
+  return model_->scheduler()->program().signature.inputs();
+}
+
+const std::vector<TensorInfo>& Model::outputs() const noexcept {
+  return model_->scheduler()->program().signature.outputs();
+}
+
+Tensors Model::infer(const Tensors& inputs) const {
+  core::Scheduler& scheduler = *model_->scheduler();
+  const std::shared_ptr<core::Job> job = scheduler.prepare(inputs, nullptr);
+  scheduler.run_or_submit(job);
+  job->wait(std::nullopt);
+  job->result();
+  return std::move(job->work.outputs);
+}
+
+Pending Model::submit(const Tensors& inputs, SubmitOptions options) const {
+  // A copy, because the callback may drop this model before `submit` returns.
+  const std::shared_ptr<core::Scheduler> scheduler = model_->scheduler();
+  const std::shared_ptr<core::Job> job = scheduler->prepare(inputs, std::move(options.on_done));
+  scheduler->submit(job, options.wait_for_room);
+  return job->pending();
+}
+
+int Model::streams() const noexcept { return model_->scheduler()->stream_count(); }
+
+std::string Model::describe() const { return model_->scheduler()->program().description; }
+
+std::vector<StepProfile> Model::profile() const {
+  const core::Profile* profile = model_->scheduler()->profile();
+  return profile != nullptr ? profile->read() : std::vector<StepProfile>();
+}
+
+Tensors Pending::get() const {
+  job_->wait(std::nullopt);
+  return job_->result();
+}
+
+bool Pending::wait_for(std::chrono::nanoseconds timeout) const {
+  return job_->wait(core::deadline_after(timeout));
+}
+
+void Pending::cancel() const { job_->cancel(); }
+
+}  // namespace plait

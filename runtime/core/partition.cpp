@@ -1,0 +1,59 @@
+#include "runtime/core/partition.h"
+
+#include "plugins/sdk/graph_view.h"
+#include "runtime/core/status.h"
+
+namespace plait::core {
+namespace {
+
+struct Compilation {
+  ir::Graph& graph;
+  const ir::PassEnabled& pass_enabled;
+};
+
+PlaitHold take_constant(void* context, std::size_t value) noexcept {
+  ir::Bytes& data = static_cast<Compilation*>(context)->graph.values[value].data;
+  return {std::make_unique<ir::Bytes>(std::move(data)).release(), [](void* owner) {
+            const std::unique_ptr<ir::Bytes> hold(static_cast<ir::Bytes*>(owner));
+          }};
+}
+
+std::int32_t is_pass_enabled(void* context, const char* name) noexcept {
+  return static_cast<Compilation*>(context)->pass_enabled(name) ? 1 : 0;
+}
+
+}  // namespace
+
+Partition::Partition(std::shared_ptr<const Device> device, ir::Graph graph, int threads,
+                     const ir::PassEnabled& pass_enabled)
+    : device_(std::move(device)), program_(nullptr, device_->plugin().release_program) {
+  const sdk::GraphView view(graph);
+  Compilation compilation{graph, pass_enabled};
+  program_.reset(call(device_->plugin().compile, {.device = device_->handle(),
+                                                  .graph = view.get(),
+                                                  .threads = threads,
+                                                  .context = &compilation,
+                                                  .take_constant = take_constant,
+                                                  .pass_enabled = is_pass_enabled})
+                     .program);
+  if (device_->plugin().describe != nullptr) describe();
+}
+
+void Partition::describe() {
+  const auto add_step = [](void* context, const char* node, const char* kernel) noexcept {
+    auto& self = *static_cast<Partition*>(context);
+    self.steps_.push_back({node, self.device_->name(), kernel});
+  };
+  const auto add_text = [](void* context, const char* text) noexcept {
+    static_cast<Partition*>(context)->description_ += text;
+  };
+  call(device_->plugin().describe,
+       {.program = program(), .context = this, .add_step = add_step, .add_text = add_text});
+}
+
+double Partition::load(std::span<const std::int64_t> symbols) const {
+  if (device_->plugin().weigh == nullptr) return 0;
+  return call(device_->plugin().weigh, {.program = program(), .symbols = symbols.data()}).load;
+}
+
+}  // namespace plait::core

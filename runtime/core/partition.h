@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "graph/passes/pass.h"
+#include "plait/model.h"
+#include "runtime/core/device.h"
+
+namespace plait::core {
+
+/// A subgraph, compiled by its device's plugin. Immutable.
+class Partition {
+ public:
+  /// `threads` is how many each stream will have.
+  Partition(std::shared_ptr<const Device> device, ir::Graph graph, int threads,
+            const ir::PassEnabled& pass_enabled);
+
+  const Device& device() const { return *device_; }
+  const PlaitProgram* program() const { return program_.get(); }
+
+  /// As `PlaitWeighArgs::load`.
+  double load(std::span<const std::int64_t> symbols) const;
+
+  /// The steps, with no cost filled in.
+  const std::vector<StepProfile>& steps() const { return steps_; }
+  const std::string& description() const { return description_; }
+
+ private:
+  void describe();
+
+  std::shared_ptr<const Device> device_;
+  std::unique_ptr<PlaitProgram, void (*)(PlaitProgram*)> program_;
+  std::vector<StepProfile> steps_;
+  std::string description_;
+};
+
+}  // namespace plait::core

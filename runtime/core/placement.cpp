@@ -1,0 +1,85 @@
+#include "runtime/core/placement.h"
+
+#include <algorithm>
+#include <map>
+
+#include "graph/ir/fault.h"
+#include "graph/passes/pass.h"
+
+namespace plait::core {
+namespace {
+
+constexpr int kUnplaced = -1;
+
+/// Nodes, grouped by what happened to them.
+class Notes {
+ public:
+  void add(const ir::Node& node, const std::string& what) {
+    names_[ir::str(node.op, " ", what)].push_back(node.name);
+  }
+
+  std::vector<std::string> lines() const {
+    constexpr std::size_t kMostNames = 3;
+    std::vector<std::string> lines;
+    for (const auto& [what, names] : names_) {
+      std::string line = ir::str(what, " (", names.size(), names.size() == 1 ? " node" : " nodes");
+      for (std::size_t i = 0; i < std::min(names.size(), kMostNames); ++i) {
+        if (!names[i].empty()) line += ir::str(", '", names[i], "'");
+      }
+      lines.push_back(line + (names.size() > kMostNames ? ", ...)" : ")"));
+    }
+    return lines;
+  }
+
+ private:
+  std::map<std::string, std::vector<std::string>> names_;
+};
+
+}  // namespace
+
+Placement place(ir::Graph& graph, const Plugins& plugins, std::shared_ptr<const Device> device) {
+  std::vector<std::string> reasons = device->claim(graph);
+  const std::string declines = device->name() + " declines it: ";
+  Notes expansions;
+  std::size_t next = 0;
+  if (std::ranges::any_of(reasons, [](const std::string& reason) { return !reason.empty(); })) {
+    ir::rewrite(graph,
+                [&](ir::Rewriter& rewriter, const ir::Node& node) -> std::optional<ir::ValueId> {
+                  const std::string& reason = reasons[next++];
+                  if (reason.empty() || !ir::info(node.op).composite) return std::nullopt;
+                  expansions.add(node, ir::str("is expanded, since ", declines, reason));
+                  return ir::expand(rewriter, node);
+                });
+    reasons = device->claim(graph);
+  }
+
+  Placement placement{
+      {std::move(device)}, std::vector(reasons.size(), kUnplaced), expansions.lines()};
+  Notes fallbacks;
+  std::vector<std::string> latest = reasons;
+  while (true) {
+    const std::string current = placement.devices.back()->name();
+    const int index = static_cast<int>(placement.devices.size()) - 1;
+    Notes refused;
+    for (std::size_t i = 0; i < reasons.size(); ++i) {
+      if (placement.device_of[i] != kUnplaced) continue;
+      if (!latest[i].empty()) {
+        refused.add(graph.nodes[i], ir::str("has no device, since ", declines, reasons[i]));
+        continue;
+      }
+      placement.device_of[i] = index;
+      if (index > 0)
+        fallbacks.add(graph.nodes[i],
+                      ir::str("runs on ", current, ", since ", declines, reasons[i]));
+    }
+    if (refused.lines().empty()) break;
+    const std::string fallback = plugins.fallback_for(current);
+    if (fallback.empty())
+      ir::fail(ir::Code::unsupported, "the model cannot run: ", refused.lines());
+    latest = placement.devices.emplace_back(plugins.open(fallback))->claim(graph);
+  }
+  placement.fallbacks = fallbacks.lines();
+  return placement;
+}
+
+}  // namespace plait::core

@@ -1,0 +1,198 @@
+#include "runtime/core/scheduler.h"
+
+#include <algorithm>
+#include <system_error>
+
+namespace plait::core {
+namespace {
+
+void end_without_running(Job& job) {
+  job.publish();
+  job.finish();
+}
+
+}  // namespace
+
+Scheduler::Scheduler(Program program, const Schedule& schedule)
+    : program_(std::move(program)), queue_limit_(schedule.queue_limit), groups_(schedule.groups) {
+  if (schedule.profile) profile_.emplace(program_);
+  for (int i = 0; i < schedule.streams; ++i) {
+    idle_.push_back(&streams_.emplace_back(program_, profile(), schedule.threads_per_stream));
+  }
+  fork_watch_.emplace(*this);
+}
+
+std::shared_ptr<Job> Scheduler::prepare(const Tensors& inputs, Job::Callback callback) {
+  auto job = std::make_shared<Job>(weak_from_this(), std::move(callback));
+  Work& work = job->work;
+  try {
+    work.tensors.resize(program_.tensor_count);
+    work.symbols = program_.signature.bind(inputs, work.tensors);
+    if (groups_) work.load = program_.load(work.symbols);
+  } catch (...) {
+    work.error = current_error();
+  }
+  return job;
+}
+
+void Scheduler::submit(const std::shared_ptr<Job>& job, bool wait_for_room) {
+  if (!job->work.error) {
+    try {
+      enqueue(job, wait_for_room);
+      return;
+    } catch (...) {
+      job->work.error = current_error();
+    }
+  }
+  end_without_running(*job);
+}
+
+void Scheduler::enqueue(const std::shared_ptr<Job>& job, bool wait_for_room) {
+  Lock lock(mutex_);
+  const auto has_room = [this] { return queue_.size() < queue_limit_; };
+  if (!wait_for_room && !has_room()) {
+    ir::fail(ir::Code::queue_full, "the queue is full: its limit is ", queue_limit_, " requests");
+  }
+  if (!CallbackScope::active()) room_.wait(lock, has_room);
+  if (__atomic_load_n(&job->work.cancelled, __ATOMIC_RELAXED) != 0) {
+    room_.notify_one();
+    ir::fail(ir::Code::cancelled, "the request was cancelled");
+  }
+  if (waiting_workers_ <= queue_.size() && workers_.size() < streams_.size()) start_worker();
+  queue_.push_back(job);
+  lock.unlock();
+  work_or_end_.notify_one();
+}
+
+void Scheduler::start_worker() {
+  try {
+    workers_.emplace_back([self = shared_from_this()] { self->work(); });
+  } catch (const std::system_error& error) {
+    if (workers_.empty()) ir::fail(ir::Code::unavailable, "cannot start a thread: ", error.what());
+  }
+}
+
+void Scheduler::run_or_submit(const std::shared_ptr<Job>& job) {
+  Lock lock(mutex_);
+  if (!job->work.error && queue_.empty() && has_free_stream()) {
+    run({&job, 1}, lock);
+    return;
+  }
+  lock.unlock();
+  submit(job, true);
+}
+
+void Scheduler::work() {
+  const CallbackScope scope;
+  Group group;
+  while (true) {
+    Lock lock(mutex_);
+    ++waiting_workers_;
+    work_or_end_.wait(lock, [this] { return queue_.empty() ? closed_ : has_free_stream(); });
+    --waiting_workers_;
+    if (queue_.empty()) break;
+    take_group(group);
+    run(group, lock);
+    group.clear();
+  }
+  work_or_end_.notify_all();
+}
+
+void Scheduler::take_group(Group& group) {
+  // A fair share only, so that the other idle streams get work too.
+  const std::size_t share = (queue_.size() + idle_.size() - 1) / idle_.size();
+  double load = 0;
+  do {
+    load += queue_.front()->work.load;
+    group.push_back(std::move(queue_.front()));
+    queue_.pop_front();
+  } while (group.size() < share && load + queue_.front()->work.load <= 1);
+  room_.notify_all();
+}
+
+void Scheduler::run(std::span<const std::shared_ptr<Job>> group, Lock& lock) {
+  // The stream that ran last has its memory in the cache, and unused streams take none.
+  Stream* stream = idle_.back();
+  idle_.pop_back();
+  const bool work_is_left = !queue_.empty() && has_free_stream();
+  lock.unlock();
+  if (work_is_left) work_or_end_.notify_one();
+  stream->run(group);
+  for (const auto& job : group) job->publish();
+
+  lock.lock();
+  idle_.push_back(stream);
+  const bool work_is_waiting = !queue_.empty();
+  lock.unlock();
+  stream_returned_.notify_all();
+  if (work_is_waiting) work_or_end_.notify_one();
+  for (const auto& job : group) job->finish();
+}
+
+std::shared_ptr<Job> Scheduler::take_from_queue(const Job& job) {
+  const auto found = std::ranges::find(queue_, &job, &std::shared_ptr<Job>::get);
+  if (found == queue_.end()) return nullptr;
+  std::shared_ptr<Job> taken = std::move(*found);
+  queue_.erase(found);
+  room_.notify_all();
+  if (closed_) work_or_end_.notify_all();
+  return taken;
+}
+
+void Scheduler::run_out_of_turn(const Job& job) {
+  Lock lock(mutex_);
+  const std::shared_ptr<Job> taken = take_from_queue(job);
+  if (!taken) return;
+  ++out_of_turn_;
+  stream_returned_.wait(lock, [this] { return !paused_ && !idle_.empty(); });
+  --out_of_turn_;
+  run({&taken, 1}, lock);
+}
+
+void Scheduler::withdraw(const Job& job) {
+  Lock lock(mutex_);
+  const std::shared_ptr<Job> taken = take_from_queue(job);
+  lock.unlock();
+  if (!taken) return;
+  taken->work.error = Error(ErrorCode::cancelled, "the request was cancelled");
+  end_without_running(*taken);
+}
+
+void Scheduler::close() {
+  Lock lock(mutex_);
+  closed_ = true;
+  std::vector<std::thread> workers = std::move(workers_);
+  lock.unlock();
+  work_or_end_.notify_all();
+  const bool can_wait = !CallbackScope::active();
+  if (!can_wait && !workers.empty()) exit_delay_.emplace();
+  for (std::thread& worker : workers) can_wait ? worker.join() : worker.detach();
+}
+
+void Scheduler::pause() {
+  Lock lock(mutex_);
+  paused_ = true;
+  stream_returned_.wait(lock, [this] { return idle_.size() == streams_.size(); });
+  lock.release();
+}
+
+void Scheduler::resume() {
+  paused_ = false;
+  mutex_.unlock();
+  stream_returned_.notify_all();
+  work_or_end_.notify_all();
+}
+
+void Scheduler::resume_in_child() {
+  // The threads that waited on these are gone, and would never take their wake-ups.
+  for (auto* condition : {&work_or_end_, &room_, &stream_returned_}) std::construct_at(condition);
+  forget_in_child(workers_);
+  for (Stream& stream : streams_) stream.forget_threads();
+  inherited_.insert(inherited_.end(), queue_.begin(), queue_.end());
+  queue_.clear();
+  waiting_workers_ = 0;
+  out_of_turn_ = 0;
+  resume();
+}
+
+}  // namespace plait::core

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "runtime/core/job.h"
+#include "runtime/core/process.h"
+#include "runtime/core/stream.h"
+
+namespace plait::core {
+
+struct Schedule {
+  int streams = 1;
+  int threads_per_stream = 1;
+  std::size_t queue_limit = 1;
+  /// Whether a stream may take several requests at once.
+  bool groups = false;
+  bool profile = false;
+};
+
+/// A program's queue and streams, and the workers that bring them together. Workers start when
+/// first needed, and give their stream back before they call any callback.
+class Scheduler : public std::enable_shared_from_this<Scheduler> {
+ public:
+  Scheduler(Program program, const Schedule& schedule);
+
+  const Program& program() const { return program_; }
+  const Profile* profile() const { return profile_ ? &*profile_ : nullptr; }
+  int stream_count() const { return static_cast<int>(streams_.size()); }
+
+  /// A job for these inputs, which has its error already if they are wrong.
+  std::shared_ptr<Job> prepare(const Tensors& inputs, Job::Callback callback);
+  /// Queues the job; one that has failed or finds no room is finished here.
+  void submit(const std::shared_ptr<Job>& job, bool wait_for_room);
+  /// Runs the job on this thread if a stream is idle and nothing is queued; else submits it.
+  void run_or_submit(const std::shared_ptr<Job>& job);
+
+  /// These do nothing unless the job is in the queue. The first runs it on this thread, on the next
+  /// stream that is free; the second fails it as cancelled.
+  void run_out_of_turn(const Job& job);
+  void withdraw(const Job& job);
+
+  /// The workers finish the queue and end. Waits for that, unless this thread may be one of them.
+  void close();
+
+  /// Around a fork: `pause` returns with every stream idle and the lock held.
+  void pause();
+  void resume();
+  void resume_in_child();
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+  using Group = std::vector<std::shared_ptr<Job>>;
+
+  void enqueue(const std::shared_ptr<Job>& job, bool wait_for_room);
+  void start_worker();
+  void work();
+  bool has_free_stream() const { return !paused_ && idle_.size() > out_of_turn_; }
+  std::shared_ptr<Job> take_from_queue(const Job& job);
+  void take_group(Group& group);
+  /// Takes an idle stream, unlocks, runs and finishes the jobs.
+  void run(std::span<const std::shared_ptr<Job>> group, Lock& lock);
+
+  // First, so that it ends last.
+  std::optional<ExitDelay> exit_delay_;
+  const Program program_;
+  const std::size_t queue_limit_;
+  const bool groups_;
+  std::optional<Profile> profile_;
+  std::deque<Stream> streams_;
+
+  std::mutex mutex_;
+  std::condition_variable work_or_end_;
+  std::condition_variable room_;
+  std::condition_variable stream_returned_;
+  std::deque<std::shared_ptr<Job>> queue_;
+  /// The queue as a fork found it. Dropping it there would run the user's destructors too early.
+  std::vector<std::shared_ptr<Job>> inherited_;
+  std::vector<Stream*> idle_;
+  std::vector<std::thread> workers_;
+  std::size_t waiting_workers_ = 0;
+  /// How many threads wait in `run_out_of_turn`.
+  std::size_t out_of_turn_ = 0;
+  bool paused_ = false;
+  bool closed_ = false;
+
+  // Last, so that a fork never sees the rest half built or half destroyed.
+  std::optional<ForkWatch> fork_watch_;
+};
+
+}  // namespace plait::core

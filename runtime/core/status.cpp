@@ -1,0 +1,36 @@
+#include "runtime/core/status.h"
+
+namespace plait::core {
+namespace {
+
+void set_status(PlaitStatus* status, std::int32_t code, const char* message) noexcept {
+  status->code = code >= PLAIT_OK && code <= PLAIT_INTERNAL ? code : PLAIT_INTERNAL;
+  try {
+    status->message = message != nullptr ? message : "";
+  } catch (const std::bad_alloc&) {
+    status->message = "out of memory";  // Short enough to need none.
+  }
+}
+
+constexpr PlaitHost kHost{sizeof(PlaitHost), nullptr, PLAIT_ABI_VERSION, set_status};
+
+}  // namespace
+
+const PlaitHost& host() { return kHost; }
+
+void check(const PlaitStatus& status) {
+  if (status.code != PLAIT_OK) throw ir::Fault(static_cast<ir::Code>(status.code), status.message);
+}
+
+Error current_error() {
+  try {
+    throw;
+  } catch (const Error& error) {
+    return error;
+  } catch (...) {
+    const ir::Fault fault = ir::current_fault();
+    return {static_cast<ErrorCode>(fault.code()), fault.what()};
+  }
+}
+
+}  // namespace plait::core

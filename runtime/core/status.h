@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "graph/ir/fault.h"
+#include "plait/error.h"
+#include "plugins/sdk/abi.h"
+
+/// What a plugin reports through `PlaitHost::set_status`.
+struct PlaitStatus {
+  std::int32_t code = PLAIT_OK;
+  std::string message;
+};
+
+namespace plait::core {
+
+const PlaitHost& host();
+
+/// Throws the status as an `ir::Fault`, unless it is PLAIT_OK.
+void check(const PlaitStatus& status);
+
+/// Calls a plugin's function with `args`, whose size and status it fills in. Returns `args` with
+/// their results, or throws the plugin's failure.
+template <class Args>
+Args call(void (*function)(Args*), Args args) {
+  PlaitStatus status;
+  args.size = sizeof(Args);
+  args.status = &status;
+  function(&args);
+  args.status = nullptr;
+  check(status);
+  return args;
+}
+
+/// The exception being handled, as the public API's error. Call it only inside a `catch`.
+Error current_error();
+
+/// Runs `body`, so that whatever it throws is an `Error`.
+template <class Body>
+auto translating(const Body& body) {
+  try {
+    return body();
+  } catch (...) {
+    throw current_error();
+  }
+}
+
+}  // namespace plait::core

@@ -1,0 +1,96 @@
+#include "plait/tensor.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "graph/ir/bytes.h"
+#include "runtime/core/status.h"
+
+namespace plait {
+namespace {
+
+ir::DType to_ir(DataType type) {
+  if (const auto dtype = ir::dtype_numbered(static_cast<int>(type))) return *dtype;
+  throw Error(ErrorCode::invalid_argument,
+              ir::str("there is no DataType ", static_cast<int>(type)));
+}
+
+template <class... Parts>
+[[noreturn]] void reject(const Parts&... parts) {
+  throw Error(ErrorCode::invalid_argument, ir::str(parts...));
+}
+
+}  // namespace
+
+std::string_view to_string(DataType type) { return ir::name_of(to_ir(type)); }
+
+Tensor::Tensor() : type_(DataType::f32), shape_{0}, size_(0) {}
+
+Tensor::Tensor(DataType type, Shape shape, std::shared_ptr<void> data)
+    : type_(type),
+      shape_(std::move(shape)),
+      size_(core::translating([this] { return ir::element_count(shape_); })),
+      data_(std::move(data)) {}
+
+Tensor::Tensor(DataType type, Shape shape) : Tensor(type, std::move(shape), nullptr) {
+  const std::size_t bytes = size_ * ir::size_of(to_ir(type));
+  data_ = core::translating([&] { return ir::allocate(bytes); });
+  std::memset(data(), 0, bytes);
+}
+
+Tensor Tensor::copy_elements(DataType type, Shape shape, const void* data, std::size_t count) {
+  Tensor tensor(type, std::move(shape), nullptr);
+  if (count != tensor.size_) {
+    reject("shape ", tensor.shape_, " has ", tensor.size_, " elements, but ", count, " were given");
+  }
+  tensor.data_ = core::translating([&] { return ir::allocate(tensor.byte_size()); });
+  if (count > 0) std::memcpy(tensor.data(), data, tensor.byte_size());
+  return tensor;
+}
+
+Tensor Tensor::wrap(DataType type, Shape shape, void* data, std::size_t bytes,
+                    const std::shared_ptr<void>& owner) {
+  const std::size_t element = ir::size_of(to_ir(type));
+  Tensor tensor(type, std::move(shape), std::shared_ptr<void>(owner, data));
+  if (bytes != tensor.byte_size()) {
+    reject(to_string(type), tensor.shape_, " has ", tensor.byte_size(), " bytes, but ", bytes,
+           " were given");
+  }
+  if (bytes > 0 && (data == nullptr || reinterpret_cast<std::uintptr_t>(data) % element != 0)) {
+    reject("the elements of an ", to_string(type),
+           " tensor need a non-null address that is a multiple of ", element);
+  }
+  return tensor;
+}
+
+std::size_t Tensor::byte_size() const noexcept {
+  return size_ * ir::size_of(static_cast<ir::DType>(type_));
+}
+
+void Tensor::check_type(DataType asked) const {
+  if (asked != type_) reject("the tensor holds ", to_string(type_), ", not ", to_string(asked));
+}
+
+void Tensors::set(std::string_view name, Tensor tensor) {
+  const auto found = std::ranges::find(items_, name, &NamedTensor::name);
+  if (found == items_.end()) {
+    items_.push_back({std::string(name), std::move(tensor)});
+  } else {
+    found->tensor = std::move(tensor);
+  }
+}
+
+const Tensor& Tensors::operator[](std::string_view name) const {
+  const auto found = std::ranges::find(items_, name, &NamedTensor::name);
+  if (found != items_.end()) return found->tensor;
+  std::vector<std::string> names;
+  for (const NamedTensor& item : items_) names.push_back(item.name);
+  reject("there is no tensor '", name, "'; the tensors are ", names);
+}
+
+const Tensor& Tensors::operator[](std::size_t index) const {
+  if (index >= size()) reject("there is no tensor ", index, "; there are ", size());
+  return items_[index].tensor;
+}
+
+}  // namespace plait
