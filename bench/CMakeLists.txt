@@ -1,9 +1,6 @@
 find_package(benchmark REQUIRED)
 
 add_subdirectory(kernels)
-if(NOT TARGET plait_core)
-  return()
-endif()
 
 add_executable(plait_load load_main.cpp)
 target_link_libraries(plait_load PRIVATE plait_cli_parts)

@@ -1,6 +1,3 @@
-if(NOT TARGET plait_core)
-  return()
-endif()
 find_package(CLI11 2.3 REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 

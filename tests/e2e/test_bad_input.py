@@ -15,7 +15,7 @@ def assert_names(message, *words):
 
 @pytest.mark.parametrize("command", ["run", "bench", "inspect"])
 def test_missing_file(cli, command):
-    assert_names(cli.error(command, "absent.onnx"), "absent.onnx", "No such file")
+    assert_names(cli.error(command, "absent.onnx"), "absent.onnx", "no such file")
 
 
 def test_folder_for_a_file(cli):
@@ -28,10 +28,15 @@ def test_cut_off_file(cli, lookup):
     assert_names(cli.error("run", lookup), "model.onnx", "cut off")
 
 
-@pytest.mark.parametrize("content", [b"", b"<html>Not found</html>\n", bytes(range(256))])
+@pytest.mark.parametrize("content", [b"<html>Not found</html>\n", bytes(range(256))])
 def test_file_that_is_not_onnx(cli, content):
     (cli.folder / "other.bin").write_bytes(content)
     assert_names(cli.error("run", "other.bin"), "other.bin", "ONNX")
+
+
+def test_empty_file(cli):
+    (cli.folder / "model.onnx").touch()
+    assert_names(cli.error("run", "model.onnx"), "model.onnx", "empty")
 
 
 def test_model_that_is_not_cached_while_offline(cli, monkeypatch):
