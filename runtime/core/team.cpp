@@ -68,7 +68,9 @@ void Team::start_helpers() {
 
 void Team::run(std::int64_t count, Task task, void* arg) noexcept {
   if (const int outer = task_thread(); outer >= 0 || count <= 1 || pool_.threads == 1) {
-    for (std::int64_t index = 0; index < count; ++index) task(arg, index, std::max(outer, 0));
+    const int thread = task_thread() = std::max(outer, 0);
+    for (std::int64_t index = 0; index < count; ++index) task(arg, index, thread);
+    task_thread() = outer;
     return;
   }
   if (!started_) start_helpers();

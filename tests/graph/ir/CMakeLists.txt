@@ -1,0 +1,1 @@
+plait_test(ir_test SANITIZED SOURCES dim_test.cpp graph_test.cpp LINKS plait_kernels_reference)

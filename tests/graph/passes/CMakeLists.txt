@@ -1,0 +1,1 @@
+plait_test(passes_test SANITIZED SOURCES passes_test.cpp LINKS plait_passes plait_kernels_reference)

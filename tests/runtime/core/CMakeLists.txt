@@ -1,0 +1,20 @@
+set(folder "${CMAKE_CURRENT_BINARY_DIR}/plugins")
+plait_plugin(hook FOLDER "${folder}" SOURCES plugins/hook.cpp LINKS plait_sdk)
+plait_plugin(remote FOLDER "${folder}" SOURCES plugins/remote.c)
+plait_plugin(future FOLDER "${folder}" SOURCES plugins/remote.c)
+target_compile_definitions(plait_remote PRIVATE VERSIONS_AHEAD=0)
+target_compile_definitions(plait_future PRIVATE VERSIONS_AHEAD=1)
+foreach(plugin plait_remote plait_future)
+  target_include_directories(${plugin} PRIVATE "${PROJECT_SOURCE_DIR}")
+endforeach()
+
+plait_test(core_test SANITIZED
+  SOURCES devices_test.cpp inputs_test.cpp mixed_shapes_test.cpp random_graph.cpp
+          random_graph_test.cpp scheduling_test.cpp threads_test.cpp
+  LINKS plait_core plait_kernels_reference)
+target_compile_definitions(core_test PRIVATE "TEST_PLUGIN_FOLDER=\"${folder}\"")
+add_dependencies(core_test plait_plugins plait_hook plait_remote plait_future)
+
+# The sanitizers' own locks and thread tables do not survive a fork from a threaded process.
+plait_test(fork_test SOURCES fork_test.cpp LINKS plait_core)
+add_dependencies(fork_test plait_plugins)

@@ -1,0 +1,150 @@
+#include "graph/passes/passes.h"
+
+#include <gmock/gmock.h>
+
+#include "graph/ir/fault.h"
+#include "graph/ir/text.h"
+#include "kernels/reference/evaluate.h"
+
+namespace plait::ir {
+namespace {
+
+using testing::Contains;
+using testing::ElementsAre;
+using testing::Not;
+
+Graph optimised(const std::string& text, const std::string& disabled = {}) {
+  Graph graph = parse(text + " output %y");
+  optimise(graph, [&](const std::string& pass) { return pass != disabled; }, reference::evaluate);
+  verify(graph);
+  return graph;
+}
+
+std::vector<std::string> ops(const Graph& graph) {
+  std::vector<std::string> names;
+  for (const Node& node : graph.nodes) names.push_back(str(node.op));
+  return names;
+}
+
+std::vector<float> operand(const Graph& graph, int index) {
+  const ValueId id = graph.nodes.back().inputs[index];
+  const auto* data = reinterpret_cast<const float*>(graph.values[id].data.get());
+  return {data, data + element_count(graph.extents(id))};
+}
+
+TEST(FoldConstants, ComputesWhatNeedsNoInput) {
+  const std::string text =
+      "input %x: f32[n, 2] constant %c: f32[2] = [4, 9] %r = sqrt(%c) %y = add(%x, %r)";
+  EXPECT_THAT(operand(optimised(text), 1), ElementsAre(2, 3));
+  EXPECT_THAT(ops(optimised(text, "fold-constants")), ElementsAre("sqrt", "add"));
+}
+
+TEST(FoldConstants, LeavesAHugeBroadcast) {
+  EXPECT_THAT(
+      ops(optimised("constant %c: f32[] = 1 %y = broadcast(%c) {shape = [100000, 100000]}")),
+      ElementsAre("broadcast"));
+}
+
+TEST(Simplify, CancelsMovementThatChangesNothing) {
+  EXPECT_THAT(ops(optimised(R"(input %x: f32[n, 2, 3]
+      %a = transpose(%x) {perm = [1, 2, 0]}  %b = transpose(%a) {perm = [2, 0, 1]}
+      %c = reshape(%b) {shape = 6*n}         %d = reshape(%c) {shape = [n, 2, 3]}
+      %y = exp(%d))")),
+              ElementsAre("exp"));
+}
+
+TEST(Simplify, KeepsAReversal) {
+  EXPECT_THAT(ops(optimised("input %x: f32[4] %y = slice(%x) {starts = 3, steps = -1, shape = 4}")),
+              ElementsAre("slice"));
+}
+
+TEST(MergeDuplicates, MergesEqualNodesOnly) {
+  EXPECT_THAT(ops(optimised(R"(input %x: f32[n, n] constant %p: f32[] = 2 constant %q: f32[] = 2
+      %a = add(%x, %p)  %b = add(%x, %q)
+      %c = softmax(%a) {axis = 0}  %d = softmax(%b) {axis = 1}  %y = sub(%c, %d))")),
+              ElementsAre("add", "softmax", "softmax", "sub"));
+}
+
+std::string gelu_text(const std::string& root, const std::string& product) {
+  return "input %x: f32[n, 8] constant %root: f32[] = " + root + R"(
+      constant %one: f32[] = 1  constant %half: f32[] = 0.5
+      %u = div(%x, %root)  %e = erf(%u)  %gate = add(%e, %one) )" +
+         product;
+}
+
+TEST(RecogniseComposites, FindsGeluHoweverItIsBracketed) {
+  for (const char* product :
+       {"%p = mul(%x, %gate) %y = mul(%p, %half)", "%p = mul(%half, %x) %y = mul(%p, %gate)",
+        "%p = mul(%gate, %half) %y = mul(%x, %p)"}) {
+    EXPECT_THAT(ops(optimised(gelu_text("1.4142135", product))), ElementsAre("gelu")) << product;
+    EXPECT_THAT(ops(optimised(gelu_text("1.5", product))), Not(Contains("gelu"))) << product;
+  }
+}
+
+TEST(RecogniseComposites, FindsBothFormsOfGeluInTheirDecompositions) {
+  for (const std::string node : {"gelu(%x) {tanh = 1}", "gelu(%x) {tanh = 0}"}) {
+    Graph graph = parse("input %x: f32[n, 8] %y = " + node + " output %y");
+    const std::string before = to_text(graph);
+    rewrite(graph,
+            [](Rewriter& rewriter, const Node& composite) { return expand(rewriter, composite); });
+    ASSERT_GT(graph.nodes.size(), 1);
+    recognise_composites(graph);
+    EXPECT_EQ(to_text(graph), before);
+  }
+}
+
+std::string norm_text(int axis) {
+  return str(R"(input %x: f32[n, 2] constant %two: f32[] = 2 constant %eps: f32[] = 0.25
+      constant %g: f32[2] = [3, 4]  constant %b: f32[2] = [5, 6]
+      %m = reduce_mean(%x) {axes = )",
+             axis, R"(}  %d = sub(%x, %m)  %s = pow(%d, %two)
+      %v = reduce_mean(%s) {axes = )",
+             axis, R"(}  %e = add(%v, %eps)  %r = sqrt(%e)
+      %q = div(%d, %r)  %scaled = mul(%q, %g)  %y = add(%scaled, %b))");
+}
+
+TEST(RecogniseComposites, FindsLayerNormWithItsScaleAndShift) {
+  const Graph graph = optimised(norm_text(1));
+  ASSERT_THAT(ops(graph), ElementsAre("layer_norm"));
+  EXPECT_EQ(graph.nodes[0].attrs.real("epsilon"), 0.25);
+  EXPECT_THAT(operand(graph, 1), ElementsAre(3, 4));
+  EXPECT_THAT(operand(graph, 2), ElementsAre(5, 6));
+  EXPECT_THAT(ops(optimised(norm_text(0))), Not(Contains("layer_norm")));
+}
+
+const std::string kAttention = R"(
+    input %q: f32[n, 2, s, 4]  input %k: f32[n, 2, t, 4]  input %v: f32[n, 2, t, 4]
+    input %mask: f32[n, 1, 1, t]  constant %root: f32[] = 2
+    %kt = transpose(%k) {perm = [0, 1, 3, 2]}  %p = matmul(%q, %kt)  %s = div(%p, %root)
+    %l = add(%mask, %s)  %w = softmax(%l) {axis = 3}  %y = matmul(%w, %v))";
+
+TEST(RecogniseComposites, FindsMaskedAttention) {
+  const Graph graph = optimised(kAttention);
+  ASSERT_THAT(ops(graph), ElementsAre("attention"));
+  EXPECT_THAT(graph.nodes[0].inputs, ElementsAre(0, 1, 2, 3));
+  EXPECT_EQ(graph.nodes[0].attrs.real("scale"), 0.5);
+}
+
+TEST(RecogniseComposites, LeavesAttentionWhoseWeightsAreAnOutput) {
+  EXPECT_THAT(ops(optimised(kAttention + " output %w")), Not(Contains("attention")));
+}
+
+const std::string kConv = R"(input %x: f32[n, 1, 2]  constant %w: f32[2, 1, 1] = [1, 2]
+    %c = conv(%x, %w) {strides = 1, dilations = 1, pads_before = 0, pads_after = 0, groups = 1} )";
+
+TEST(FoldScales, MovesBatchNormalisationIntoTheConvolution) {
+  const Graph graph =
+      optimised(kConv + R"(constant %g: f32[2, 1] = [3, 4]  constant %b: f32[2, 1] = [5, 6]
+      %shifted = add(%c, %b)  %y = mul(%shifted, %g))");
+  ASSERT_THAT(ops(graph), ElementsAre("conv"));
+  EXPECT_THAT(operand(graph, 1), ElementsAre(3, 8));
+  EXPECT_THAT(operand(graph, 2), ElementsAre(15, 24));
+}
+
+TEST(FoldScales, LeavesAScaleThatVariesInSpace) {
+  EXPECT_THAT(ops(optimised(kConv + "constant %g: f32[2] = [3, 4] %y = mul(%c, %g)")),
+              ElementsAre("conv", "mul"));
+}
+
+}  // namespace
+}  // namespace plait::ir

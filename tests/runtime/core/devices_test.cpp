@@ -1,0 +1,82 @@
+#include <filesystem>
+#include <fstream>
+
+#include "tests/runtime/core/test_devices.h"
+
+namespace plait::test {
+namespace {
+
+using testing::AllOf;
+using testing::Contains;
+using testing::ElementsAre;
+using testing::FieldsAre;
+using testing::HasSubstr;
+
+constexpr const char* kNegate = "input %x: f32[n] %y = neg(%x) output %y";
+
+Model compile_on(const std::string& text, const CompileOptions& options) {
+  return core::compile_graph(ir::parse(text), options, test_plugins());
+}
+
+TEST(Plugins, AutoPicksTheCpu) {
+  EXPECT_THAT(compile_on(kNegate, {}).describe(), HasSubstr("cpu runs 1 of 1 nodes"));
+}
+
+TEST(Plugins, OnesThatDoNotLoadSayWhyAndLeaveTheRestWorking) {
+  const std::filesystem::path folder =
+      testing::TempDir() + "plait_plugins_" + std::to_string(getpid());
+  std::filesystem::create_directory(folder);
+  std::ofstream(folder / "libplait_text.so") << "not a library";
+  setenv("PLAIT_PLUGIN_PATH", (folder.string() + "::" TEST_PLUGIN_FOLDER).c_str(), 1);
+  const std::vector<DeviceInfo> devices = Core().devices();
+  unsetenv("PLAIT_PLUGIN_PATH");
+  std::filesystem::remove_all(folder);
+  EXPECT_THAT(devices, Contains(FieldsAre("text", HasSubstr("cannot load"), false)));
+  EXPECT_THAT(devices, Contains(FieldsAre("future", HasSubstr("built for plugin ABI 2"), false)));
+  EXPECT_THAT(devices, Contains(FieldsAre("remote:0", "For tests", true)));
+  EXPECT_THAT(devices, Contains(FieldsAre("cpu", testing::_, true)));
+}
+
+TEST(Options, WrongOnesAreNamed) {
+  EXPECT_THAT([] { compile_on(kNegate, {.device = "tpu"}); },
+              fails_with(ErrorCode::not_found, "no device 'tpu'; the devices are [cpu, reference"));
+  EXPECT_THAT([] { compile_on(kNegate, {.device = "remote:1"}); },
+              fails_with(ErrorCode::unavailable, "it is unplugged"));
+  EXPECT_THAT([] { compile_on(kNegate, {.threads = -1}); },
+              fails_with(ErrorCode::invalid_argument, "threads is -1"));
+  EXPECT_THAT([] { compile_on(kNegate, {.disabled_passes = {"wave"}}); },
+              fails_with(ErrorCode::invalid_argument, "no pass 'wave'"));
+}
+
+constexpr const char* kSandwich = R"(input %x: f32[n, 2]  constant %w: f32[2, 1] = [10, 1]
+    %a = neg(%x)  %b = matmul(%a, %w)  %c = neg(%b)  %y = add(%c, %x)  output %y)";
+
+TEST(Fallback, DeclinedNodesRunOnTheCpuAndTheUserIsTold) {
+  testing::internal::CaptureStderr();
+  const Model model = compile_on(kSandwich, {.device = "remote"});
+  const std::string note = "matmul runs on cpu, since remote:0 declines it: it only negates";
+  EXPECT_THAT(testing::internal::GetCapturedStderr(), HasSubstr("warning: " + note));
+  EXPECT_THAT(model.describe(), AllOf(HasSubstr(note), HasSubstr("Partition 4 of 4, on cpu")));
+  EXPECT_THAT([&] { model.infer({{"x", Tensor(DataType::f32, {1000, 2})}}); },
+              fails_with(ErrorCode::out_of_memory, "the device has 4096 bytes"));
+  EXPECT_THAT(elements(model.infer({{"x", Tensor::copy(std::vector<float>{1, 2}, {1, 2})}})["y"]),
+              ElementsAre(13, 14));
+}
+
+TEST(Fallback, AGroupStaysWholeAcrossDevices) {
+  const Model model = compile_on(
+      kSandwich, {.device = "remote", .hint = Hint::throughput, .threads = 1, .profile = true});
+  const Tensors one{{"x", Tensor::copy(std::vector<float>{1, 2}, {1, 2})}};
+  const Tensors two{{"x", Tensor::copy(std::vector<float>{0, 1, 1, 0}, {2, 2})}};
+  const std::vector<Pending> pending = submit_together(model, one, {two, one, two});
+  EXPECT_THAT(elements(pending[1].get()["y"]), ElementsAre(13, 14));
+  EXPECT_THAT(elements(pending[2].get()["y"]), ElementsAre(1, 2, 11, 10));
+  const std::vector<StepProfile> steps = model.profile();
+  ASSERT_EQ(steps.size(), 4);
+  for (int i = 0; i < 3; ++i)
+    EXPECT_EQ(steps[i].calls, 2) << steps[i].kernel << ": one request, then one group";
+  EXPECT_EQ(steps[1].flops, 2 * 6 * 2);
+}
+
+}  // namespace
+}  // namespace plait::test
