@@ -74,14 +74,10 @@ Dependencies trace_back(const GraphMessage& graph, int depth, Schedule& result) 
 
 }  // namespace
 
-void check_nesting(int depth) {
+Schedule schedule(const GraphMessage& graph, int depth) {
   if (depth > kMaxNesting) {
     ir::fail(Code::unsupported, "subgraphs and function calls nest over ", kMaxNesting, " deep");
   }
-}
-
-Schedule schedule(const GraphMessage& graph, int depth) {
-  check_nesting(depth);
   Schedule result;
   Dependencies dependencies = trace_back(graph, depth, result);
 

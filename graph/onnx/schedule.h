@@ -11,9 +11,6 @@ namespace plait::onnx {
 /// How deep subgraphs and function calls may nest.
 inline constexpr int kMaxNesting = 32;
 
-/// Throws if `depth` is past `kMaxNesting`.
-void check_nesting(int depth);
-
 /// What it takes to compute a graph's outputs.
 struct Schedule {
   /// Each node comes after those that it depends on, and otherwise in the file's order.

@@ -19,6 +19,35 @@ std::string list_nodes(const Names& nodes) {
   return text;
 }
 
+constexpr std::size_t kMaxInlinedNodes = 1'000'000;
+
+using InlinedSizes = std::map<const FunctionMessage*, std::size_t>;
+
+/// How many nodes the calls in a graph add to it. `sizes` keeps what is known for each function.
+std::size_t inlined_nodes(const GraphMessage& graph, const Functions& functions, int depth,
+                          InlinedSizes& sizes) {
+  std::size_t count = 0;
+  for (const NodeMessage* node : schedule(graph, depth).nodes) {
+    if (const FunctionMessage* function = functions.called_by(*node)) {
+      if (!sizes.contains(function)) {
+        const std::size_t calls = inlined_nodes(function->body, functions, depth + 1, sizes);
+        sizes[function] = function->body.nodes.size() + calls;
+      }
+      count += sizes[function];
+    }
+    for (const AttributeMessage& attribute : node->attributes) {
+      if (attribute.kind != AttributeKind::graph) continue;
+      const GraphMessage branch = parse_graph(attribute.bytes);
+      count += branch.nodes.size() + inlined_nodes(branch, functions, depth + 1, sizes);
+    }
+    if (count > kMaxInlinedNodes) {
+      ir::fail(ir::Code::unsupported, "functions and subgraphs expand to over ", kMaxInlinedNodes,
+               " nodes");
+    }
+  }
+  return count;
+}
+
 }  // namespace
 
 Functions::Functions(const ModelMessage& model) {
@@ -55,6 +84,11 @@ void check_operators(const Schedule& plan, const Functions& functions) {
     text += ir::str("\n  ", op_type, " (", list_nodes(users), ")");
   }
   ir::fail(ir::Code::unsupported, text);
+}
+
+void check_inlining(const GraphMessage& graph, const Functions& functions) {
+  InlinedSizes sizes;
+  inlined_nodes(graph, functions, 0, sizes);
 }
 
 }  // namespace plait::onnx

@@ -25,4 +25,9 @@ class Functions {
 /// that it calls, with the nodes that use it.
 void check_operators(const Schedule& plan, const Functions& functions);
 
+/// Throws if inlining the functions that `graph` calls, in any branch, would go too deep or give
+/// too many nodes. A few functions that each call the next twice would otherwise inline without
+/// end.
+void check_inlining(const GraphMessage& graph, const Functions& functions);
+
 }  // namespace plait::onnx

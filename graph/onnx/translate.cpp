@@ -18,9 +18,6 @@ using ir::Code;
 /// A later opset may change what an operator means.
 constexpr std::int64_t kNewestOpset = 29;
 
-/// A few functions that each call the next twice would otherwise inline without end.
-constexpr std::size_t kMaxInlinedNodes = 1'000'000;
-
 using Attributes = std::vector<AttributeMessage>;
 
 /// The names of one graph or one call of a function.
@@ -49,7 +46,10 @@ Attributes attributes_of(const NodeMessage& node, const Scope& scope) {
     }
     const auto given =
         std::ranges::find(scope.arguments, attribute.reference, &AttributeMessage::name);
-    if (given != scope.arguments.end()) attributes.emplace_back(*given).name = attribute.name;
+    if (given == scope.arguments.end()) continue;
+    // Its names would have to be looked up in the caller's scope.
+    if (given->kind == AttributeKind::graph) refuse("a graph as an argument of a function");
+    attributes.emplace_back(*given).name = attribute.name;
   }
   return attributes;
 }
@@ -64,6 +64,7 @@ class Translator {
     if (graph.outputs.empty()) ir::fail(Code::invalid_model, "the graph has no outputs");
     const Schedule plan = schedule(graph, 0);
     check_operators(plan, functions_);
+    if (!model.functions.empty()) check_inlining(graph, functions_);
     declare_inputs(graph, builder_);
     // The scope's keys point into this copy, which adding to the graph leaves alone.
     const std::vector<ir::Port> inputs = builder_.graph().inputs;
@@ -80,10 +81,6 @@ class Translator {
 
  private:
   std::vector<Expr> run(const GraphMessage& graph, const Schedule& plan, Scope& scope) {
-    if (scope.depth > 0 && (inlined_ += plan.nodes.size() + 1) > kMaxInlinedNodes) {
-      ir::fail(Code::unsupported, "functions and subgraphs expand to over ", kMaxInlinedNodes,
-               " nodes");
-    }
     for (const std::string_view name : graph.sparse_initializers)
       scope.initializers[name] = nullptr;
     for (const TensorMessage& tensor : graph.initializers)
@@ -193,7 +190,6 @@ class Translator {
   Functions functions_;
   TensorLoader& tensors_;
   ir::Builder& builder_;
-  std::size_t inlined_ = 0;
 };
 
 }  // namespace

@@ -1,0 +1,8 @@
+set(cases
+  cases/attention.cpp cases/elementwise.cpp cases/graph.cpp cases/matmul.cpp cases/movement.cpp
+  cases/normalization.cpp cases/reduction.cpp cases/window.cpp)
+plait_library(plait_conform
+  SOURCES case.cpp compare.cpp conform.cpp inputs.cpp suite.cpp ${cases}
+  LINKS plait_core)
+# Long tables that are built once are not worth the optimiser's time.
+set_source_files_properties(${cases} PROPERTIES COMPILE_OPTIONS -O0)

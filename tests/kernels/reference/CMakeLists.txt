@@ -1,0 +1,1 @@
+plait_test(reference_kernels_test SANITIZED SOURCES reference_test.cpp LINKS plait_kernels_reference)

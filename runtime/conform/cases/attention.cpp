@@ -1,0 +1,68 @@
+#include "graph/ir/fault.h"
+#include "runtime/conform/case.h"
+
+namespace plait::conform {
+
+Cases attention_cases() {
+  using ir::str;
+  const std::vector<Sizes> lengths{
+      {"b", {1, 2, 1, 0, 3}}, {"s", {1, 7, 16, 3, 33, 0, 130}}, {"t", {1, 9, 64, 2, 17, 4, 131}}};
+  const std::string_view heads =
+      "input %q: $T[b, 3, s, 20]  input %k: $T[b, 3, t, 20]  input %v: $T[b, 3, t, 9]  ";
+  const std::string_view biased = "  %y = attention(%q, %k, %v, %bias) {scale = 0.25}  output %y";
+  return {
+      {"attention/plain", str(heads, "%y = attention(%q, %k, %v) {scale = 0.25}  output %y"),
+       lengths, Tolerance::sum, kReals},
+      {"attention/two_axes",
+       R"(
+         input %q: f32[s, d]  input %k: f32[t, d]  input %v: f32[t, e]
+         %y = attention(%q, %k, %v) {scale = 0.125}
+         output %y)",
+       {{"s", {1, 5, 40}}, {"t", {3, 0, 70, 1}}, {"d", {64, 1, 17, 0, 8}}, {"e", {64, 33, 1}}},
+       Tolerance::sum},
+      {"attention/key_bias", str(heads, "input %bias: f32[b, 1, 1, t]", biased), lengths,
+       Tolerance::sum},
+      {"attention/full_bias", str(heads, "input %bias: f32[b, 3, s, t]", biased), lengths,
+       Tolerance::sum},
+      {"attention/query_bias", str(heads, "input %bias: f32[s, 1]", biased), lengths,
+       Tolerance::sum},
+      {"attention/bias_broadcast_at_run_time",
+       str(heads, "input %bias: f32[p, m, n]", biased),
+       {{"b", {2}},
+        {"s", {5}},
+        {"t", {18}},
+        {"p", {3, 1, 1}},
+        {"m", {1, 5, 1}},
+        {"n", {18, 18, 1}}},
+       Tolerance::sum},
+      {"attention/causal",
+       str(heads, R"(
+         constant %open: f32[] = 0  constant %closed: f32[] = -inf
+         %keys = iota() {length = t}  %list = iota() {length = s}
+         %queries = reshape(%list) {shape = [s, 1]}
+         %seen = less_equal(%keys, %queries)  %bias = select(%seen, %open, %closed))",
+           biased),
+       lengths, Tolerance::sum},
+      // The lowest f32 swamps the scores, so a row whose keys are all masked is a plain mean.
+      {"attention/padding_mask",
+       str(heads, R"(
+         input %mask: bool[b, 1, 1, t]
+         constant %open: f32[] = 0  constant %closed: f32[] = -3.4028234e38
+         %bias = select(%mask, %open, %closed))",
+           biased),
+       lengths, Tolerance::sum},
+      {"attention/as_exported", R"(
+         input %x: f32[b, s, 48]  input %keys: f32[b, t, 48]  input %values: f32[b, t, 48]
+         input %bias: f32[b, 1, 1, t]  constant %root: f32[] = 4
+         %q4 = reshape(%x) {shape = [b, s, 3, 16]}       %q = transpose(%q4) {perm = [0, 2, 1, 3]}
+         %k4 = reshape(%keys) {shape = [b, t, 3, 16]}    %k = transpose(%k4) {perm = [0, 2, 3, 1]}
+         %v4 = reshape(%values) {shape = [b, t, 3, 16]}  %v = transpose(%v4) {perm = [0, 2, 1, 3]}
+         %scores = matmul(%q, %k)  %scaled = div(%scores, %root)  %masked = add(%scaled, %bias)
+         %weights = softmax(%masked) {axis = 3}  %mixed = matmul(%weights, %v)
+         %joined = transpose(%mixed) {perm = [0, 2, 1, 3]}  %y = reshape(%joined) {shape = [b, s, 48]}
+         output %y)",
+       lengths, Tolerance::sum},
+  };
+}
+
+}  // namespace plait::conform

@@ -1,0 +1,64 @@
+#include "graph/ir/fault.h"
+#include "runtime/conform/case.h"
+
+namespace plait::conform {
+
+Cases reduction_cases() {
+  using ir::str;
+  Cases cases;
+  for (const std::string op :
+       {"reduce_sum", "reduce_mean", "reduce_prod", "reduce_min", "reduce_max"}) {
+    const bool picks = op == "reduce_min" || op == "reduce_max";
+    const Tolerance tolerance = picks ? Tolerance::exact : Tolerance::sum;
+    // Factors near 1 keep a long product in range.
+    const Fill fill = op == "reduce_prod" ? Fill{"", 0.9, 1.1} : Fill{"", -2, 3};
+    cases.push_back({op + "/last_axis",
+                     str("input %x: $T[m, n]  %y = ", op, "(%x) {axes = 1}  output %y"),
+                     {{"m", {3, 2, 1, 0}}, awkward("n")},
+                     tolerance,
+                     picks ? kAllTypes : kNumbers,
+                     {fill}});
+    cases.push_back(
+        {op + "/other_axes",
+         str("input %x: $T[b, m, 3, n]", "  %first = ", op, "(%x) {axes = 0}  output %first",
+             "  %middle = ", op, "(%x) {axes = [1, 2]}  output %middle", "  %apart = ", op,
+             "(%x) {axes = [1, 3]}  output %apart", "  %all = ", op,
+             "(%x) {axes = [0, 1, 2, 3]}  output %all"),
+         {{"b", {2, 1, 0, 3}}, {"m", {4, 1, 2, 0}}, {"n", {17, 33, 2, 5}}},
+         tolerance,
+         "f32 i32",
+         {fill}});
+    if (!picks) continue;
+    cases.push_back({op + "/extremes",
+                     str("input %x: $T[m, n]  %y = ", op, "(%x) {axes = 1}  %z = ", op,
+                         "(%x) {axes = 0}  output %y  output %z"),
+                     {{"m", {9, 20}}, awkward("n")},
+                     tolerance,
+                     "f32 f16 i64 u64",
+                     {{.extremes = true}}});
+  }
+  // A running f32 total stops growing long before the end.
+  cases.push_back({"reduce_mean/long",
+                   "input %x: f32[n]  %y = reduce_mean(%x) {axes = 0}  output %y",
+                   {{"n", {300000, 70001}}},
+                   Tolerance::sum,
+                   "f32",
+                   {{"", 1000, 1001}}});
+  cases.push_back({"reduce_prod/wraps",
+                   "input %x: $T[4, n]  %y = reduce_prod(%x) {axes = 1}  output %y",
+                   {{"n", {3, 20}}},
+                   Tolerance::exact,
+                   "i8 i32 i64 u64",
+                   {{"", 3, 99}}});
+  cases.push_back({"cumsum/each_axis",
+                   R"(
+                     input %x: $T[m, n]
+                     %down = cumsum(%x) {axis = 0}  %across = cumsum(%x) {axis = 1}
+                     output %down  output %across)",
+                   {{"m", {3, 1, 0, 9}}, awkward("n")},
+                   Tolerance::sum,
+                   "f32 f16 i32 i64"});
+  return cases;
+}
+
+}  // namespace plait::conform
