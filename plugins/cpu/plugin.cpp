@@ -18,7 +18,7 @@ std::string processor_name() {
 }
 
 std::vector<sdk::DeviceEntry> devices() {
-  return {{"cpu", processor_name() + ", with " + target_name(), true, 10}};
+  return {{"cpu", processor_name() + ", with " + target_name(), true, 100}};
 }
 
 }  // namespace
