@@ -101,7 +101,7 @@ void print_summary(const BenchReport& report) {
                {"latency", "p50 " + latency(50) + ", p90 " + latency(90) + ", p99 " + latency(99) +
                                ", max " + latency(100)},
                {"peak memory", size_text(report.peak_memory) + " (" +
-                                   size_text(report.peak_memory_serving) + " after compiling)"}});
+                                   size_text(report.peak_memory_serving) + " while serving)"}});
 }
 
 void print_steps(const std::vector<StepProfile>& steps, const std::string& node_heading,
@@ -111,7 +111,7 @@ void print_steps(const std::vector<StepProfile>& steps, const std::string& node_
   Table table{{"share", "per request", "calls", "GFLOP/s", "device", "kernel", node_heading}};
   for (const StepProfile& step : steps) {
     const bool has_rate = step.flops > 0 && step.seconds > 0;
-    table.push_back({number_text(total.seconds > 0 ? 100 * step.seconds / total.seconds : 0) + "%",
+    table.push_back({percent_text(total.seconds > 0 ? step.seconds / total.seconds : 0),
                      duration_text(step.seconds / static_cast<double>(requests)),
                      std::to_string(step.calls),
                      has_rate ? number_text(step.flops / step.seconds / 1e9) : "", step.device,

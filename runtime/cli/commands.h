@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "runtime/cli/model_options.h"
+#include "runtime/conform/conform.h"
 
 namespace plait::cli {
 
@@ -28,5 +29,7 @@ void bench(const BenchOptions& options);
 void inspect(const ModelOptions& options);
 
 void devices(bool json);
+
+void check_conformance(const conform::Options& options);
 
 }  // namespace plait::cli

@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <cmath>
 #include <iostream>
 #include <memory>
 #include <new>
@@ -122,6 +123,18 @@ void add_devices(CLI::App& app) {
   command.callback([json] { devices(json->count() > 0); });
 }
 
+void add_conform(CLI::App& app) {
+  const auto options = std::make_shared<conform::Options>();
+  CLI::App& command = *app.add_subcommand("conform", "Test a device against `reference`");
+  command.add_option("-d,--device", options->device, "A name from `plait devices`")
+      ->required()
+      ->option_text("DEVICE");
+  command.add_option("--filter", options->filter, "Run only the cases with this in their name")
+      ->option_text("TEXT");
+  command.add_option("--seed", options->seed, "Decides the inputs (default: 0)")->option_text("N");
+  command.callback([options] { check_conformance(*options); });
+}
+
 int parse_and_run(int argc, char** argv) {
   CLI::App app("Plait runs ONNX models, many requests at once.", "plait");
   app.set_version_flag("--version", "plait " + std::string(version()));
@@ -130,6 +143,7 @@ int parse_and_run(int argc, char** argv) {
   add_bench(app);
   add_inspect(app);
   add_devices(app);
+  add_conform(app);
 
   try {
     app.parse(argc, argv);

@@ -15,6 +15,12 @@ std::string list_text(const std::vector<T>& items, const F& text_of) {
   return text + "]";
 }
 
+std::string decimal_text(double value, int decimals) {
+  std::ostringstream text;
+  text << std::fixed << std::setprecision(decimals) << value;
+  return text.str();
+}
+
 }  // namespace
 
 std::string shape_text(const Shape& shape) {
@@ -31,10 +37,10 @@ std::string shape_text(const std::vector<Dimension>& shape) {
 std::string number_text(double value) {
   const int magnitude =
       std::isnormal(value) ? static_cast<int>(std::floor(std::log10(std::abs(value)))) : 2;
-  std::ostringstream text;
-  text << std::fixed << std::setprecision(std::max(0, 2 - magnitude)) << value;
-  return text.str();
+  return decimal_text(value, std::max(0, 2 - magnitude));
 }
+
+std::string percent_text(double share) { return decimal_text(100 * share, 1) + "%"; }
 
 std::string duration_text(double seconds) {
   if (seconds >= 1) return number_text(seconds) + " s";

@@ -20,6 +20,9 @@ std::string shape_text(const std::vector<Dimension>& shape);
 /// With three significant digits or more, and no exponent: "0.0123", "12.3", "1234".
 std::string number_text(double value);
 
+/// "12.3%" for 0.123.
+std::string percent_text(double share);
+
 /// In the unit that suits it: "850 us", "1.23 ms", "2.00 s".
 std::string duration_text(double seconds);
 

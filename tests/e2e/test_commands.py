@@ -102,6 +102,13 @@ def test_a_failed_write_is_a_failure(cli, lookup):
     assert (result.returncode, result.stderr) == (1, b"error: cannot write to standard output\n")
 
 
+def test_conform_counts_the_chosen_cases(cli):
+    text = cli("conform", "-d", "cpu", "--filter", "softmax", "--seed", 7).stdout
+    assert re.search(r"^cpu: [1-9]\d* passed, \d+ declined, 0 wrong$", text, re.MULTILINE)
+    assert "knit" in cli.error("conform", "-d", "cpu", "--filter", "knit")
+    assert "abacus" in cli.error("conform", "-d", "abacus")
+
+
 def test_inspect_shows_the_interface_and_the_devices(cli, lookup):
     text = cli("inspect", lookup, "-d", "reference").stdout
     interface = (

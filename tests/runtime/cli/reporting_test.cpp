@@ -30,6 +30,7 @@ TEST(Text, QuantitiesHaveThreeDigitsAndAUnit) {
   EXPECT_EQ(duration_text(0.00085), "850 us");
   EXPECT_EQ(duration_text(0.001234), "1.23 ms");
   EXPECT_EQ(number_text(12345.6), "12346");
+  EXPECT_EQ(percent_text(0.0004), "0.0%");
   EXPECT_EQ(number_text(0), "0");
   EXPECT_EQ(size_text(90'387'606), "90.4 MB");
 }
