@@ -1,8 +1,8 @@
 plait_library(plait_onnx
   SOURCES external_data.cpp foreign.cpp import.cpp inputs.cpp mapped_file.cpp messages.cpp
           schedule.cpp support.cpp tensors.cpp translate.cpp wire.cpp
-          ops/activation.cpp ops/arithmetic.cpp ops/control.cpp ops/einsum.cpp ops/expr.cpp
-          ops/formulas.cpp ops/generator.cpp ops/indexing.cpp ops/linear.cpp ops/logic.cpp
-          ops/movement.cpp ops/normalization.cpp ops/operation.cpp ops/reduction.cpp ops/resize.cpp
-          ops/shape.cpp ops/sizes.cpp ops/table.cpp ops/window.cpp
+          ops/activation.cpp ops/arithmetic.cpp ops/attention.cpp ops/control.cpp ops/einsum.cpp
+          ops/expr.cpp ops/formulas.cpp ops/generator.cpp ops/indexing.cpp ops/linear.cpp
+          ops/logic.cpp ops/movement.cpp ops/normalization.cpp ops/operation.cpp ops/reduction.cpp
+          ops/resize.cpp ops/shape.cpp ops/sizes.cpp ops/table.cpp ops/window.cpp
   LINKS plait_ir)

@@ -76,7 +76,11 @@ Expr softmax(Expr x, int axis) { return make(Op::softmax, {x}, {{"axis", axis}})
 Expr log_softmax(Expr input, int axis) {
   const Expr x = widened(input);
   const Expr shifted = x - reduce(Op::reduce_max, x, {axis});
-  return cast(shifted - log(reduce(Op::reduce_sum, exp(shifted), {axis})), input.dtype());
+  // The largest element adds 1 to the sum, which would round away the small others.
+  const Expr ones = cast(equal(shifted, x.scalar(0)), x.dtype());
+  const Expr others = reduce(Op::reduce_sum, exp(shifted) - ones, {axis});
+  const Expr ties = reduce(Op::reduce_sum, ones, {axis}) - 1;
+  return cast(shifted - log1p(others + ties), input.dtype());
 }
 
 Expr hardmax(Expr x, int axis) {

@@ -110,19 +110,21 @@ Expr pad_axes(Operation& op) {
 }
 
 Expr center_crop_pad(Operation& op) {
-  const Expr x = op.input(0);
+  Expr x = op.input(0);
   const Shape sizes = op.sizes_input(1, "shape");
   const Integers axes = checked_axes(op.integers("axes", axis_range(0, x.rank())), x.rank());
   if (sizes.size() != axes.size()) reject("'shape' must have ", axes.size(), " entries");
   Shape before(x.rank(), 0);
   Shape after(x.rank(), 0);
   for (std::size_t i = 0; i < axes.size(); ++i) {
-    const Dim growth = sizes[i] - x.size(axes[i]);
-    before[axes[i]] =
-        ir::floor_div(ir::max(growth, 0), 2) - ir::floor_div(ir::max(growth * -1, 0), 2);
-    after[axes[i]] = growth - before[axes[i]];
+    const auto axis = static_cast<int>(axes[i]);
+    const Dim kept = ir::min(x.size(axis), sizes[i]);
+    x = slice_axis(x, axis, ir::floor_div(x.size(axis) - kept, 2), kept);
+    before[axis] = ir::floor_div(sizes[i] - kept, 2);
+    after[axis] = sizes[i] - kept - before[axis];
   }
-  return pad(x, before, after, "constant", x.scalar(0));
+  const ir::Attrs attrs{{"before", before}, {"after", after}, {"mode", "constant"}};
+  return make(Op::pad, {x, x.scalar(0)}, attrs);
 }
 
 Expr expand(Operation& op) {

@@ -17,6 +17,7 @@ using Family = std::span<const Operator>;
 
 Family activation_operators();
 Family arithmetic_operators();
+Family attention_operators();
 Family control_operators();
 Family generator_operators();
 Family indexing_operators();
