@@ -8,7 +8,6 @@ dependencies:
   - clang-tools=21.1
   - gtest=1.17
   - gmock=1.17
-  - rapidcheck=2023.4.13
   - benchmark=1.9.5
   - shellcheck=0.11
   - python=3.12
