@@ -31,15 +31,19 @@ struct Images {
   std::int64_t pixels;
 };
 
-constexpr std::int64_t kPadding = -1;
-/// Where only a window that ceil_mode adds can reach.
-constexpr std::int64_t kPastPadding = -2;
+/// An element of a window that lies on the input: its place in the window, and the input's pixel.
+struct Tap {
+  std::int64_t place;
+  std::int64_t pixel;
+};
 
 class Windows {
  public:
+  /// Throws if the window's size overflows.
   Windows(const ir::Call& call, Extents window)
       : in(call.inputs[0].extents, call.attrs),
         out(call.output.extents, call.attrs),
+        places(ir::element_count(window)),
         window_(window.begin(), window.end()),
         strides_(call.attrs.integers("strides")),
         dilations_(call.attrs.integers("dilations")),
@@ -47,31 +51,47 @@ class Windows {
         after_(call.attrs.integers("pads_after")),
         out_strides_(dense_strides(out.spatial)) {}
 
-  /// For each place in an output pixel's window: the input pixel, `kPadding` or `kPastPadding`.
-  Integers taps(std::int64_t pixel) const {
-    Integers result;
-    Integers place(window_.size());
-    do {
-      result.push_back(tap(pixel, place));
-    } while (next_index(place, window_));
+  /// The taps of an output pixel's window, in order. The padding, however wide, costs nothing.
+  std::vector<Tap> taps(std::int64_t pixel) const {
+    std::vector<Tap> result{{0, 0}};
+    for (std::size_t axis = 0; axis < window_.size(); ++axis) {
+      const std::int64_t start = origin(pixel, axis);
+      const std::int64_t first = places_before(0, pixel, axis);
+      const std::int64_t end = places_before(in.spatial[axis], pixel, axis);
+      std::vector<Tap> longer;
+      for (const Tap& tap : result) {
+        for (std::int64_t place = first; place < end; ++place) {
+          longer.push_back({tap.place * window_[axis] + place,
+                            tap.pixel * in.spatial[axis] + start + place * dilations_[axis]});
+        }
+      }
+      result = std::move(longer);
+    }
     return result;
+  }
+
+  /// How much of the window lies on the input or its padding. Only ceil_mode reaches past that.
+  std::int64_t padded_size(std::int64_t pixel) const {
+    std::int64_t size = 1;
+    for (std::size_t axis = 0; axis < window_.size(); ++axis) {
+      size *= places_before(in.spatial[axis] + after_[axis], pixel, axis);
+    }
+    return size;
   }
 
   const Images in;
   const Images out;
+  const std::int64_t places;
 
  private:
-  std::int64_t tap(std::int64_t pixel, const Integers& place) const {
-    std::int64_t source = 0;
-    bool inside = true;
-    for (std::size_t i = 0; i < place.size(); ++i) {
-      const std::int64_t start = pixel / out_strides_[i] % out.spatial[i] * strides_[i];
-      const std::int64_t at = start - before_[i] + place[i] * dilations_[i];
-      if (at >= in.spatial[i] + after_[i]) return kPastPadding;
-      inside = inside && at >= 0 && at < in.spatial[i];
-      if (inside) source = source * in.spatial[i] + at;
-    }
-    return inside ? source : kPadding;
+  /// The input coordinate of the window's first place; negative in the padding.
+  std::int64_t origin(std::int64_t pixel, std::size_t axis) const {
+    return pixel / out_strides_[axis] % out.spatial[axis] * strides_[axis] - before_[axis];
+  }
+
+  std::int64_t places_before(std::int64_t coordinate, std::int64_t pixel, std::size_t axis) const {
+    const std::int64_t distance = coordinate - origin(pixel, axis);
+    return distance <= 0 ? 0 : std::min((distance - 1) / dilations_[axis] + 1, window_[axis]);
   }
 
   Integers window_;
@@ -99,18 +119,19 @@ void convolve_group(const ir::Call& call, const Windows& windows, std::int64_t g
 
   const std::int64_t pixels = windows.out.pixels;
   const std::int64_t rows = windows.out.count * pixels;
-  std::vector<double> patches(kRowBlock * depth);
+  std::vector<double> patches;
   std::vector<double> sums;
   for (std::int64_t first = 0; first < rows; first += kRowBlock) {
     const std::int64_t end = std::min(first + kRowBlock, rows);
-    auto patch = patches.begin();
+    patches.assign((end - first) * depth, 0);
     sums.clear();
     for (std::int64_t row = first; row < end; ++row) {
-      const Integers taps = windows.taps(row % pixels);
-      const std::int64_t image = row / pixels;
-      for (std::int64_t c = group * channels; c < (group + 1) * channels; ++c) {
-        for (const std::int64_t tap : taps)
-          *patch++ = tap < 0 ? 0 : x[windows.in.at(image, c, tap)];
+      const std::vector<Tap> taps = windows.taps(row % pixels);
+      for (std::int64_t c = 0; c < channels; ++c) {
+        double* patch = patches.data() + (row - first) * depth + c * windows.places;
+        for (const Tap& tap : taps) {
+          patch[tap.place] = x[windows.in.at(row / pixels, group * channels + c, tap.pixel)];
+        }
       }
       sums.insert(sums.end(), bias.begin(), bias.end());
     }
@@ -128,20 +149,19 @@ template <class Wide>
 void pool_as(const ir::Call& call) {
   const Windows windows(call, call.attrs.integers("window"));
   const bool average = call.op == ir::Op::avg_pool;
-  const std::int64_t least_counted = call.attrs.flag("count_pads") ? kPadding : 0;
+  const bool count_pads = call.attrs.flag("count_pads");
   const Wide identity = average ? 0 : extreme<Wide>(call.output.dtype, -1);
   const std::vector<Wide> x = load_all<Wide>(call.inputs[0]);
   std::vector<Wide> y(ir::element_count(call.output.extents));
   for (std::int64_t pixel = 0; pixel < windows.out.pixels; ++pixel) {
-    Integers taps = windows.taps(pixel);
-    const auto counted = static_cast<Wide>(
-        std::ranges::count_if(taps, [&](std::int64_t tap) { return tap >= least_counted; }));
-    std::erase_if(taps, [](std::int64_t tap) { return tap < 0; });
+    const std::vector<Tap> taps = windows.taps(pixel);
+    const auto counted =
+        static_cast<Wide>(count_pads ? windows.padded_size(pixel) : std::ssize(taps));
     for (std::int64_t image = 0; image < windows.out.count; ++image) {
       for (std::int64_t channel = 0; channel < windows.out.channels; ++channel) {
         Wide total = identity;
-        for (const std::int64_t tap : taps) {
-          const Wide value = x[windows.in.at(image, channel, tap)];
+        for (const Tap& tap : taps) {
+          const Wide value = x[windows.in.at(image, channel, tap.pixel)];
           total = average ? plus(total, value) : larger(total, value);
         }
         y[windows.out.at(image, channel, pixel)] = average ? quotient(total, counted) : total;

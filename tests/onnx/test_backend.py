@@ -65,7 +65,7 @@ def expected_outputs(case, inputs, by_name):
         # The expansion spells out log(sum), which loses what the listed values keep.
         return onnx_reference(case.model, inputs)
     if re.match(r"test_attention_4d_causal_fp16", case.name):
-        # The listed values are rounded to f16 at every step, and are off by more than the tolerance.
+        # The listed values were rounded to f16 at every step, and are off by over the tolerance.
         return in_f64(by_name[case.name.removesuffix("_expanded")].model, inputs)
     return list(map(as_array, case.data_sets[0][1]))
 
@@ -79,7 +79,7 @@ def cases():
     found = []
     for case in loaded:
         names = [value.name for value in case.model.graph.input]
-        named = dict(zip(names, map(as_array, case.data_sets[0][0])))
+        named = dict(zip(names, map(as_array, case.data_sets[0][0]), strict=True))
         expected = expected_outputs(case, named, by_name)
         found.append(Case(case.name, case.model, named, expected, case.rtol, case.atol))
     return found
@@ -121,7 +121,7 @@ def attempt(infer, case, limits):
     except FailureError as error:
         assert limits.search(str(error)), str(error)
         return str(error)
-    for actual, expected in zip(outputs, case.expected):
+    for actual, expected in zip(outputs, case.expected, strict=True):
         assert_matches(actual, expected, case.rtol, case.atol)
     return None
 
@@ -154,7 +154,7 @@ def check_all(infer, cases, dynamic=False):
     wrong = [text for text in outcomes if text.startswith("test_")]
     assert not wrong, f"{len(wrong)} cases are wrong:\n" + "\n".join(wrong)
     print(dict(collections.Counter(outcomes)))
-    return [case for case, text in zip(cases, outcomes) if text.startswith("passed")]
+    return [case for case, text in zip(cases, outcomes, strict=True) if text.startswith("passed")]
 
 
 def operators_of(cases):

@@ -11,7 +11,8 @@ from onnx import helper, numpy_helper
 from tests.onnx.runner import assert_matches, parse
 
 MODEL = """(float[n, 1, 4, 4] x) => (y)
-    <float[2, 1, 2, 2] w = {1, 2, 3, 4, 5, 6, 7, 8}, int64[2] flat = {0, -1}, int64[2] at = {1, 0}> {
+    <float[2, 1, 2, 2] w = {1, 2, 3, 4, 5, 6, 7, 8}, int64[2] flat = {0, -1},
+     int64[2] at = {1, 0}> {
     c = Conv<pads = [1, 0, 1, 0]>(x, w)
     p = AveragePool<kernel_shape = [2, 2]>(c)
     r = Reshape(p, flat)
@@ -39,7 +40,7 @@ def test_each_type_loads_from_either_encoding(infer, raw):
         array = np.array([[0, 1, -2], [100, -1, 7]]).astype(helper.tensor_dtype_to_np_dtype(number))
         arrays.append(array)
         tensors.append(helper.make_tensor(name, number, array.shape, array, raw=raw))
-    for actual, expected in zip(infer(constants_model(tensors), {}), arrays):
+    for actual, expected in zip(infer(constants_model(tensors), {}), arrays, strict=True):
         assert_matches(actual, expected, rtol=0, atol=0)
 
 

@@ -57,7 +57,7 @@ class Graph:
     def check(self, infer, oracle, **inputs):
         model = self.model(inputs)
         for actual, expected, label in zip(
-            infer(model, inputs), oracle(model, inputs), self.labels
+            infer(model, inputs), oracle(model, inputs), self.labels, strict=True
         ):
             assert_matches(actual, expected, rtol=1e-5, atol=1e-5, label=label)
 

@@ -220,5 +220,12 @@ TEST(Window, PoolsCountPaddingOnlyWhenAskedAndNeverPastIt) {
   EXPECT_THAT(reals(str("avg_pool", window, ", count_pads = 1}"), x), ElementsAre(-3, -9, -13.5));
 }
 
+TEST(Window, AHugeWindowCostsOnlyWhatItCovers) {
+  EXPECT_THAT(reals("max_pool(%a) {window = 1000000000000, strides = 1, dilations = 1,"
+                    " pads_before = 999999999999, pads_after = 0}",
+                    {"f32[1, 1, 3] = [2, 1, 3]"}),
+              ElementsAre(2, 2, 3));
+}
+
 }  // namespace
 }  // namespace plait::reference
