@@ -18,7 +18,7 @@ constexpr std::int64_t kPrefetchesPerRound = kUnroll * kPanelWidth / kLineFloats
 
 // Limits on a block, which decide the traffic between caches and never a result. Speed is flat
 // for a factor of two around each.
-constexpr std::int64_t kMaxDepth = 512;
+constexpr std::int64_t kMaxDepth = kSinglePassDepth;
 constexpr std::int64_t kMaxRows = 512;
 constexpr std::int64_t kBlockFloats = std::int64_t{16} * 1024;
 /// Nothing fetches a product's first block ahead of time. Up to this many rows that wait matters,

@@ -24,9 +24,12 @@ void pack(const MatrixView& matrix, Range panels, float* packed);
 /// What becomes of a sum before it is stored: activation(sum + bias + residual).
 struct Epilogue {
   const float* bias = nullptr;      ///< One for each column, or null.
-  const float* residual = nullptr;  ///< Laid out like the output, and apart from it; or null.
+  const float* residual = nullptr;  ///< Laid out like the output, or null.
   Activation activation = Activation::none;
 };
+
+/// Up to this depth a product stores each element once, so its output may be its residual.
+inline constexpr std::int64_t kSinglePassDepth = 512;
 
 /// output = epilogue(left × right). Strides are the floats from one row to the next.
 struct Gemm {

@@ -24,6 +24,19 @@ struct Heads {
     return {data + starts.offset(head), rows, columns, row_stride, column_stride};
   }
 
+  /// A head is a short piece of many rows, which the processor does not see coming.
+  void prefetch(const float* data, std::int64_t head) const {
+    constexpr std::int64_t kLineFloats = 16;
+    constexpr std::int64_t kMostFloats = 4096;
+    if (column_stride != 1 || rows * columns > kMostFloats) return;
+    data += starts.offset(head);
+    for (std::int64_t row = 0; row < rows; ++row) {
+      for (std::int64_t column = 0; column < columns; column += kLineFloats) {
+        __builtin_prefetch(data + row * row_stride + column, 0, 2);
+      }
+    }
+  }
+
   StridedLayout starts;
   std::int64_t rows = 0;
   std::int64_t columns = 0;
@@ -77,6 +90,12 @@ class AttentionKernel {
 
     split(workspace.threads(), {0, params.heads * blocks}, block_work, [&](Range some, int thread) {
       for (std::int64_t head = some.begin / blocks; head * blocks < some.end; ++head) {
+        if ((head + 1) * blocks < some.end) {
+          params.query.prefetch(io.input<float>(0), head + 1);
+          params.key.prefetch(io.input<float>(1), head + 1);
+          params.value.prefetch(io.input<float>(2), head + 1);
+          params.output.prefetch(io.output<float>(), head + 1);
+        }
         attend({.query = params.query.view(io.input<float>(0), head),
                 .key = params.key.view(io.input<float>(1), head),
                 .value = params.value.view(io.input<float>(2), head),

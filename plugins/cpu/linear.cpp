@@ -164,6 +164,12 @@ void add_linear(Compilation& compilation, std::span<const Product> products) {
     spec.kernel += is_conv ? "pointwise conv" : "linear";
     projections.push_back({packed, columns, FusedEpilogue(graph, product, spec)});
   }
+  // Writing over the residual saves fetching the output's lines.
+  const std::optional<ir::ValueId> residual = products[0].epilogue.residual;
+  if (residual && depth <= kSinglePassDepth &&
+      compilation.lowering.root(*residual) != compilation.lowering.root(first.inputs[0])) {
+    spec.in_place = static_cast<int>(spec.inputs.size()) - 1;
+  }
   compilation.lowering.add(std::move(spec), LinearKernel(depth, std::move(projections)));
 }
 

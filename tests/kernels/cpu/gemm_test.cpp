@@ -99,6 +99,29 @@ TEST_P(GemmTest, GivesARowTheSameBitsAloneAndInAnySplit) {
   }
 }
 
+TEST_P(GemmTest, MayWriteOverItsResidualUpToTheSinglePassDepth) {
+  constexpr Index kDepth = kSinglePassDepth;
+  constexpr Index kColumns = 277;
+  const Floats weights = packed({random(kDepth * kColumns).data(), kDepth, kColumns, kColumns});
+  for (const Index rows : {1, 3, 13}) {
+    const Floats left = random(rows * kDepth);
+    Floats residual = random(rows * kColumns);
+    Floats apart(residual.size());
+    for (Floats* output : {&apart, &residual}) {
+      gemm({left.data(),
+            kDepth,
+            weights.data(),
+            kDepth,
+            kColumns,
+            output->data(),
+            kColumns,
+            {.residual = residual.data()}},
+           {0, rows}, {0, panel_count(kColumns)});
+    }
+    EXPECT_TRUE(same_bits(residual, apart));
+  }
+}
+
 TEST_P(GemmTest, KeepsANanInItsRowThroughRelu) {
   const Floats left{kNan, 1, -1};
   const Floats weights = packed({Floats{2, -3}.data(), 1, 2, 2});

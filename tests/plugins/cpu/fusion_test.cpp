@@ -106,6 +106,20 @@ TEST(Fusion, AResidualMayBeComputedAfterTheProduct) {
               ElementsAre("tanh", "linear", "linear+residual+sigmoid"));
 }
 
+TEST(Fusion, AProductDoesNotWriteOverAResidualThatItAlsoMultiplies) {
+  EXPECT_THAT(check(R"(
+    input %x: f32[n, 100]
+    constant %w: f32[100, 100] = random
+    %t = tanh(%x)
+    %p = matmul(%t, %w)
+    %sum = add(%p, %t)
+    %y = softmax(%sum) {axis = 1}
+    output %y
+  )",
+                    {{5}, {9}}),
+              ElementsAre("tanh", "linear+residual", "softmax"));
+}
+
 TEST(Fusion, AChainTakesADiamondButNotWhatItBroadcasts) {
   EXPECT_THAT(check(R"(
     input %x: f32[n, m, 5]
