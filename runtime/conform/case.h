@@ -55,8 +55,8 @@ inline constexpr std::string_view kAllTypes = "f32 f16 bf16 f64 bool i8 i16 i32 
 inline constexpr std::string_view kEachSize = "f32 f16 i64 bool";
 
 /// Lengths on either side of every vector width, and 0.
-inline Sizes awkward(std::string symbol) {
-  return {std::move(symbol), {1, 0, 3, 7, 8, 9, 15, 16, 17, 31, 33, 63, 64, 65, 257}};
+inline Sizes awkward(const std::string& symbol) {
+  return {symbol, {1, 0, 3, 7, 8, 9, 15, 16, 17, 31, 33, 63, 64, 65, 257}};
 }
 
 Cases elementwise_cases();
