@@ -153,7 +153,7 @@ PerQuery exponentiate(float* scores, std::int64_t keys, std::int64_t queries,
       store(weight, at);
       total = hn::Add(total, weight);
     }
-    store(keys > 0 ? hn::Div(splat(1.0F), total) : zero(), factors.data() + query);
+    store(hn::Div(splat(1.0F), total), factors.data() + query);
   }
   return factors;
 }
@@ -183,6 +183,12 @@ void mix(const AttentionHead& head, const MatrixView& value, Range queries, cons
 
 void attend_queries(const AttentionHead& head, Range queries, float* scratch) {
   const std::int64_t keys = head.key.rows;
+  if (keys == 0) {
+    for (std::int64_t query = queries.begin; query < queries.end; ++query) {
+      std::fill_n(head.output + query * head.output_stride, head.value.columns, 0.0F);
+    }
+    return;
+  }
   float* packed_queries = scratch;
   float* scores = packed_queries + head.key.columns * kPanelWidth;
 

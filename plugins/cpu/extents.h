@@ -20,10 +20,11 @@ inline std::int64_t volume(sdk::Extents extents) {
 }
 
 /// The strides of a dense tensor, as one of `rank` axes sees them when it is broadcast: the axes
-/// that it lacks or that have size 1 get a stride of 0.
+/// that it lacks or that have size 1 get a stride of 0. So do all axes of an empty tensor, whose
+/// address may be null.
 inline Strides broadcast_strides(sdk::Extents extents, std::size_t rank) {
   Strides strides{};
-  std::int64_t stride = 1;
+  std::int64_t stride = volume(extents) > 0 ? 1 : 0;
   for (std::size_t i = 1; i <= extents.size(); ++i) {
     const std::int64_t size = extents[extents.size() - i];
     strides[rank - i] = size == 1 ? 0 : stride;
