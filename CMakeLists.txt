@@ -7,6 +7,7 @@ option(PLAIT_WERROR "Treat compiler warnings as errors" OFF)
 set(PLAIT_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize= takes them")
 
 include(cmake/Settings.cmake)
+include(cmake/Precompiled.cmake)
 include(cmake/Targets.cmake)
 
 # Lowest layer first: a layer links only to those before it.

@@ -5,7 +5,9 @@ channels:
   - nodefaults
 dependencies:
   - compiler-rt=21.1
-  - clang-tools=21.1
+  # From 22 on, clang-tidy skips system headers, which halves its time. It needs its own compiler's.
+  - clang-tools=22.1
+  - clang-22=22.1
   - gtest=1.17
   - gmock=1.17
   - benchmark=1.9.5

@@ -1,11 +1,17 @@
 # The kinds of target that the project builds. Each takes SOURCES and LINKS.
 
-# A static library. Its headers are included by their path from the project's root.
+# A static library. Its headers are included by their path from the project's root. ARITHMETIC
+# marks one that is optimised under the sanitizers too, where the rest is not.
 function(plait_library name)
-  cmake_parse_arguments(ARG "" "" "SOURCES;LINKS;PRIVATE_LINKS" ${ARGN})
+  cmake_parse_arguments(ARG "ARITHMETIC" "" "SOURCES;LINKS;PRIVATE_LINKS" ${ARGN})
   add_library(${name} STATIC ${ARG_SOURCES})
   target_include_directories(${name} PUBLIC "${PROJECT_SOURCE_DIR}")
   target_link_libraries(${name} PUBLIC ${ARG_LINKS} PRIVATE ${ARG_PRIVATE_LINKS})
+  if(ARG_ARITHMETIC AND PLAIT_SANITIZE)
+    target_compile_options(${name} PRIVATE -O1)
+  else()
+    plait_use_precompiled(${name} plait_std_headers)
+  endif()
 endfunction()
 
 # Stands for every plugin that is built; whatever runs models depends on it.
@@ -36,6 +42,7 @@ function(plait_test name)
   target_link_libraries(${name} PRIVATE ${ARG_LINKS} GTest::gmock GTest::gtest_main)
   # Optimising a test's assertions takes longer than running them.
   target_compile_options(${name} PRIVATE -O0)
+  plait_use_precompiled(${name} plait_test_headers)
   add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
   set_tests_properties(${name} PROPERTIES TIMEOUT 900)
   if(ARG_SANITIZED)

@@ -1,6 +1,6 @@
 find_package(hwy REQUIRED)
 
-plait_library(plait_kernels_cpu
+plait_library(plait_kernels_cpu ARITHMETIC
   SOURCES dispatch.cpp strided.cpp
   LINKS hwy::hwy)
 

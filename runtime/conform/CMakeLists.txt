@@ -5,4 +5,4 @@ plait_library(plait_conform
   SOURCES case.cpp compare.cpp conform.cpp inputs.cpp suite.cpp ${cases}
   LINKS plait_core)
 # Long tables that are built once are not worth the optimiser's time.
-set_source_files_properties(${cases} PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(${cases} PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)

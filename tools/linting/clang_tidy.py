@@ -11,6 +11,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+# Only the compiler that wrote one can read it, and it would hide a missing include.
+PRECOMPILED_HEADER = re.compile(r' -Xclang -include(?:-pch)? -Xclang (?:"[^"]*"|\S+)')
+
 
 class Checker:
     """Checks sources, and keeps a record of each clean one: what it read, and a digest of that."""
@@ -20,6 +23,11 @@ class Checker:
         self.build = build
         self.started = time.time()
         entries = json.loads((build / "compile_commands.json").read_text())
+        for entry in entries:
+            entry["command"] = PRECOMPILED_HEADER.sub("", entry["command"])
+        self.records = build / "lint"
+        self.records.mkdir(exist_ok=True)
+        (self.records / "compile_commands.json").write_text(json.dumps(entries))
         self.commands = {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
         version = subprocess.check_output(["clang-tidy", "--version"], text=True)
         self.settings = version + (root / ".clang-tidy").read_text()
@@ -30,7 +38,7 @@ class Checker:
         return hashlib.sha256("\0".join(parts).encode()).hexdigest()
 
     def check(self, source: Path) -> bool:
-        record = self.build / "lint" / source.relative_to(self.root)
+        record = self.records / source.relative_to(self.root)
         if record.is_file():
             digest, *inputs = record.read_text().split("\n")
             if digest == self.digest(source, inputs):
@@ -38,7 +46,7 @@ class Checker:
 
         with tempfile.NamedTemporaryFile("r") as rule:
             # clang-tidy drops a plain -MD.
-            options = ["--quiet", "-p", str(self.build), f"--extra-arg=-Wp,-MD,{rule.name}"]
+            options = ["--quiet", "-p", str(self.records), f"--extra-arg=-Wp,-MD,{rule.name}"]
             result = subprocess.run(
                 ["clang-tidy", *options, source], capture_output=True, text=True
             )
