@@ -95,7 +95,21 @@ void Builder::require(Requirement requirement) {
   if (requirement.never_holds()) {
     fail(Code::invalid_model, requirement.origin, " needs ", requirement.to_string(graph_.symbols));
   }
-  if (recorded_.insert(requirement).second) graph_.requirements.push_back(std::move(requirement));
+  if (!recorded_.insert(requirement).second) return;
+  const auto& [lhs, relation, rhs, origin] =
+      graph_.requirements.emplace_back(std::move(requirement));
+  if (relation == Relation::at_most && lhs.is_constant()) {
+    const std::int64_t bound = (lhs - rhs.constant()).constant();
+    std::int64_t& best = lower_bounds_.try_emplace(rhs - rhs.constant(), bound).first->second;
+    best = std::max(best, bound);
+  }
+}
+
+std::int64_t Builder::lower_bound(const Dim& dim) const {
+  if (dim.is_constant()) return dim.constant();
+  const auto found = lower_bounds_.find(dim - dim.constant());
+  if (found == lower_bounds_.end()) return dim.lower();
+  return std::max(dim.lower(), apply(DimKind::add, found->second, dim.constant()));
 }
 
 std::optional<Shape> Builder::contents(ValueId id) const {

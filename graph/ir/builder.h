@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -51,6 +52,9 @@ class Builder {
   /// Records a requirement unless it always holds. Throws if it never does.
   void require(Requirement requirement);
 
+  /// A lower bound that holds for every request that meets the requirements so far.
+  std::int64_t lower_bound(const Dim& dim) const;
+
   /// The elements of a small integer or bool tensor, if they are known in terms of the symbols.
   std::optional<Shape> contents(ValueId id) const;
 
@@ -61,6 +65,8 @@ class Builder {
   Evaluator evaluator_;
   std::string name_;
   std::set<Requirement, RequirementOrder> recorded_;
+  /// By expression without its constant part.
+  std::map<Dim, std::int64_t, DimOrder> lower_bounds_;
 };
 
 /// Adds the primitives that a composite node stands for, and returns their result.

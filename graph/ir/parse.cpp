@@ -115,6 +115,7 @@ class Parser {
     if (!accept("(")) return builder_.symbol(name);
     const std::map<std::string, DimKind> functions{{"min", DimKind::min},
                                                    {"max", DimKind::max},
+                                                   {"mul", DimKind::mul},
                                                    {"div", DimKind::floor_div},
                                                    {"broadcast", DimKind::broadcast}};
     if (!functions.contains(name)) reject("there is no function '", name, "'");

@@ -16,7 +16,7 @@ bool is_plain(std::string_view name) {
   });
 }
 
-std::string quoted(std::string_view text) {
+std::string in_quotes(std::string_view text) {
   std::string result = "\"";
   for (const char c : text) {
     if (c == '"' || c == '\\') result += '\\';
@@ -25,7 +25,7 @@ std::string quoted(std::string_view text) {
   return result + '"';
 }
 
-std::string name_text(const std::string& name) { return is_plain(name) ? name : quoted(name); }
+std::string name_text(const std::string& name) { return is_plain(name) ? name : in_quotes(name); }
 
 std::string list_text(const Shape& dims, const Graph& graph) {
   std::vector<std::string> parts;
@@ -34,7 +34,7 @@ std::string list_text(const Shape& dims, const Graph& graph) {
 }
 
 std::string attr_text(const Attr::Content& content, const Graph& graph) {
-  if (const auto* text = std::get_if<std::string>(&content)) return quoted(*text);
+  if (const auto* text = std::get_if<std::string>(&content)) return in_quotes(*text);
   if (const auto* dims = std::get_if<Shape>(&content)) {
     return dims->size() == 1 ? (*dims)[0].to_string(graph.symbols) : list_text(*dims, graph);
   }

@@ -3,6 +3,7 @@
 
 #include "graph/ir/fault.h"
 #include "graph/passes/passes.h"
+#include "graph/shape/dim_program.h"
 
 namespace plait::ir {
 namespace {
@@ -26,12 +27,12 @@ void merge_small_constants(Graph& graph) {
 }
 
 /// Equal for nodes that compute the same thing.
-std::string key_of(const Node& node, const std::vector<std::string>& symbol_numbers) {
+std::string key_of(const Node& node, DimProgram& numbering) {
   std::string key = str(node.op, node.inputs);
   for (const auto& [name, content] : node.attrs) {
     key += str(" ", name, "=");
     if (const auto* dims = std::get_if<Shape>(&content)) {
-      for (const Dim& dim : *dims) key += dim.to_string(symbol_numbers) + ";";
+      key += str(numbering.add(*dims));
     } else {
       const auto* real = std::get_if<double>(&content);
       key += real != nullptr ? str(*real) : std::get<std::string>(content);
@@ -44,12 +45,10 @@ std::string key_of(const Node& node, const std::vector<std::string>& symbol_numb
 
 void merge_duplicates(Graph& graph) {
   merge_small_constants(graph);
-  // A symbol's own name could read as an expression.
-  std::vector<std::string> symbol_numbers;
-  for (std::size_t i = 0; i < graph.symbols.size(); ++i) symbol_numbers.push_back(str("s", i));
+  DimProgram numbering;
   std::map<std::string, ValueId> seen;
   rewrite(graph, [&](Rewriter& /*rewriter*/, const Node& node) -> std::optional<ValueId> {
-    const auto [earlier, added] = seen.try_emplace(key_of(node, symbol_numbers), node.output);
+    const auto [earlier, added] = seen.try_emplace(key_of(node, numbering), node.output);
     if (added) return std::nullopt;
     return earlier->second;
   });

@@ -47,7 +47,7 @@ class Dim {
   std::int64_t lower() const;
   std::int64_t upper() const;
 
-  /// `names` has the name of each symbol.
+  /// `names` has the name of each symbol. A very long or deep expression is cut short with "...".
   std::string to_string(std::span<const std::string> names) const;
 
   friend Dim operator+(const Dim& a, const Dim& b);
@@ -62,12 +62,14 @@ class Dim {
 
  private:
   struct Sum;
+  class Comparison;
 
   std::int64_t constant_;
   std::shared_ptr<const Sum> sum_;
 };
 
-/// What a polynomial cannot break down: a symbol, or floor_div, min, max or broadcast of two parts.
+/// What a polynomial does not break down: a symbol; floor_div, min, max or broadcast of two parts;
+/// or the product of two long sums.
 struct Factor {
   DimKind kind = DimKind::symbol;
   Dim lhs;  ///< For a symbol, its index.

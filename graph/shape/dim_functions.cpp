@@ -111,7 +111,7 @@ bool at_most(const Dim& a, const Dim& b, int depth) {
 }
 
 /// Whether broadcasting `whole` with `part` is sure to give `whole`.
-bool absorbs(const Dim& whole, const Dim& part) {
+bool absorbs(const Dim& whole, const Dim& part, int depth = 8) {
   if (part == 1 || part == whole || never_equal(whole, 1)) return true;
   // min(n, limit) is 1 where n is: a table of positions cut to the sequence's length.
   if (const Factor* f = sole_factor(part, DimKind::min)) {
@@ -120,7 +120,8 @@ bool absorbs(const Dim& whole, const Dim& part) {
     }
   }
   const Factor* f = sole_factor(whole, DimKind::broadcast);
-  return f != nullptr && (absorbs(f->lhs, part) || absorbs(f->rhs, part));
+  return f != nullptr && depth > 0 &&
+         (absorbs(f->lhs, part, depth - 1) || absorbs(f->rhs, part, depth - 1));
 }
 
 }  // namespace

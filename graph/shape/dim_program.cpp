@@ -9,6 +9,11 @@ int DimProgram::emit(DimKind kind, std::int64_t lhs, std::int64_t rhs) {
 }
 
 int DimProgram::add(const Dim& dim) {
+  if (const auto found = added_.find(dim); found != added_.end()) return found->second;
+  return added_.emplace(dim, translate(dim)).first->second;
+}
+
+int DimProgram::translate(const Dim& dim) {
   constexpr int kNone = -1;
   const auto combine = [this](DimKind kind, int so_far, int next) {
     return so_far == kNone ? next : emit(kind, so_far, next);

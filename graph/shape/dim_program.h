@@ -32,10 +32,12 @@ class DimProgram {
   void evaluate(std::span<const std::int64_t> symbols, std::span<std::int64_t> registers) const;
 
  private:
+  int translate(const Dim& dim);
   int emit(DimKind kind, std::int64_t lhs, std::int64_t rhs = 0);
 
   std::vector<DimInstruction> instructions_;
   std::map<std::tuple<DimKind, std::int64_t, std::int64_t>, int> registers_;
+  std::map<Dim, int, DimOrder> added_;
 };
 
 /// The value of one dimension, for code that is not hot.

@@ -1,6 +1,7 @@
 #include "graph/shape/fold.h"
 
 #include <algorithm>
+#include <limits>
 #include <numeric>
 
 #include "graph/ir/fault.h"
@@ -58,12 +59,20 @@ std::optional<Dim> decided(bool surely_true, bool surely_false) {
 }
 
 /// Division that truncates, which `floor_div` does not for operands of different signs.
-std::optional<Dim> truncating_div(const Dim& a, const Dim& b) {
-  if (b.lower() < 0) return std::nullopt;
+std::optional<Dim> truncating_div(const Builder& builder, const Dim& a, const Dim& b) {
+  if (builder.lower_bound(b) < 0) return std::nullopt;
+  if (builder.lower_bound(a) >= 0) return floor_div(a, b);
   return floor_div(max(a, 0), b) - floor_div(max(a * -1, 0), b);
 }
 
-std::optional<Dim> compute(Op op, DType result, const Shape& x) {
+std::optional<Dim> compute(const Builder& builder, Op op, DType result, const Shape& x) {
+  const auto below = [&](const Dim& a, const Dim& b) { return a.upper() < builder.lower_bound(b); };
+  const auto at_most = [&](const Dim& a, const Dim& b) {
+    return a.upper() <= builder.lower_bound(b) || always_at_most(a, b);
+  };
+  const auto differ = [&](const Dim& a, const Dim& b) {
+    return below(a, b) || below(b, a) || never_equal(a, b);
+  };
   switch (op) {
     case Op::neg: return x[0] * -1;
     case Op::abs: return max(x[0], x[0] * -1);
@@ -73,26 +82,26 @@ std::optional<Dim> compute(Op op, DType result, const Shape& x) {
     case Op::mul: return x[0] * x[1];
     case Op::min: return min(x[0], x[1]);
     case Op::max: return max(x[0], x[1]);
-    case Op::div: return truncating_div(x[0], x[1]);
+    case Op::div: return truncating_div(builder, x[0], x[1]);
     case Op::rem: {
-      const auto quotient = truncating_div(x[0], x[1]);
+      const auto quotient = truncating_div(builder, x[0], x[1]);
       if (!quotient) return std::nullopt;
       return (x[0] - *quotient * x[1]) * min(x[1], 1);
     }
-    case Op::equal: return decided(x[0] == x[1], never_equal(x[0], x[1]));
-    case Op::less: return decided(x[0].upper() < x[1].lower(), always_at_most(x[1], x[0]));
-    case Op::less_equal: return decided(always_at_most(x[0], x[1]), x[1].upper() < x[0].lower());
+    case Op::equal: return decided(x[0] == x[1], differ(x[0], x[1]));
+    case Op::less: return decided(below(x[0], x[1]), at_most(x[1], x[0]));
+    case Op::less_equal: return decided(at_most(x[0], x[1]), below(x[1], x[0]));
     case Op::select:
       if (!x[0].is_constant()) return std::nullopt;
       return x[0] == 0 ? x[2] : x[1];
     case Op::cast:
-      if (result == DType::boolean) return decided(never_equal(x[0], 0), x[0] == 0);
+      if (result == DType::boolean) return decided(differ(x[0], 0), x[0] == 0);
       return x[0];
     default: return std::nullopt;
   }
 }
 
-std::optional<Shape> map(const Builder& builder, const Node& node, const Type& type,
+std::optional<Shape> map(Builder& builder, const Node& node, const Type& type,
                          const Integers& extents, Evaluator evaluator) {
   std::vector<Shape> operands;
   for (const ValueId input : node.inputs) {
@@ -105,14 +114,19 @@ std::optional<Shape> map(const Builder& builder, const Node& node, const Type& t
   for (std::size_t i = 0; i < operands[0].size(); ++i) {
     Shape arguments;
     for (const Shape& operand : operands) arguments.push_back(operand[i]);
-    const auto element = compute(node.op, type.dtype, arguments);
+    const auto element = compute(builder, node.op, type.dtype, arguments);
     if (!element) return std::nullopt;
+    // A product or a quotient of sizes is no more negative than they are, but may not look it.
+    const auto is_size = [&](const Dim& dim) { return builder.lower_bound(dim) >= 0; };
+    if ((node.op == Op::mul || node.op == Op::div) && std::ranges::all_of(arguments, is_size)) {
+      builder.require({0, Relation::at_most, *element, label(node)});
+    }
     result.push_back(*element);
   }
   return result;
 }
 
-std::optional<Shape> fold_contents(const Builder& builder, const Node& node, const Type& type,
+std::optional<Shape> fold_contents(Builder& builder, const Node& node, const Type& type,
                                    const Integers& extents, Evaluator evaluator) {
   if (type.dtype != DType::i64 && type.dtype != DType::i32 && type.dtype != DType::boolean) {
     return std::nullopt;
@@ -128,6 +142,15 @@ std::optional<Shape> fold_contents(const Builder& builder, const Node& node, con
     return Shape{std::accumulate(elements->begin(), elements->end(), Dim(0))};
   }
   return std::nullopt;
+}
+
+/// An expression cannot wrap as i32 does, so a request for which it would is refused.
+Dim narrow_to_i32(Builder& builder, const Node& node, const Dim& element) {
+  using Limits = std::numeric_limits<std::int32_t>;
+  if (element.is_constant()) return static_cast<std::int32_t>(element.constant());
+  builder.require({Limits::min(), Relation::at_most, element, label(node)});
+  builder.require({element, Relation::at_most, Limits::max(), label(node)});
+  return element;
 }
 
 }  // namespace
@@ -162,8 +185,11 @@ std::optional<ValueId> fold_small(Builder& builder, const Node& node, const Type
   if (!extents || element_count(*extents) > kSmallTensor) return std::nullopt;
   if (is_foldable(builder.graph(), node)) return fold_constant(builder, node, type, evaluator);
   if (!node.attrs.symbolic_dims().empty()) return std::nullopt;
-  const auto contents = fold_contents(builder, node, type, *extents, evaluator);
+  auto contents = fold_contents(builder, node, type, *extents, evaluator);
   if (!contents) return std::nullopt;
+  if (type.dtype == DType::i32) {
+    for (Dim& element : *contents) element = narrow_to_i32(builder, node, element);
+  }
   return builder.dims(*contents, type.shape, type.dtype);
 }
 

@@ -11,12 +11,12 @@ namespace {
 
 using Kind = Place::Kind;
 
-double typical(const ir::Factor& factor) {
-  constexpr double kTypicalSymbol = 32;
-  const double lhs = sdk::typical(factor.lhs);
-  const double rhs = sdk::typical(factor.rhs);
-  switch (factor.kind) {
-    case ir::DimKind::symbol: return kTypicalSymbol;
+constexpr double kTypicalSymbol = 32;
+
+double typical_result(ir::DimKind kind, double lhs, double rhs) {
+  switch (kind) {
+    case ir::DimKind::add: return lhs + rhs;
+    case ir::DimKind::mul: return lhs * rhs;
     case ir::DimKind::floor_div: return rhs == 0 ? 0 : std::floor(lhs / rhs);
     case ir::DimKind::min: return std::min(lhs, rhs);
     default: return std::max(lhs, rhs);
@@ -101,7 +101,7 @@ class Planner {
 
   /// The free slot that typically fits best, or else the largest, which then grows the least.
   Place take_slot(ir::ValueId id) {
-    const double size = sdk::typical(bytes_of(id));
+    const double size = typical_(bytes_of(id));
     int slot = static_cast<int>(plan_.slots.size());
     if (free_.empty()) {
       plan_.slots.emplace_back();
@@ -160,6 +160,7 @@ class Planner {
   std::vector<int> last_use_;
   std::vector<bool> packed_;
   std::map<ir::ValueId, int> output_of_;
+  TypicalSizes typical_;
   std::vector<double> typical_sizes_;
   std::multimap<double, int> free_;
   MemoryPlan plan_;
@@ -167,14 +168,16 @@ class Planner {
 
 }  // namespace
 
-double typical(const ir::Dim& dim) {
-  auto sum = static_cast<double>(dim.constant());
-  for (const ir::Term& term : dim.terms()) {
-    auto product = static_cast<double>(term.coefficient);
-    for (const ir::Factor& factor : term.factors) product *= typical(factor);
-    sum += product;
+double TypicalSizes::operator()(const ir::Dim& dim) {
+  const int result = program_.add(dim);
+  for (const auto& [kind, lhs, rhs] : program_.instructions().subspan(values_.size())) {
+    const double value = kind == ir::DimKind::constant ? static_cast<double>(lhs)
+                         : kind == ir::DimKind::symbol
+                             ? kTypicalSymbol
+                             : typical_result(kind, values_[lhs], values_[rhs]);
+    values_.push_back(std::isnan(value) ? 0 : value);
   }
-  return sum;
+  return values_[result];
 }
 
 MemoryPlan plan_memory(const Lowering& lowering, const std::vector<bool>& woven, bool reuse,

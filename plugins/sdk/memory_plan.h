@@ -43,7 +43,14 @@ struct MemoryPlan {
 MemoryPlan plan_memory(const Lowering& lowering, const std::vector<bool>& woven, bool reuse,
                        ir::DimProgram& dims);
 
-/// The value of `dim` for a request of middling size, for choices that must be made before any.
-double typical(const ir::Dim& dim);
+/// Sizes for a request of middling size, for choices that must be made before any request.
+class TypicalSizes {
+ public:
+  double operator()(const ir::Dim& dim);
+
+ private:
+  ir::DimProgram program_;
+  std::vector<double> values_;
+};
 
 }  // namespace plait::sdk

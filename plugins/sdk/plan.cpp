@@ -44,6 +44,7 @@ Plan::Plan(const Lowering& lowering, PlanOptions options)
       carries(std::move(options.carries)) {
   const ir::Graph& graph = lowering.graph();
   std::vector<bool> is_woven;
+  TypicalSizes typical;
   double all_flops = 0;
   double woven_flops = 0;
   double heaviest = 0;

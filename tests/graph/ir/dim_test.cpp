@@ -47,13 +47,25 @@ TEST(Dim, OverflowIsAnError) {
   EXPECT_THROW(evaluate(kN * kS, huge), Fault);
 }
 
-TEST(Dim, AnExpressionThatKeepsDoublingIsRefused) {
-  const auto grow = [] {
-    Dim dim = kN;
-    for (int i = 0; i < 64; ++i) dim = floor_div(dim + kS, dim + 1);
-  };
-  EXPECT_THROW(grow(), Fault);
+/// Each round uses the size so far three times, as a crop and a skip connection do.
+Dim after_layers(int layers) {
+  Dim size = kN;
+  for (int i = 0; i < layers; ++i)
+    size = broadcast(size - min(size, 1), floor_div(size + kS, kS + 1));
+  return size;
 }
+
+TEST(Dim, SharedPartsCostOnce) {
+  const std::array<std::int64_t, 2> symbols{1000, 3};
+  std::int64_t expected = 1000;
+  Dim cropped = kN;
+  for (int i = 0; i < 60; ++i, --expected) cropped = cropped - min(cropped, 1);
+  EXPECT_EQ(evaluate(cropped * cropped * cropped, symbols), expected * expected * expected);
+  EXPECT_EQ(after_layers(60), after_layers(60));
+  EXPECT_LT(after_layers(60).to_string(kNames).size(), 5000);
+}
+
+TEST(Dim, NestingPastTheLimitIsRefused) { EXPECT_THROW(after_layers(600), Fault); }
 
 /// An expression beside its value, computed without `Dim`.
 struct Sample {

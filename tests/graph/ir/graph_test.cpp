@@ -103,6 +103,27 @@ TEST(Builder, FoldsShapeArithmeticIntoDimensions) {
   EXPECT_EQ(b.contents(filled), (Shape{s * 2, 768, n}));
 }
 
+TEST(Builder, KnowsThatASizeIsNotNegativeEvenIfItsExpressionCouldBe) {
+  Graph graph;
+  Builder b(graph, reference::evaluate);
+  const Dim n = b.symbol("n");
+  b.add(Op::iota, {}, {{"length", n - 2}});
+  const ValueId size = b.dims({n - 2}, {});
+  const ValueId area = b.add(Op::mul, {size, size});
+  EXPECT_EQ(b.contents(b.add(Op::equal, {size, b.dims({-1}, {})})), Shape{0});
+  EXPECT_EQ(b.contents(b.add(Op::equal, {area, b.dims({-1}, {})})), Shape{0});
+  EXPECT_EQ(b.contents(b.add(Op::div, {size, b.dims({2}, {})})), Shape{floor_div(n, 2) - 1});
+}
+
+TEST(Builder, RequiresFoldedI32ArithmeticNotToWrap) {
+  Graph graph;
+  Builder b(graph, reference::evaluate);
+  const ValueId narrow = b.cast(b.dims({b.symbol("n"), (1LL << 32) + 5}, {2}), DType::i32);
+  EXPECT_EQ(b.contents(narrow), (Shape{b.symbol("n"), 5}));
+  ASSERT_EQ(graph.requirements.size(), 1);
+  EXPECT_EQ(graph.requirements[0].to_string(graph.symbols), "n to be at most 2147483647");
+}
+
 TEST(Builder, LeavesAComparisonThatDependsOnTheRequest) {
   Graph graph;
   Builder b(graph, reference::evaluate);
