@@ -7,6 +7,9 @@
 namespace plait::ir {
 namespace {
 
+// Made in advance, since a copy of it needs no memory.
+const Fault kOutOfMemory(Code::out_of_memory, "out of memory");
+
 template <class T>
 void append_shortest(std::string& text, T number) {
   std::array<char, 32> digits{};
@@ -19,18 +22,20 @@ void append_shortest(std::string& text, T number) {
 void append(std::string& text, double part) { append_shortest(text, part); }
 void append(std::string& text, float part) { append_shortest(text, part); }
 
-Fault current_fault() {
+Fault current_fault() noexcept try {
   try {
     throw;
   } catch (const Fault& fault) {
     return fault;
   } catch (const std::bad_alloc&) {
-    return {Code::out_of_memory, "out of memory"};
+    return kOutOfMemory;
   } catch (const std::exception& error) {
     return {Code::internal, error.what()};
   } catch (...) {
     return {Code::internal, "an exception that is not a std::exception"};
   }
+} catch (const std::bad_alloc&) {
+  return kOutOfMemory;
 }
 
 }  // namespace plait::ir

@@ -67,6 +67,6 @@ template <class... Parts>
 }
 
 /// The exception being handled, as a fault. Call it only inside a `catch`.
-Fault current_fault();
+Fault current_fault() noexcept;
 
 }  // namespace plait::ir

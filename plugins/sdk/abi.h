@@ -69,6 +69,7 @@ typedef struct PlaitHost {
 
 /* ---- Graphs ---- */
 
+/* Closed: no kind will be added. */
 enum PlaitDimKind {
   PLAIT_DIM_CONSTANT = 0, /* lhs is the value */
   PLAIT_DIM_SYMBOL = 1,   /* lhs indexes the symbols */
@@ -107,8 +108,9 @@ typedef struct PlaitAttr {
   const char* text;
 } PlaitAttr;
 
-/* graph/ir/op.h defines the operators. A plugin declines a node with an operator that it does not
- * know. */
+/* graph/ir/op.h defines the operators. A released operator never gains an attribute or changes its
+ * meaning: anything new has a new name. A plugin declines a node whose operator or element types it
+ * does not know. */
 typedef struct PlaitNode {
   size_t size;
   const char* op;
@@ -296,7 +298,9 @@ typedef struct PlaitMember {
   const PlaitExtension* next;
   /* The plugin must set it, to PLAIT_OK too. One member's failure leaves the others alone. */
   PlaitStatus* status;
-  /* The value of each symbol. The host has checked that every node's shapes are valid for them. */
+  /* The value of each symbol. The host has checked that every node's shapes are valid for them. A
+   * size that depends on elements is bound by the host between partitions, so a symbol that this
+   * program does not use may have any value. */
   const int64_t* symbols;
   /* Aligned for their element type. Inputs are read-only; outputs overlap nothing. */
   const PlaitBuffer* inputs;

@@ -58,7 +58,7 @@ void claim(PlaitClaimArgs& args) {
     return ir::Bytes(ir::Bytes(), static_cast<const std::byte*>(args.graph->values[value]->data));
   };
   const ir::Graph graph = read_graph(*args.graph, borrow, [&](std::size_t node) {
-    args.decline(args.context, node, "the plugin does not know this operator");
+    args.decline(args.context, node, "the plugin does not know this operator or its types");
   });
   for (std::size_t i = 0; i < args.graph->node_count; ++i) {
     const ir::Node* node = graph.producer(args.graph->nodes[i]->outputs[0]);

@@ -1,5 +1,7 @@
 #include "plugins/sdk/graph_view.h"
 
+#include <algorithm>
+
 #include "graph/ir/fault.h"
 #include "graph/shape/dim_program.h"
 
@@ -117,7 +119,11 @@ ir::Graph read_graph(const PlaitGraph& view, const std::function<ir::Bytes(std::
   for (std::size_t i = 0; i < view.node_count; ++i) {
     const PlaitNode& shown = *view.nodes[i];
     const auto op = ir::op_named(shown.op);
-    if (!op || shown.output_count != 1) {
+    const auto has_known_type = [&](std::int32_t value) {
+      return ir::dtype_numbered(view.values[value]->dtype).has_value();
+    };
+    if (!op || shown.output_count != 1 || !has_known_type(shown.outputs[0]) ||
+        !std::ranges::all_of(std::span(shown.inputs, shown.input_count), has_known_type)) {
       on_unknown(i);
       continue;
     }

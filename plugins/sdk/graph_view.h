@@ -33,8 +33,8 @@ class GraphView {
   PlaitGraph view_{};
 };
 
-/// The graph that a view shows, without the nodes whose operator this build does not know: those
-/// are passed to `on_unknown`. `hold` gives the elements of the constant with that index.
+/// The graph that a view shows, without the nodes whose operator or types this build does not know:
+/// those are passed to `on_unknown`. `hold` gives the elements of the constant with that index.
 ir::Graph read_graph(const PlaitGraph& view, const std::function<ir::Bytes(std::size_t)>& hold,
                      const std::function<void(std::size_t)>& on_unknown);
 

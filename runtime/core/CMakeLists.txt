@@ -12,6 +12,7 @@ set_source_files_properties(core.cpp PROPERTIES
 add_library(plait SHARED $<TARGET_OBJECTS:plait_core>)
 add_library(Plait::plait ALIAS plait)
 target_link_libraries(plait PUBLIC plait_headers PRIVATE plait_core)
+set_target_properties(plait PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_compile_features(plait INTERFACE cxx_std_20)
 # Detached workers and fork handlers may outlive a dlclose.
 target_link_options(plait PRIVATE LINKER:-z,nodelete)

@@ -1,6 +1,6 @@
 #include "runtime/core/job.h"
 
-#include <deque>
+#include <utility>
 
 #include "runtime/core/process.h"
 #include "runtime/core/scheduler.h"
@@ -8,12 +8,10 @@
 namespace plait::core {
 namespace {
 
-using Backlog = std::deque<std::shared_ptr<Job>>;
-
-/// While this thread is in a callback: the jobs whose callbacks it will call next.
-Backlog*& backlog() {
-  thread_local Backlog* jobs = nullptr;
-  return jobs;
+/// While this thread is in a callback: the last of the jobs whose callbacks it has yet to finish.
+Job*& last_in_line() {
+  thread_local Job* job = nullptr;
+  return job;
 }
 
 }  // namespace
@@ -24,7 +22,10 @@ int& CallbackScope::depth() {
 }
 
 Job::Job(std::weak_ptr<Scheduler> scheduler, Callback callback)
-    : scheduler_(std::move(scheduler)), callback_(std::move(callback)), fork_depth_(fork_depth()) {}
+    : scheduler_(std::move(scheduler)),
+      callback_(std::move(callback)),
+      has_callback_(callback_ != nullptr),
+      fork_depth_(fork_depth()) {}
 
 void Job::publish() { phase_.advance(); }
 
@@ -35,16 +36,16 @@ void Job::finish() {
     return;
   }
   // A callback that resubmits a request that fails at once would otherwise recurse without bound.
-  if (backlog() != nullptr) {
-    backlog()->push_back(shared_from_this());
+  if (Job* last = std::exchange(last_in_line(), this)) {
+    last->next_ = shared_from_this();
     return;
   }
   const CallbackScope scope;
-  Backlog jobs;
-  backlog() = &jobs;
-  call_back();
-  for (; !jobs.empty(); jobs.pop_front()) jobs.front()->call_back();
-  backlog() = nullptr;
+  for (std::shared_ptr<Job> job = shared_from_this(); job;) {
+    job->call_back();
+    if (!job->next_) last_in_line() = nullptr;
+    job = std::move(job->next_);
+  }
 }
 
 void Job::call_back() {
@@ -60,6 +61,12 @@ void Job::call_back() {
 bool Job::is_inherited() const { return fork_depth_ != fork_depth(); }
 
 bool Job::has_result() const { return phase_.get() >= published || is_inherited(); }
+
+bool Job::has_finished() const { return phase_.get() == finished || is_inherited(); }
+
+std::exception_ptr Job::callback_error() const {
+  return phase_.get() == finished ? callback_error_ : nullptr;
+}
 
 bool Job::wait(Deadline deadline) {
   const bool in_callback = CallbackScope::active();

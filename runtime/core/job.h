@@ -39,6 +39,8 @@ struct Work {
   double load = 1;
   /// Accessed atomically; a plain integer because it crosses the ABI.
   std::int32_t cancelled = 0;
+  /// Rises along the queue, and is 0 outside it. Guarded by the scheduler's lock.
+  std::uint64_t ticket = 0;
 
   Tensors outputs;
   std::optional<Error> error;
@@ -53,13 +55,18 @@ class Job : public std::enable_shared_from_this<Job> {
   Job(std::weak_ptr<Scheduler> scheduler, Callback callback);
 
   Pending pending() { return Pending(shared_from_this()); }
+  static const std::shared_ptr<Job>& of(const Pending& pending) { return pending.job_; }
 
   /// The result is in `work`, and is not changed again.
   void publish();
   /// Lets go of the inputs and calls the callback. Hold no lock and no stream.
   void finish();
 
+  bool has_callback() const { return has_callback_; }
   bool has_result() const;
+  bool has_finished() const;
+  /// What the callback threw, once the job has finished.
+  std::exception_ptr callback_error() const;
   /// Waits for the callback too, except in a callback, which could be waiting for itself.
   bool wait(Deadline deadline);
   /// After `wait`: the outputs, or throws the error.
@@ -76,6 +83,9 @@ class Job : public std::enable_shared_from_this<Job> {
 
   std::weak_ptr<Scheduler> scheduler_;
   Callback callback_;
+  const bool has_callback_;
+  /// The job whose callback this thread calls after this one's.
+  std::shared_ptr<Job> next_;
   std::exception_ptr callback_error_;
   std::uint32_t fork_depth_;
   Counter phase_;

@@ -14,7 +14,8 @@ const std::vector<TensorInfo>& Model::outputs() const noexcept {
 }
 
 Tensors Model::infer(const Tensors& inputs) const {
-  core::Scheduler& scheduler = *model_->scheduler();
+  const std::shared_ptr<core::CompiledModel> model = model_;
+  core::Scheduler& scheduler = *model->scheduler();
   const std::shared_ptr<core::Job> job = scheduler.prepare(inputs, nullptr);
   scheduler.run_or_submit(job);
   job->wait(std::nullopt);
@@ -23,8 +24,9 @@ Tensors Model::infer(const Tensors& inputs) const {
 }
 
 Pending Model::submit(const Tensors& inputs, SubmitOptions options) const {
-  // A copy, because the callback may drop this model before `submit` returns.
-  const std::shared_ptr<core::Scheduler> scheduler = model_->scheduler();
+  // A copy, as in `infer`, because a callback may drop this model before the call returns.
+  const std::shared_ptr<core::CompiledModel> model = model_;
+  const std::shared_ptr<core::Scheduler>& scheduler = model->scheduler();
   const std::shared_ptr<core::Job> job = scheduler->prepare(inputs, std::move(options.on_done));
   scheduler->submit(job, options.wait_for_room);
   return job->pending();

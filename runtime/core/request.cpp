@@ -1,6 +1,7 @@
 #include "plait/request.h"
 
 #include <mutex>
+#include <utility>
 
 #include "runtime/core/compile.h"
 #include "runtime/core/scheduler.h"
@@ -9,41 +10,50 @@ namespace plait {
 namespace core {
 
 struct RequestState {
-  std::shared_ptr<Job> current() {
-    const std::lock_guard lock(mutex);
-    return job;
+  /// Forgets the earlier runs that have finished. Hold the lock.
+  void prune() {
+    std::erase_if(earlier, [this](const std::shared_ptr<Job>& run) {
+      if (!run->has_finished()) return false;
+      if (!earlier_error) earlier_error = run->callback_error();
+      return true;
+    });
   }
 
-  /// The last run, once it has ended and its callback has started no other; null at the deadline.
+  /// The last run, once it and every callback have ended; null at the deadline.
   std::shared_ptr<Job> settle(Deadline deadline) {
-    std::shared_ptr<Job> last = current();
-    if (!last) throw Error(ErrorCode::invalid_argument, "the request has not been started");
-    while (last->wait(deadline)) {
-      std::shared_ptr<Job> next = current();
-      if (next == last) return last;
-      last = std::move(next);
+    std::unique_lock lock(mutex);
+    if (!job) throw Error(ErrorCode::invalid_argument, "the request has not been started");
+    while (true) {
+      prune();
+      const bool last = earlier.empty() || CallbackScope::active();
+      std::shared_ptr<Job> awaited = last ? job : earlier[0];
+      lock.unlock();
+      if (!awaited->wait(deadline)) return nullptr;
+      lock.lock();
+      if (awaited == job) return awaited;
     }
-    return nullptr;
   }
 
-  std::shared_ptr<CompiledModel> model;
+  std::shared_ptr<Scheduler> scheduler;
   std::mutex mutex;
   Tensors inputs;
   std::shared_ptr<const std::function<void(Request&)>> callback;
   std::shared_ptr<Job> job;
+  /// Runs whose callbacks had not returned when the next began, and the first thing that one threw.
+  std::vector<std::shared_ptr<Job>> earlier;
+  std::exception_ptr earlier_error;
 };
 
 }  // namespace core
 
 Request Model::create_request() const {
   auto state = std::make_shared<core::RequestState>();
-  state->model = model_;
-  return Request(std::move(state));
+  state->scheduler = model_->scheduler();
+  return {std::move(state), model_, nullptr};
 }
 
 void Request::set_input(std::string_view name, Tensor tensor) {
-  core::translating(
-      [&] { return state_->model->scheduler()->program().signature.input_index(name); });
+  core::translating([&] { return state_->scheduler->program().signature.input_index(name); });
   const std::lock_guard lock(state_->mutex);
   state_->inputs.set(name, std::move(tensor));
 }
@@ -57,37 +67,59 @@ void Request::set_callback(std::function<void(Request&)> callback) {
 }
 
 void Request::start_async() {
-  const std::shared_ptr<core::Scheduler> scheduler = state_->model->scheduler();
-  std::unique_lock lock(state_->mutex);
-  if (state_->job && !state_->job->has_result()) {
+  // A copy, because a callback may drop this request before the call returns.
+  const Request self = *this;
+  core::RequestState& state = *self.state_;
+  if (!model_ && state.scheduler->is_closed())
+    throw Error(ErrorCode::cancelled, "the model has been dropped");
+  std::unique_lock lock(state.mutex);
+  if (state.job && !state.job->has_result()) {
     throw Error(ErrorCode::invalid_argument,
                 "the request is still running: wait for it, or create another");
   }
   core::Job::Callback on_done;
-  if (state_->callback) {
-    on_done = [state = state_, callback = state_->callback](const Pending& /*pending*/) {
-      Request request(state);
+  if (state.callback) {
+    on_done = [state = state_, callback = state.callback](const Pending& pending) {
+      Request request(state, nullptr, core::Job::of(pending));
       (*callback)(request);
     };
   }
-  const std::shared_ptr<core::Job> job = scheduler->prepare(state_->inputs, std::move(on_done));
-  state_->job = job;
+  const std::shared_ptr<core::Job> job = state.scheduler->prepare(state.inputs, std::move(on_done));
+  state.prune();
+  if (state.job && state.job->has_callback() && !state.job->has_finished())
+    state.earlier.push_back(state.job);
+  state.job = job;
+  if (run_) run_ = job;
+  const bool queued = state.scheduler->enqueue(job, true);
   lock.unlock();
-  scheduler->submit(job, true);
+  state.scheduler->follow_up(*job, queued);
 }
 
-void Request::wait() const { state_->settle(std::nullopt)->result(); }
+std::shared_ptr<core::Job> Request::finished_run() const {
+  if (run_) {
+    run_->wait(std::nullopt);
+    return run_;
+  }
+  std::shared_ptr<core::Job> run = state_->settle(std::nullopt);
+  const std::lock_guard lock(state_->mutex);
+  if (state_->earlier_error) std::rethrow_exception(std::exchange(state_->earlier_error, nullptr));
+  return run;
+}
+
+void Request::wait() const { finished_run()->result(); }
 
 bool Request::wait_for(std::chrono::nanoseconds timeout) const {
-  return state_->settle(core::deadline_after(timeout)) != nullptr;
+  const core::Deadline deadline = core::deadline_after(timeout);
+  return run_ ? run_->wait(deadline) : state_->settle(deadline) != nullptr;
 }
 
 void Request::cancel() const {
-  if (const auto job = state_->current()) job->cancel();
+  std::unique_lock lock(state_->mutex);
+  const std::shared_ptr<core::Job> job = state_->job;
+  lock.unlock();
+  if (job) job->cancel();
 }
 
-Tensor Request::output(std::string_view name) const {
-  return state_->settle(std::nullopt)->result()[name];
-}
+Tensor Request::output(std::string_view name) const { return finished_run()->result()[name]; }
 
 }  // namespace plait

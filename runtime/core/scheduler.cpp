@@ -23,7 +23,8 @@ Scheduler::Scheduler(Program program, const Schedule& schedule)
 }
 
 std::shared_ptr<Job> Scheduler::prepare(const Tensors& inputs, Job::Callback callback) {
-  auto job = std::make_shared<Job>(weak_from_this(), std::move(callback));
+  auto job =
+      translating([&] { return std::make_shared<Job>(weak_from_this(), std::move(callback)); });
   Work& work = job->work;
   try {
     work.tensors.resize(program_.tensor_count);
@@ -35,33 +36,34 @@ std::shared_ptr<Job> Scheduler::prepare(const Tensors& inputs, Job::Callback cal
   return job;
 }
 
-void Scheduler::submit(const std::shared_ptr<Job>& job, bool wait_for_room) {
-  if (!job->work.error) {
-    try {
-      enqueue(job, wait_for_room);
-      return;
-    } catch (...) {
-      job->work.error = current_error();
-    }
-  }
-  end_without_running(*job);
-}
-
-void Scheduler::enqueue(const std::shared_ptr<Job>& job, bool wait_for_room) {
+bool Scheduler::enqueue(const std::shared_ptr<Job>& job, bool may_wait) noexcept try {
+  if (job->work.error) return false;
   Lock lock(mutex_);
-  const auto has_room = [this] { return queue_.size() < queue_limit_; };
-  if (!wait_for_room && !has_room()) {
+  if (closed_) ir::fail(ir::Code::cancelled, "the model has been dropped");
+  if (!may_wait && queue_.size() >= queue_limit_) {
     ir::fail(ir::Code::queue_full, "the queue is full: its limit is ", queue_limit_, " requests");
-  }
-  if (!CallbackScope::active()) room_.wait(lock, has_room);
-  if (__atomic_load_n(&job->work.cancelled, __ATOMIC_RELAXED) != 0) {
-    room_.notify_one();
-    ir::fail(ir::Code::cancelled, "the request was cancelled");
   }
   if (waiting_workers_ <= queue_.size() && workers_.size() < streams_.size()) start_worker();
   queue_.push_back(job);
+  job->work.ticket = ++last_ticket_;
   lock.unlock();
   work_or_end_.notify_one();
+  return true;
+} catch (...) {
+  job->work.error = current_error();
+  return false;
+}
+
+void Scheduler::follow_up(Job& job, bool queued) {
+  if (!queued) {
+    end_without_running(job);
+  } else if (!CallbackScope::active()) {
+    // Waiting inside the queue keeps submitters in order, and the job within reach of a cancel.
+    Lock lock(mutex_);
+    room_.wait(lock, [&] {
+      return queue_.size() <= queue_limit_ || job.work.ticket < queue_[queue_limit_]->work.ticket;
+    });
+  }
 }
 
 void Scheduler::start_worker() {
@@ -91,23 +93,28 @@ void Scheduler::work() {
     work_or_end_.wait(lock, [this] { return queue_.empty() ? closed_ : has_free_stream(); });
     --waiting_workers_;
     if (queue_.empty()) break;
-    take_group(group);
-    run(group, lock);
-    group.clear();
+    const std::span<std::shared_ptr<Job>> taken = take_group(group);
+    run(taken, lock);
+    std::ranges::fill(taken, nullptr);
   }
   work_or_end_.notify_all();
 }
 
-void Scheduler::take_group(Group& group) {
+std::span<std::shared_ptr<Job>> Scheduler::take_group(Group& group) {
   // A fair share only, so that the other idle streams get work too.
-  const std::size_t share = (queue_.size() + idle_.size() - 1) / idle_.size();
+  const std::size_t share =
+      std::min((queue_.size() + idle_.size() - 1) / idle_.size(), group.size());
+  std::size_t count = 0;
   double load = 0;
   do {
-    load += queue_.front()->work.load;
-    group.push_back(std::move(queue_.front()));
+    Work& work = queue_.front()->work;
+    load += work.load;
+    work.ticket = 0;
+    group[count++] = std::move(queue_.front());
     queue_.pop_front();
-  } while (group.size() < share && load + queue_.front()->work.load <= 1);
+  } while (count < share && load + queue_.front()->work.load <= 1);
   room_.notify_all();
+  return std::span(group).first(count);
 }
 
 void Scheduler::run(std::span<const std::shared_ptr<Job>> group, Lock& lock) {
@@ -126,7 +133,12 @@ void Scheduler::run(std::span<const std::shared_ptr<Job>> group, Lock& lock) {
   lock.unlock();
   stream_returned_.notify_all();
   if (work_is_waiting) work_or_end_.notify_one();
-  for (const auto& job : group) job->finish();
+  // A request with no callback does not wait for those of its neighbours.
+  for (const bool with_callback : {false, true}) {
+    for (const auto& job : group) {
+      if (job->has_callback() == with_callback) job->finish();
+    }
+  }
 }
 
 std::shared_ptr<Job> Scheduler::take_from_queue(const Job& job) {
@@ -134,6 +146,7 @@ std::shared_ptr<Job> Scheduler::take_from_queue(const Job& job) {
   if (found == queue_.end()) return nullptr;
   std::shared_ptr<Job> taken = std::move(*found);
   queue_.erase(found);
+  taken->work.ticket = 0;
   room_.notify_all();
   if (closed_) work_or_end_.notify_all();
   return taken;
@@ -167,6 +180,11 @@ void Scheduler::close() {
   const bool can_wait = !CallbackScope::active();
   if (!can_wait && !workers.empty()) exit_delay_.emplace();
   for (std::thread& worker : workers) can_wait ? worker.join() : worker.detach();
+}
+
+bool Scheduler::is_closed() {
+  const Lock lock(mutex_);
+  return closed_;
 }
 
 void Scheduler::pause() {

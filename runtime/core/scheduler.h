@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <condition_variable>
 #include <deque>
 #include <memory>
@@ -35,8 +36,14 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
 
   /// A job for these inputs, which has its error already if they are wrong.
   std::shared_ptr<Job> prepare(const Tensors& inputs, Job::Callback callback);
-  /// Queues the job; one that has failed or finds no room is finished here.
-  void submit(const std::shared_ptr<Job>& job, bool wait_for_room);
+  /// Queues the job, past the limit if `may_wait`, and returns true; or leaves an error in it. It
+  /// neither blocks nor calls back, so the caller may hold a lock. `follow_up` must come next.
+  bool enqueue(const std::shared_ptr<Job>& job, bool may_wait) noexcept;
+  /// Waits until a queued job is within the limit, or finishes one that was not queued.
+  void follow_up(Job& job, bool queued);
+  void submit(const std::shared_ptr<Job>& job, bool may_wait) {
+    follow_up(*job, enqueue(job, may_wait));
+  }
   /// Runs the job on this thread if a stream is idle and nothing is queued; else submits it.
   void run_or_submit(const std::shared_ptr<Job>& job);
 
@@ -47,6 +54,7 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
 
   /// The workers finish the queue and end. Waits for that, unless this thread may be one of them.
   void close();
+  bool is_closed();
 
   /// Around a fork: `pause` returns with every stream idle and the lock held.
   void pause();
@@ -55,14 +63,14 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
 
  private:
   using Lock = std::unique_lock<std::mutex>;
-  using Group = std::vector<std::shared_ptr<Job>>;
+  // Of fixed size, so that a worker never needs memory that it might not get.
+  using Group = std::array<std::shared_ptr<Job>, 256>;
 
-  void enqueue(const std::shared_ptr<Job>& job, bool wait_for_room);
   void start_worker();
   void work();
   bool has_free_stream() const { return !paused_ && idle_.size() > out_of_turn_; }
   std::shared_ptr<Job> take_from_queue(const Job& job);
-  void take_group(Group& group);
+  std::span<std::shared_ptr<Job>> take_group(Group& group);
   /// Takes an idle stream, unlocks, runs and finishes the jobs.
   void run(std::span<const std::shared_ptr<Job>> group, Lock& lock);
 
@@ -83,6 +91,7 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   std::vector<std::shared_ptr<Job>> inherited_;
   std::vector<Stream*> idle_;
   std::vector<std::thread> workers_;
+  std::uint64_t last_ticket_ = 0;
   std::size_t waiting_workers_ = 0;
   /// How many threads wait in `run_out_of_turn`.
   std::size_t out_of_turn_ = 0;

@@ -12,6 +12,9 @@ void set_status(PlaitStatus* status, std::int32_t code, const char* message) noe
   }
 }
 
+// Made in advance, since a copy of it needs no memory.
+const Error kOutOfMemory(ErrorCode::out_of_memory, "out of memory");
+
 constexpr PlaitHost kHost{sizeof(PlaitHost), nullptr, PLAIT_ABI_VERSION, set_status};
 
 }  // namespace
@@ -22,7 +25,7 @@ void check(const PlaitStatus& status) {
   if (status.code != PLAIT_OK) throw ir::Fault(static_cast<ir::Code>(status.code), status.message);
 }
 
-Error current_error() {
+Error current_error() noexcept try {
   try {
     throw;
   } catch (const Error& error) {
@@ -31,6 +34,8 @@ Error current_error() {
     const ir::Fault fault = ir::current_fault();
     return {static_cast<ErrorCode>(fault.code()), fault.what()};
   }
+} catch (const std::bad_alloc&) {
+  return kOutOfMemory;
 }
 
 }  // namespace plait::core

@@ -34,7 +34,7 @@ Args call(void (*function)(Args*), Args args) {
 }
 
 /// The exception being handled, as the public API's error. Call it only inside a `catch`.
-Error current_error();
+Error current_error() noexcept;
 
 /// Runs `body`, so that whatever it throws is an `Error`.
 template <class Body>

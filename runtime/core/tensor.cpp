@@ -48,10 +48,10 @@ Tensor Tensor::copy_elements(DataType type, Shape shape, const void* data, std::
   return tensor;
 }
 
-Tensor Tensor::wrap(DataType type, Shape shape, void* data, std::size_t bytes,
-                    const std::shared_ptr<void>& owner) {
+Tensor Tensor::wrap(DataType type, Shape shape, const void* data, std::size_t bytes,
+                    const std::shared_ptr<const void>& owner) {
   const std::size_t element = ir::size_of(to_ir(type));
-  Tensor tensor(type, std::move(shape), std::shared_ptr<void>(owner, data));
+  Tensor tensor(type, std::move(shape), std::shared_ptr<void>(owner, const_cast<void*>(data)));
   if (bytes != tensor.byte_size()) {
     reject(to_string(type), tensor.shape_, " has ", tensor.byte_size(), " bytes, but ", bytes,
            " were given");
@@ -80,7 +80,7 @@ void Tensors::set(std::string_view name, Tensor tensor) {
   }
 }
 
-const Tensor& Tensors::operator[](std::string_view name) const {
+const Tensor& Tensors::operator[](std::string_view name) const& {
   const auto found = std::ranges::find(items_, name, &NamedTensor::name);
   if (found != items_.end()) return found->tensor;
   std::vector<std::string> names;
@@ -88,7 +88,7 @@ const Tensor& Tensors::operator[](std::string_view name) const {
   reject("there is no tensor '", name, "'; the tensors are ", names);
 }
 
-const Tensor& Tensors::operator[](std::size_t index) const {
+const Tensor& Tensors::operator[](std::size_t index) const& {
   if (index >= size()) reject("there is no tensor ", index, "; there are ", size());
   return items_[index].tensor;
 }

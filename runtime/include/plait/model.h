@@ -37,7 +37,7 @@ struct SubmitOptions {
   std::function<void(const Pending&)> on_done;
 
   /// When the queue is full, `submit` waits for room; with `false` the request fails at once with
-  /// `ErrorCode::queue_full`. A callback never waits: its requests go in past the limit.
+  /// `ErrorCode::queue_full`. In a callback, `true` puts the request in past the limit instead.
   bool wait_for_room = true;
 };
 

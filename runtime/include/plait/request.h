@@ -11,6 +11,7 @@
 namespace plait {
 
 namespace core {
+class CompiledModel;
 class Job;
 struct RequestState;
 }  // namespace core
@@ -23,7 +24,8 @@ class PLAIT_API Pending {
   /// the request's error, or else what its callback threw.
   Tensors get() const;
 
-  /// Whether `get` would now return or throw at once, after waiting at most `timeout` for that.
+  /// Whether `get` would now return or throw at once, after waiting at most `timeout` for that. In
+  /// a callback, any positive timeout runs a queued request on the spot, however long it takes.
   bool wait_for(std::chrono::nanoseconds timeout) const;
 
   /// Asks the request to stop; it then fails with `ErrorCode::cancelled`. A running request stops
@@ -38,24 +40,26 @@ class PLAIT_API Pending {
 };
 
 /// A request that keeps its inputs and its callback from one run to the next. It runs once at a
-/// time. Any thread may use it, and copies refer to the same request. It keeps its model alive.
+/// time. Any thread may use it, and copies refer to the same request. It counts as a copy of its
+/// `Model`, except for the one that a callback gets.
 class PLAIT_API Request {
  public:
   /// Sets an input for the runs started from now on. Throws if the model has no such input.
   void set_input(std::string_view name, Tensor tensor);
 
   /// Sets what is called at the end of each later run, as `SubmitOptions::on_done` is. It may read
-  /// the outputs, and start the request again.
+  /// that run's outputs, and start the request again.
   void set_callback(std::function<void(Request&)> callback);
 
-  /// Queues a run. Throws if the previous one has no result yet; all other errors arrive in `wait`.
+  /// Queues a run. Throws if the previous one has no result yet, or the model has been dropped; all
+  /// other errors arrive in `wait`.
   void start_async();
 
   /// Waits for the run, its callback and any run that the callback starts, then throws as
   /// `Pending::get` does.
   void wait() const;
 
-  /// Whether `wait` would now return or throw at once, after waiting at most `timeout` for that.
+  /// As `Pending::wait_for`, for `wait`.
   bool wait_for(std::chrono::nanoseconds timeout) const;
 
   /// As `Pending::cancel`, for the current run.
@@ -66,9 +70,18 @@ class PLAIT_API Request {
 
  private:
   friend class Model;
-  explicit Request(std::shared_ptr<core::RequestState> state) : state_(std::move(state)) {}
+  Request(std::shared_ptr<core::RequestState> state, std::shared_ptr<core::CompiledModel> model,
+          std::shared_ptr<core::Job> run)
+      : state_(std::move(state)), model_(std::move(model)), run_(std::move(run)) {}
+
+  /// The run whose result counts, once it has ended.
+  std::shared_ptr<core::Job> finished_run() const;
 
   std::shared_ptr<core::RequestState> state_;
+  /// Null in the copy that a callback gets, so that work in flight does not keep the model alive.
+  std::shared_ptr<core::CompiledModel> model_;
+  /// In the copy that a callback gets: the run that it is called for.
+  std::shared_ptr<core::Job> run_;
 };
 
 }  // namespace plait

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <memory>
+#include <ranges>
 #include <span>
 #include <string>
 #include <string_view>
@@ -60,23 +61,21 @@ class PLAIT_API Tensor {
   Tensor(DataType type, Shape shape);
 
   /// Allocates a tensor and copies `values`, whose count must match `shape`.
-  template <class T>
-  static Tensor copy(std::span<const T> values, Shape shape) {
-    return copy_elements(data_type_of<T>(), std::move(shape), values.data(), values.size());
-  }
-  template <class T>
-  static Tensor copy(const std::vector<T>& values, Shape shape) {
-    return copy(std::span<const T>(values), std::move(shape));
+  template <std::ranges::contiguous_range Values>
+  static Tensor copy(const Values& values, Shape shape) {
+    return copy_elements(data_type_of<std::ranges::range_value_t<Values>>(), std::move(shape),
+                         std::ranges::data(values), std::ranges::size(values));
   }
 
   /// Uses the caller's `bytes` bytes at `data` without copying. They must be aligned for the type,
   /// and stay valid while any copy of the tensor or a request that uses it lives; `owner`, if
-  /// given, is kept that long. Plait never writes to an input.
-  static Tensor wrap(DataType type, Shape shape, void* data, std::size_t bytes,
-                     const std::shared_ptr<void>& owner = {});
-  template <class T>
-  static Tensor wrap(std::span<T> values, Shape shape) {
-    return wrap(data_type_of<T>(), std::move(shape), values.data(), values.size_bytes());
+  /// given, is kept that long. Plait never writes to an input, so the memory may be read-only.
+  static Tensor wrap(DataType type, Shape shape, const void* data, std::size_t bytes,
+                     const std::shared_ptr<const void>& owner = {});
+  template <class T, std::size_t kExtent>
+  static Tensor wrap(std::span<T, kExtent> values, Shape shape,
+                     const std::shared_ptr<const void>& owner = {}) {
+    return wrap(data_type_of<T>(), std::move(shape), values.data(), values.size_bytes(), owner);
   }
 
   DataType type() const noexcept { return type_; }
@@ -89,15 +88,18 @@ class PLAIT_API Tensor {
 
   /// The elements. Throws unless `T` is their type.
   template <class T>
-  std::span<T> values() {
+  std::span<T> values() & {
     check_type(data_type_of<T>());
     return {static_cast<T*>(data()), size_};
   }
   template <class T>
-  std::span<const T> values() const {
+  std::span<const T> values() const& {
     check_type(data_type_of<T>());
     return {static_cast<const T*>(data()), size_};
   }
+  /// The elements of a temporary could be gone before they are read: give the tensor a name.
+  template <class T>
+  void values() const&& = delete;
 
  private:
   static Tensor copy_elements(DataType type, Shape shape, const void* data, std::size_t count);
@@ -126,8 +128,10 @@ class PLAIT_API Tensors {
   void set(std::string_view name, Tensor tensor);
 
   /// These throw where there is no such tensor.
-  const Tensor& operator[](std::string_view name) const;
-  const Tensor& operator[](std::size_t index) const;
+  const Tensor& operator[](std::string_view name) const&;
+  const Tensor& operator[](std::size_t index) const&;
+  Tensor operator[](std::string_view name) const&& { return (*this)[name]; }
+  Tensor operator[](std::size_t index) const&& { return (*this)[index]; }
 
   std::size_t size() const noexcept { return items_.size(); }
   auto begin() const noexcept { return items_.begin(); }

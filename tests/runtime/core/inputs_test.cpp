@@ -125,7 +125,7 @@ TEST(Tensor, RefusesWhatDoesNotFit) {
               fails_with(kInvalid, "4 bytes, but 8"));
   EXPECT_THAT([&] { Tensor::wrap(DataType::f32, {2}, &bytes[1], 8); },
               fails_with(kInvalid, "multiple of 4"));
-  EXPECT_THAT([] { floats({1}).values<double>(); }, fails_with(kInvalid, "holds f32, not f64"));
+  EXPECT_THAT([] { elements<double>(floats({1})); }, fails_with(kInvalid, "holds f32, not f64"));
 }
 
 }  // namespace

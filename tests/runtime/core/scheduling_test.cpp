@@ -10,6 +10,17 @@ using namespace std::chrono_literals;
 
 float y_of(const Pending& pending) { return elements(pending.get()["y"])[0]; }
 
+Request request_for(const Model& model, float x) {
+  Request request = model.create_request();
+  for (const auto& [name, tensor] : request_of(x)) request.set_input(name, tensor);
+  return request;
+}
+
+void wait_until_started(const Request& request) {
+  while (testing::Value([&] { request.wait_for(0s); }, testing::Throws<Error>()))
+    std::this_thread::yield();
+}
+
 TEST(Streams, TheThroughputHintRunsRequestsAtOnce) {
   const Model model = hooked_model({.hint = Hint::throughput, .threads = 2});
   EXPECT_EQ(model.streams(), 2);
@@ -125,8 +136,7 @@ TEST(Request, RunsOnceAtATimeAndCanBeCancelled) {
   Gate gate;
   const Model model = hooked_model();
   gate.hold(model);
-  Request request = model.create_request();
-  for (const auto& [name, tensor] : request_of(1)) request.set_input(name, tensor);
+  Request request = request_for(model, 1);
   request.start_async();
   EXPECT_FALSE(request.wait_for(1ms));
   EXPECT_THAT([&] { request.start_async(); },
@@ -137,8 +147,7 @@ TEST(Request, RunsOnceAtATimeAndCanBeCancelled) {
 }
 
 TEST(Request, WaitCoversTheRunsThatItsCallbackStarts) {
-  Request request = hooked_model({.streams = 2}).create_request();
-  for (const auto& [name, tensor] : request_of(1)) request.set_input(name, tensor);
+  Request request = request_for(hooked_model({.streams = 2}), 1);
   std::atomic<int> runs = 0;
   request.set_callback([&](Request& self) {
     self.set_input("x", self.output("y"));
@@ -174,15 +183,110 @@ TEST(Dropping, TheLastReferenceMayGoInACallback) {
   EXPECT_EQ(y_of(second), -2);
 }
 
-TEST(Dropping, ARequestInFlightKeepsItsModel) {
-  std::promise<float> result;
+TEST(Dropping, TheLastRequestWaitsForItsCallbackAndEndsItsRestarts) {
+  int runs = 0;
+  std::optional<ErrorCode> ending;
   {
-    Request request = hooked_model().create_request();
-    for (const auto& [name, tensor] : request_of(4)) request.set_input(name, tensor);
-    request.set_callback([&](Request& self) { result.set_value(elements(self.output("y"))[0]); });
+    Request request = request_for(hooked_model(), 4);
+    request.set_callback([&](Request& self) {
+      ++runs;
+      try {
+        self.start_async();
+      } catch (const Error& error) {
+        ending = error.code();
+      }
+    });
     request.start_async();
   }
-  EXPECT_EQ(result.get_future().get(), -4);
+  EXPECT_GT(runs, 0);
+  EXPECT_EQ(ending, ErrorCode::cancelled);
+}
+
+TEST(Dropping, ACallbackMayDropTheModelWhileASubmitterWaitsForRoom) {
+  Gate gate;
+  std::optional<Model> model = hooked_model({.queue_limit = 1});
+  std::optional<Request> request = request_for(*model, 3);
+  std::promise<float> result;
+  request->set_callback([&](Request& self) { result.set_value(elements(self.output("y"))[0]); });
+  const auto drop_all = [&](const Pending&) {
+    model.reset();
+    request.reset();
+  };
+  gate.hold(*model, 1, {.on_done = drop_all});
+  model->submit(request_of(2));
+  const std::jthread starter([&] { request->start_async(); });
+  wait_until_started(*request);
+  gate.open();
+  EXPECT_EQ(result.get_future().get(), -3);
+}
+
+TEST(Request, OneThatWaitsForRoomCanBeAwaitedByACallbackOrCancelled) {
+  for (const bool cancel : {false, true}) {
+    Gate gate;
+    const Model model = hooked_model({.queue_limit = 1});
+    Request request = request_for(model, 5);
+    float seen = 0;
+    const auto await = [&](const Pending&) { seen = elements(request.output("y"))[0]; };
+    const Pending first = gate.hold(model, 0, {.on_done = await});
+    model.submit(request_of(1));
+    std::jthread starter([&] { request.start_async(); });
+    wait_until_started(request);
+    if (cancel) {
+      request.cancel();
+      starter.join();
+    }
+    gate.open();
+    first.wait_for(1h);
+    EXPECT_EQ(seen, cancel ? 0 : -5);
+  }
+}
+
+TEST(Request, EachCallbackSeesItsOwnRun) {
+  const Model model = hooked_model();
+  Request request = request_for(model, 0);
+  std::vector<float> seen;
+  request.set_callback([&](Request& self) { seen.push_back(elements(self.output("y"))[0]); });
+  const auto run_three = [&](const Pending&) {
+    for (const float x : {1, 2, 3}) {
+      request.set_input("x", floats({x}));
+      request.start_async();
+      request.wait();
+    }
+  };
+  model.submit(request_of(0), {.on_done = run_three}).get();
+  request.wait();
+  EXPECT_THAT(seen, testing::ElementsAre(-1, -2, -3));
+}
+
+TEST(Request, WhatACallbackThrowsAfterRestartingIsNotLost) {
+  Request request = request_for(hooked_model({.streams = 2}), 1);
+  request.set_callback([](Request& self) {
+    self.set_callback(nullptr);
+    self.start_async();
+    throw 42;
+  });
+  request.start_async();
+  EXPECT_THROW(request.wait(), int);
+  EXPECT_NO_THROW(request.wait());
+}
+
+TEST(Callbacks, ASlowOneDoesNotHoldUpItsGroup) {
+  const Model model =
+      compile_text("input %x: f32[n, 1] constant %w: f32[1, 1] = 2 %y = matmul(%x, %w) output %y",
+                   {.hint = Hint::throughput, .threads = 1});
+  const Tensors inputs{{"x", Tensor(DataType::f32, {1, 1})}};
+  std::promise<void> neighbour_returned;
+  std::optional<Pending> slow;
+  std::optional<Pending> neighbour;
+  const auto submit_both = [&](const Pending&) {
+    slow = model.submit(
+        inputs, {.on_done = [&](const Pending&) { neighbour_returned.get_future().wait(); }});
+    neighbour = model.submit(inputs);
+  };
+  model.submit(inputs, {.on_done = submit_both}).get();
+  EXPECT_TRUE(neighbour->wait_for(60s));
+  neighbour_returned.set_value();
+  slow->get();
 }
 
 TEST(Scheduling, EveryRequestEndsOnceAmidCancelsAndNestedWaits) {
