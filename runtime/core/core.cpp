@@ -21,6 +21,13 @@ Model Core::compile(const std::string& model, const CompileOptions& options) con
   });
 }
 
+Model Core::compile_bytes(std::span<const std::byte> model, const CompileOptions& options) const {
+  return core::translating([&] {
+    const std::string_view bytes(reinterpret_cast<const char*>(model.data()), model.size());
+    return core::compile_graph(onnx::import_bytes(bytes, reference::evaluate), options, *plugins_);
+  });
+}
+
 std::string_view version() noexcept { return PLAIT_VERSION; }
 
 }  // namespace plait

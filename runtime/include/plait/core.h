@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstddef>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -52,6 +54,9 @@ class PLAIT_API Core {
 
   /// `model` is the path of an ONNX file, or `hf:OWNER/REPO[/FILE]` on the Hugging Face hub.
   Model compile(const std::string& model, const CompileOptions& options = {}) const;
+
+  /// The same for the content of an ONNX file without external data. It is not used afterwards.
+  Model compile_bytes(std::span<const std::byte> model, const CompileOptions& options = {}) const;
 
  private:
   std::shared_ptr<core::Plugins> plugins_;
