@@ -3,6 +3,7 @@ project(Plait VERSION 0.1.0 LANGUAGES C CXX)
 
 option(PLAIT_BUILD_TESTS "Build the tests and the documentation's examples" OFF)
 option(PLAIT_BUILD_BENCH "Build the benchmarks" OFF)
+option(PLAIT_BUILD_PYTHON "Build the Python package" OFF)
 option(PLAIT_WERROR "Treat compiler warnings as errors" OFF)
 set(PLAIT_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize= takes them")
 

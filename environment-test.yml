@@ -16,7 +16,9 @@ dependencies:
   - pip=26.2
   - pip:
       - huggingface_hub==2.8.0
+      - ml_dtypes==0.7.0
       - mypy==2.5.0
+      - nanobind==3.1.0
       - numpy==2.4.6
       - onnx==1.24.0
       - onnxruntime==1.32.0

@@ -54,3 +54,10 @@ def test_the_library_exports_the_public_api_alone(plait):
     symbols = subprocess.check_output(["nm", "-DC", "--defined-only", library], text=True)
     assert "plait::Core::compile" in symbols
     assert not re.findall(r" plait::(?:core|ir|sdk|hub|onnx|reference)::.*", symbols)
+
+
+def test_the_python_page_prints_what_onnx_runtime_computes(first_state, capsys):
+    page = (ROOT / "docs/python.md").read_text()
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
+    states = [first_state([HELLO] * words) for words in (3, 1, 20, 5, 2, 9, 4)]
+    assert [float(line) for line in capsys.readouterr().out.split()] == [*states, 6.25**0.5]

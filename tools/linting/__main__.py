@@ -53,7 +53,7 @@ def main() -> int:
     ]
 
     cpp = [file for file in files if file.suffix in {".h", ".c", ".cpp"}]
-    python = [file for file in files if file.suffix == ".py"]
+    python = [file for file in files if file.suffix in {".py", ".pyi"}]
     typed = [file for file in python if file.parts[0] != "tests"]
     passed = {
         "clang-format": run_tool(["clang-format", "--dry-run", "--Werror"], cpp),

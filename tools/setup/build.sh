@@ -18,7 +18,7 @@ ensure_configured() {
   if has_test_tools; then tests=ON; fi
   if [[ -f $build/build.ninja && $build/.configured -nt $prefix/.recipe ]]; then return; fi
   cmake -S "$root" --preset dev --fresh --log-level=WARNING \
-    -DPLAIT_BUILD_TESTS=$tests -DPLAIT_BUILD_BENCH=$tests
+    -DPLAIT_BUILD_TESTS=$tests -DPLAIT_BUILD_BENCH=$tests -DPLAIT_BUILD_PYTHON=$tests
   touch "$build/.configured"
 }
 

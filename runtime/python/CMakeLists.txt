@@ -1,0 +1,31 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind 3.1 CONFIG REQUIRED)
+
+# The project's warnings are not for nanobind's own sources, which are built in this folder.
+get_directory_property(project_options COMPILE_OPTIONS)
+set_directory_properties(PROPERTIES COMPILE_OPTIONS "")
+nanobind_add_module(plait_python NB_SUPPRESS_WARNINGS gil.cpp module.cpp)
+target_compile_options(plait_python PRIVATE ${project_options})
+target_include_directories(plait_python PRIVATE "${PROJECT_SOURCE_DIR}")
+target_link_libraries(plait_python PRIVATE Plait::plait Threads::Threads)
+# The interpreter supplies Python's symbols.
+target_link_options(plait_python PRIVATE LINKER:-z,undefs)
+
+# With python/ of the build tree on its path, Python imports the sources as they are now.
+set(package "${PROJECT_BINARY_DIR}/python/plait")
+set_target_properties(plait_python PROPERTIES
+  OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY "${package}" INSTALL_RPATH "$ORIGIN/lib")
+file(MAKE_DIRECTORY "${package}")
+file(GLOB sources CONFIGURE_DEPENDS plait/*.py plait/*.pyi plait/py.typed)
+foreach(source IN LISTS sources)
+  cmake_path(GET source FILENAME name)
+  file(CREATE_LINK "${source}" "${package}/${name}" SYMBOLIC)
+endforeach()
+
+if(SKBUILD)
+  install(TARGETS plait_python DESTINATION plait COMPONENT python)
+  install(PROGRAMS $<TARGET_FILE:plait> DESTINATION plait/lib COMPONENT python)
+  install(DIRECTORY "${PROJECT_BINARY_DIR}/lib/plait" DESTINATION plait/lib COMPONENT python)
+endif()

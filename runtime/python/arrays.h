@@ -1,0 +1,95 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <deque>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "plait/tensor.h"
+
+// Python's arrays as tensors, and back, without copies. All of this needs the GIL.
+namespace plait::python {
+
+namespace nb = nanobind;
+
+/// Keeps the memory of a C-contiguous Python object in place.
+class Buffer {
+ public:
+  explicit Buffer(nb::handle object) {
+    // No format is asked for: NumPy has none for bfloat16.
+    if (PyObject_GetBuffer(object.ptr(), &view_, PyBUF_ND) != 0) throw nb::python_error();
+  }
+  ~Buffer() { PyBuffer_Release(&view_); }
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+
+  std::span<std::byte> bytes() const {
+    return {static_cast<std::byte*>(view_.buf), static_cast<std::size_t>(view_.len)};
+  }
+  Shape shape() const { return {view_.shape, view_.shape + view_.ndim}; }
+
+ private:
+  Py_buffer view_{};
+};
+
+/// The inputs of a request. The tensors do not own the arrays, because the runtime drops them on
+/// threads that must not take the GIL; so this has to outlive the request.
+class Inputs {
+ public:
+  /// Each item is a name, ONNX's number for the type, and an array.
+  explicit Inputs(const nb::list& items) {
+    for (const nb::handle item : items) {
+      const Buffer& buffer = buffers_.emplace_back(item[2]);
+      tensors_.set(nb::cast<std::string>(item[0]),
+                   Tensor::wrap(static_cast<DataType>(nb::cast<int>(item[1])), buffer.shape(),
+                                buffer.bytes().data(), buffer.bytes().size()));
+    }
+  }
+
+  const Tensors& tensors() const { return tensors_; }
+
+ private:
+  std::deque<Buffer> buffers_;
+  Tensors tensors_;
+};
+
+/// A Python object that keeps a copy of `value` alive.
+template <class T>
+nb::capsule owner_of(const T& value) {
+  auto copy = std::make_unique<T>(value);
+  nb::capsule owner(copy.get(), [](void* held) noexcept { delete static_cast<T*>(held); });
+  copy.release();
+  return owner;
+}
+
+/// For each tensor, its shape and an array of its bytes.
+inline nb::list to_python(const Tensors& tensors) {
+  nb::list items;
+  for (const NamedTensor& named : tensors) {
+    Tensor tensor = named.tensor;
+    const nb::ndarray<nb::numpy, std::uint8_t> bytes(tensor.data(), {tensor.byte_size()},
+                                                     owner_of(tensor));
+    items.append(nb::make_tuple(tensor.shape(), bytes));
+  }
+  return items;
+}
+
+/// A uint16 view of a DLPack tensor of bfloat16, which NumPy cannot import; None for all else.
+inline nb::object bfloat16_bits(nb::handle object) {
+  nb::ndarray<nb::ro, nb::device::cpu> array;
+  constexpr nb::dlpack::dtype kBfloat16{static_cast<std::uint8_t>(nb::dlpack::dtype_code::Bfloat),
+                                        16, 1};
+  if (!nb::try_cast(object, array, false) || array.dtype() != kBfloat16) return nb::none();
+  const std::vector<std::size_t> shape(array.shape_ptr(), array.shape_ptr() + array.ndim());
+  return nb::cast(nb::ndarray<nb::numpy, const std::uint16_t>(
+      static_cast<const std::uint16_t*>(array.data()), shape.size(), shape.data(), owner_of(array),
+      array.stride_ptr()));
+}
+
+}  // namespace plait::python

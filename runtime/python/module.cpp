@@ -1,0 +1,193 @@
+// plait._native, which plait/_native.pyi describes.
+//
+// One rule keeps forks, exits and destructors from deadlocking: the runtime's threads never take
+// the GIL and never own a Python object. Whoever waits for them may therefore hold it.
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/unique_ptr.h>
+#include <nanobind/stl/vector.h>
+
+#include <chrono>
+#include <limits>
+#include <memory>
+
+#include "plait/plait.h"
+#include "runtime/python/arrays.h"
+#include "runtime/python/completions.h"
+#include "runtime/python/gil.h"
+
+namespace plait::python {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// A request in flight, with its arrays and its model. Dropping it cancels the request, and waits
+/// until the arrays are no longer read.
+class Submission {
+ public:
+  Submission(Model model, const nb::list& inputs, SubmitOptions options)
+      : model_(std::move(model)),
+        inputs_(inputs),
+        pending_(model_.submit(inputs_.tensors(), std::move(options))) {}
+
+  ~Submission() {
+    if (pending_.wait_for(0s)) return;
+    cancel();
+    while (!wait_for(1h)) continue;
+  }
+  Submission(const Submission&) = delete;
+  Submission& operator=(const Submission&) = delete;
+
+  bool wait_for(std::chrono::nanoseconds timeout) const {
+    const InRuntime scope;
+    return pending_.wait_for(timeout);
+  }
+  void cancel() const { pending_.cancel(); }
+  nb::list outputs() const { return to_python(pending_.get()); }
+
+ private:
+  Model model_;
+  Inputs inputs_;
+  Pending pending_;
+};
+
+/// Python's handle on a `Completions`, which requests in flight share.
+struct CompletionQueue {
+  std::shared_ptr<Completions> completions = std::make_shared<Completions>();
+};
+
+nb::list infer(const Model& model, const nb::list& items) {
+  const Inputs inputs(items);
+  return to_python([&] {
+    const InRuntime scope;
+    return model.infer(inputs.tensors());
+  }());
+}
+
+// `Model::infer` runs the kernels on the calling thread, which could then not answer a signal.
+nb::list infer_interruptibly(const Model& model, const nb::list& inputs) {
+  const Submission submission(model, inputs, {});
+  while (!submission.wait_for(20ms)) {
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  }
+  return submission.outputs();
+}
+
+std::unique_ptr<Submission> submit(const Model& model, const nb::list& inputs,
+                                   const CompletionQueue& queue, std::uint64_t ticket) {
+  const auto post = [completions = queue.completions, ticket](const Pending& /*result*/) {
+    completions->post(ticket);
+  };
+  return std::make_unique<Submission>(model, inputs, SubmitOptions{.on_done = post});
+}
+
+/// Names and messages come from files, and need not be UTF-8.
+nb::object text_of(std::string_view text) {
+  PyObject* decoded = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace");
+  if (decoded == nullptr) throw nb::python_error();
+  return nb::steal(decoded);
+}
+
+nb::list describe(const std::vector<TensorInfo>& tensors) {
+  nb::list items;
+  for (const TensorInfo& tensor : tensors) {
+    nb::list shape;
+    for (const auto& [size, name] : tensor.shape) {
+      shape.append(size < 0 ? text_of(name) : nb::cast(size));
+    }
+    items.append(nb::make_tuple(text_of(tensor.name), static_cast<int>(tensor.type), shape));
+  }
+  return items;
+}
+
+nb::list devices(const Core& core) {
+  nb::list items;
+  for (const auto& [name, description, available] : core.devices()) {
+    items.append(nb::make_tuple(text_of(name), text_of(description), available));
+  }
+  return items;
+}
+
+Model compile(const Core& core, nb::handle source, bool is_path, const std::string& device,
+              bool throughput, int threads, int streams) {
+  // No limit on the queue: a wait for room would stall an event loop, and ignore Ctrl-C.
+  const CompileOptions options{.device = device,
+                               .hint = throughput ? Hint::throughput : Hint::latency,
+                               .threads = threads,
+                               .streams = streams,
+                               .queue_limit = std::numeric_limits<int>::max()};
+  const Buffer buffer(source);
+  const std::span<const std::byte> bytes = buffer.bytes();
+  const InRuntime scope;
+  if (!is_path) return core.compile_bytes(bytes, options);
+  return core.compile({reinterpret_cast<const char*>(bytes.data()), bytes.size()}, options);
+}
+
+const char* name_of(ErrorCode code) {
+  switch (code) {
+    case ErrorCode::invalid_argument: return "invalid_argument";
+    case ErrorCode::not_found: return "not_found";
+    case ErrorCode::invalid_model: return "invalid_model";
+    case ErrorCode::unsupported: return "unsupported";
+    case ErrorCode::out_of_memory: return "out_of_memory";
+    case ErrorCode::queue_full: return "queue_full";
+    case ErrorCode::cancelled: return "cancelled";
+    case ErrorCode::unavailable: return "unavailable";
+    case ErrorCode::internal: break;
+  }
+  return "internal";
+}
+
+void raise_in_python(const std::exception_ptr& thrown, void* error_class) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    PyErr_SetObject(static_cast<PyObject*>(error_class),
+                    nb::make_tuple(text_of(error.what()), name_of(error.code())).ptr());
+  }
+}
+
+void define(nb::module_& module) {
+  InRuntime::watch_process();
+  // Daemon threads keep their objects past the end of the interpreter.
+  nb::set_leak_warnings(false);
+  nb::object error_class = nb::module_::import_("plait._error").attr("Error");
+  nb::register_exception_translator(raise_in_python, error_class.release().ptr());
+
+  module.def("version", &version);
+  module.def("bfloat16_bits", &bfloat16_bits);
+
+  nb::class_<CompletionQueue>(module, "CompletionQueue")
+      .def(nb::init<>())
+      .def("post",
+           [](CompletionQueue& self, std::uint64_t ticket) { self.completions->post(ticket); })
+      .def("take", [](const CompletionQueue& self) {
+        // A copy, so that a forked child never destroys what this thread was waiting on.
+        const std::shared_ptr<Completions> completions = self.completions;
+        const WithoutGil released;
+        return completions->take();
+      });
+
+  nb::class_<Submission>(module, "Submission")
+      .def("cancel", &Submission::cancel)
+      .def("outputs", &Submission::outputs);
+
+  nb::class_<Model>(module, "Model")
+      .def("inputs", [](const Model& self) { return describe(self.inputs()); })
+      .def("outputs", [](const Model& self) { return describe(self.outputs()); })
+      .def("infer", &infer)
+      .def("infer_interruptibly", &infer_interruptibly)
+      .def("submit", &submit);
+
+  nb::class_<Core>(module, "Core")
+      .def(nb::init<>(), nb::call_guard<InRuntime>())
+      .def("devices", &devices)
+      .def("compile", &compile);
+}
+
+}  // namespace
+}  // namespace plait::python
+
+// NOLINTNEXTLINE: the macro's own globals and parameters.
+NB_MODULE(_native, module) { plait::python::define(module); }

@@ -1,0 +1,40 @@
+"""Plait runs ONNX models, and weaves concurrent requests through one pass over the weights."""
+
+import importlib
+from types import ModuleType
+
+try:
+    from plait import _native
+except ImportError as _failure:
+    if "libstdc++" not in str(_failure):
+        raise
+    raise ImportError(
+        f"{_failure}\nThis process has loaded an older C++ library than Plait was built with. "
+        "Import plait first, or use the Python of the environment that built it."
+    ) from None
+
+from plait._arrays import TensorInfo
+from plait._core import Core, DeviceInfo
+from plait._error import Error
+from plait._futures import Future
+from plait._model import Model
+from plait._session import InferenceSession, SessionOptions
+
+__all__ = [
+    "Core",
+    "DeviceInfo",
+    "Error",
+    "Future",
+    "InferenceSession",
+    "Model",
+    "SessionOptions",
+    "TensorInfo",
+]
+__version__: str = _native.version()
+
+
+def __getattr__(name: str) -> ModuleType:
+    # On demand, because nothing else needs the onnx package.
+    if name == "backend":
+        return importlib.import_module("plait.backend")
+    raise AttributeError(f"module 'plait' has no attribute {name!r}")

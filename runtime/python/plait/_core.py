@@ -1,0 +1,139 @@
+"""Devices, and compiling."""
+
+import contextlib
+import os
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Literal, TypeAlias
+
+from plait import _native
+from plait._error import Error
+from plait._model import Model
+
+Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
+
+_PRECISIONS = {"float64": "f64", "float32": "f32", "float16": "f16", "bfloat16": "bf16"}
+
+
+class _ForkGate:
+    """Makes a fork wait for other threads' compiles, whose locks the child would inherit."""
+
+    def __init__(self) -> None:
+        self._reset()
+        os.register_at_fork(
+            before=self._close,
+            after_in_parent=lambda: self._changed.release(),
+            after_in_child=self._reset,
+        )
+
+    def _reset(self) -> None:
+        self._changed = threading.Condition()
+        self._inside: set[int] = set()
+        self._forks = 0
+
+    def _close(self) -> None:
+        self._changed.acquire()
+        self._forks += 1
+        try:
+            self._changed.wait_for(lambda: self._inside <= {threading.get_ident()})
+        finally:
+            self._forks -= 1
+            self._changed.notify_all()
+
+    @contextlib.contextmanager
+    def holding_forks(self) -> Iterator[None]:
+        try:
+            with self._changed:
+                self._changed.wait_for(lambda: self._forks == 0)
+                self._inside.add(threading.get_ident())
+            yield
+        finally:
+            with self._changed:
+                self._inside.discard(threading.get_ident())
+                self._changed.notify_all()
+
+
+_gate = _ForkGate()
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    """`description` names the hardware, or says why the device cannot be used."""
+
+    name: str
+    description: str
+    available: bool
+
+
+def _count(option: str, value: object) -> int:
+    if not isinstance(value, Integral) or not 0 <= int(value) < 2**31:
+        raise Error(f"{option} is {value!r}, but must be a count, or 0 for the default")
+    return int(value)
+
+
+def _encode(source: Source) -> tuple[bytes | memoryview, bool]:
+    """The bytes to hand over, and whether they are a path."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        view = memoryview(source)
+        return view if view.c_contiguous else view.tobytes(), False
+    if not isinstance(source, str | os.PathLike):
+        found = type(source).__name__
+        raise Error(f"the model must be a path or the bytes of an ONNX file, not {found}")
+    if b"\0" in (path := os.fsencode(source)):
+        raise Error(f"the path {source!r} holds a null character; pass a file's content as bytes")
+    return path, True
+
+
+def _check_precision(model: Model, precision: str) -> None:
+    types = {info.dtype.name for info in model.inputs + model.outputs}
+    own = [name for dtype, name in _PRECISIONS.items() if dtype in types] or ["f32"]
+    if precision not in own:
+        raise Error(
+            f"precision {precision!r} is not supported: a model runs in its own, "
+            f"and this one's is {' and '.join(own)}",
+            "unsupported",
+        )
+
+
+class Core:
+    """Finds plugins and compiles models. Any thread may use it, and models outlive it."""
+
+    __module__ = "plait"
+
+    def __init__(self) -> None:
+        with _gate.holding_forks():
+            self._core = _native.Core()
+
+    def devices(self) -> list[DeviceInfo]:
+        return [DeviceInfo(*device) for device in self._core.devices()]
+
+    def compile(
+        self,
+        model: Source,
+        *,
+        device: str = "auto",
+        hint: Literal["latency", "throughput"] = "latency",
+        threads: int = 0,
+        streams: int = 0,
+        precision: str | None = None,
+    ) -> Model:
+        """Compiles a path, `hf:OWNER/REPO[/FILE]` or the bytes of an ONNX file, for every shape.
+
+        "latency" gives each request all `threads`; "throughput" runs a stream on each, and weaves
+        queued requests. `threads=0` is one per physical core, and `streams=0` follows the hint.
+        `precision` can only be the model's own.
+        """
+        if not isinstance(device, str):
+            raise Error(f"device is {device!r}, but must be a name such as 'cpu'")
+        if hint not in ("latency", "throughput"):
+            raise Error(f"hint is {hint!r}, but must be 'latency' or 'throughput'")
+        counts = _count("threads", threads), _count("streams", streams)
+        source, is_path = _encode(model)
+        with _gate.holding_forks():
+            compiled = self._core.compile(source, is_path, device, hint == "throughput", *counts)
+        result = Model(compiled)
+        if precision is not None:
+            _check_precision(result, precision)
+        return result

@@ -1,0 +1,15 @@
+"""The one exception that Plait raises."""
+
+
+class Error(Exception):
+    """Every error that Plait raises. The message names the cause.
+
+    `code` is the kind: "invalid_argument", "not_found", "invalid_model", "unsupported",
+    "out_of_memory", "cancelled", "unavailable" or "internal". Later releases may add codes.
+    """
+
+    __module__ = "plait"
+
+    def __init__(self, message: str, code: str = "invalid_argument") -> None:
+        super().__init__(message)
+        self.code = code
