@@ -13,5 +13,6 @@ dependencies:
   - libhwy=1.4.0
   - libboost-headers=1.91.0
   - libcurl=8.23.0
+  - openssl=3.6
   - cli11=2.7.2
   - nlohmann_json=3.12.0

@@ -1,7 +1,8 @@
 # Since 7.83 libcurl keeps credentials from a redirect to another port or protocol as well.
 find_package(CURL 7.85 REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 
 plait_library(plait_hub
   SOURCES cache.cpp external_data.cpp http.cpp hub.cpp model_name.cpp settings.cpp
   LINKS plait_headers
-  PRIVATE_LINKS CURL::libcurl)
+  PRIVATE_LINKS CURL::libcurl OpenSSL::Crypto)

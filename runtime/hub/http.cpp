@@ -10,6 +10,7 @@
 #include <memory>
 
 #include "plait/error.h"
+#include "runtime/hub/sha256.h"
 
 namespace plait::hub {
 namespace {
@@ -179,6 +180,7 @@ std::optional<RemoteFile> look_up(const Settings& settings, const std::string& r
     file.etag = unquote_etag(transfer.header("ETag"));
     file.size = transfer.content_length();
   } else {
+    file.has_digest = file.etag.size() == 64;
     const std::string size = transfer.header("X-Linked-Size");
     std::from_chars(size.data(), size.data() + size.size(), file.size);
   }
@@ -191,14 +193,19 @@ std::optional<RemoteFile> look_up(const Settings& settings, const std::string& r
 void download(const Settings& settings, const RemoteFile& file, const Receiver& receive) {
   Transfer transfer(settings, file.repository, file.commit, file.name);
   std::int64_t received = 0;
+  Sha256 digest;
   const long status = transfer.get([&](std::string_view bytes) {
     received += std::ssize(bytes);
+    if (file.has_digest) digest.add(bytes);
     receive(bytes);
   });
   require_success(transfer, status, file.repository);
   if (file.size >= 0 && received != file.size) {
     transfer.fail("received " + std::to_string(received) + " bytes, but the file has " +
                   std::to_string(file.size));
+  }
+  if (file.has_digest && digest.finish() != file.etag) {
+    transfer.fail("the download is damaged: its SHA-256 is not " + file.etag);
   }
 }
 

@@ -17,6 +17,8 @@ struct RemoteFile {
   /// These two are checked to be safe as file names.
   std::string commit;
   std::string etag;
+  /// Whether `etag` is the SHA-256 of the contents, as the hub's is for large files.
+  bool has_digest = false;
   std::int64_t size = -1;  ///< -1 where the server does not say.
 };
 
@@ -26,8 +28,8 @@ struct RemoteFile {
 std::optional<RemoteFile> look_up(const Settings& settings, const std::string& repository,
                                   const std::string& revision, const std::string& name);
 
-/// Hands the file's bytes to `receive`, in order, and checks their number. What `receive` throws
-/// ends the download and passes through.
+/// Hands the file's bytes to `receive`, in order, and checks their number and digest. What
+/// `receive` throws ends the download and passes through.
 void download(const Settings& settings, const RemoteFile& file,
               const std::function<void(std::string_view)>& receive);
 

@@ -249,6 +249,24 @@ TEST_F(HubTest, FollowsARenamedRepositoryWithTheStoredToken) {
   EXPECT_EQ(read(resolve("hf:old/repo")), "moved");
 }
 
+TEST_F(HubTest, ADamagedDownloadOfTheRightLengthIsNotKept) {
+  const auto serve_body = [this](const std::string& body) {
+    serve([body](const HttpRequest&) {
+      // The SHA-256 of "abc", from FIPS 180.
+      return HttpResponse{
+          .headers = {{"X-Repo-Commit", kCommit},
+                      {"X-Linked-Etag",
+                       "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"}},
+          .body = body};
+    });
+  };
+  serve_body("abd");
+  expect_error("hf:owner/repo", ErrorCode::unavailable, "damaged");
+  EXPECT_TRUE(fs::is_empty(folder / "blobs"));
+  serve_body("abc");
+  EXPECT_EQ(read(resolve("hf:owner/repo")), "abc");
+}
+
 TEST_F(HubTest, AShortDownloadLeavesNothing) {
   put("model.onnx", "0123456789");
   for (const bool admits_it : {false, true}) {
