@@ -98,6 +98,14 @@ def test_an_interrupted_set_up_is_done_again(checkout):
     assert list(checkout.run("devices")[1]) == ["micromamba", "cmake", "ninja"]
 
 
+def test_a_failed_set_up_leaves_the_old_environment_working(checkout):
+    checkout.run("devices")
+    (checkout.home / "interrupt").touch()
+    assert checkout.run("exec", "true")[0].returncode == 1
+    result, calls = checkout.run("devices")
+    assert (result.returncode, calls) == (3, {})
+
+
 def test_a_changed_package_list_starts_afresh(checkout):
     checkout.run("devices")
     with (checkout.root / "environment.yml").open("a") as file:

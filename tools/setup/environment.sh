@@ -46,13 +46,19 @@ is_current() { [[ -f $1/.recipe && $(<"$1/.recipe") == "$(recipe "$@")" ]]; }
 
 # create_environment PREFIX FILE...
 # Starts from nothing, and writes the recipe last, so an interrupted set-up is simply done again.
-create_environment() {
-  local target=$1 packages
+# Packages cannot be installed in one place and moved, so the old environment steps aside instead,
+# and comes back if the new one fails.
+create_environment() (
+  target=$1
   [[ $(uname -sm) == "Linux x86_64" ]] ||
     fail "the pinned environment is for Linux on x86-64; see docs/contributing.md for plain CMake"
   echo "plait: installing tools and libraries into $target"
-  rm -f "$target/.recipe"
+  if [[ -f $target/.recipe ]]; then
+    rm -rf "$target.old"
+    mv "$target" "$target.old"
+  fi
   rm -rf "$target"
+  trap 'keep_working_environment "$target"' EXIT
   mapfile -t packages < <(conda_packages "${@:2}")
   "$root/tools/setup/conda-create" "$target" "${packages[@]}" ||
     fail "could not install the conda-forge packages; run the command again to retry"
@@ -63,6 +69,15 @@ create_environment() {
       fail "could not install the Python packages; run the command again to retry"
   fi
   recipe "$@" >"$target/.recipe"
+)
+
+# keep_working_environment PREFIX
+keep_working_environment() {
+  if [[ ! -f $1/.recipe && -f $1.old/.recipe ]]; then
+    rm -rf "$1"
+    mv "$1.old" "$1"
+  fi
+  rm -rf "$1.old"
 }
 
 has_test_tools() { is_current "$prefix" "$root"/environment{,-test}.yml; }
