@@ -23,8 +23,8 @@ class Rule {
   int arity() const { return static_cast<int>(node_.inputs.size()); }
   const Type& in(int index) const { return graph_.type(node_.inputs[index]); }
 
-  void require(const Dim& lhs, Relation relation, const Dim& rhs) {
-    Requirement requirement{lhs, relation, rhs, {}};
+  void require(const Dim& lhs, Relation relation, const Dim& rhs, std::string_view purpose = {}) {
+    Requirement requirement{lhs, relation, rhs, {}, purpose};
     if (requirement.always_holds()) return;
     if (requirement.never_holds()) {
       fail(Code::invalid_model, "it needs ", requirement.to_string(graph_.symbols));
@@ -111,7 +111,8 @@ Type dims(Rule& r) {
 
 Type reshape(Rule& r) {
   const Shape& shape = r.attrs.dims("shape");
-  r.require(product(r.in(0).shape), Relation::equal, product(shape));
+  r.require(product(r.in(0).shape), Relation::equal, product(shape),
+            "it keeps the number of elements");
   return {r.in(0).dtype, shape};
 }
 
@@ -246,12 +247,16 @@ Shape slide(Rule& r, const Shape& window) {
     r.require(1, Relation::at_most, window[i]);
     r.require(0, Relation::at_most, before[i]);
     r.require(0, Relation::at_most, after[i]);
-    const Dim travel = before[i] + size + after[i] - ((window[i] - 1) * dilations[i] + 1);
+    const Dim padded = before[i] + size + after[i];
+    const Dim reach = (window[i] - 1) * dilations[i] + 1;
+    const Dim travel = padded - reach;
+    constexpr std::string_view kFits = "its window fits in the padded input";
+    if (!r.attrs.flag("ceil_mode")) r.require(reach, Relation::at_most, padded, kFits);
     // With ceil_mode, a last window counts only if it starts before the trailing padding.
     size = r.attrs.flag("ceil_mode")
                ? min(ceil_div(travel, strides[i]) + 1, ceil_div(before[i] + size, strides[i]))
                : floor_div(travel, strides[i]) + 1;
-    r.require(1, Relation::at_most, size);
+    r.require(1, Relation::at_most, size, kFits);
   }
   return shape;
 }

@@ -15,15 +15,19 @@ bool Requirement::never_holds() const {
 }
 
 std::string Requirement::to_string(std::span<const std::string> symbols) const {
-  // A table of positions, cut to the sequence's length, is how models limit that length.
-  if (relation != Relation::at_most && lhs.upper() > 1 && !lhs.is_constant() && lhs != rhs &&
-      lhs == min(rhs, lhs.upper())) {
-    return str(rhs.to_string(symbols), " to be at most ", lhs.upper());
+  const auto words = [&](const Dim& subject, std::string_view verb, const Dim& object) {
+    return str(subject.to_string(symbols), verb, object.to_string(symbols),
+               purpose.empty() ? "" : ", so that ", purpose);
+  };
+  if (relation == Relation::at_most) {
+    if (!lhs.is_constant() || rhs.is_constant()) return words(lhs, " to be at most ", rhs);
+    return words(rhs - rhs.constant(), " to be at least ", lhs - rhs.constant());
   }
-  const char* words = relation == Relation::equal     ? " to equal "
-                      : relation == Relation::at_most ? " to be at most "
-                                                      : " to be 1 or ";
-  return str(lhs.to_string(symbols), words, rhs.to_string(symbols));
+  // A table of positions, cut to the sequence's length, is how models limit that length.
+  if (lhs.upper() > 1 && !lhs.is_constant() && lhs != rhs && lhs == min(rhs, lhs.upper())) {
+    return words(rhs, " to be at most ", lhs.upper());
+  }
+  return words(lhs, relation == Relation::equal ? " to equal " : " to be 1 or ", rhs);
 }
 
 bool RequirementOrder::operator()(const Requirement& a, const Requirement& b) const {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "graph/shape/dim.h"
 
@@ -22,6 +23,8 @@ struct Requirement {
   Dim rhs;
   /// Who needs it, such as "node 'fc1' (matmul)".
   std::string origin;
+  /// Why, where the sizes alone would not tell.
+  std::string_view purpose;
 
   bool always_holds() const;
   bool never_holds() const;

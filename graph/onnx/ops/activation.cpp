@@ -15,7 +15,10 @@ Expr gelu(Operation& op) {
   return make(Op::gelu, {op.input(0)}, attrs);
 }
 
-Expr leaky_relu(Operation& op, Expr x) { return below_zero(x, x * op.real("alpha", 0.01)); }
+// Without a comparison, so that it stays inside a chain of floating-point operators.
+Expr leaky_relu(Operation& op, Expr x) {
+  return max(x, x.scalar(0)) + min(x, x.scalar(0)) * op.real("alpha", 0.01);
+}
 
 Expr prelu(Operation& op) {
   op.needs_opset(7);

@@ -67,6 +67,15 @@ TEST(Inference, KeepsWhatItCannotProveForTheRequest) {
               ElementsAre("s to be at most 512"));
 }
 
+TEST(Inference, SaysWhenAnImageIsTooSmall) {
+  const std::string pool =
+      "%y = max_pool(%x) {window = 5, strides = 2, dilations = 1, pads_before = 1, pads_after = 0}";
+  EXPECT_EQ(requirements("input %x: f32[1, 1, w] " + pool)[0],
+            "w to be at least 4, so that its window fits in the padded input");
+  EXPECT_THAT([&] { parse("input %x: f32[1, 1, 2] " + pool); },
+              faults_with("5 to be at most 3, so that its window fits"));
+}
+
 TEST(Inference, RefusesWhatNoSizesCouldMakeValid) {
   EXPECT_THAT([] { parse("input %a: f32[2] input %b: f32[3] %y = add(%a, %b)"); },
               faults_with("(add) of f32[2], f32[3]: it needs 3 to be 1 or 2"));
