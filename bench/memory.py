@@ -15,21 +15,23 @@ FEW, MANY = 2, 64
 MOST_FOR_MANY = 1.2
 MOST_GROWTH = 1.05
 STAGES = 5
+# Each stream in use has its activations, and FEW requests can keep only this many in use.
+STREAMS = FEW
 
 
 def input_bytes(requests: list[Tensors]) -> int:
     return sum(array.nbytes for request in requests for array in request.values())
 
 
-def peak(model: Path, requests: list[Tensors], threads: int, in_flight: int) -> int:
+def peak(model: Path, requests: list[Tensors], in_flight: int) -> int:
     """The peak of a new process that serves each request twice."""
-    with PlaitRunner(model, requests, "throughput", threads, in_flight) as runner:
+    with PlaitRunner(model, requests, "throughput", STREAMS, in_flight) as runner:
         return runner.serve(2 * len(requests)).peak_memory - input_bytes(requests)
 
 
-def history(model: Path, requests: list[Tensors], threads: int) -> list[int]:
+def history(model: Path, requests: list[Tensors]) -> list[int]:
     """The peak in each of `STAGES` equal parts of one pass over the requests."""
-    with PlaitRunner(model, requests, "throughput", threads, MANY) as runner:
+    with PlaitRunner(model, requests, "throughput", STREAMS, MANY) as runner:
         stages = [runner.serve(len(requests) // STAGES) for _ in range(STAGES)]
     return [stage.peak_memory - input_bytes(requests) for stage in stages]
 
@@ -49,17 +51,16 @@ def main() -> int:
     count = parser.parse_args().requests
     if count < STAGES * MANY:
         parser.error(f"--requests must be {STAGES * MANY} or more")
-    threads = len(machine.physical_cores())
-    print(f"{machine.cpu_name()}, {threads} cores")
+    print(f"{machine.cpu_name()}, {STREAMS} streams")
 
     within_limits = []
     for name, model, requests in [
         ("MiniLM", models.minilm(), traffic.sentences(traffic.mixed_lengths(256))),
         ("ResNet-50", models.resnet50(), traffic.images(MANY)),
     ]:
-        peaks = [peak(model, requests, threads, in_flight) for in_flight in (FEW, MANY)]
+        peaks = [peak(model, requests, in_flight) for in_flight in (FEW, MANY)]
         within_limits.append(report(f"{name}, {FEW} and {MANY} in flight", peaks, MOST_FOR_MANY))
-    peaks = history(models.minilm(), traffic.sentences(traffic.mixed_lengths(count)), threads)
+    peaks = history(models.minilm(), traffic.sentences(traffic.mixed_lengths(count)))
     title = f"MiniLM, each {count // STAGES} of {count} requests of mixed lengths"
     within_limits.append(report(title, peaks, MOST_GROWTH))
     return 0 if all(within_limits) else 1

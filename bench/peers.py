@@ -151,6 +151,20 @@ class OpenVinoQueue(OpenVino):
         self.queue.wait_all()
         return Timing(time.perf_counter() - start, median_latency=math.nan)
 
+    def outputs(self) -> list[Tensors]:
+        outputs: list[Tensors] = [{} for _ in self.requests]
+
+        def keep(finished: Any, index: int) -> None:
+            outputs[index] = {port.any_name: array for port, array in finished.results.items()}
+
+        # A queue of its own, so that the timed one has no callback to run.
+        queue = openvino.AsyncInferQueue(self.compiled, len(self.queue))
+        queue.set_callback(keep)
+        for index, request in enumerate(self.requests):
+            queue.start_async(request, index, share_inputs=True)
+        queue.wait_all()
+        return outputs
+
 
 class SortedBatches:
     """A peer whose sentences come sorted by length and padded into batches, at no cost to it."""

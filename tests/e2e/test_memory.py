@@ -6,19 +6,17 @@ import pytest
 
 from bench import memory, models, traffic
 
-THREADS = 2
-
 
 def test_64_in_flight_take_little_more_than_2():
     requests = traffic.sentences(traffic.mixed_lengths(128))
-    few, many = (memory.peak(models.minilm(), requests, THREADS, count) for count in (2, 64))
+    few, many = (memory.peak(models.minilm(), requests, count) for count in (2, 64))
     assert many <= 1.2 * few
 
 
 @pytest.mark.slow
 def test_64_pictures_in_flight_take_little_more_than_2():
     requests = traffic.images(64)
-    few, many = (memory.peak(models.resnet50(), requests, THREADS, count) for count in (2, 64))
+    few, many = (memory.peak(models.resnet50(), requests, count) for count in (2, 64))
     assert many <= 1.2 * few
 
 
@@ -41,5 +39,5 @@ def test_memory_stays_flat_while_new_shapes_keep_coming(cli):
 
     shapes = random.integers(1, [24, 64], (10_000, 2))
     requests = [{"ids": random.integers(0, 8, shape)} for shape in shapes]
-    first, *later = memory.history(path, requests, THREADS)
+    first, *later = memory.history(path, requests)
     assert max(later) <= 1.05 * first
