@@ -96,7 +96,7 @@ void Builder::require(Requirement requirement) {
     fail(Code::invalid_model, requirement.origin, " needs ", requirement.to_string(graph_.symbols));
   }
   if (!recorded_.insert(requirement).second) return;
-  const auto& [lhs, relation, rhs, origin] =
+  const auto& [lhs, relation, rhs, origin, purpose] =
       graph_.requirements.emplace_back(std::move(requirement));
   if (relation == Relation::at_most && lhs.is_constant()) {
     const std::int64_t bound = (lhs - rhs.constant()).constant();
