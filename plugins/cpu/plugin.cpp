@@ -8,6 +8,9 @@
 namespace plait::cpu {
 namespace {
 
+// Enough rows for the products to run at full speed; more push activations out of the core's cache.
+constexpr std::int64_t kGroupRows = 192;
+
 std::string processor_name() {
   std::ifstream info("/proc/cpuinfo");
   for (std::string line; std::getline(info, line);) {
@@ -26,5 +29,6 @@ std::vector<sdk::DeviceEntry> devices() {
 
 const PlaitPlugin* plait_plugin(const PlaitHost* host) {
   namespace cpu = plait::cpu;
-  return plait::sdk::export_backend(host, {cpu::devices, cpu::decline, cpu::lower});
+  return plait::sdk::export_backend(host,
+                                    {cpu::devices, cpu::decline, cpu::lower, cpu::kGroupRows});
 }
