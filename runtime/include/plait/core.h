@@ -34,7 +34,7 @@ struct CompileOptions {
   /// Time every step, for `Model::profile`.
   bool profile = false;
   /// Optimisations to leave out, by the names in `Model::describe`, or "all". For finding faults.
-  std::vector<std::string> disabled_passes;
+  std::vector<std::string> disabled_passes{};
 };
 
 struct DeviceInfo {

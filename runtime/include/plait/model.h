@@ -34,7 +34,7 @@ struct SubmitOptions {
   /// Called exactly once, when the request has succeeded, failed or been cancelled; `get` then does
   /// not block. It runs on one of the model's threads, or on the thread that submitted or cancelled
   /// a request that never ran. It may submit, wait for other requests, drop the model, and throw.
-  std::function<void(const Pending&)> on_done;
+  std::function<void(const Pending&)> on_done{};
 
   /// When the queue is full, `submit` waits for room; with `false` the request fails at once with
   /// `ErrorCode::queue_full`. In a callback, `true` puts the request in past the limit instead.
