@@ -28,6 +28,7 @@ enum class Op : std::uint8_t {
   log,
   sin,
   cos,
+  atan,
   tanh,
   erf,
   sigmoid,
@@ -72,7 +73,27 @@ enum class Op : std::uint8_t {
   reduce_min,
   reduce_max,
 
-  cumsum,  ///< {axis}: each element plus all those before it.
+  cumsum,          ///< {axis}: each element plus all those before it.
+  cumprod,         ///< {axis}
+  log_cumsum_exp,  ///< {axis}: log(cumsum(exp(x))), without overflow.
+
+  // Irregular operators. A back end may leave them to the host.
+  bitcast,  ///< {to}: the same bytes, as another type of that size.
+  /// (key: i64 of rank 0) {shape, to: f32 or f64}: pseudo-random numbers in [0, 1). Element i is
+  /// the
+  /// leading 24 or 53 bits of output i of SplitMix64, whose seed is its own first output for `key`.
+  uniform,
+  /// (x: [..., N, W]) {count, largest?}: the i64 positions [..., count] of the least or the largest
+  /// of the N rows, in that order. Rows compare as words do, NaN is largest, and ties keep their
+  /// order.
+  top_k,
+  det,  ///< (x: [..., N, N]): the determinants [...].
+  fft,  ///< (x: [..., N, 2]): the discrete Fourier transform of N complex numbers.
+  /// (boxes: [B, N, 4] as two opposite corners, scores: [B, C, N], overlap and least_score: rank 0,
+  /// most: i64 of rank 0): greedy non-maximum suppression. For each of the [B, C], the i64
+  /// positions
+  /// of the boxes that it keeps, best first, and then -1 up to N.
+  suppress,
 
   matmul,  ///< (a: [..., M, K], b: [..., K, N]); the leading axes broadcast.
 

@@ -218,6 +218,62 @@ Type reduce(Rule& r) {
   return type;
 }
 
+Type bitcast(Rule& r) {
+  const DType to = r.attrs.dtype("to");
+  expect(size_of(to) == size_of(r.in(0).dtype), "the element types differ in size");
+  return {to, r.in(0).shape};
+}
+
+Type uniform(Rule& r) {
+  const DType to = r.attrs.dtype("to");
+  expect(r.in(0).dtype == DType::i64 && r.in(0).rank() == 0, "the key must be one i64");
+  expect(to == DType::f32 || to == DType::f64, "it makes f32 or f64");
+  return {to, r.attrs.dims("shape")};
+}
+
+/// The axes of the first operand that come before its last two.
+Shape batch_axes(const Rule& r) {
+  const Shape& shape = r.in(0).shape;
+  expect(shape.size() >= 2, "the input needs at least two axes");
+  return {shape.begin(), shape.end() - 2};
+}
+
+Type top_k(Rule& r) {
+  Shape shape = batch_axes(r);
+  shape.push_back(r.list("count", 1)[0]);
+  r.require(shape.back(), Relation::at_most, r.in(0).shape.end()[-2],
+            "it picks no more elements than there are");
+  return {DType::i64, shape};
+}
+
+Type det(Rule& r) {
+  const Shape shape = batch_axes(r);
+  r.require(r.in(0).shape.back(), Relation::equal, r.in(0).shape.end()[-2],
+            "its matrices are square");
+  return {r.in(0).dtype, shape};
+}
+
+Type fft(Rule& r) {
+  batch_axes(r);
+  r.unify(r.in(0).shape.back(), 2);
+  return r.in(0);
+}
+
+Type suppress(Rule& r) {
+  const Type& boxes = r.in(0);
+  const Type& scores = r.in(1);
+  expect(boxes.rank() == 3 && scores.rank() == 3, "boxes and scores need three axes");
+  for (int i = 1; i < r.arity(); ++i) {
+    expect(r.in(i).dtype == (i == 4 ? DType::i64 : boxes.dtype), "operand ", i,
+           " has the wrong element type");
+    expect(i == 1 || r.in(i).rank() == 0, "operand ", i, " must have rank 0");
+  }
+  r.unify(boxes.shape[0], scores.shape[0]);
+  r.unify(boxes.shape[1], scores.shape[2]);
+  r.unify(boxes.shape[2], 4);
+  return {DType::i64, scores.shape};
+}
+
 Type matmul(Rule& r) {
   const Shape& a = r.in(0).shape;
   const Shape& b = r.in(1).shape;
@@ -328,11 +384,19 @@ Type apply_rule(Rule& r) {
     case Op::pad: return pad(r);
     case Op::gather: return gather(r);
     case Op::scatter: return scatter(r);
+    case Op::bitcast: return bitcast(r);
+    case Op::uniform: return uniform(r);
+    case Op::top_k: return top_k(r);
+    case Op::det: return det(r);
+    case Op::fft: return fft(r);
+    case Op::suppress: return suppress(r);
     case Op::matmul: return matmul(r);
     case Op::conv: return conv(r);
     case Op::max_pool:
     case Op::avg_pool: return pool(r);
     case Op::cumsum:
+    case Op::cumprod:
+    case Op::log_cumsum_exp:
     case Op::softmax: r.axis(); return r.in(0);
     case Op::layer_norm: return layer_norm(r);
     case Op::attention: return attention(r);

@@ -81,6 +81,7 @@ void apply_to_reals(Op op, Piece<double>& piece) {
     case Op::log: return piece.map([](double a) { return std::log(a); });
     case Op::sin: return piece.map([](double a) { return std::sin(a); });
     case Op::cos: return piece.map([](double a) { return std::cos(a); });
+    case Op::atan: return piece.map([](double a) { return std::atan(a); });
     case Op::tanh: return piece.map([](double a) { return std::tanh(a); });
     case Op::erf: return piece.map([](double a) { return std::erf(a); });
     case Op::sigmoid: return piece.map([](double a) { return 1 / (1 + std::exp(-a)); });

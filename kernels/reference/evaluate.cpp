@@ -24,7 +24,15 @@ void evaluate(const ir::Call& call) {
     case Op::slice: return slice(call);
     case Op::concat: return concat(call);
     case Op::pad: return pad(call);
-    case Op::cumsum: return cumsum(call);
+    case Op::cumsum:
+    case Op::cumprod:
+    case Op::log_cumsum_exp: return cumulate(call);
+    case Op::bitcast: return reshape(call);
+    case Op::uniform: return uniform(call);
+    case Op::top_k: return top_k(call);
+    case Op::det: return det(call);
+    case Op::fft: return fft(call);
+    case Op::suppress: return suppress(call);
     case Op::matmul: return matmul(call);
     case Op::conv: return conv(call);
     case Op::max_pool:

@@ -20,7 +20,13 @@ void gather(const ir::Call& call);
 void scatter(const ir::Call& call);
 
 void reduce(const ir::Call& call);
-void cumsum(const ir::Call& call);
+void cumulate(const ir::Call& call);
+
+void uniform(const ir::Call& call);
+void top_k(const ir::Call& call);
+void suppress(const ir::Call& call);
+void det(const ir::Call& call);
+void fft(const ir::Call& call);
 
 void matmul(const ir::Call& call);
 

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "kernels/reference/arithmetic.h"
 #include "kernels/reference/elements.h"
 #include "kernels/reference/families.h"
@@ -39,6 +41,17 @@ std::vector<Wide> reduced(const ir::Call& call) {
   }
 }
 
+template <class Wide>
+Wide carried(Op op, Wide total, Wide next) {
+  if constexpr (std::is_floating_point_v<Wide>) {
+    if (op == Op::log_cumsum_exp) {
+      const Wide top = larger(total, next);
+      return std::isfinite(top) ? top + std::log1p(std::exp(smaller(total, next) - top)) : top;
+    }
+  }
+  return op == Op::cumprod ? times(total, next) : plus(total, next);
+}
+
 }  // namespace
 
 void reduce(const ir::Call& call) {
@@ -52,14 +65,15 @@ void reduce(const ir::Call& call) {
   });
 }
 
-void cumsum(const ir::Call& call) {
+void cumulate(const ir::Call& call) {
   const Extents extents = call.output.extents;
   const std::int64_t axis = call.attrs.integer("axis");
   const std::int64_t stride = dense_strides(extents)[axis];
   with_wide_type(call.output.dtype, [&]<class Wide>() {
     std::vector<Wide> values = load_all<Wide>(call.inputs[0]);
     for (std::int64_t i = 0; i < std::ssize(values); ++i) {
-      if (i / stride % extents[axis] > 0) values[i] = plus(values[i - stride], values[i]);
+      if (i / stride % extents[axis] > 0)
+        values[i] = carried(call.op, values[i - stride], values[i]);
     }
     store<Wide>(values, call.output);
   });

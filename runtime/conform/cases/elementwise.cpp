@@ -115,7 +115,8 @@ Cases elementwise_cases() {
   for (const char* op : {"neg", "abs", "sign", "relu"})
     add_unary(cases, op, kNumbers, Tolerance::exact);
   for (const char* op : {"floor", "ceil", "round"}) add_unary(cases, op, kReals, Tolerance::exact);
-  for (const char* op : {"sqrt", "exp", "log", "sin", "cos", "tanh", "erf", "sigmoid", "gelu"}) {
+  for (const char* op :
+       {"sqrt", "exp", "log", "sin", "cos", "atan", "tanh", "erf", "sigmoid", "gelu"}) {
     add_unary(cases, op, kReals, Tolerance::element);
   }
   add_unary(cases, "bit_not", kBits, Tolerance::exact);

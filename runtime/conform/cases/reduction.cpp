@@ -58,6 +58,15 @@ Cases reduction_cases() {
                    {{"m", {3, 1, 0, 9}}, awkward("n")},
                    Tolerance::sum,
                    "f32 f16 i32 i64"});
+  for (const std::string op : {"cumprod", "log_cumsum_exp"}) {
+    cases.push_back({op + "/each_axis",
+                     str("input %x: $T[m, n]  %down = ", op, "(%x) {axis = 0}  %across = ", op,
+                         "(%x) {axis = 1}  output %down  output %across"),
+                     {{"m", {3, 1, 0, 9}}, awkward("n")},
+                     Tolerance::sum,
+                     op == "cumprod" ? "f32 i64" : "f32 f16",
+                     {op == "cumprod" ? Fill{"", 1, 1.2} : Fill{"", -200, 200}}});
+  }
   return cases;
 }
 

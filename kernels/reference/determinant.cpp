@@ -1,0 +1,47 @@
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/reference/elements.h"
+#include "kernels/reference/families.h"
+
+namespace plait::reference {
+namespace {
+
+/// By elimination with partial pivoting, which overwrites the matrix.
+double determinant(double* matrix, std::int64_t n) {
+  double result = 1;
+  for (std::int64_t k = 0; k < n; ++k) {
+    double* top = matrix + k * n;
+    double* pivot = top;
+    for (std::int64_t i = k + 1; i < n; ++i) {
+      double* row = matrix + i * n;
+      if (std::abs(row[k]) > std::abs(pivot[k]) || std::isnan(row[k])) pivot = row;
+    }
+    if (pivot[k] == 0) return 0;
+    if (pivot != top) {
+      std::swap_ranges(top, top + n, pivot);
+      result = -result;
+    }
+    result *= top[k];
+    for (std::int64_t i = k + 1; i < n; ++i) {
+      double* row = matrix + i * n;
+      const double factor = row[k] / top[k];
+      for (std::int64_t j = k + 1; j < n; ++j) row[j] -= factor * top[j];
+    }
+  }
+  return result;
+}
+
+}  // namespace
+
+void det(const ir::Call& call) {
+  const std::int64_t n = call.inputs[0].extents.back();
+  std::vector<double> matrices = load_all<double>(call.inputs[0]);
+  std::vector<double> results(ir::element_count(call.output.extents));
+  for (std::int64_t i = 0; i < std::ssize(results); ++i) {
+    results[i] = determinant(matrices.data() + i * n * n, n);
+  }
+  store<double>(results, call.output);
+}
+
+}  // namespace plait::reference
