@@ -19,6 +19,12 @@ Dim Builder::symbol(const std::string& name) {
   return Dim::symbol(static_cast<int>(index));
 }
 
+Dim Builder::new_symbol() {
+  const auto index = static_cast<int>(graph_.symbols.size());
+  graph_.symbols.push_back(str(name_, "#", index));
+  return Dim::symbol(index);
+}
+
 ValueId Builder::add_value(Value value) {
   if (value.type.rank() > kMaxRank) {
     fail(Code::unsupported, "a tensor has ", value.type.rank(), " axes, and the limit is ",
@@ -28,14 +34,14 @@ ValueId Builder::add_value(Value value) {
   return static_cast<ValueId>(graph_.values.size() - 1);
 }
 
-ValueId Builder::input(std::string name, Type type) {
+ValueId Builder::input(std::string name, Type type, Form form) {
   const ValueId id = add_value({std::move(type)});
-  graph_.inputs.push_back({std::move(name), id});
+  graph_.inputs.push_back({std::move(name), id, form});
   return id;
 }
 
-void Builder::output(std::string name, ValueId value) {
-  graph_.outputs.push_back({std::move(name), value});
+void Builder::output(std::string name, ValueId value, Form form) {
+  graph_.outputs.push_back({std::move(name), value, form});
 }
 
 ValueId Builder::constant(Type type, Bytes data) {
@@ -60,8 +66,8 @@ ValueId Builder::dims(const Shape& values, const Shape& shape, DType dtype) {
   return constant(std::move(type), std::move(data));
 }
 
-ValueId Builder::add(Op op, std::vector<ValueId> inputs, Attrs attrs) {
-  Node node{op, std::move(inputs), 0, std::move(attrs), name_};
+ValueId Builder::add(Op op, std::vector<ValueId> inputs, Attrs attrs, std::vector<Graph> regions) {
+  Node node{op, std::move(inputs), 0, std::move(attrs), name_, std::move(regions)};
   Inference inference = infer(graph_, node);
   for (Requirement& requirement : inference.requirements) require(std::move(requirement));
   if (evaluator_ != nullptr) {

@@ -21,6 +21,7 @@ class Builder {
 
   Graph& graph() { return graph_; }
   const Graph& graph() const { return graph_; }
+  Evaluator evaluator() const { return evaluator_; }
   Type type(ValueId id) const { return graph_.type(id); }
   Shape shape(ValueId id) const { return graph_.shape(id); }
   DType dtype(ValueId id) const { return graph_.type(id).dtype; }
@@ -32,8 +33,10 @@ class Builder {
 
   /// The symbol of that name, added if it is new.
   Dim symbol(const std::string& name);
-  ValueId input(std::string name, Type type);
-  void output(std::string name, ValueId value);
+  /// A symbol that is sure to be new, named after the current node.
+  Dim new_symbol();
+  ValueId input(std::string name, Type type, Form form = Form::tensor);
+  void output(std::string name, ValueId value, Form form = Form::tensor);
 
   ValueId constant(Type type, Bytes data);
   /// A constant of rank 0.
@@ -42,7 +45,8 @@ class Builder {
   ValueId dims(const Shape& values, const Shape& shape, DType dtype = DType::i64);
 
   /// Adds a node and returns its output.
-  ValueId add(Op op, std::vector<ValueId> inputs, Attrs attrs = {});
+  ValueId add(Op op, std::vector<ValueId> inputs, Attrs attrs = {},
+              std::vector<Graph> regions = {});
   /// These return `x` itself where nothing would change.
   ValueId reshape(ValueId x, const Shape& shape);
   ValueId transpose(ValueId x, const std::vector<std::int64_t>& perm);

@@ -29,6 +29,23 @@ std::vector<int> Graph::use_counts() const {
   return counts;
 }
 
+std::vector<int> symbols_set_by(const Node& node) {
+  Shape dims;
+  if (node.op == Op::bind) dims = node.attrs.dims("symbols");
+  if (node.op == Op::result) {
+    for (const std::int64_t axis : node.attrs.integers("axes")) {
+      dims.push_back(node.attrs.dims("shape").at(axis));
+    }
+  }
+  std::vector<int> symbols;
+  for (const Dim& dim : dims) {
+    const auto symbol = dim.as_symbol();
+    if (!symbol) fail(Code::invalid_model, label(node), " can set only symbols");
+    symbols.push_back(*symbol);
+  }
+  return symbols;
+}
+
 std::string label(Op op, const std::string& name) {
   return name.empty() ? str("a node (", op, ")") : str("node '", name, "' (", op, ")");
 }

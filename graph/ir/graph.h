@@ -40,6 +40,8 @@ struct Value {
   bool is_constant() const { return data != nullptr; }
 };
 
+struct Graph;
+
 struct Node {
   Op op = Op::add;
   std::vector<ValueId> inputs;
@@ -47,16 +49,36 @@ struct Node {
   Attrs attrs;
   /// The name of the model's node that it came from; several may share one.
   std::string name;
+  std::vector<Graph> regions;
 };
+
+/// The symbols that a node sets, which no earlier node mentions.
+std::vector<int> symbols_set_by(const Node& node);
+
+/// What a user gives or gets at a port. All but a `tensor` are *packed* into three ports in a row,
+/// of one name: whether the value is there (bool []), a row for each of its tensors with the rank
+/// and then the sizes (i64 [n, 1 + kMaxRank], filled up with ones), and all the elements, end to
+/// end.
+enum class Form : std::uint8_t {
+  tensor,
+  any_rank,
+  optional_tensor,
+  sequence,
+  optional_sequence,
+};
+inline constexpr int kPackedPorts = 3;
+inline constexpr int kPackedRow = 1 + kMaxRank;
 
 struct Port {
   std::string name;
   ValueId value = 0;
+  Form form = Form::tensor;
 };
 
 /// A computation in SSA form. Add to it with `Builder`, and change it with `rewrite`.
 struct Graph {
-  /// The names of the symbols that dimensions refer to. Each is an axis of some model input.
+  /// The names of the symbols that dimensions refer to. The first are axes of the inputs, and
+  /// nodes set the others, in order.
   std::vector<std::string> symbols;
   std::vector<Value> values;
   /// Each node comes after those whose outputs it uses.

@@ -9,6 +9,11 @@ namespace {
 constexpr int kMany = std::numeric_limits<int>::max();
 
 constexpr auto kOps = std::to_array<OpInfo>({
+    {Op::bind, "bind", 1, 1, Domain::any},
+    {Op::nonce, "nonce", 0, 0, Domain::any},
+    {Op::branch, "branch", 1, kMany, Domain::any},
+    {Op::loop, "loop", 2, kMany, Domain::any},
+    {Op::result, "result", 1, 1, Domain::any},
     {Op::neg, "neg", 1, 1, Domain::number, true},
     {Op::abs, "abs", 1, 1, Domain::number, true},
     {Op::sign, "sign", 1, 1, Domain::number, true},

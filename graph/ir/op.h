@@ -15,6 +15,23 @@ namespace plait::ir {
 /// reference kernel (a primitive) or a decomposition in expand.cpp (a composite), and conformance
 /// cases.
 enum class Op : std::uint8_t {
+  // The host runs these between partitions, and back ends never see them. A region is a graph whose
+  // first symbols are those that the outer graph has set so far.
+  bind,   ///< (x: i64 [n]) {symbols}: x, whose elements become the values of those new symbols.
+  nonce,  ///< An i64 of rank 0 that differs from run to run.
+  /// (condition: bool [], operands...): runs the first of two regions on the operands if the
+  /// condition holds, else the second. The output is only for `result`.
+  branch,
+  /// (limit: i64 [], condition: bool [], carried..., operands...) {carried: how many, iteration:
+  /// the number of the symbol that counts from 0}: runs its region on the carried values and the
+  /// operands, up to `limit` times and while the condition holds. The region gives the next
+  /// condition, the next carried values, and values to be stacked. Symbols after `iteration` in the
+  /// shapes of its inputs are set from those.
+  loop,
+  /// (a branch or loop) {index, to, shape, axes}: one of a branch's outputs, or of a loop's carried
+  /// and stacked values. The sizes of `axes` are new symbols, which it sets.
+  result,
+
   // Element-wise, with NumPy's broadcasting. Integers wrap, and an integer division by 0 gives 0.
   neg,
   abs,
@@ -134,6 +151,7 @@ const OpInfo& info(Op op);
 std::optional<Op> op_named(std::string_view name);
 inline void append(std::string& text, Op op) { text += info(op).name; }
 
+inline bool is_host(Op op) { return op <= Op::result; }
 inline bool is_reduction(Op op) { return op >= Op::reduce_sum && op <= Op::reduce_max; }
 
 }  // namespace plait::ir

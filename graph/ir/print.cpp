@@ -113,6 +113,7 @@ class Printer {
     if (!attrs.empty()) attrs += '}';
     text_ += str(name(node.output), " = ", node.op, "(", operands, ")", attrs, " : ",
                  type(node.output), node.name.empty() ? "" : "  # " + node.name, "\n");
+    for (const Graph& region : node.regions) text_ += "  region:\n" + indented(to_text(region), 4);
   }
 
   const Graph& graph_;
@@ -127,6 +128,15 @@ class Printer {
 
 std::string to_text(const Type& type, const Graph& graph) {
   return str(type.dtype, list_text(type.shape, graph));
+}
+
+std::string indented(std::string_view text, int spaces) {
+  std::string result;
+  for (const char c : text) {
+    if (c != '\n' && (result.empty() || result.back() == '\n')) result.append(spaces, ' ');
+    result += c;
+  }
+  return result;
 }
 
 std::string to_text(const Graph& graph) { return Printer(graph).print(); }

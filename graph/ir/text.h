@@ -21,8 +21,11 @@ std::string to_text(const Type& type, const Graph& graph);
 /// An attribute is a dimension, a list of them, a real number (with a point or an exponent) or a
 /// quoted text. Dimensions use +, -, *, min, max, div and broadcast. `output %a as y` renames, `#`
 /// starts a comment, and a name with other characters than letters, digits, `_` and `.` is quoted.
-/// A constant of over 16 elements is printed as `...`.
+/// A constant of over 16 elements is printed as `...`. Regions are printed, but cannot be parsed.
 std::string to_text(const Graph& graph);
+
+/// Each line of `text`, moved to the right.
+std::string indented(std::string_view text, int spaces);
 
 /// Reads the text form. A node's type may be left out, and is checked if given. A constant may be
 /// one number, which fills it, or `random`: seeded by its name, in [-1, 1) or, for integers, 0

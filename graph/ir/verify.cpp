@@ -46,6 +46,7 @@ void verify(const Graph& graph) {
     if (graph.producer(node.output) != &node) {
       fail(Code::internal, owner, " is not recorded as the producer of its output");
     }
+    for (const Graph& region : node.regions) verify(region);
     const Type inferred = infer(graph, node).type;
     if (!may_be_same(inferred, graph.type(node.output))) {
       fail(Code::internal, owner, " gives ", to_text(inferred, graph), ", but its output is ",

@@ -48,6 +48,7 @@ void merge_duplicates(Graph& graph) {
   DimProgram numbering;
   std::map<std::string, ValueId> seen;
   rewrite(graph, [&](Rewriter& /*rewriter*/, const Node& node) -> std::optional<ValueId> {
+    if (is_host(node.op)) return std::nullopt;
     const auto [earlier, added] = seen.try_emplace(key_of(node, numbering), node.output);
     if (added) return std::nullopt;
     return earlier->second;

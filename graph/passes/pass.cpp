@@ -39,6 +39,7 @@ void remove_dead_code(Graph& graph) {
     for (const Port& port : *ports) live[port.value] = true;
   }
   for (std::size_t i = graph.nodes.size(); i-- > 0;) {
+    if (!symbols_set_by(graph.nodes[i]).empty()) live[graph.nodes[i].output] = true;
     if (!live[graph.nodes[i].output]) continue;
     for (const ValueId input : graph.nodes[i].inputs) live[input] = true;
   }

@@ -40,8 +40,8 @@ void rewrite(Graph& graph,
              const std::function<std::optional<ValueId>(Rewriter&, const Node&)>& rule,
              Evaluator evaluator = nullptr);
 
-/// Removes the nodes and constants that no output depends on, and renumbers the values. Inputs and
-/// requirements stay.
+/// Removes the nodes and constants that no output depends on, and renumbers the values. Inputs,
+/// requirements and the nodes that set symbols stay.
 void remove_dead_code(Graph& graph);
 
 }  // namespace plait::ir

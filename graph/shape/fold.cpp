@@ -156,7 +156,7 @@ Dim narrow_to_i32(Builder& builder, const Node& node, const Dim& element) {
 }  // namespace
 
 bool is_foldable(const Graph& graph, const Node& node) {
-  return !info(node.op).composite &&
+  return !info(node.op).composite && !is_host(node.op) &&
          std::ranges::all_of(node.inputs, [&](ValueId id) { return graph.is_constant(id); }) &&
          node.attrs.symbolic_dims().empty();
 }

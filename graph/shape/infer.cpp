@@ -23,6 +23,8 @@ class Rule {
   int arity() const { return static_cast<int>(node_.inputs.size()); }
   const Type& in(int index) const { return graph_.type(node_.inputs[index]); }
 
+  std::vector<std::int64_t> extents(int index) const { return graph_.extents(node_.inputs[index]); }
+
   void require(const Dim& lhs, Relation relation, const Dim& rhs, std::string_view purpose = {}) {
     Requirement requirement{lhs, relation, rhs, {}, purpose};
     if (requirement.always_holds()) return;
@@ -372,6 +374,11 @@ Type apply_rule(Rule& r) {
   if (info(r.op()).elementwise) return elementwise(r);
   if (is_reduction(r.op())) return reduce(r);
   switch (r.op()) {
+    case Op::bind: r.list("symbols", element_count(r.extents(0))); return r.in(0);
+    case Op::nonce: return {DType::i64, {}};
+    case Op::branch:
+    case Op::loop: return {DType::boolean, {}};
+    case Op::result: return {r.attrs.dtype("to"), r.attrs.dims("shape")};
     case Op::dims: return dims(r);
     case Op::iota: return {DType::i64, r.list("length", 1)};
     case Op::reshape: return reshape(r);

@@ -41,7 +41,9 @@ TEST(Conform, EveryOperatorHasACase) {
   for (const Case& c : all_cases()) {
     for (const ir::Node& node : ir::parse(c.text).nodes) covered.insert(node.op);
   }
-  for (const ir::OpInfo& op : ir::all_ops()) EXPECT_TRUE(covered.contains(op.op)) << op.name;
+  for (const ir::OpInfo& op : ir::all_ops()) {
+    EXPECT_TRUE(ir::is_host(op.op) || covered.contains(op.op)) << op.name;
+  }
 }
 
 TEST(Conform, EachCaseHasItsOwnName) {
