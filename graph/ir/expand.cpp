@@ -60,13 +60,27 @@ ValueId layer_norm(Builder& b, const Operands& in, const Attrs& attrs) {
   return b.add(Op::add, {b.add(Op::mul, {normal, in[1]}), in[2]});
 }
 
-ValueId attention(Builder& b, const Operands& in, double scale) {
+ValueId rms_norm(Builder& b, const Operands& in, const Attrs& attrs) {
+  const Attrs along{{"axes", axes_from(attrs.integer("axis"), b.rank(in[0]))}};
+  const ValueId power = b.add(Op::reduce_mean, {b.add(Op::mul, {in[0], in[0]})}, along);
+  const ValueId root = b.add(Op::sqrt, {plus(b, power, attrs.real("epsilon"))});
+  const ValueId normal = b.add(Op::div, {in[0], root});
+  return in.size() == 1 ? normal : b.add(Op::mul, {normal, in[1]});
+}
+
+ValueId attention(Builder& b, const Operands& in, const Attrs& attrs) {
+  const double scale = attrs.real("scale");
   const int rank = b.rank(in[0]);
   std::vector<std::int64_t> perm = axes_from(0, rank);
   std::swap(perm[rank - 1], perm[rank - 2]);
   ValueId scores = times(b, b.add(Op::matmul, {in[0], b.transpose(in[1], perm)}), scale);
   if (in.size() == 4) scores = b.add(Op::add, {scores, in[3]});
-  return b.add(Op::matmul, {softmax(b, scores, rank - 1), in[2]});
+  ValueId weights = softmax(b, scores, rank - 1);
+  if (attrs.flag("zero_nan")) {
+    const ValueId is_number = b.add(Op::equal, {weights, weights});
+    weights = b.add(Op::select, {is_number, weights, b.scalar(b.dtype(weights), 0)});
+  }
+  return b.add(Op::matmul, {weights, in[2]});
 }
 
 ValueId decompose(Builder& b, Op op, const Operands& in, const Attrs& attrs) {
@@ -74,7 +88,8 @@ ValueId decompose(Builder& b, Op op, const Operands& in, const Attrs& attrs) {
     case Op::gelu: return gelu(b, in[0], attrs.flag("tanh"));
     case Op::softmax: return softmax(b, in[0], attrs.integer("axis"));
     case Op::layer_norm: return layer_norm(b, in, attrs);
-    case Op::attention: return attention(b, in, attrs.real("scale"));
+    case Op::rms_norm: return rms_norm(b, in, attrs);
+    case Op::attention: return attention(b, in, attrs);
     default: fail(Code::internal, op, " has no decomposition");
   }
 }

@@ -78,6 +78,7 @@ constexpr auto kOps = std::to_array<OpInfo>({
     {Op::gelu, "gelu", 1, 1, Domain::real, true, true},
     {Op::softmax, "softmax", 1, 1, Domain::real, false, true},
     {Op::layer_norm, "layer_norm", 1, 3, Domain::real, false, true},
+    {Op::rms_norm, "rms_norm", 1, 2, Domain::real, false, true},
     {Op::attention, "attention", 3, 4, Domain::real, false, true},
 });
 

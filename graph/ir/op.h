@@ -126,8 +126,12 @@ enum class Op : std::uint8_t {
   /// (x) or (x, scale, shift) {axis, epsilon}: (x - mean) / sqrt(variance + epsilon) over the axes
   /// from `axis` on, whose shape `scale` and `shift` have. With one operand it is MVN.
   layer_norm,
-  /// (q: [..., Sq, D], k: [..., Sk, D], v: [..., Sk, Dv], bias if any) {scale}:
+  /// (x) or (x, scale) {axis, epsilon}: x / sqrt(mean(x²) + epsilon) over the axes from `axis` on,
+  /// whose shape `scale` has.
+  rms_norm,
+  /// (q: [..., Sq, D], k: [..., Sk, D], v: [..., Sk, Dv], bias if any) {scale, zero_nan?}:
   /// softmax(scale * q kᵀ + bias) v. The leading axes are equal; bias broadcasts to [..., Sq, Sk].
+  /// With zero_nan, a softmax that is NaN, as for a query whose keys are all masked, counts as 0.
   attention,
 };
 

@@ -344,7 +344,7 @@ Type layer_norm(Rule& r) {
   const Type& x = r.in(0);
   const int axis = r.axis();
   expect(r.attrs.real("epsilon") >= 0, "epsilon is negative");
-  expect(r.arity() != 2, "a scale needs a shift");
+  expect(r.op() == Op::rms_norm || r.arity() != 2, "a scale needs a shift");
   for (int i = 1; i < r.arity(); ++i) {
     expect(r.in(i).rank() == x.rank() - axis, "scale and shift must have the normalised axes");
     for (int a = axis; a < x.rank(); ++a) r.unify(x.shape[a], r.in(i).shape[a - axis]);
@@ -405,6 +405,7 @@ Type apply_rule(Rule& r) {
     case Op::cumprod:
     case Op::log_cumsum_exp:
     case Op::softmax: r.axis(); return r.in(0);
+    case Op::rms_norm:
     case Op::layer_norm: return layer_norm(r);
     case Op::attention: return attention(r);
     default: fail(Code::internal, "the operator has no shape rule");

@@ -235,7 +235,7 @@ void multiply_rows(const Gemm& product, Range rows, Range panels) {
 template <int Rows, int Panels>
 Range multiply_few_rows(const Gemm& product, std::int64_t row, Range panels) {
   constexpr std::int64_t kWidth = Panels * kPanelWidth;
-  const auto [bias, residual, activation] = product.epilogue;
+  const auto [bias, residual, activation, curve] = product.epilogue;
   const std::int64_t end = std::min(panels.end * kPanelWidth, product.columns);
   std::int64_t column = panels.begin * kPanelWidth;
   for (; column + kWidth <= end; column += kWidth) {

@@ -21,11 +21,14 @@ std::int64_t packed_size(std::int64_t depth, std::int64_t columns);
 /// Fills the given panels of `packed`, which is best aligned to a cache line.
 void pack(const MatrixView& matrix, Range panels, float* packed);
 
-/// What becomes of a sum before it is stored: activation(sum + bias + residual).
+class Curve;
+
+/// What becomes of a sum before it is stored: curve(activation(sum + bias + residual)).
 struct Epilogue {
   const float* bias = nullptr;      ///< One for each column, or null.
   const float* residual = nullptr;  ///< Laid out like the output, or null.
   Activation activation = Activation::none;
+  const Curve* curve = nullptr;  ///< Any other function of one element (chain.h), or null.
 };
 
 /// Up to this depth a product stores each element once, so its output may be its residual.

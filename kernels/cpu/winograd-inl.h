@@ -147,7 +147,7 @@ void transform_output_tiles(const Winograd& conv, Range batch, Range tiles, cons
   const std::int64_t height = conv.windows.height.output;
   const std::int64_t width = conv.windows.width.output;
   const std::int64_t point_stride = scratch_stride(batch.size(), filters);
-  const auto [bias, residual, activation] = conv.epilogue;
+  const auto [bias, residual, activation, curve] = conv.epilogue;
   float* output = conv.output;
   const float* from =
       scratch + products_offset(conv, batch) + (tiles.begin - batch.begin) * filters;

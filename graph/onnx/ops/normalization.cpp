@@ -50,8 +50,12 @@ Expr rms_norm(Operation& op) {
   op.ignore("stash_type");
   const Expr x = widened(op.input(0));
   const Expr scale = op.input(1);
-  const Integers axes = axis_range(checked_axis(op.integer("axis", -1), x.rank()), x.rank());
-  const Expr normal = x / sqrt(mean(x * x, axes) + op.real("epsilon", 1e-5));
+  const int axis = checked_axis(op.integer("axis", -1), x.rank());
+  const ir::Attrs attrs{{"axis", axis}, {"epsilon", op.real("epsilon", 1e-5)}};
+  if (scale.dtype() == x.dtype() && spans(scale, x, axis)) {
+    return make(Op::rms_norm, {x, scale}, attrs);
+  }
+  const Expr normal = make(Op::rms_norm, {x}, attrs);
   return cast(normal, scale.dtype()) * scale;
 }
 

@@ -94,6 +94,26 @@ double narrowing(const Method& method, const Axis& axis) {
   return static_cast<double>(axis.to.constant()) / static_cast<double>(axis.from.constant());
 }
 
+/// `indices` and `weights` have a row of taps for each position along `axis` of the result.
+Expr weighted_sum(Expr x, int axis, Expr indices, Expr weights) {
+  const auto terms = [&](Expr at, Expr factors) {
+    return gather(x, at, axis) * with_trailing_axes(factors, x.rank() - axis - 1);
+  };
+  // A few taps are added one by one, which fuses into a single pass.
+  constexpr std::int64_t kFewTaps = 4;
+  const std::int64_t taps = indices.size(1).constant();
+  if (taps > kFewTaps) {
+    return without_axes(reduce(Op::reduce_sum, terms(indices, weights), {axis + 1}), {axis + 1});
+  }
+  const auto term = [&](std::int64_t tap) {
+    const auto column = [&](Expr table) { return without_axes(slice_axis(table, 1, tap, 1), {1}); };
+    return terms(column(indices), column(weights));
+  };
+  Expr sum = term(0);
+  for (std::int64_t tap = 1; tap < taps; ++tap) sum = sum + term(tap);
+  return sum;
+}
+
 Expr interpolated(Expr x, Expr at, const Method& method, const Axis& axis) {
   ir::Builder& builder = x.builder();
   const double factor = narrowing(method, axis);
@@ -108,9 +128,7 @@ Expr interpolated(Expr x, Expr at, const Method& method, const Axis& axis) {
   }
   if (method.exclude_outside || factor < 1)
     weights = weights / reduce(Op::reduce_sum, weights, {1});
-  weights = with_trailing_axes(cast(weights, x.dtype()), x.rank() - axis.index - 1);
-  const Expr terms = gather(x, clamped_indices(taps, axis.from), axis.index) * weights;
-  return without_axes(reduce(Op::reduce_sum, terms, {axis.index + 1}), {axis.index + 1});
+  return weighted_sum(x, axis.index, clamped_indices(taps, axis.from), cast(weights, x.dtype()));
 }
 
 Expr resized(Expr input, const Method& method, const std::vector<Axis>& axes) {

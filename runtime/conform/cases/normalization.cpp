@@ -55,6 +55,24 @@ Cases normalization_cases() {
          output %y  output %z)",
        {rows, {"k", {4, 1, 9}}, awkward("n")},
        Tolerance::sum},
+      {"rms_norm/rows",
+       R"(
+         input %x: $T[m, n]  input %scale: $T[n]
+         %y = rms_norm(%x, %scale) {axis = 1, epsilon = 1e-6}
+         %z = rms_norm(%x) {axis = 0, epsilon = 0.01}
+         output %y  output %z)",
+       {rows, awkward("n")},
+       Tolerance::sum,
+       kReals},
+      {"rms_norm/decomposed",
+       R"(
+         input %x: f32[b, m, 40]  constant %scale: f32[40] = random
+         constant %one: f32[] = [1]  constant %epsilon: f32[] = [0.001]
+         %squares = mul(%x, %x)  %mean = reduce_mean(%squares) {axes = 2}
+         %sum = add(%mean, %epsilon)  %root = sqrt(%sum)  %factor = div(%one, %root)
+         %normal = mul(%x, %factor)  %y = mul(%scale, %normal)  output %y)",
+       {{"b", {1, 4}}, {"m", {3, 1, 0, 130}}},
+       Tolerance::sum},
       {"layer_norm/after_residual",
        R"(
          input %x: $T[b, m, 100]  input %skip: $T[b, m, 100]
