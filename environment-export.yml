@@ -8,6 +8,7 @@ dependencies:
   - python=3.12
   - pytorch-cpu=2.10.0
   - transformers=5.17.0
+  - timm=1.0.27
   - pip=26.2
   # conda-forge's onnxscript 0.5.6 folds batch normalisation into a bias of the wrong shape.
   - pip:

@@ -1,4 +1,4 @@
-"""Runs Plait, ONNX Runtime and OpenVINO in turns, on the same inputs and cores, in f32."""
+"""Runs Plait, ONNX Runtime and OpenVINO in turns, on the same files, inputs and cores."""
 
 import argparse
 import math
@@ -9,24 +9,28 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 
-from bench import machine, models, traffic
+from bench import machine, traffic
+from bench.accuracy import Oracle
+from bench.models import MINILM, MODELS, RESNET50, Model, Precision
 from bench.peers import VERSIONS, OnnxRuntime, OpenVino, OpenVinoQueue, Setup, SortedBatches
 from bench.plait_runner import PlaitRunner
-from bench.runner import TOLERANCE, Runner, relative_error
+from bench.runner import Runner
 from bench.traffic import Tensors
 
 # The peers that each ratio in the summary is taken against.
 AS_THEY_COME = "faster peer"
 SORTED = "faster peer, sorted batches"
 UNWOVEN = "Plait without weaving"
+ONNX_RUNTIME = "ONNX Runtime"
+# The rows whose names start with this have a geometric mean in the summary.
+MODEL_ROWS = "model-"
 
 
 @dataclass(frozen=True)
 class Workload:
     title: str
-    model: Callable[[], Path]
+    model: Model
     requests: Callable[[], list[Tensors]]
     # With 1, the figure is the median latency; with more, the throughput.
     in_flight: int = 1
@@ -34,32 +38,53 @@ class Workload:
     fixed_shape: bool = False
     # The requests differ in length, so the peers are also given them sorted and batched.
     mixed: bool = False
+    peers: tuple[str, ...] = tuple(VERSIONS)
+
+
+def model_latency(name: str, model: Model) -> Workload:
+    title = f"{name}, latency at {'x'.join(map(str, model.sizes[0]))}"
+    return Workload(title, model, lambda: model.requests()[:1], peers=(ONNX_RUNTIME,))
 
 
 WORKLOADS = {
     "minilm-16": Workload(
-        "MiniLM, latency at 16 tokens", models.minilm, lambda: traffic.sentences([16] * 32)
+        "MiniLM, latency at 16 tokens", MINILM, lambda: traffic.sentences([16] * 32)
     ),
     "minilm-128": Workload(
-        "MiniLM, latency at 128 tokens", models.minilm, lambda: traffic.sentences([128] * 8)
+        "MiniLM, latency at 128 tokens", MINILM, lambda: traffic.sentences([128] * 8)
     ),
     "minilm-mixed": Workload(
         "MiniLM, throughput at mixed lengths",
-        models.minilm,
+        MINILM,
+        lambda: traffic.sentences(traffic.mixed_lengths(256)),
+        in_flight=64,
+        mixed=True,
+    ),
+    "distilbert-mixed": Workload(
+        "DistilBERT, throughput at mixed lengths",
+        MODELS["distilbert"],
+        lambda: traffic.sentences(traffic.mixed_lengths(128), segments=False),
+        in_flight=64,
+        mixed=True,
+    ),
+    "minilm-int8-mixed": Workload(
+        "MiniLM int8, throughput at mixed lengths",
+        MODELS["minilm-int8"],
         lambda: traffic.sentences(traffic.mixed_lengths(256)),
         in_flight=64,
         mixed=True,
     ),
     "resnet50-latency": Workload(
-        "ResNet-50, latency", models.resnet50, lambda: traffic.images(4), fixed_shape=True
+        "ResNet-50, latency", RESNET50, lambda: traffic.images(4), fixed_shape=True
     ),
     "resnet50-throughput": Workload(
         "ResNet-50, throughput",
-        models.resnet50,
+        RESNET50,
         lambda: traffic.images(16),
         in_flight=64,
         fixed_shape=True,
     ),
+    **{MODEL_ROWS + name: model_latency(name, model) for name, model in MODELS.items()},
 }
 
 
@@ -82,7 +107,7 @@ class Contest:
     def __init__(self, workload: Workload, cores: int) -> None:
         self.workload = workload
         self.cores = cores
-        self.model = workload.model()
+        self.model = workload.model.path()
         self.requests = workload.requests()
         self.for_latency = workload.in_flight == 1
 
@@ -127,14 +152,20 @@ class Contest:
         return min(runners, key=trial) if search else next(runners)
 
     def check_outputs(self, contenders: list[Contender]) -> None:
-        expected = OnnxRuntime(self.model, self.requests, Setup(1, self.cores)).outputs()
+        oracle = Oracle(self.workload.model, self.requests)
         for contender in contenders:
-            contender.error = max(map(relative_error, contender.runner.outputs(), expected))
-            if contender.error > TOLERANCE:
-                sys.exit(
-                    f"error: {contender.name} differs from ONNX Runtime by {contender.error:.1e} "
-                    f"of the largest output; at most {TOLERANCE} is allowed"
-                )
+            verdict = oracle.judge(contender.runner.outputs())
+            contender.error = verdict.error
+            if not verdict:
+                sys.exit(f"error: the outputs of {contender.name} are wrong: {verdict}")
+
+    def groups(self) -> list[str]:
+        """The ways in which the peers get their requests."""
+        if len(self.workload.peers) == 1:
+            return [self.workload.peers[0]]
+        # Dynamic quantisation takes one range for a whole batch, so batching changes the results.
+        batches = self.workload.mixed and self.workload.model.precision is not Precision.QUANTISED
+        return [AS_THEY_COME, SORTED] if batches else [AS_THEY_COME]
 
     def take_turns(self, contenders: list[Contender], rounds: int, seconds: float) -> None:
         """Everyone does the same work in each round, and a different one goes first."""
@@ -157,10 +188,10 @@ class Contest:
             if self.workload.mixed:
                 runner = processes.enter_context(self.start_plait("weave"))
                 others.append(Contender(UNWOVEN, UNWOVEN, runner))
-            for group in [AS_THEY_COME, SORTED] if self.workload.mixed else [AS_THEY_COME]:
-                for peer, version in VERSIONS.items():
+            for group in self.groups():
+                for peer in self.workload.peers:
                     best = self.best_of(peer, group == SORTED, search)
-                    others.append(Contender(f"{peer} {version}", group, best))
+                    others.append(Contender(f"{peer} {VERSIONS[peer]}", group, best))
             self.check_outputs([plait, *others])
             self.take_turns([plait, *others], rounds, seconds)
 
@@ -208,17 +239,24 @@ def main() -> None:
     arguments = parse_arguments()
     cores = machine.physical_cores()[: arguments.cores]
     os.sched_setaffinity(0, cores)
-    print(f"{machine.cpu_name()}, {len(cores)} cores, f32, medians of {arguments.rounds} rounds")
+    print(f"{machine.cpu_name()}, {len(cores)} cores, medians of {arguments.rounds} rounds")
     if not arguments.search:
         print("The peers' settings were not searched.")
 
     summary = []
+    model_ratios = []
     for name, workload in WORKLOADS.items():
         if name.startswith(tuple(arguments.rows or [""])):
             print(f"\n{workload.title}", flush=True)
             contest = Contest(workload, len(cores))
             ratios = contest.hold(arguments.rounds, arguments.seconds, arguments.search)
             summary += [f"| {workload.title} | {group} | {r:.2f}x |" for group, r in ratios.items()]
+            if name.startswith(MODEL_ROWS):
+                model_ratios.append(ratios[ONNX_RUNTIME])
+    if len(model_ratios) > 1:
+        title = f"Geometric mean of {len(model_ratios)} models' latencies"
+        mean = statistics.geometric_mean(model_ratios)
+        summary.append(f"| {title} | {ONNX_RUNTIME} | {mean:.2f}x |")
     print("\n| Work | Against | Plait's speed |\n|---|---|---|", *summary, sep="\n")
 
 

@@ -2,14 +2,16 @@
 //
 //     plait_load MODEL REQUESTS DEVICE latency|throughput THREADS [DISABLED_PASS]...
 //
-// Request N is the files REQUESTS/N/INPUT.npy. Each line of standard input is a command, and gets
-// one line in answer:
+// Request N is the files REQUESTS/N/INPUT.npy. The first line of output has the version, the
+// seconds that compiling took, and the resident memory in bytes after it. Then each line of
+// standard input is a command, and gets one line in answer:
 //
 //     run IN_FLIGHT COUNT    sends the next COUNT requests, round and round; answers with the
 //                            seconds, the median latency, and the peak and final memory in bytes
 //     write FOLDER           sends all at once, and writes the outputs as FOLDER/N/OUTPUT.npy
 
 #include <algorithm>
+#include <chrono>
 #include <iostream>
 
 #include "plait/plait.h"
@@ -30,7 +32,6 @@ std::vector<Tensors> read_requests(const Model& model, const fs::path& folder) {
       request.set(input.name, cli::read_tensor(cli::tensor_file(next, input.name)));
     }
   }
-  if (requests.empty()) throw Error(ErrorCode::not_found, "no requests in " + folder.string());
   return requests;
 }
 
@@ -45,8 +46,8 @@ void write_outputs(const Model& model, const std::vector<Tensors>& requests,
 
 void serve_commands(const Model& model, const std::vector<Tensors>& requests) {
   std::vector<Tensors> upcoming = requests;
-  std::cout << version() << std::endl;
   for (std::string command; std::cin >> command; std::cout << std::endl) {
+    if (requests.empty()) throw Error(ErrorCode::not_found, "there are no requests");
     if (cli::Load load; command == "run" && std::cin >> load.in_flight >> load.requests) {
       cli::reset_peak_memory();
       const cli::LoadResult result = cli::apply_load(model, upcoming, load);
@@ -73,13 +74,18 @@ int main(int argc, char** argv) {
     return 2;
   }
   try {
+    const auto start = std::chrono::steady_clock::now();
     const plait::Model model = plait::Core().compile(
         arguments[0],
         {.device = arguments[2],
          .hint = arguments[3] == "throughput" ? plait::Hint::throughput : plait::Hint::latency,
          .threads = std::stoi(arguments[4]),
          .disabled_passes = {arguments.begin() + 5, arguments.end()}});
-    plait::bench::serve_commands(model, plait::bench::read_requests(model, arguments[1]));
+    const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
+    const auto resident = plait::cli::resident_memory();
+    const auto requests = plait::bench::read_requests(model, arguments[1]);
+    std::cout << plait::version() << ' ' << seconds.count() << ' ' << resident << std::endl;
+    plait::bench::serve_commands(model, requests);
   } catch (const std::exception& error) {
     std::cerr << "error: " << error.what() << '\n';
     return 1;

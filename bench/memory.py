@@ -56,7 +56,7 @@ def main() -> int:
     within_limits = []
     for name, model, requests in [
         ("MiniLM", models.minilm(), traffic.sentences(traffic.mixed_lengths(256))),
-        ("ResNet-50", models.resnet50(), traffic.images(MANY)),
+        ("ResNet-50", models.RESNET50.path(), traffic.images(MANY)),
     ]:
         peaks = [peak(model, requests, in_flight) for in_flight in (FEW, MANY)]
         within_limits.append(report(f"{name}, {FEW} and {MANY} in flight", peaks, MOST_FOR_MANY))

@@ -1,4 +1,4 @@
-"""ONNX Runtime and OpenVINO in f32, driven from Python.
+"""ONNX Runtime and OpenVINO, in the model's own precision, driven from Python.
 
 Both release the interpreter's lock while they compute, and inputs are made beforehand and not
 copied, so Python adds some tens of microseconds to requests that take milliseconds.

@@ -49,7 +49,9 @@ class PlaitRunner:
                 stdout=subprocess.PIPE,
                 text=True,
             )
-            self.version = self._answer()
+            self.version, seconds, resident = self._answer().split()
+        self.compile_seconds = float(seconds)
+        self.memory_after_loading = int(resident)
 
     def __enter__(self) -> "PlaitRunner":
         return self

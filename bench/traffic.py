@@ -14,14 +14,14 @@ def mixed_lengths(count: int) -> list[int]:
     return [int(length) for length in lengths.round().clip(4, 256)]
 
 
-def sentences(lengths: list[int]) -> list[Tensors]:
+def sentences(lengths: list[int], segments: bool = True) -> list[Tensors]:
     """One request for a BERT-like model for each length, of tokens that stand for words."""
     random = np.random.default_rng(1)
     return [
         {
             "input_ids": random.integers(2000, 30000, (1, length)),
             "attention_mask": np.ones((1, length), np.int64),
-            "token_type_ids": np.zeros((1, length), np.int64),
+            **({"token_type_ids": np.zeros((1, length), np.int64)} if segments else {}),
         }
         for length in lengths
     ]

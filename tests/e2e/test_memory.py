@@ -16,7 +16,7 @@ def test_64_in_flight_take_little_more_than_2():
 @pytest.mark.slow
 def test_64_pictures_in_flight_take_little_more_than_2():
     requests = traffic.images(64)
-    few, many = (memory.peak(models.resnet50(), requests, count) for count in (2, 64))
+    few, many = (memory.peak(models.RESNET50.path(), requests, count) for count in (2, 64))
     assert many <= 1.2 * few
 
 

@@ -1,4 +1,4 @@
-"""MiniLM and ResNet-50 against ONNX Runtime."""
+"""Real models against ONNX Runtime."""
 
 import json
 
@@ -8,8 +8,10 @@ import pytest
 from tokenizers import Tokenizer
 
 from bench import models
+from bench.accuracy import Oracle
 from bench.plait_runner import PlaitRunner
 from bench.runner import relative_error
+from bench.samples import pictures
 
 TOLERANCE = 1e-4
 DEVICES = ["cpu", "reference"]
@@ -38,15 +40,6 @@ def tokenise(sentences):
         "attention_mask": np.array([each.attention_mask for each in encodings], np.int64),
         "token_type_ids": np.array([each.type_ids for each in encodings], np.int64),
     }
-
-
-def pictures(count):
-    """Waves of colour with some noise, in the range of normalised photographs."""
-    random = np.random.default_rng(count)
-    y, x = np.mgrid[:224, :224] / 224
-    across, down, phase = random.uniform(0, 20, (3, count, 3, 1, 1))
-    pixels = 2 * np.sin(across * x + down * y + phase) + random.normal(0, 0.2, (count, 3, 224, 224))
-    return {"pixel_values": pixels.astype(np.float32)}
 
 
 def assert_matches_onnx_runtime(model, requests, results):
@@ -93,7 +86,7 @@ def test_minilm_accepts_generated_inputs(cli):
 @pytest.mark.slow
 @pytest.mark.parametrize("device", DEVICES)
 def test_resnet50_runs_from_the_command_line(cli, device):
-    model, inputs = models.resnet50(), pictures(1)
+    model, inputs = models.RESNET50.path(), pictures(1)
     assert_matches_onnx_runtime(model, [inputs], [cli.infer(model, inputs, "-d", device)])
 
 
@@ -107,4 +100,26 @@ def test_resnet50_runs_from_the_command_line(cli, device):
     ],
 )
 def test_one_resnet50_serves_every_batch(device, hint, batches):
-    assert_one_compilation_serves(models.resnet50(), [*map(pictures, batches)], device, hint)
+    assert_one_compilation_serves(models.RESNET50.path(), [*map(pictures, batches)], device, hint)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.slow] if model.needs_pytorch else [])
+        for name, model in models.MODELS.items()
+        if model.needs_pytorch
+    ],
+)
+def test_one_compilation_matches_at_three_shapes(name):
+    model = models.MODELS[name]
+    requests = model.requests()
+    with PlaitRunner(model.path(), requests, "latency", 2, 1) as runner:
+        outputs = runner.outputs()
+    oracle = Oracle(model, requests)
+    verdicts = {
+        sizes: oracle.judge(outputs, slice(i, i + 1)) for i, sizes in enumerate(model.sizes)
+    }
+    report = "\n".join(f"{name} at {sizes}: {verdict}" for sizes, verdict in verdicts.items())
+    print(report)
+    assert all(verdicts.values()), report
