@@ -41,7 +41,58 @@ std::uint64_t number_at(const TensorMessage& tensor, std::string_view key, std::
   return number;
 }
 
+/// Finds external tensors at any depth of subgraphs.
+class Search {
+ public:
+  explicit Search(std::set<std::string>& files) : files_(files) {}
+
+  void through(const ModelMessage& model) {
+    visit(model.graph);
+    for (const FunctionMessage& function : model.functions) {
+      visit(function.body);
+      for (const AttributeMessage& attribute : function.defaults) visit(attribute);
+    }
+    while (!subgraphs_.empty()) {
+      const GraphMessage graph = parse_graph(subgraphs_.back());
+      subgraphs_.pop_back();
+      visit(graph);
+    }
+  }
+
+ private:
+  void visit(const TensorMessage& tensor) {
+    const auto entry = tensor.external_data.find("location");
+    if (tensor.is_external && entry != tensor.external_data.end()) files_.emplace(entry->second);
+  }
+
+  void visit(const AttributeMessage& attribute) {
+    if (attribute.kind == AttributeKind::tensor) visit(parse_tensor(attribute.bytes));
+    if (attribute.kind == AttributeKind::graph) subgraphs_.push_back(attribute.bytes);
+  }
+
+  void visit(const GraphMessage& graph) {
+    for (const TensorMessage& tensor : graph.initializers) visit(tensor);
+    for (const NodeMessage& node : graph.nodes) {
+      for (const AttributeMessage& attribute : node.attributes) visit(attribute);
+    }
+  }
+
+  std::set<std::string>& files_;
+  std::vector<std::string_view> subgraphs_;
+};
+
 }  // namespace
+
+std::set<std::string> external_data_files(const fs::path& model) {
+  std::set<std::string> files;
+  try {
+    const MappedFile file(model);
+    Search(files).through(parse_model(file.bytes()));
+  } catch (const ir::Fault&) {
+    return files;
+  }
+  return files;
+}
 
 ExternalData::ExternalData(const fs::path& model) : folder_(fs::absolute(model).parent_path()) {}
 

@@ -3,6 +3,8 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <set>
+#include <string>
 #include <string_view>
 
 #include "graph/onnx/mapped_file.h"
@@ -30,5 +32,9 @@ class ExternalData {
   std::filesystem::path folder_;
   std::map<std::string_view, std::shared_ptr<const MappedFile>> files_;
 };
+
+/// The files in which a model says that it keeps tensors, relative to its folder and unchecked. Of
+/// a damaged model it gives those found before the damage, which importing it then reports.
+std::set<std::string> external_data_files(const std::filesystem::path& model);
 
 }  // namespace plait::onnx

@@ -6,9 +6,9 @@
 #include <utility>
 #include <vector>
 
+#include "graph/onnx/external_data.h"
 #include "plait/error.h"
 #include "runtime/hub/cache.h"
-#include "runtime/hub/external_data.h"
 #include "runtime/hub/http.h"
 #include "runtime/hub/model_name.h"
 #include "runtime/hub/settings.h"
@@ -50,7 +50,7 @@ class Repository {
 
   /// Puts the files that hold the weights of `model` beside it.
   void add_external_data(const LocalFile& model) const {
-    for (const std::string& location : external_data_files(model.path)) {
+    for (const std::string& location : onnx::external_data_files(model.path)) {
       const fs::path relative = fs::path(location).lexically_normal();
       // The importer refuses any other, and says why.
       if (!is_plain_path(relative.native())) continue;

@@ -40,16 +40,19 @@ std::string etag_of(const std::string& body) {
 
 /// A length-delimited protobuf field.
 std::string field(int number, const std::string& value) {
-  std::string bytes(1, static_cast<char>((number * 8) + 2));
-  std::size_t size = value.size();
-  for (; size >= 128; size /= 128) bytes += static_cast<char>((size % 128) + 128);
-  return bytes + static_cast<char>(size) + value;
+  std::string bytes;
+  for (std::size_t rest : {static_cast<std::size_t>((number * 8) + 2), value.size()}) {
+    for (; rest >= 128; rest /= 128) bytes += static_cast<char>((rest % 128) + 128);
+    bytes += static_cast<char>(rest);
+  }
+  return bytes + value;
 }
 
-/// A model whose one initializer is kept in `location`.
-std::string model_with_data_in(const std::string& location) {
-  return field(7, field(5, field(13, field(1, "location") + field(2, location))));
+std::string tensor_in(const std::string& location) {
+  return field(13, field(1, "location") + field(2, location)) + "\x70\x01";
 }
+
+std::string model(const std::string& graph) { return field(7, graph) + field(8, ""); }
 
 void expect_error(const std::string& model, ErrorCode code, const std::string& words) {
   try {
@@ -175,31 +178,32 @@ TEST_F(HubTest, EachCacheVariableOutranksTheOneBefore) {
 }
 
 TEST_F(HubTest, FetchesExternalDataWhereverTheModelNamesIt) {
-  const std::string long_name(200, 'w');
-  // The second entry straddles the end of the first block that is searched.
-  const std::string first = model_with_data_in("model.onnx_data");
-  put("onnx/model.onnx", first + std::string((1 << 18) - 12 - first.size(), ' ') +
-                             model_with_data_in("./parts/model.onnx.data") +
-                             std::string(1 << 19, ' ') + model_with_data_in(long_name) +
-                             field(14, field(1, "location") + field(2, "metadata, not a file")));
+  const auto node_with = [](int number, char kind, const std::string& value) {
+    return field(5, field(number, value) + "\xa0\x01" + kind);
+  };
+  const std::string constant = node_with(5, 4, tensor_in("./parts/model.onnx.data"));
+  const std::string branch = field(1, node_with(6, 5, field(1, constant)));
+  const std::string decoy = field(5, field(9, tensor_in("weights, not a name")));
+  const std::string function = field(25, field(7, node_with(5, 4, tensor_in("function.bin"))));
+  put("onnx/model.onnx", model(field(5, tensor_in("model.onnx_data")) + branch + decoy) + function);
   put("onnx/model.onnx_data", "one");
   put("onnx/parts/model.onnx.data", "two");
-  put("onnx/" + long_name, "three");
+  put("onnx/function.bin", "three");
   const fs::path beside = resolve("hf:owner/repo").parent_path();
   EXPECT_EQ(read(beside / "model.onnx_data"), "one");
   EXPECT_EQ(read(beside / "parts/model.onnx.data"), "two");
-  EXPECT_EQ(read(beside / long_name), "three");
+  EXPECT_EQ(read(beside / "function.bin"), "three");
 }
 
 TEST_F(HubTest, NamesMissingExternalDataAndFetchesItLater) {
-  put("model.onnx", model_with_data_in("weights.bin"));
+  put("model.onnx", model(field(5, tensor_in("weights.bin"))));
   expect_error("hf:owner/repo", ErrorCode::not_found, "keeps its weights in 'weights.bin'");
   put("weights.bin", "late");
   EXPECT_EQ(read(resolve("hf:owner/repo").parent_path() / "weights.bin"), "late");
 }
 
 TEST_F(HubTest, IgnoresExternalDataOutsideTheFolder) {
-  put("model.onnx", model_with_data_in("../../secret") + model_with_data_in("/secret"));
+  put("model.onnx", model(field(5, tensor_in("../../secret")) + field(5, tensor_in("/secret"))));
   resolve("hf:owner/repo");
   EXPECT_THAT(hub->take_requests(), Each(Field(&HttpRequest::path, Not(HasSubstr("secret")))));
 }
