@@ -67,7 +67,7 @@ TensorTable number_tensors(const ir::Graph& graph, const std::vector<Subgraph>& 
 std::vector<Program::Result> find_results(const ir::Graph& graph, const TensorTable& table) {
   std::vector<Program::Result> results;
   std::set<ir::ValueId> taken;
-  for (const auto& [name, id] : graph.outputs) {
+  for (const auto& [name, id, form] : graph.outputs) {
     if (graph.is_constant(id)) {
       results.push_back({.constant = tensor_of(graph, id), .copied = true});
     } else {
