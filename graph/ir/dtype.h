@@ -23,6 +23,19 @@ enum class DType : std::uint8_t {
   u32 = 12,
   u64 = 13,
   bf16 = 16,
+  // Each element of these takes one byte, and lies in its low bits.
+  f8e4m3fn = 17,
+  f8e4m3fnuz = 18,
+  f8e5m2 = 19,
+  f8e5m2fnuz = 20,
+  u4 = 21,
+  i4 = 22,
+  f4e2m1 = 23,
+  f8e8m0 = 24,
+  u2 = 25,
+  i2 = 26,
+  f6e2m3 = 27,
+  f6e3m2 = 28,
 };
 
 std::optional<DType> dtype_numbered(std::int64_t number);
@@ -31,6 +44,18 @@ std::string_view name_of(DType dtype);
 std::size_t size_of(DType dtype);
 bool is_float(DType dtype);
 inline bool is_integer(DType dtype) { return !is_float(dtype) && dtype != DType::boolean; }
+/// Whether it is a floating-point type of at most 8 bits.
+inline bool is_minifloat(DType dtype) { return is_float(dtype) && size_of(dtype) == 1; }
+/// How many bits of an element count.
+int bits_of(DType dtype);
+
+/// The lowest and the highest finite value.
+struct ValueRange {
+  double lowest;
+  double highest;
+};
+ValueRange range_of(DType dtype);
+
 inline void append(std::string& text, DType dtype) { text += name_of(dtype); }
 
 /// One element of an array of any type, for code that is not hot. The integer forms are exact for

@@ -6,6 +6,7 @@
 
 #include "graph/ir/builder.h"
 #include "graph/ir/fault.h"
+#include "graph/ir/quantized.h"
 
 namespace plait::ir {
 namespace {
@@ -97,6 +98,7 @@ ValueId decompose(Builder& b, Op op, const Operands& in, const Attrs& attrs) {
 }  // namespace
 
 ValueId expand(Builder& builder, const Node& node) {
+  if (is_quantized(node.op)) return expand_quantized(builder, node);
   // Squares and sums overflow the 16-bit types, so those are computed in f32.
   const DType dtype = builder.dtype(node.inputs[0]);
   const DType wide = size_of(dtype) < 4 ? DType::f32 : dtype;

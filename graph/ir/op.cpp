@@ -80,6 +80,11 @@ constexpr auto kOps = std::to_array<OpInfo>({
     {Op::layer_norm, "layer_norm", 1, 3, Domain::real, false, true},
     {Op::rms_norm, "rms_norm", 1, 2, Domain::real, false, true},
     {Op::attention, "attention", 3, 4, Domain::real, false, true},
+    {Op::quantize, "quantize", 3, 3, Domain::real, false, true},
+    {Op::dequantize, "dequantize", 3, 3, Domain::number, false, true},
+    {Op::choose_grid, "choose_grid", 1, 1, Domain::real, false, true},
+    {Op::quantized_matmul, "quantized_matmul", 5, 5, Domain::real, false, true},
+    {Op::packed_matmul, "packed_matmul", 4, 4, Domain::real, false, true},
 });
 
 constexpr bool in_enum_order() {

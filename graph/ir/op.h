@@ -133,6 +133,20 @@ enum class Op : std::uint8_t {
   /// softmax(scale * q kᵀ + bias) v. The leading axes are equal; bias broadcasts to [..., Sq, Sk].
   /// With zero_nan, a softmax that is NaN, as for a query whose keys are all masked, counts as 0.
   attention,
+
+  // Quantised composites. A grid is a scale and a zero point for u8, side by side as f32.
+  /// (x, scale, zero: an integer): round(x / scale) + zero, saturated to the type of `zero`. The
+  /// other operands broadcast to the first, as in `dequantize`.
+  quantize,
+  dequantize,   ///< (q, scale: any number, zero: as q): (q - zero) * scale, in the scale's type.
+  choose_grid,  ///< (x: f32): the finest grid, [2], that spans 0 and all of x. Zeros give 1, 0.
+  /// (x: f32 [..., K], grid: [2] or [..., 2], w: i8 or u8 [K, N], scale: f32 [N], zero: [N]): the
+  /// product of x, each row quantised on its grid, and the dequantised w. The sums are in i32.
+  quantized_matmul,
+  /// (x: [..., K], w: u8 [N, blocks, bytes], scale: real [N, blocks], zero: the same or rank 0)
+  /// {bits: 2, 4 or 8}: x times the transpose of the dequantised w, whose bytes hold unsigned
+  /// fields, lowest first. Fields past K are padding.
+  packed_matmul,
 };
 
 /// The element types that an operator takes.

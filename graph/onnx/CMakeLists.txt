@@ -5,4 +5,5 @@ plait_library(plait_onnx
           ops/expr.cpp ops/formulas.cpp ops/generator.cpp ops/indexing.cpp ops/linear.cpp
           ops/logic.cpp ops/movement.cpp ops/normalization.cpp ops/operation.cpp ops/reduction.cpp
           ops/resize.cpp ops/shape.cpp ops/sizes.cpp ops/table.cpp ops/window.cpp
+          ops/cast.cpp ops/quantized.cpp
   LINKS plait_ir)

@@ -17,18 +17,6 @@ constexpr auto kMissingTypes = std::to_array<std::pair<std::int64_t, std::string
     {8, "string"},
     {14, "complex64"},
     {15, "complex128"},
-    {17, "float8e4m3fn"},
-    {18, "float8e4m3fnuz"},
-    {19, "float8e5m2"},
-    {20, "float8e5m2fnuz"},
-    {21, "uint4"},
-    {22, "int4"},
-    {23, "float4e2m1"},
-    {24, "float8e8m0"},
-    {25, "uint2"},
-    {26, "int2"},
-    {27, "float6e2m3"},
-    {28, "float6e3m2"},
 });
 
 /// Copies in pieces and gives each back, so that a large tensor is never resident twice.
@@ -55,8 +43,33 @@ std::size_t checked_size(DType dtype, const Integers& dims) {
   }
 }
 
-void expect_size(const TensorMessage& tensor, DType dtype, std::size_t found) {
-  const std::size_t needed = checked_size(dtype, tensor.dims);
+/// The bytes that the elements take in a file, where those of under 8 bits are packed.
+std::size_t stored_size(DType dtype, const Integers& dims) {
+  const std::size_t size = checked_size(dtype, dims);
+  return ir::bits_of(dtype) < 8 ? (size * ir::bits_of(dtype) + 7) / 8 : size;
+}
+
+/// Gives each of `count` packed elements a byte of its own.
+ir::Bytes unpack(std::string_view packed, DType dtype, std::size_t count, const MappedFile* file) {
+  auto data = ir::allocate(count);
+  const auto* from = reinterpret_cast<const std::uint8_t*>(packed.data());
+  auto* to = reinterpret_cast<std::uint8_t*>(data.get());
+  const std::size_t bits = ir::bits_of(dtype);
+  std::size_t done = 0;
+  for (; bits == 4 && done + 2 <= count; done += 2) {
+    to[done] = from[done / 2] & 15;
+    to[done + 1] = from[done / 2] >> 4;
+  }
+  for (; done < count; ++done) {
+    const std::size_t first = done * bits;
+    const unsigned window = from[first / 8] | from[(first + bits - 1) / 8] << 8;
+    to[done] = window >> first % 8 & ((1U << bits) - 1);
+  }
+  if (file != nullptr) file->release(packed);
+  return data;
+}
+
+void expect_size(const TensorMessage& tensor, DType dtype, std::size_t found, std::size_t needed) {
   if (found != needed) {
     ir::fail(Code::invalid_model, "it has ", found, " bytes of data, but ", dtype, tensor.dims,
              " needs ", needed);
@@ -114,23 +127,29 @@ DType element_type(std::int64_t number) {
 }
 
 ir::Bytes TensorLoader::elements(const TensorMessage& tensor, DType dtype) {
+  const std::size_t size = checked_size(dtype, tensor.dims);
+  const std::size_t stored = stored_size(dtype, tensor.dims);
+  const int bits = ir::bits_of(dtype);
   if (tensor.is_external) {
     if (!external_) ir::fail(Code::unsupported, "external data needs the model to be in a file");
-    const auto [file, bytes] = external_->find(tensor, checked_size(dtype, tensor.dims));
+    const auto [file, bytes] = external_->find(tensor, stored);
+    if (bits < 8) return unpack(bytes, dtype, size, file.get());
     const bool aligned = reinterpret_cast<std::uintptr_t>(bytes.data()) % ir::size_of(dtype) == 0;
     if (!aligned || bytes.empty()) return copy_of(bytes, file.get());
     return {file, reinterpret_cast<const std::byte*>(bytes.data())};
   }
   if (tensor.raw_data) {
-    expect_size(tensor, dtype, tensor.raw_data->size());
-    return copy_of(*tensor.raw_data, file_);
+    expect_size(tensor, dtype, tensor.raw_data->size(), stored);
+    return bits < 8 ? unpack(*tensor.raw_data, dtype, size, file_)
+                    : copy_of(*tensor.raw_data, file_);
   }
-  // Counting first means that a false shape allocates nothing.
-  const std::size_t size = read_list(tensor, dtype, file_, nullptr);
-  expect_size(tensor, dtype, size);
-  auto data = ir::allocate(size);
+  // Counting first means that a false shape allocates nothing. A list does not pack 6-bit elements.
+  const std::size_t listed = bits == 6 ? size : stored;
+  expect_size(tensor, dtype, read_list(tensor, dtype, file_, nullptr), listed);
+  auto data = ir::allocate(listed);
   read_list(tensor, dtype, file_, data.get());
-  return data;
+  if (bits > 4) return data;
+  return unpack({reinterpret_cast<const char*>(data.get()), listed}, dtype, size, nullptr);
 }
 
 ir::Value TensorLoader::load(const TensorMessage& tensor) {

@@ -370,6 +370,45 @@ Type attention(Rule& r) {
   return {r.common_dtype(), shape};
 }
 
+Type quantization(Rule& r) {
+  const bool inwards = r.op() == Op::quantize;
+  expect(r.in(0).dtype == r.in(inwards ? 1 : 2).dtype, "the element types differ");
+  const DType dtype = r.in(inwards ? 2 : 1).dtype;
+  expect(inwards ? is_integer(dtype) : dtype != DType::boolean, "it cannot give ", dtype);
+  r.require_broadcasts_to(r.in(1).shape, r.in(0).shape);
+  r.require_broadcasts_to(r.in(2).shape, r.in(0).shape);
+  return {dtype, r.in(0).shape};
+}
+
+Type quantized_product(Rule& r) {
+  const auto operand = [&](int index, bool has_type, const Shape& shape) {
+    expect(has_type && r.in(index).shape.size() == shape.size(), "operand ", index,
+           " has the wrong type or rank");
+    for (std::size_t i = 0; i < shape.size(); ++i) r.unify(r.in(index).shape[i], shape[i]);
+  };
+  Type type = r.in(0);
+  const bool packed = r.op() == Op::packed_matmul;
+  const auto& [dtype, w] = r.in(packed ? 1 : 2);
+  expect(type.rank() >= 2 && w.size() == (packed ? 3 : 2), "an operand has the wrong rank");
+  const Dim depth = std::exchange(type.shape.back(), 2);
+  if (packed) {
+    const std::int64_t bits = r.attrs.integer("bits");
+    expect(bits == 2 || bits == 4 || bits == 8, "'bits' must be 2, 4 or 8");
+    r.require(depth, Relation::at_most, w[1] * w[2] * (8 / bits));
+    operand(1, dtype == DType::u8, w);
+    operand(2, is_float(r.in(2).dtype), {w[0], w[1]});
+    operand(3, true, r.in(3).rank() == 0 ? Shape() : Shape{w[0], w[1]});
+  } else {
+    operand(1, type.dtype == DType::f32 && r.in(1).dtype == DType::f32,
+            r.in(1).rank() == 1 ? Shape{2} : type.shape);
+    operand(2, dtype == DType::i8 || dtype == DType::u8, {depth, w[1]});
+    operand(3, r.in(3).dtype == DType::f32, {w[1]});
+    operand(4, r.in(4).dtype == dtype, {w[1]});
+  }
+  type.shape.back() = w[packed ? 0 : 1];
+  return type;
+}
+
 Type apply_rule(Rule& r) {
   if (info(r.op()).elementwise) return elementwise(r);
   if (is_reduction(r.op())) return reduce(r);
@@ -408,6 +447,13 @@ Type apply_rule(Rule& r) {
     case Op::rms_norm:
     case Op::layer_norm: return layer_norm(r);
     case Op::attention: return attention(r);
+    case Op::quantize:
+    case Op::dequantize: return quantization(r);
+    case Op::choose_grid:
+      expect(r.in(0).dtype == DType::f32, "it takes f32");
+      return {DType::f32, {2}};
+    case Op::quantized_matmul:
+    case Op::packed_matmul: return quantized_product(r);
     default: fail(Code::internal, "the operator has no shape rule");
   }
 }

@@ -21,7 +21,9 @@ To convert(From value) {
   return static_cast<To>(value);
 }
 
-/// Calls `function` with a zero of the C++ type of `dtype`, which is not bool or bf16.
+bool is_native(DType dtype) { return dtype < DType::bf16; }
+
+/// Calls `function` with a zero of the C++ type of `dtype`, which is native and not bool.
 template <class Function>
 void with_native_type(DType dtype, const Function& function) {
   switch (dtype) {
@@ -51,8 +53,8 @@ void load(const ir::ConstView& from, std::int64_t first, std::int64_t step,
   };
   if (from.dtype == DType::boolean) {
     fill([&](std::int64_t at) { return static_cast<const std::uint8_t*>(from.data)[at] != 0; });
-  } else if (from.dtype == DType::bf16) {
-    fill([&](std::int64_t at) { return ir::load_real(DType::bf16, from.data, at); });
+  } else if (!is_native(from.dtype)) {
+    fill([&](std::int64_t at) { return ir::load_real(from.dtype, from.data, at); });
   } else {
     with_native_type(from.dtype, [&]<class T>(T) {
       fill([&](std::int64_t at) { return static_cast<const T*>(from.data)[at]; });
@@ -65,9 +67,13 @@ void store(std::span<const Wide> values, const ir::View& to, std::int64_t first)
   if (to.dtype == DType::boolean) {
     auto* next = static_cast<std::uint8_t*>(to.data) + first;
     for (const Wide value : values) *next++ = value != 0 ? 1 : 0;
-  } else if (to.dtype == DType::bf16) {
+  } else if (!is_native(to.dtype)) {
     for (const Wide value : values) {
-      ir::store_real(DType::bf16, to.data, first++, static_cast<double>(value));
+      if (std::is_integral_v<Wide> && ir::is_integer(to.dtype)) {
+        ir::store_integer(to.dtype, to.data, first++, static_cast<std::int64_t>(value));
+      } else {
+        ir::store_real(to.dtype, to.data, first++, static_cast<double>(value));
+      }
     }
   } else {
     with_native_type(to.dtype, [&]<class T>(T) {

@@ -5,7 +5,7 @@ find_package(nlohmann_json 3.11 REQUIRED)
 plait_library(plait_cli_parts
   SOURCES elements.cpp generated_inputs.cpp latency_histogram.cpp load.cpp npy.cpp
           process_memory.cpp progress_bar.cpp shape_range.cpp tensor_files.cpp text.cpp
-  LINKS plait_core)
+  LINKS plait_core plait_ir)
 
 add_executable(plait_cli
   bench.cpp conform.cpp devices.cpp inspect.cpp json_reports.cpp main.cpp model_options.cpp run.cpp)

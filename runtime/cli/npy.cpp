@@ -196,8 +196,9 @@ void copy_from_fortran_order(std::string_view data, const Shape& shape, std::siz
   }
 }
 
-Tensor widen_to_f32(const Tensor& tensor) {
-  Tensor wide(DataType::f32, tensor.shape());
+/// In a type that NumPy has, and that holds the elements exactly.
+Tensor widened(const Tensor& tensor) {
+  Tensor wide(is_floating(tensor.type()) ? DataType::f32 : DataType::i8, tensor.shape());
   for (std::size_t i = 0; i < tensor.size(); ++i) set_element(wide, i, element(tensor, i));
   return wide;
 }
@@ -227,9 +228,8 @@ Tensor decode_npy(std::string_view bytes) {
 }
 
 void encode_npy(const Tensor& tensor, std::ostream& out) {
-  if (tensor.type() == DataType::bf16) return encode_npy(widen_to_f32(tensor), out);
   const auto* type = std::ranges::find(kTypes, tensor.type(), &NumpyType::type);
-  if (type == kTypes.end()) refuse("NumPy has no type " + std::string(to_string(tensor.type())));
+  if (type == kTypes.end()) return encode_npy(widened(tensor), out);
 
   std::string header =
       "{'descr': '<" + std::string(type->code) + "', 'fortran_order': False, 'shape': (";

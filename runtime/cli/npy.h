@@ -11,7 +11,7 @@ namespace plait::cli {
 /// `plait::Error`, and allocates no more than `bytes` holds.
 Tensor decode_npy(std::string_view bytes);
 
-/// NumPy has no bf16, so that is written as f32, which holds it exactly.
+/// A type that NumPy lacks is written as f32 or i8, which holds it exactly.
 void encode_npy(const Tensor& tensor, std::ostream& out);
 
 }  // namespace plait::cli

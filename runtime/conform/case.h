@@ -64,6 +64,7 @@ Cases movement_cases();
 Cases reduction_cases();
 Cases irregular_cases();
 Cases matmul_cases();
+Cases quantized_cases();
 Cases window_cases();
 Cases normalization_cases();
 Cases attention_cases();

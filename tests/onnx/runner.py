@@ -57,6 +57,8 @@ def assert_matches(actual, expected, rtol=1e-5, atol=1e-6, label=""):
     if expected.dtype == BFLOAT16:
         # NumPy's files have no bf16, so plait writes f32. The tolerance is that of ONNX's runner.
         expected, rtol = expected.astype(np.float32), max(rtol, 2**-6)
+    elif expected.dtype.type.__module__ == "ml_dtypes":
+        expected = expected.astype(np.int8 if "int" in expected.dtype.name else np.float32)
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), label
     if expected.dtype.kind == "f":
         np.testing.assert_allclose(actual, expected, rtol=rtol, atol=atol, err_msg=label)

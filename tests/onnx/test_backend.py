@@ -13,7 +13,7 @@ import onnx
 import pytest
 from onnx.backend.test.loader import load_model_tests
 
-from tests.onnx.runner import BFLOAT16, FailureError, assert_matches, onnx_reference, onnx_runtime
+from tests.onnx.runner import FailureError, assert_matches, onnx_reference, onnx_runtime
 
 DOCS = (Path(__file__).parents[2] / "docs/operators.md").read_text()
 SUPPORTED = set(re.findall(r"`(\w+)`", DOCS.partition("## Limits")[0]))
@@ -110,7 +110,7 @@ def storable(case):
     """The case with only inputs that a .npy file can hold."""
     arrays = {k: v for k, v in case.inputs.items() if isinstance(v, (np.ndarray, np.generic))}
     plain = {k: v for k, v in arrays.items() if v.dtype.kind in "biuf" and v.dtype.isbuiltin == 1}
-    narrow = [name for name, array in arrays.items() if array.dtype == BFLOAT16]
+    narrow = [name for name, array in arrays.items() if array.dtype.isbuiltin == 2]
     return with_constants(case, narrow)._replace(inputs=plain)
 
 

@@ -2,9 +2,7 @@
 #include <numbers>
 
 #include "graph/onnx/ops/formulas.h"
-#include "graph/onnx/ops/sizes.h"
 #include "graph/onnx/ops/table.h"
-#include "graph/onnx/tensors.h"
 
 namespace plait::onnx {
 namespace {
@@ -69,23 +67,6 @@ Expr clip(Operation& op) {
   return x;
 }
 
-Expr convert(Operation& op, DType dtype) {
-  // Both concern only the 8-bit floating-point types.
-  op.ignore("saturate");
-  op.ignore("round_mode");
-  const Expr x = op.input(0);
-  const bool to_size = ir::is_float(x.dtype()) && (dtype == DType::i64 || dtype == DType::i32);
-  if (const auto fractions = to_size ? fractions_of(x) : std::nullopt) {
-    Shape sizes;
-    for (const Fraction& fraction : *fractions) sizes.push_back(fraction.truncated());
-    return {op.builder(), op.builder().dims(sizes, x.shape(), dtype)};
-  }
-  return cast(x, dtype);
-}
-
-Expr cast_to(Operation& op) { return convert(op, element_type(op.integer("to"))); }
-Expr cast_like(Operation& op) { return convert(op, op.input(1).dtype()); }
-
 Expr reciprocal(Operation& op) { return 1 / op.input(0); }
 Expr tangent(Operation& /*op*/, Expr x) { return make(Op::sin, {x}) / make(Op::cos, {x}); }
 Expr log_of_one_plus(Operation& /*op*/, Expr x) { return log1p(x); }
@@ -123,8 +104,6 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"Add", directly<Op::add>},
     {"Asinh", in_wide_type<asinh>},
     {"Atanh", in_wide_type<atanh>},
-    {"Cast", cast_to},
-    {"CastLike", cast_like},
     {"Ceil", directly<Op::ceil>},
     {"Clip", clip},
     {"Cos", directly<Op::cos>},

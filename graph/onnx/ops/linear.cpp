@@ -3,22 +3,13 @@
 #include <cmath>
 
 #include "graph/onnx/ops/einsum.h"
+#include "graph/onnx/ops/products.h"
 #include "graph/onnx/ops/table.h"
 
 namespace plait::onnx {
 namespace {
 
-/// NumPy's matmul, in which either operand may be a vector.
-Expr product(Expr a, Expr b) {
-  const Expr left = a.rank() == 1 ? reshape(a, {1, a.size(0)}) : a;
-  const Expr result = make(Op::matmul, {left, with_trailing_axes(b, b.rank() == 1 ? 1 : 0)});
-  Integers added;
-  if (a.rank() == 1) added.push_back(result.rank() - 2);
-  if (b.rank() == 1) added.push_back(result.rank() - 1);
-  return without_axes(result, added);
-}
-
-Expr matmul(Operation& op) { return product(op.input(0), op.input(1)); }
+Expr matmul(Operation& op) { return matrix_product(op.input(0), op.input(1)); }
 
 Expr gemm(Operation& op) {
   Expr a = op.input(0);
@@ -31,7 +22,7 @@ Expr gemm(Operation& op) {
   if (!ir::is_float(a.dtype()) && (alpha != std::floor(alpha) || beta != std::floor(beta))) {
     refuse("a fractional alpha or beta with integers");
   }
-  const Expr y = product(a, b) * alpha;
+  const Expr y = matrix_product(a, b) * alpha;
   op.ignore_input(2);
   if (!op.has_input(2) || beta == 0) return y;
   const Expr c = op.input(2);
@@ -51,6 +42,15 @@ constexpr auto kOperators = std::to_array<Operator>({
 });
 
 }  // namespace
+
+Expr matrix_product(Expr a, Expr b) {
+  const Expr left = a.rank() == 1 ? reshape(a, {1, a.size(0)}) : a;
+  const Expr result = make(Op::matmul, {left, with_trailing_axes(b, b.rank() == 1 ? 1 : 0)});
+  Integers added;
+  if (a.rank() == 1) added.push_back(result.rank() - 2);
+  if (b.rank() == 1) added.push_back(result.rank() - 1);
+  return without_axes(result, added);
+}
 
 Family linear_operators() { return kOperators; }
 

@@ -9,10 +9,10 @@ namespace plait::onnx {
 namespace {
 
 constexpr std::array kFamilies{
-    activation_operators, arithmetic_operators,    attention_operators, control_operators,
-    generator_operators,  indexing_operators,      linear_operators,    logic_operators,
-    movement_operators,   normalization_operators, reduction_operators, resize_operators,
-    shape_operators,      window_operators,
+    activation_operators, arithmetic_operators, attention_operators,     cast_operators,
+    control_operators,    generator_operators,  indexing_operators,      linear_operators,
+    logic_operators,      movement_operators,   normalization_operators, quantized_operators,
+    reduction_operators,  resize_operators,     shape_operators,         window_operators,
 };
 
 }  // namespace

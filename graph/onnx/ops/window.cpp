@@ -2,6 +2,7 @@
 #include <array>
 
 #include "graph/onnx/ops/formulas.h"
+#include "graph/onnx/ops/products.h"
 #include "graph/onnx/ops/table.h"
 
 namespace plait::onnx {
@@ -251,6 +252,14 @@ constexpr auto kOperators = std::to_array<Operator>({
 });
 
 }  // namespace
+
+ir::Attrs convolution_attrs(Operation& op, Expr x, Expr weights) {
+  Sliding sliding = sliding_of_weights(op, x, weights);
+  sliding.apply_auto_pad();
+  ir::Attrs attrs = sliding.attrs();
+  attrs.set({"groups", op.integer("group", 1)});
+  return attrs;
+}
 
 Family window_operators() { return kOperators; }
 

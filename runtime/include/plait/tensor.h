@@ -31,6 +31,19 @@ enum class DataType {
   u32 = 12,
   u64 = 13,
   bf16 = 16,
+  // Each element of these takes one byte, and lies in its low bits.
+  f8e4m3fn = 17,
+  f8e4m3fnuz = 18,
+  f8e5m2 = 19,
+  f8e5m2fnuz = 20,
+  u4 = 21,
+  i4 = 22,
+  f4e2m1 = 23,
+  f8e8m0 = 24,
+  u2 = 25,
+  i2 = 26,
+  f6e2m3 = 27,
+  f6e3m2 = 28,
 };
 
 /// The name that messages use, such as "f32" or "bool".

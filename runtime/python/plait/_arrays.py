@@ -34,6 +34,18 @@ ELEMENT_TYPES: dict[np.dtype[Any], ElementType] = {
     np.dtype(np.uint32): ElementType(12, "uint32"),
     np.dtype(np.uint64): ElementType(13, "uint64"),
     np.dtype(ml_dtypes.bfloat16): ElementType(16, "bfloat16"),
+    np.dtype(ml_dtypes.float8_e4m3fn): ElementType(17, "float8e4m3fn"),
+    np.dtype(ml_dtypes.float8_e4m3fnuz): ElementType(18, "float8e4m3fnuz"),
+    np.dtype(ml_dtypes.float8_e5m2): ElementType(19, "float8e5m2"),
+    np.dtype(ml_dtypes.float8_e5m2fnuz): ElementType(20, "float8e5m2fnuz"),
+    np.dtype(ml_dtypes.uint4): ElementType(21, "uint4"),
+    np.dtype(ml_dtypes.int4): ElementType(22, "int4"),
+    np.dtype(ml_dtypes.float4_e2m1fn): ElementType(23, "float4e2m1"),
+    np.dtype(ml_dtypes.float8_e8m0fnu): ElementType(24, "float8e8m0"),
+    np.dtype(ml_dtypes.uint2): ElementType(25, "uint2"),
+    np.dtype(ml_dtypes.int2): ElementType(26, "int2"),
+    np.dtype(ml_dtypes.float6_e2m3fn): ElementType(27, "float6e2m3"),
+    np.dtype(ml_dtypes.float6_e3m2fn): ElementType(28, "float6e3m2"),
 }
 
 

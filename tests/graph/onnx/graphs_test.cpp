@@ -195,7 +195,7 @@ TEST(Tensors, DataMustFitTheShape) {
   EXPECT_THAT(with({1LL << 40}, field(7, 1), 7), invalid("it has 8 bytes"));
   EXPECT_THAT(with({1LL << 32, 1LL << 32}, field(9, "")), invalid("overflows"));
   EXPECT_THAT(with({-1, -1}, field(9, raw({1}))), invalid("negative"));
-  EXPECT_THAT(with({1}, field(9, "a"), 17), unsupported("element type float8e4m3fn"));
+  EXPECT_THAT(with({1}, field(9, "a"), 14), unsupported("element type complex64"));
   EXPECT_THAT(with({1}, field(9, "a"), 99), invalid("no element type numbered 99"));
 }
 

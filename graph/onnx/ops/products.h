@@ -1,0 +1,14 @@
+// What MatMul and Conv share with their quantised forms.
+#pragma once
+
+#include "graph/onnx/ops/operation.h"
+
+namespace plait::onnx {
+
+/// NumPy's matmul, in which either operand may be a vector.
+Expr matrix_product(Expr a, Expr b);
+
+/// The attributes of `Op::conv` for a node that has Conv's.
+ir::Attrs convolution_attrs(Operation& op, Expr x, Expr weights);
+
+}  // namespace plait::onnx
