@@ -1,11 +1,17 @@
 #include "graph/onnx/import.h"
 
+#include <memory>
+#include <unordered_map>
+#include <unordered_set>
+
 #include "graph/ir/fault.h"
 #include "graph/onnx/foreign.h"
 #include "graph/onnx/mapped_file.h"
 #include "graph/onnx/messages.h"
+#include "graph/onnx/schedule.h"
 #include "graph/onnx/tensors.h"
 #include "graph/onnx/translate.h"
+#include "graph/onnx/values.h"
 
 namespace plait::onnx {
 namespace {
@@ -21,33 +27,136 @@ ModelMessage parse_or_explain(std::string_view bytes) {
 }
 
 [[noreturn]] void fail_to_load(std::string_view what) {
-  const ir::Fault fault = ir::current_fault();
-  // The only argument is the model.
-  const bool argument = fault.code() == ir::Code::invalid_argument;
-  ir::fail(argument ? ir::Code::invalid_model : fault.code(), "cannot load ", what, ": ",
-           fault.what());
-}
-
-}  // namespace
-
-ir::Graph import_model(const std::filesystem::path& path, ir::Evaluator evaluator) {
   try {
-    const MappedFile file(path);
-    const ModelMessage model = parse_or_explain(file.bytes());
-    file.release(file.bytes());
-    TensorLoader tensors(file, path);
-    return translate(model, tensors, evaluator);
+    throw;
+  } catch (const BadOption& error) {
+    ir::fail(ir::Code::invalid_argument, error.what());
   } catch (const std::exception&) {
-    fail_to_load(ir::str("'", path.string(), "'"));
+    const ir::Fault fault = ir::current_fault();
+    // Apart from the options, the only argument is the model.
+    const bool argument = fault.code() == ir::Code::invalid_argument;
+    ir::fail(argument ? ir::Code::invalid_model : fault.code(), "cannot load ", what, ": ",
+             fault.what());
   }
 }
 
-ir::Graph import_bytes(std::string_view bytes, ir::Evaluator evaluator) {
+void choose_outputs(GraphMessage& graph, const std::vector<std::string>& names) {
+  std::unordered_set<std::string_view> known(graph.outputs.begin(), graph.outputs.end());
+  for (const NodeMessage& node : graph.nodes)
+    known.insert(node.outputs.begin(), node.outputs.end());
+  std::vector<TypeMessage> types;
+  for (const std::string& name : names) {
+    if (name.empty() || !known.contains(name)) {
+      throw BadOption(
+          ir::str("the model has no value '", name, "'; its outputs are ", graph.outputs));
+    }
+    const auto index = std::ranges::find(graph.outputs, name) - graph.outputs.begin();
+    types.push_back(index < std::ssize(graph.outputs) ? graph.output_types[index] : TypeMessage());
+  }
+  graph.outputs.assign(names.begin(), names.end());
+  graph.output_types = std::move(types);
+}
+
+/// A model that has been parsed, and all that importing it again takes.
+class Source : public std::enable_shared_from_this<Source> {
+ public:
+  Source(const std::filesystem::path& path, ir::Evaluator evaluator, ImportOptions options)
+      : path_(std::filesystem::absolute(path)),
+        file_(std::in_place, path),
+        evaluator_(evaluator),
+        options_(std::move(options)) {
+    parse(file_->bytes());
+    file_->release(file_->bytes());
+  }
+
+  /// `owner` may be null, if there will be no `Import::resume`.
+  Source(std::string_view bytes, std::shared_ptr<const void> owner, ir::Evaluator evaluator,
+         ImportOptions options)
+      : owner_(std::move(owner)), evaluator_(evaluator), options_(std::move(options)) {
+    parse(bytes);
+  }
+
+  Import import(const std::vector<ir::Value>& answers) const {
+    TensorLoader tensors = file_ ? TensorLoader(*file_, path_) : TensorLoader();
+    Import result = translate(model_, options_.bounds, answers, tensors, evaluator_);
+    for (const auto& [key, value] : model_.metadata) result.metadata.emplace(key, value);
+    if (result.question.empty()) return result;
+    std::unordered_set<std::string_view> listed;
+    for (const std::string_view name : model_.graph.outputs) {
+      if (listed.insert(name).second) result.outputs.push_back(declared_output(model_.graph, name));
+    }
+    result.resume = [self = shared_from_this(), answers](const ir::Value& answer) {
+      std::vector<ir::Value> all = answers;
+      all.push_back(answer);
+      return self->import(all);
+    };
+    return result;
+  }
+
+ private:
+  void parse(std::string_view bytes) {
+    model_ = parse_or_explain(bytes);
+    if (!options_.outputs.empty()) choose_outputs(model_.graph, options_.outputs);
+  }
+
+  std::filesystem::path path_;
+  std::optional<MappedFile> file_;
+  std::shared_ptr<const void> owner_;
+  ir::Evaluator evaluator_;
+  ImportOptions options_;
+  ModelMessage model_;
+};
+
+std::string quoted(const std::filesystem::path& path) { return ir::str("'", path.string(), "'"); }
+
+}  // namespace
+
+Import import_model(const std::filesystem::path& path, ir::Evaluator evaluator,
+                    const ImportOptions& options) {
   try {
-    TensorLoader tensors;
-    return translate(parse_or_explain(bytes), tensors, evaluator);
+    return std::make_shared<Source>(path, evaluator, options)->import({});
+  } catch (const std::exception&) {
+    fail_to_load(onnx::quoted(path));
+  }
+}
+
+Import import_bytes(std::string_view bytes, ir::Evaluator evaluator, const ImportOptions& options) {
+  try {
+    if (Import whole = std::make_shared<Source>(bytes, nullptr, evaluator, options)->import({});
+        !whole.resume) {
+      return whole;
+    }
+    const auto copy = std::make_shared<const std::string>(bytes);
+    return std::make_shared<Source>(*copy, copy, evaluator, options)->import({});
   } catch (const std::exception&) {
     fail_to_load("the model");
+  }
+}
+
+std::vector<NodeOutput> node_outputs(const std::filesystem::path& path) {
+  try {
+    const MappedFile file(path);
+    const ModelMessage model = parse_or_explain(file.bytes());
+    const Schedule plan = schedule(model.graph, 0);
+    std::vector<NodeOutput> outputs;
+    std::unordered_map<std::string_view, std::size_t> positions;
+    const auto use = [&](const Names& names) {
+      for (const std::string_view name : names) {
+        if (positions.contains(name)) outputs[positions.at(name)].last_use = outputs.size();
+      }
+    };
+    for (const NodeMessage* node : plan.nodes) {
+      use(reads_of(*node, 0));
+      for (const std::string_view name : node->outputs) {
+        if (!plan.used.contains(name)) continue;
+        positions[name] = outputs.size();
+        outputs.push_back({std::string(name), std::string(node->name), qualified_type(*node)});
+      }
+    }
+    use(model.graph.outputs);
+    return outputs;
+  } catch (const std::exception&) {
+    fail_to_load(onnx::quoted(path));
   }
 }
 

@@ -1,6 +1,11 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
+#include <map>
+#include <optional>
+#include <stdexcept>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -9,17 +14,69 @@
 
 namespace plait::onnx {
 
+/// By the name of a dynamic dimension: the least and the most that it may be.
+using Bounds = std::map<std::string, std::pair<std::int64_t, std::int64_t>>;
+
+struct ImportOptions {
+  Bounds bounds;
+  /// The values to compute. Empty: the model's outputs.
+  std::vector<std::string> outputs;
+};
+
+/// The options do not fit the model.
+class BadOption : public std::invalid_argument {
+ public:
+  using invalid_argument::invalid_argument;
+};
+
+/// What a file says of an output.
+struct Declared {
+  std::string name;
+  ir::Form form = ir::Form::tensor;
+  std::optional<ir::DType> dtype;
+  /// A size, or -1 and a name.
+  std::vector<std::pair<std::int64_t, std::string>> shape;
+};
+
+struct Import {
+  ir::Graph graph;
+  std::map<std::string, std::string> metadata;
+
+  /// Set where the model's graph depends on elements that only a request has, such as axes. `graph`
+  /// then has those as its one output, and this imports the model for some values of them, with the
+  /// same inputs and their symbols. Any thread may call it.
+  std::function<Import(const ir::Value& answer)> resume;
+  /// With `resume`: what needs the elements, and the outputs that the model will have.
+  std::string question;
+  std::vector<Declared> outputs;
+};
+
 /// Reads an ONNX file, and its external data, into the IR. `evaluator` computes the constants that
 /// shapes depend on. Throws an `ir::Fault` that names the file.
 ///
-/// The graph does not refer to the file afterwards. It may keep external data mapped, so those
-/// files must not be rewritten in place while it lives.
-ir::Graph import_model(const std::filesystem::path& path, ir::Evaluator evaluator);
+/// The graph may keep external data mapped, and `resume` the file itself, so those must not be
+/// rewritten in place while they live.
+Import import_model(const std::filesystem::path& path, ir::Evaluator evaluator,
+                    const ImportOptions& options = {});
 
-/// The same for a model in memory, which can have no external data. The graph owns its weights.
-ir::Graph import_bytes(std::string_view bytes, ir::Evaluator evaluator);
+/// The same for a model in memory, which can have no external data and is not used afterwards.
+Import import_bytes(std::string_view bytes, ir::Evaluator evaluator,
+                    const ImportOptions& options = {});
 
-/// The operators of the default domain that can be imported, in order of name.
+/// A value that a node of the model's own graph computes.
+struct NodeOutput {
+  std::string name;
+  std::string node;
+  std::string op_type;
+  /// The position in the list of the first output of the last node that uses it; past the end for
+  /// an output of the model.
+  std::size_t last_use = 0;
+};
+
+/// Those that the model's outputs depend on, in running order.
+std::vector<NodeOutput> node_outputs(const std::filesystem::path& path);
+
+/// The operators that can be imported, in order of name.
 std::vector<std::string_view> supported_operators();
 
 }  // namespace plait::onnx

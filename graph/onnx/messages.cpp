@@ -40,7 +40,8 @@ void read_opset(std::string_view bytes, std::optional<std::int64_t>& default_ver
 }
 
 AttributeKind kind_numbered(std::int64_t number) {
-  const bool known = number > 0 && number <= static_cast<std::int64_t>(AttributeKind::integers);
+  const bool known = (number > 0 && number <= static_cast<std::int64_t>(AttributeKind::texts)) ||
+                     number == static_cast<std::int64_t>(AttributeKind::type);
   return known ? static_cast<AttributeKind>(number) : AttributeKind::other;
 }
 
@@ -53,9 +54,11 @@ AttributeMessage parse_attribute(std::string_view bytes) {
       case 3: attribute.integer = field->integer(); break;
       case 4:
       case 5:
-      case 6: attribute.bytes = field->bytes(); break;
+      case 6:
+      case 14: attribute.bytes = field->bytes(); break;
       case 7: append_reals(*field, attribute.reals); break;
       case 8: append_integers(*field, attribute.integers); break;
+      case 9: attribute.texts.push_back(field->bytes()); break;
       case 20: attribute.kind = kind_numbered(field->integer()); break;
       case 21: attribute.reference = field->bytes(); break;
       default: break;
@@ -95,15 +98,8 @@ std::vector<DimensionMessage> parse_shape(std::string_view bytes) {
   return shape;
 }
 
-InputMessage parse_input(std::string_view bytes) {
-  InputMessage input{.name = part(bytes, 1)};
-  std::string_view tensor_type = part(part(bytes, 2), 1);
-  input.is_tensor = !tensor_type.empty();
-  while (const auto field = take_field(tensor_type)) {
-    if (field->number() == 1) input.data_type = field->integer();
-    if (field->number() == 2) input.shape = parse_shape(field->bytes());
-  }
-  return input;
+ValueMessage parse_value(std::string_view bytes) {
+  return {part(bytes, 1), parse_type(part(bytes, 2))};
 }
 
 FunctionMessage parse_function(std::string_view bytes) {
@@ -142,14 +138,36 @@ TensorMessage parse_tensor(std::string_view bytes) {
   return tensor;
 }
 
+TypeMessage parse_type(std::string_view bytes) {
+  TypeMessage type;
+  type.is_optional = !part(bytes, 9).empty();
+  if (type.is_optional) bytes = part(part(bytes, 9), 1);
+  type.is_sequence = !part(bytes, 4).empty();
+  if (type.is_sequence) bytes = part(part(bytes, 4), 1);
+  std::string_view tensor_type = part(bytes, 1);
+  type.holds_tensors = !tensor_type.empty();
+  while (const auto field = take_field(tensor_type)) {
+    if (field->number() == 1) type.data_type = field->integer();
+    if (field->number() == 2) type.shape = parse_shape(field->bytes());
+  }
+  return type;
+}
+
+std::string qualified_type(const NodeMessage& node) {
+  return ir::str(node.domain, node.domain.empty() ? "" : ".", node.op_type);
+}
+
 GraphMessage parse_graph(std::string_view bytes) {
   GraphMessage graph;
   while (const auto field = take_field(bytes)) {
     switch (field->number()) {
       case 1: graph.nodes.push_back(parse_node(field->bytes())); break;
       case 5: graph.initializers.push_back(parse_tensor(field->bytes())); break;
-      case 11: graph.inputs.push_back(parse_input(field->bytes())); break;
-      case 12: graph.outputs.push_back(part(field->bytes(), 1)); break;
+      case 11: graph.inputs.push_back(parse_value(field->bytes())); break;
+      case 12:
+        graph.outputs.push_back(part(field->bytes(), 1));
+        graph.output_types.push_back(parse_type(part(field->bytes(), 2)));
+        break;
       case 15: graph.sparse_initializers.push_back(part(part(field->bytes(), 1), 8)); break;
       default: break;
     }
@@ -171,6 +189,7 @@ ModelMessage parse_model(std::string_view bytes) {
         read_opset(field->bytes(), model.opset);
         has_opsets = true;
         break;
+      case 14: model.metadata[part(field->bytes(), 1)] = part(field->bytes(), 2); break;
       case 25: model.functions.push_back(parse_function(field->bytes())); break;
       default: break;
     }

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -34,6 +35,8 @@ enum class AttributeKind : std::uint8_t {
   graph = 5,
   reals = 6,
   integers = 7,
+  texts = 8,
+  type = 13,
 };
 
 struct AttributeMessage {
@@ -43,10 +46,11 @@ struct AttributeMessage {
   AttributeKind kind = AttributeKind::other;
   float real = 0;
   std::int64_t integer = 0;
-  /// A text, or an encoded tensor or graph.
+  /// A text, or an encoded tensor, graph or type.
   std::string_view bytes;
   std::vector<float> reals;
   Integers integers;
+  Names texts;
 };
 
 struct NodeMessage {
@@ -68,19 +72,28 @@ struct DimensionMessage {
   std::string_view name;
 };
 
-struct InputMessage {
-  std::string_view name;
-  bool is_tensor = false;
+struct TypeMessage {
+  /// Whether it is a tensor, a sequence of tensors, or an optional of either.
+  bool holds_tensors = false;
+  bool is_sequence = false;
+  bool is_optional = false;
   std::int64_t data_type = 0;
   std::optional<std::vector<DimensionMessage>> shape;
+};
+
+struct ValueMessage {
+  std::string_view name;
+  TypeMessage type;
 };
 
 struct GraphMessage {
   std::vector<NodeMessage> nodes;
   std::vector<TensorMessage> initializers;
   Names sparse_initializers;
-  std::vector<InputMessage> inputs;
+  std::vector<ValueMessage> inputs;
   Names outputs;
+  /// One for each output, except in a function.
+  std::vector<TypeMessage> output_types;
 };
 
 struct FunctionMessage {
@@ -98,10 +111,15 @@ struct ModelMessage {
   std::optional<std::int64_t> opset;
   GraphMessage graph;
   std::vector<FunctionMessage> functions;
+  std::map<std::string_view, std::string_view> metadata;
 };
 
 ModelMessage parse_model(std::string_view bytes);
 GraphMessage parse_graph(std::string_view bytes);
 TensorMessage parse_tensor(std::string_view bytes);
+TypeMessage parse_type(std::string_view bytes);
+
+/// The operator's name, after its domain and a dot unless that is the default one.
+std::string qualified_type(const NodeMessage& node);
 
 }  // namespace plait::onnx

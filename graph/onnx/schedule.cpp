@@ -21,24 +21,13 @@ Producers producers_of(const GraphMessage& graph) {
       ir::fail(Code::invalid_model, "the name '", name, "' is defined twice");
     }
   };
-  for (const InputMessage& input : graph.inputs) define(input.name, kGiven);
+  for (const ValueMessage& input : graph.inputs) define(input.name, kGiven);
   for (const TensorMessage& tensor : graph.initializers) producers.emplace(tensor.name, kGiven);
   for (const std::string_view name : graph.sparse_initializers) producers.emplace(name, kGiven);
   for (std::size_t node = 0; node < graph.nodes.size(); ++node) {
     for (const std::string_view name : graph.nodes[node].outputs) define(name, node);
   }
   return producers;
-}
-
-/// A node's inputs, and what its subgraphs take from outside.
-Names reads_of(const NodeMessage& node, int depth) {
-  Names names = node.inputs;
-  for (const AttributeMessage& attribute : node.attributes) {
-    if (attribute.kind != AttributeKind::graph) continue;
-    const Names captured = schedule(parse_graph(attribute.bytes), depth + 1).captured;
-    names.insert(names.end(), captured.begin(), captured.end());
-  }
-  return names;
 }
 
 /// For each node that the outputs need, the nodes that it reads from.
@@ -73,6 +62,16 @@ Dependencies trace_back(const GraphMessage& graph, int depth, Schedule& result) 
 }
 
 }  // namespace
+
+Names reads_of(const NodeMessage& node, int depth) {
+  Names names = node.inputs;
+  for (const AttributeMessage& attribute : node.attributes) {
+    if (attribute.kind != AttributeKind::graph) continue;
+    const Names captured = schedule(parse_graph(attribute.bytes), depth + 1).captured;
+    names.insert(names.end(), captured.begin(), captured.end());
+  }
+  return names;
+}
 
 Schedule schedule(const GraphMessage& graph, int depth) {
   if (depth > kMaxNesting) {

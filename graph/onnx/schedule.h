@@ -21,6 +21,9 @@ struct Schedule {
   Names captured;
 };
 
+/// A node's inputs, and what its subgraphs take from outside.
+Names reads_of(const NodeMessage& node, int depth);
+
 /// Takes linear time. Throws on a cycle, and on a name that is defined twice. `depth` is how deep
 /// the graph is nested.
 Schedule schedule(const GraphMessage& graph, int depth);

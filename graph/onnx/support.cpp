@@ -1,6 +1,7 @@
 #include "graph/onnx/support.h"
 
 #include <algorithm>
+#include <deque>
 #include <set>
 
 #include "graph/ir/fault.h"
@@ -18,8 +19,6 @@ std::string list_nodes(const Names& nodes) {
   if (nodes.size() > kListed) text += ir::str(" and ", nodes.size() - kListed, " more");
   return text;
 }
-
-constexpr std::size_t kMaxInlinedNodes = 1'000'000;
 
 using InlinedSizes = std::map<const FunctionMessage*, std::size_t>;
 
@@ -61,7 +60,8 @@ const FunctionMessage* Functions::called_by(const NodeMessage& node) const {
   return found == by_name_.end() ? nullptr : found->second;
 }
 
-void check_operators(const Schedule& plan, const Functions& functions) {
+void check_operators(const Schedule& plan, const Functions& functions, bool in_subgraphs) {
+  std::deque<GraphMessage> subgraphs;
   std::map<std::string, Names> missing;
   std::set<const FunctionMessage*> seen;
   std::vector<const NodeMessage*> nodes = plan.nodes;
@@ -71,10 +71,13 @@ void check_operators(const Schedule& plan, const Functions& functions) {
       if (!seen.insert(function).second) continue;
       const Schedule body = schedule(function->body, 0);
       nodes.insert(nodes.end(), body.nodes.begin(), body.nodes.end());
-    } else if (!node.domain.empty()) {
-      missing[ir::str(node.domain, ".", node.op_type)].push_back(node.name);
-    } else if (find_lowering(node.op_type) == nullptr) {
-      missing[std::string(node.op_type)].push_back(node.name);
+    } else if (const std::string type = qualified_type(node); find_lowering(type) == nullptr) {
+      missing[type].push_back(node.name);
+    }
+    for (const AttributeMessage& attribute : node.attributes) {
+      if (!in_subgraphs || attribute.kind != AttributeKind::graph) continue;
+      const Schedule body = schedule(subgraphs.emplace_back(parse_graph(attribute.bytes)), 0);
+      nodes.insert(nodes.end(), body.nodes.begin(), body.nodes.end());
     }
   }
   if (missing.empty()) return;

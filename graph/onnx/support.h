@@ -8,6 +8,8 @@
 
 namespace plait::onnx {
 
+inline constexpr std::size_t kMaxInlinedNodes = 1'000'000;
+
 /// A model's own functions.
 class Functions {
  public:
@@ -22,8 +24,8 @@ class Functions {
 };
 
 /// Throws one fault that lists every operator without a lowering in `plan` and in the functions
-/// that it calls, with the nodes that use it.
-void check_operators(const Schedule& plan, const Functions& functions);
+/// that it calls, and if asked in its subgraphs, with the nodes that use it.
+void check_operators(const Schedule& plan, const Functions& functions, bool in_subgraphs = false);
 
 /// Throws if inlining the functions that `graph` calls, in any branch, would go too deep or give
 /// too many nodes. A few functions that each call the next twice would otherwise inline without

@@ -5,10 +5,10 @@
 
 #include "graph/ir/builder.h"
 #include "graph/ir/fault.h"
-#include "graph/onnx/inputs.h"
 #include "graph/onnx/ops/table.h"
 #include "graph/onnx/schedule.h"
 #include "graph/onnx/support.h"
+#include "graph/onnx/values.h"
 
 namespace plait::onnx {
 namespace {
@@ -24,6 +24,8 @@ using Attributes = std::vector<AttributeMessage>;
 struct Scope {
   /// Where a subgraph looks for the names that it lacks.
   Scope* outer = nullptr;
+  /// Where its nodes go.
+  Body* body = nullptr;
   int depth = 0;
   std::optional<std::int64_t> opset;
   /// Goes before the names of nodes, to tell calls apart.
@@ -31,7 +33,7 @@ struct Scope {
   /// The attributes of the call, then the function's defaults.
   Attributes arguments;
   /// An optional input that a call leaves out has no value.
-  std::unordered_map<std::string_view, std::optional<Expr>> values;
+  std::unordered_map<std::string_view, std::optional<Datum>> values;
   /// Initializers, which are loaded at their first use. A sparse one is null.
   std::unordered_map<std::string_view, const TensorMessage*> initializers;
 };
@@ -56,31 +58,50 @@ Attributes attributes_of(const NodeMessage& node, const Scope& scope) {
 
 class Translator {
  public:
-  Translator(const ModelMessage& model, TensorLoader& tensors, ir::Builder& builder)
-      : functions_(model), tensors_(tensors), builder_(builder) {}
+  Translator(const ModelMessage& model, TensorLoader& tensors)
+      : model_(model), functions_(model), tensors_(tensors) {}
 
-  void translate_model(const ModelMessage& model) {
-    const GraphMessage& graph = model.graph;
+  /// Returns the question at which it had to stop, if any.
+  std::string translate_into(Body& body, const Bounds& bounds) {
+    const GraphMessage& graph = model_.graph;
     if (graph.outputs.empty()) ir::fail(Code::invalid_model, "the graph has no outputs");
     const Schedule plan = schedule(graph, 0);
     check_operators(plan, functions_);
-    if (!model.functions.empty()) check_inlining(graph, functions_);
-    declare_inputs(graph, builder_);
-    // The scope's keys point into this copy, which adding to the graph leaves alone.
-    const std::vector<ir::Port> inputs = builder_.graph().inputs;
-    Scope scope{.opset = model.opset};
-    for (const ir::Port& port : inputs) scope.values.emplace(port.name, Expr(builder_, port.value));
-
-    const std::vector<Expr> outputs = run(graph, plan, scope);
-    std::unordered_set<std::string_view> listed;
-    for (std::size_t i = 0; i < outputs.size(); ++i) {
-      if (!listed.insert(graph.outputs[i]).second) continue;
-      builder_.output(std::string(graph.outputs[i]), outputs[i].id());
+    if (!model_.functions.empty()) check_inlining(graph, functions_);
+    try {
+      Scope scope{.body = &body, .opset = model_.opset};
+      for (const auto& [name, datum] : declare_inputs(graph, bounds, body)) {
+        scope.values.emplace(name, datum);
+      }
+      add_outputs(body, run(graph, plan, scope));
+      return {};
+    } catch (const Question& question) {
+      // What lies ahead will be imported for a request, which is too late to learn of this.
+      check_operators(plan, functions_, true);
+      body.builder().output({}, question.value);
+      return question.reason;
     }
   }
 
  private:
-  std::vector<Expr> run(const GraphMessage& graph, const Schedule& plan, Scope& scope) {
+  void add_outputs(Body& body, const std::vector<Datum>& outputs) const {
+    std::unordered_set<std::string_view> listed;
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      const std::string_view name = model_.graph.outputs[i];
+      if (!listed.insert(name).second) continue;
+      const Kind kind = kind_of(outputs[i]);
+      for (const Expr part : parts_of(body, outputs[i], kind)) {
+        body.builder().output(std::string(name), part.id(), kind.form);
+      }
+    }
+  }
+
+  std::vector<Datum> run(const GraphMessage& graph, const Schedule& plan, Scope& scope) {
+    // A loop's body is imported until its types settle, so nested loops multiply.
+    if (scope.depth > 0 && (inlined_ += plan.nodes.size() + 1) > kMaxInlinedNodes) {
+      ir::fail(Code::unsupported, "functions and subgraphs expand to over ", kMaxInlinedNodes,
+               " nodes");
+    }
     for (const std::string_view name : graph.sparse_initializers)
       scope.initializers[name] = nullptr;
     for (const TensorMessage& tensor : graph.initializers)
@@ -95,27 +116,30 @@ class Translator {
         ir::fail(fault.code(), "node '", name, "' (", node->op_type, "): ", fault.what());
       }
     }
-    std::vector<Expr> outputs;
+    std::vector<Datum> outputs;
     for (const std::string_view name : graph.outputs) {
-      const std::optional<Expr> value = lookup(name, "output", scope);
+      const std::optional<Datum> value = lookup(name, "output", scope);
       if (!value) ir::fail(Code::invalid_model, "output '", name, "' has no value");
       outputs.push_back(*value);
     }
     return outputs;
   }
 
-  std::optional<Expr> lookup(std::string_view name, std::string_view role, Scope& innermost) {
+  std::optional<Datum> lookup(std::string_view name, std::string_view role, Scope& innermost) {
     if (name.empty()) return std::nullopt;
     for (Scope* scope = &innermost; scope != nullptr; scope = scope->outer) {
       if (const auto found = scope->values.find(name); found != scope->values.end()) {
-        return found->second;
+        if (!found->second) return std::nullopt;
+        return local(*innermost.body, *found->second);
       }
       const auto initializer = scope->initializers.find(name);
       if (initializer == scope->initializers.end()) continue;
       if (initializer->second == nullptr) {
         ir::fail(Code::unsupported, "'", name, "' is a sparse tensor, which is not supported");
       }
-      return scope->values[name] = constant(builder_, tensors_.load(*initializer->second));
+      const Expr value = constant(scope->body->builder(), tensors_.load(*initializer->second));
+      scope->values[name] = value;
+      return innermost.body->local(value);
     }
     ir::fail(Code::invalid_model, role, " '", name,
              "' is not defined by any node, input or initializer");
@@ -145,27 +169,33 @@ class Translator {
   }
 
   Results lower(const NodeMessage& node, Operands operands, const std::string& name, Scope& scope) {
-    if (!scope.opset || *scope.opset < 1) {
+    if (node.domain.empty() && scope.opset.value_or(0) < 1) {
       ir::fail(Code::invalid_model, "the model does not import the default operator set");
     }
-    if (*scope.opset > kNewestOpset) {
-      ir::fail(Code::unsupported, "opset ", *scope.opset, " is not supported; export for opset ",
+    const std::int64_t opset = std::max<std::int64_t>(scope.opset.value_or(kNewestOpset), 1);
+    if (opset > kNewestOpset) {
+      ir::fail(Code::unsupported, "opset ", opset, " is not supported; export for opset ",
                kNewestOpset, " or earlier");
     }
-    builder_.set_name(name);
-    Operation operation(builder_, static_cast<int>(*scope.opset), std::move(operands), tensors_,
-                        [&](std::string_view graph) { return run_subgraph(graph, scope); });
-    return operation.lower(find_lowering(node.op_type));
+    scope.body->builder().set_name(name);
+    Operation operation(*scope.body, static_cast<int>(opset), std::move(operands), tensors_,
+                        [&](std::string_view graph, Body& body, const std::vector<Datum>& inputs) {
+                          std::vector<Datum> outputs = run_subgraph(graph, body, inputs, scope);
+                          body.builder().set_name(name);
+                          return outputs;
+                        });
+    return operation.lower(*find_lowering(qualified_type(node)));
   }
 
   Results call(const FunctionMessage& function, Operands operands, const std::string& name,
                const Scope& caller) {
-    const std::vector<InputMessage>& parameters = function.body.inputs;
+    const std::vector<ValueMessage>& parameters = function.body.inputs;
     if (operands.inputs.size() > parameters.size()) {
       ir::fail(Code::invalid_model, "it has ", operands.inputs.size(),
                " inputs, but the function takes ", parameters.size());
     }
-    Scope scope{.depth = caller.depth + 1,
+    Scope scope{.body = caller.body,
+                .depth = caller.depth + 1,
                 .opset = function.opset ? function.opset : caller.opset,
                 .prefix = name + "/",
                 .arguments = std::move(operands.attributes)};
@@ -179,26 +209,33 @@ class Translator {
     return {outputs.begin(), outputs.end()};
   }
 
-  std::vector<Expr> run_subgraph(std::string_view encoded, Scope& outer) {
+  std::vector<Datum> run_subgraph(std::string_view encoded, Body& body,
+                                  const std::vector<Datum>& inputs, Scope& outer) {
     const GraphMessage graph = parse_graph(encoded);
-    Scope scope{&outer, outer.depth + 1, outer.opset, outer.prefix, outer.arguments};
+    if (inputs.size() > graph.inputs.size()) {
+      reject("its subgraph takes ", graph.inputs.size(), " inputs, but gets ", inputs.size());
+    }
+    Scope scope{&outer, &body, outer.depth + 1, outer.opset, outer.prefix, outer.arguments};
+    for (std::size_t i = 0; i < inputs.size(); ++i) scope.values[graph.inputs[i].name] = inputs[i];
     const Schedule plan = schedule(graph, scope.depth);
     check_operators(plan, functions_);
     return run(graph, plan, scope);
   }
 
+  const ModelMessage& model_;
   Functions functions_;
   TensorLoader& tensors_;
-  ir::Builder& builder_;
+  std::size_t inlined_ = 0;
 };
 
 }  // namespace
 
-ir::Graph translate(const ModelMessage& model, TensorLoader& tensors, ir::Evaluator evaluator) {
-  ir::Graph graph;
-  ir::Builder builder(graph, evaluator);
-  Translator(model, tensors, builder).translate_model(model);
-  return graph;
+Import translate(const ModelMessage& model, const Bounds& bounds,
+                 std::span<const ir::Value> answers, TensorLoader& tensors,
+                 ir::Evaluator evaluator) {
+  Body body(evaluator, answers);
+  std::string question = Translator(model, tensors).translate_into(body, bounds);
+  return {.graph = body.take_graph(), .question = std::move(question)};
 }
 
 }  // namespace plait::onnx

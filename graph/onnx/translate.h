@@ -1,13 +1,17 @@
 #pragma once
 
-#include "graph/ir/call.h"
-#include "graph/ir/graph.h"
+#include <span>
+
+#include "graph/onnx/import.h"
 #include "graph/onnx/messages.h"
 #include "graph/onnx/tensors.h"
 
 namespace plait::onnx {
 
-/// Lowers the nodes that the model's outputs need, with functions and chosen branches inlined.
-ir::Graph translate(const ModelMessage& model, TensorLoader& tensors, ir::Evaluator evaluator);
+/// Lowers the nodes that the model's outputs need, and inlines its functions. It stops at the first
+/// question that `answers` leave open. Fills in the `graph` and the `question`.
+Import translate(const ModelMessage& model, const Bounds& bounds,
+                 std::span<const ir::Value> answers, TensorLoader& tensors,
+                 ir::Evaluator evaluator);
 
 }  // namespace plait::onnx

@@ -8,9 +8,10 @@ plait_library(plait_cli_parts
   LINKS plait_core plait_ir)
 
 add_executable(plait_cli
-  bench.cpp conform.cpp devices.cpp inspect.cpp json_reports.cpp main.cpp model_options.cpp run.cpp)
+  bench.cpp check.cpp conform.cpp devices.cpp inspect.cpp json_reports.cpp main.cpp
+  model_options.cpp run.cpp)
 target_link_libraries(plait_cli PRIVATE
-  plait_cli_parts plait_conform plait_hub CLI11::CLI11 nlohmann_json::nlohmann_json)
+  plait_cli_parts plait_conform plait_hub plait_onnx CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_target_properties(plait_cli PROPERTIES OUTPUT_NAME plait)
 add_dependencies(plait_cli plait_plugins)
 # These run once, and their libraries' templates take long to optimise.

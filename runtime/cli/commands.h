@@ -14,6 +14,7 @@ struct RunOptions {
   ModelOptions model;
   InputOptions inputs;
   std::filesystem::path output_folder;  ///< Empty: write nothing.
+  bool check = false;
 };
 void run(const RunOptions& options);
 

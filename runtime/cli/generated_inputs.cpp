@@ -63,13 +63,26 @@ Filler filler_for(const std::string& name, const Tensor& tensor, std::mt19937& r
   throw Error(ErrorCode::invalid_argument, "--shape " + range_text(range) + ": " + cause);
 }
 
+/// For an input whose rank the model leaves open.
+std::vector<Dimension> open_shape(const TensorInfo& input, const std::vector<ShapeRange>& ranges) {
+  const auto range = std::ranges::find(ranges, input.name, &ShapeRange::input);
+  if (!input.is_sequence && range != ranges.end())
+    return std::vector<Dimension>(range->axes.size());
+  throw Error(ErrorCode::invalid_argument,
+              "input '" + input.name +
+                  (input.is_sequence ? "' is a sequence, which only C++ and Python can give"
+                                     : "' has no declared shape: give it with --shape or -i"));
+}
+
 }  // namespace
 
 InputGenerator::InputGenerator(std::vector<TensorInfo> inputs,
                                const std::vector<ShapeRange>& ranges)
     : inputs_(std::move(inputs)) {
+  std::erase_if(inputs_, [](const TensorInfo& input) { return input.is_optional; });
   std::size_t unnamed = 0;
   for (TensorInfo& input : inputs_) {
+    if (!input.has_shape) input.shape = open_shape(input, ranges);
     for (Dimension& axis : input.shape) {
       if (axis.size < 0 && axis.name.empty()) axis.name = "?" + std::to_string(unnamed++);
     }

@@ -87,6 +87,8 @@ void add_run(CLI::App& app) {
   add_input_options(command, options->inputs);
   command.add_option("-o,--output", options->output_folder, "Write each output to DIR/NAME.npy")
       ->option_text("DIR");
+  command.add_flag("--check", options->check,
+                   "Compare with `reference`, and name the first node that differs");
   command.callback([options] { run(*options); });
 }
 

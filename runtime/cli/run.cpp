@@ -4,6 +4,7 @@
 #include <limits>
 #include <sstream>
 
+#include "runtime/cli/check.h"
 #include "runtime/cli/commands.h"
 #include "runtime/cli/elements.h"
 #include "runtime/cli/generated_inputs.h"
@@ -45,6 +46,18 @@ void print_statistics(const Tensor& tensor, std::ostream& out) {
   if (finite < tensor.size()) out << "  NaN or infinite: " << tensor.size() - finite << '\n';
 }
 
+/// The items of a sequence go by NAME[0], NAME[1], and so on.
+Tensors dense_tensors(const Tensors& outputs) {
+  std::vector<NamedTensor> dense;
+  for (const auto& [name, tensor] : outputs) {
+    if (tensor.kind() == Tensor::Kind::dense) dense.push_back({name, tensor});
+    for (std::size_t i = 0; i < tensor.items().size(); ++i) {
+      dense.push_back({name + "[" + std::to_string(i) + "]", tensor.items()[i]});
+    }
+  }
+  return Tensors(std::move(dense));
+}
+
 std::string summary(const std::string& name, const Tensor& tensor) {
   constexpr std::size_t kShown = 6;
   std::ostringstream out;
@@ -69,11 +82,17 @@ void run(const RunOptions& options) {
 
   const Tensors outputs = model.infer(inputs);
   const std::filesystem::path& folder = options.output_folder;
-  if (!folder.empty()) write_tensors(outputs, folder);
+  const Tensors plain = dense_tensors(outputs);
+  if (!folder.empty()) write_tensors(plain, folder);
   for (const auto& [name, tensor] : outputs) {
+    if (tensor.kind() != Tensor::Kind::dense && tensor.items().empty())
+      std::cout << name << "  empty\n";
+  }
+  for (const auto& [name, tensor] : plain) {
     std::cout << summary(name, tensor);
     if (!folder.empty()) std::cout << "  written to " << tensor_file(folder, name).string() << '\n';
   }
+  if (options.check) check_against_reference(options.model, inputs, outputs);
 }
 
 }  // namespace plait::cli

@@ -1,7 +1,5 @@
 #include "runtime/core/compile.h"
 
-#include <malloc.h>
-
 #include <algorithm>
 
 #include "runtime/core/cores.h"
@@ -28,25 +26,26 @@ Schedule schedule_for(const CompileOptions& options) {
   return {.streams = streams,
           .threads_per_stream = std::max(threads / streams, 1),
           .queue_limit = static_cast<std::size_t>(options.queue_limit),
-          .groups = throughput,
-          .profile = options.profile};
+          .groups = throughput};
 }
 
 }  // namespace
 
 CompiledModel::~CompiledModel() { scheduler_->close(); }
 
-Model compile_graph(ir::Graph graph, const CompileOptions& options, const Plugins& plugins) {
+Model compile_import(onnx::Import model, const CompileOptions& options, const Plugins& plugins) {
   return translating([&] {
     const Schedule schedule = schedule_for(options);
-    Program program =
-        Program::compile(std::move(graph), plugins, options, schedule.threads_per_stream);
-#ifdef __GLIBC__
-    // The weights as they were read are free now, but lie between the packed ones in the heap.
-    malloc_trim(0);
-#endif
-    return CompiledModel::make_model(std::make_shared<Scheduler>(std::move(program), schedule));
+    CompiledModel::Metadata metadata = std::move(model.metadata);
+    return CompiledModel::make_model(
+        std::make_shared<Scheduler>(Compiler(plugins, options, schedule.threads_per_stream),
+                                    std::move(model), schedule),
+        std::move(metadata));
   });
+}
+
+Model compile_graph(ir::Graph graph, const CompileOptions& options, const Plugins& plugins) {
+  return compile_import({.graph = std::move(graph)}, options, plugins);
 }
 
 }  // namespace plait::core

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "graph/ir/graph.h"
+#include "graph/onnx/import.h"
 #include "plait/core.h"
 #include "runtime/core/plugins.h"
 
@@ -14,22 +14,30 @@ class Scheduler;
 /// end.
 class CompiledModel {
  public:
-  explicit CompiledModel(std::shared_ptr<Scheduler> scheduler) : scheduler_(std::move(scheduler)) {}
+  using Metadata = std::map<std::string, std::string>;
+
+  CompiledModel(std::shared_ptr<Scheduler> scheduler, Metadata metadata)
+      : scheduler_(std::move(scheduler)), metadata_(std::move(metadata)) {}
   ~CompiledModel();
   CompiledModel(const CompiledModel&) = delete;
   CompiledModel& operator=(const CompiledModel&) = delete;
 
-  static Model make_model(std::shared_ptr<Scheduler> scheduler) {
-    return Model(std::make_shared<CompiledModel>(std::move(scheduler)));
+  static Model make_model(std::shared_ptr<Scheduler> scheduler, Metadata metadata) {
+    return Model(std::make_shared<CompiledModel>(std::move(scheduler), std::move(metadata)));
   }
 
   const std::shared_ptr<Scheduler>& scheduler() const { return scheduler_; }
+  const Metadata& metadata() const { return metadata_; }
 
  private:
   std::shared_ptr<Scheduler> scheduler_;
+  Metadata metadata_;
 };
 
-/// `Core::compile` from the importer on, for graphs that are in the IR already. Throws `Error`.
+/// `Core::compile` from the importer on. Throws `Error`.
+Model compile_import(onnx::Import model, const CompileOptions& options, const Plugins& plugins);
+
+/// The same for a graph that is in the IR already.
 Model compile_graph(ir::Graph graph, const CompileOptions& options = {},
                     const Plugins& plugins = Plugins());
 

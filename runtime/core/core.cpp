@@ -8,6 +8,22 @@
 
 namespace plait {
 
+namespace {
+
+onnx::ImportOptions import_options(const CompileOptions& options) {
+  onnx::ImportOptions result{.outputs = options.outputs};
+  for (const auto& [name, range] : options.dimensions) {
+    if (range.least < 0 || range.least > range.most) {
+      ir::fail(ir::Code::invalid_argument, "dimension '", name, "' cannot be from ", range.least,
+               " to ", range.most);
+    }
+    result.bounds[name] = {range.least, range.most};
+  }
+  return result;
+}
+
+}  // namespace
+
 Core::Core() : plugins_(core::translating([] { return std::make_shared<core::Plugins>(); })) {}
 
 std::vector<DeviceInfo> Core::devices() const { return plugins_->devices(); }
@@ -16,15 +32,18 @@ Model Core::compile(const std::string& model, const CompileOptions& options) con
   return core::translating([&] {
     // A wrong device is reported before any download.
     plugins_->open(options.device);
-    return core::compile_graph(onnx::import_model(hub::resolve(model), reference::evaluate),
-                               options, *plugins_);
+    const onnx::ImportOptions wanted = import_options(options);
+    return core::compile_import(
+        onnx::import_model(hub::resolve(model), reference::evaluate, wanted), options, *plugins_);
   });
 }
 
 Model Core::compile_bytes(std::span<const std::byte> model, const CompileOptions& options) const {
   return core::translating([&] {
     const std::string_view bytes(reinterpret_cast<const char*>(model.data()), model.size());
-    return core::compile_graph(onnx::import_bytes(bytes, reference::evaluate), options, *plugins_);
+    return core::compile_import(
+        onnx::import_bytes(bytes, reference::evaluate, import_options(options)), options,
+        *plugins_);
   });
 }
 

@@ -30,7 +30,8 @@ Job::Job(std::weak_ptr<Scheduler> scheduler, Callback callback)
 void Job::publish() { phase_.advance(); }
 
 void Job::finish() {
-  work.tensors.clear();
+  work.frame.tensors.clear();
+  work.buffers.clear();
   if (!callback_) {
     phase_.advance();
     return;

@@ -10,6 +10,7 @@
 #include "plait/error.h"
 #include "plait/request.h"
 #include "runtime/core/counter.h"
+#include "runtime/core/work.h"
 
 namespace plait::core {
 
@@ -28,22 +29,6 @@ class CallbackScope {
 
  private:
   static int& depth();
-};
-
-/// What a stream needs of one request, and what it leaves there.
-struct Work {
-  /// The table that `Program` describes.
-  std::vector<Tensor> tensors;
-  std::vector<std::int64_t> symbols;
-  /// Its share of a group.
-  double load = 1;
-  /// Accessed atomically; a plain integer because it crosses the ABI.
-  std::int32_t cancelled = 0;
-  /// Rises along the queue, and is 0 outside it. Guarded by the scheduler's lock.
-  std::uint64_t ticket = 0;
-
-  Tensors outputs;
-  std::optional<Error> error;
 };
 
 /// One run of one request. Whoever takes it out of the queue, or keeps it from going in, owns

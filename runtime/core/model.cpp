@@ -6,17 +6,21 @@
 namespace plait {
 
 const std::vector<TensorInfo>& Model::inputs() const noexcept {
-  return model_->scheduler()->program().signature.inputs();
+  return model_->scheduler()->signature().inputs();
 }
 
 const std::vector<TensorInfo>& Model::outputs() const noexcept {
-  return model_->scheduler()->program().signature.outputs();
+  return model_->scheduler()->signature().outputs();
 }
 
-Tensors Model::infer(const Tensors& inputs) const {
+const std::map<std::string, std::string>& Model::metadata() const noexcept {
+  return model_->metadata();
+}
+
+Tensors Model::infer(const Tensors& inputs, const Tensors& buffers) const {
   const std::shared_ptr<core::CompiledModel> model = model_;
   core::Scheduler& scheduler = *model->scheduler();
-  const std::shared_ptr<core::Job> job = scheduler.prepare(inputs, nullptr);
+  const std::shared_ptr<core::Job> job = scheduler.prepare(inputs, buffers, nullptr);
   scheduler.run_or_submit(job);
   job->wait(std::nullopt);
   job->result();
@@ -27,18 +31,18 @@ Pending Model::submit(const Tensors& inputs, SubmitOptions options) const {
   // A copy, as in `infer`, because a callback may drop this model before the call returns.
   const std::shared_ptr<core::CompiledModel> model = model_;
   const std::shared_ptr<core::Scheduler>& scheduler = model->scheduler();
-  const std::shared_ptr<core::Job> job = scheduler->prepare(inputs, std::move(options.on_done));
+  const std::shared_ptr<core::Job> job =
+      scheduler->prepare(inputs, options.buffers, std::move(options.on_done));
   scheduler->submit(job, options.wait_for_room);
   return job->pending();
 }
 
 int Model::streams() const noexcept { return model_->scheduler()->stream_count(); }
 
-std::string Model::describe() const { return model_->scheduler()->program().description; }
+std::string Model::describe() const { return model_->scheduler()->variants().describe(); }
 
 std::vector<StepProfile> Model::profile() const {
-  const core::Profile* profile = model_->scheduler()->profile();
-  return profile != nullptr ? profile->read() : std::vector<StepProfile>();
+  return model_->scheduler()->variants().profile();
 }
 
 Tensors Pending::get() const {

@@ -9,7 +9,23 @@
 namespace plait::core {
 namespace {
 
-constexpr int kUnplaced = -1;
+constexpr int kUnplaced = -2;
+
+bool runs_on_host(const ir::Node& node) { return ir::is_host(node.op); }
+
+/// As `Device::claim`, but the device sees the results of the host's nodes as inputs.
+std::vector<std::string> claim(const Device& device, const ir::Graph& graph) {
+  if (std::ranges::none_of(graph.nodes, runs_on_host)) return device.claim(graph);
+  ir::Graph shown{graph.symbols, graph.values, {}, graph.inputs, graph.outputs};
+  for (const ir::Node& node : graph.nodes) {
+    runs_on_host(node) ? shown.inputs.push_back({{}, node.output}) : shown.nodes.push_back(node);
+  }
+  const std::vector<std::string> given = device.claim(shown);
+  std::vector<std::string> reasons;
+  auto next = given.begin();
+  for (const ir::Node& node : graph.nodes) reasons.push_back(runs_on_host(node) ? "" : *next++);
+  return reasons;
+}
 
 /// Nodes, grouped by what happened to them.
 class Notes {
@@ -38,7 +54,7 @@ class Notes {
 }  // namespace
 
 Placement place(ir::Graph& graph, const Plugins& plugins, std::shared_ptr<const Device> device) {
-  std::vector<std::string> reasons = device->claim(graph);
+  std::vector<std::string> reasons = claim(*device, graph);
   const std::string declines = device->name() + " declines it: ";
   Notes expansions;
   std::size_t next = 0;
@@ -50,11 +66,14 @@ Placement place(ir::Graph& graph, const Plugins& plugins, std::shared_ptr<const 
                   expansions.add(node, ir::str("is expanded, since ", declines, reason));
                   return ir::expand(rewriter, node);
                 });
-    reasons = device->claim(graph);
+    reasons = claim(*device, graph);
   }
 
   Placement placement{
       {std::move(device)}, std::vector(reasons.size(), kUnplaced), expansions.lines()};
+  for (std::size_t i = 0; i < reasons.size(); ++i) {
+    if (runs_on_host(graph.nodes[i])) placement.device_of[i] = kHost;
+  }
   Notes fallbacks;
   std::vector<std::string> latest = reasons;
   while (true) {
@@ -76,7 +95,7 @@ Placement place(ir::Graph& graph, const Plugins& plugins, std::shared_ptr<const 
     const std::string fallback = plugins.fallback_for(current);
     if (fallback.empty())
       ir::fail(ir::Code::unsupported, "the model cannot run: ", refused.lines());
-    latest = placement.devices.emplace_back(plugins.open(fallback))->claim(graph);
+    latest = claim(*placement.devices.emplace_back(plugins.open(fallback)), graph);
   }
   placement.fallbacks = fallbacks.lines();
   return placement;

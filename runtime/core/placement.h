@@ -9,11 +9,14 @@
 
 namespace plait::core {
 
+/// Stands for the device of a node that the host runs.
+inline constexpr int kHost = -1;
+
 /// Which device runs each node.
 struct Placement {
   /// The device that was asked for, then those that it falls back to.
   std::vector<std::shared_ptr<const Device>> devices;
-  /// By node: an index into `devices`.
+  /// By node: an index into `devices`, or `kHost`.
   std::vector<int> device_of;
   /// Lines that say which composites were expanded, and which nodes fell back, and why.
   std::vector<std::string> expansions;

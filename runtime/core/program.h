@@ -1,56 +1,84 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include "plait/core.h"
 #include "runtime/core/partition.h"
-#include "runtime/core/plugins.h"
-#include "runtime/core/signature.h"
+#include "runtime/core/size_checks.h"
+#include "runtime/core/step_costs.h"
 
 namespace plait::core {
 
-/// A compiled model's partitions, and the way of a request's tensors through them. Immutable.
+/// A compiled graph: its stages, and the way of a request's tensors through them. Immutable.
 ///
-/// A request has a table of tensors: the model's inputs, then each partition's outputs.
+/// A run has a table of tensors: the graph's inputs first, then constants and the stages' outputs.
 struct Program {
+  /// A symbol that is set from a size of a tensor.
+  struct Binding {
+    int axis = 0;
+    int symbol = 0;
+  };
+
   struct Produced {
     int tensor = 0;
     DataType type = DataType::f32;
-    /// Registers of `dims`.
+    /// Registers of the stage's `dims`.
     std::vector<int> shape;
+    /// The one of the model's outputs that a device may write in place, or -1.
+    int model_output = -1;
+    /// For a branch or a loop: which of its results this is, and what its shape sets.
+    int index = 0;
+    std::vector<Binding> bindings;
   };
 
+  /// A partition, or a node that the host runs.
   struct Stage {
-    Partition partition;
+    std::optional<Partition> partition;
+    /// Null unless the user profiles.
+    std::unique_ptr<StepCosts> costs;
+
+    ir::Op op = ir::Op::bind;
+    std::string node;
+    std::vector<Program> regions;
+    /// Those that a `bind` sets, or a loop's counter.
+    std::vector<int> symbols;
+    /// For a loop: what the shape of each carried value sets in its region.
+    std::vector<std::vector<Binding>> carried;
+    /// The requirements whose last symbol it sets.
+    SizeChecks checks;
+
     std::vector<int> inputs;
     std::vector<Produced> outputs;
-    /// The tensors from earlier partitions that nothing needs after this one.
+    ir::DimProgram dims;
+    /// The tensors from earlier stages that nothing needs after this one.
     std::vector<int> finished;
   };
 
-  /// A model output. One that is a constant, an input or also an earlier output is copied, so that
-  /// the caller owns each.
+  /// An output. One that may also be something else is copied, so that the caller owns each.
   struct Result {
-    int tensor = -1;
-    Tensor constant;
+    int tensor = 0;
     bool copied = false;
+    std::string name;
+    ir::Form form = ir::Form::tensor;
   };
 
-  /// Optimises, places and compiles `graph`, for streams of `threads` threads each.
-  static Program compile(ir::Graph graph, const Plugins& plugins, const CompileOptions& options,
-                         int threads);
-
   /// The share of a group that a request fills: the most that any partition says.
-  double load(std::span<const std::int64_t> symbols) const;
+  double load(std::span<const std::int64_t> values) const;
 
-  Signature signature;
+  void append_profile(std::vector<StepProfile>& profile) const;
+
+  SymbolNames symbols;
+  /// The requirements that the inputs' symbols decide.
+  SizeChecks checks;
+  std::size_t input_count = 0;
+  std::size_t tensor_count = 0;
+  std::vector<std::pair<int, Tensor>> constants;
   std::vector<Stage> stages;
   std::vector<Result> results;
-  std::size_t tensor_count = 0;
-  ir::DimProgram dims;
   std::string description;
 };
 

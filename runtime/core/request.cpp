@@ -37,6 +37,7 @@ struct RequestState {
   std::shared_ptr<Scheduler> scheduler;
   std::mutex mutex;
   Tensors inputs;
+  Tensors buffers;
   std::shared_ptr<const std::function<void(Request&)>> callback;
   std::shared_ptr<Job> job;
   /// Runs whose callbacks had not returned when the next began, and the first thing that one threw.
@@ -53,9 +54,15 @@ Request Model::create_request() const {
 }
 
 void Request::set_input(std::string_view name, Tensor tensor) {
-  core::translating([&] { return state_->scheduler->program().signature.input_index(name); });
+  core::translating([&] { return state_->scheduler->signature().input_index(name); });
   const std::lock_guard lock(state_->mutex);
   state_->inputs.set(name, std::move(tensor));
+}
+
+void Request::set_buffer(std::string_view output, Tensor buffer) {
+  core::translating([&] { return state_->scheduler->signature().output_index(output); });
+  const std::lock_guard lock(state_->mutex);
+  state_->buffers.set(output, std::move(buffer));
 }
 
 void Request::set_callback(std::function<void(Request&)> callback) {
@@ -84,7 +91,8 @@ void Request::start_async() {
       (*callback)(request);
     };
   }
-  const std::shared_ptr<core::Job> job = state.scheduler->prepare(state.inputs, std::move(on_done));
+  const std::shared_ptr<core::Job> job =
+      state.scheduler->prepare(state.inputs, state.buffers, std::move(on_done));
   state.prune();
   if (state.job && state.job->has_callback() && !state.job->has_finished())
     state.earlier.push_back(state.job);

@@ -13,23 +13,30 @@ void end_without_running(Job& job) {
 
 }  // namespace
 
-Scheduler::Scheduler(Program program, const Schedule& schedule)
-    : program_(std::move(program)), queue_limit_(schedule.queue_limit), groups_(schedule.groups) {
-  if (schedule.profile) profile_.emplace(program_);
+Scheduler::Scheduler(Compiler compiler, onnx::Import model, const Schedule& schedule)
+    : signature_(model),
+      queue_limit_(schedule.queue_limit),
+      groups_(schedule.groups && !model.resume),
+      variants_(std::move(compiler), std::move(model), schedule.streams) {
   for (int i = 0; i < schedule.streams; ++i) {
-    idle_.push_back(&streams_.emplace_back(program_, profile(), schedule.threads_per_stream));
+    idle_.push_back(&streams_.emplace_back(variants_, i, schedule.threads_per_stream));
   }
   fork_watch_.emplace(*this);
 }
 
-std::shared_ptr<Job> Scheduler::prepare(const Tensors& inputs, Job::Callback callback) {
+std::shared_ptr<Job> Scheduler::prepare(const Tensors& inputs, const Tensors& buffers,
+                                        Job::Callback callback) {
   auto job =
       translating([&] { return std::make_shared<Job>(weak_from_this(), std::move(callback)); });
   Work& work = job->work;
   try {
-    work.tensors.resize(program_.tensor_count);
-    work.symbols = program_.signature.bind(inputs, work.tensors);
-    if (groups_) work.load = program_.load(work.symbols);
+    const Program& program = variants_.first().program;
+    auto& [tensors, symbols] = work.frame;
+    tensors.resize(program.tensor_count);
+    symbols = signature_.bind(inputs, tensors);
+    program.checks.check(symbols, program.symbols);
+    work.buffers = signature_.order_buffers(buffers, inputs);
+    if (groups_) work.load = program.load(symbols);
   } catch (...) {
     work.error = current_error();
   }

@@ -11,6 +11,7 @@
 
 #include "runtime/core/job.h"
 #include "runtime/core/process.h"
+#include "runtime/core/signature.h"
 #include "runtime/core/stream.h"
 
 namespace plait::core {
@@ -21,21 +22,21 @@ struct Schedule {
   std::size_t queue_limit = 1;
   /// Whether a stream may take several requests at once.
   bool groups = false;
-  bool profile = false;
 };
 
 /// A program's queue and streams, and the workers that bring them together. Workers start when
 /// first needed, and give their stream back before they call any callback.
 class Scheduler : public std::enable_shared_from_this<Scheduler> {
  public:
-  Scheduler(Program program, const Schedule& schedule);
+  Scheduler(Compiler compiler, onnx::Import model, const Schedule& schedule);
 
-  const Program& program() const { return program_; }
-  const Profile* profile() const { return profile_ ? &*profile_ : nullptr; }
+  const Signature& signature() const { return signature_; }
+  const Variants& variants() const { return variants_; }
   int stream_count() const { return static_cast<int>(streams_.size()); }
 
   /// A job for these inputs, which has its error already if they are wrong.
-  std::shared_ptr<Job> prepare(const Tensors& inputs, Job::Callback callback);
+  std::shared_ptr<Job> prepare(const Tensors& inputs, const Tensors& buffers,
+                               Job::Callback callback);
   /// Queues the job, past the limit if `may_wait`, and returns true; or leaves an error in it. It
   /// neither blocks nor calls back, so the caller may hold a lock. `follow_up` must come next.
   bool enqueue(const std::shared_ptr<Job>& job, bool may_wait) noexcept;
@@ -64,7 +65,7 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
  private:
   using Lock = std::unique_lock<std::mutex>;
   // Of fixed size, so that a worker never needs memory that it might not get.
-  using Group = std::array<std::shared_ptr<Job>, 256>;
+  using Group = std::array<std::shared_ptr<Job>, kLargestGroup>;
 
   void start_worker();
   void work();
@@ -76,11 +77,12 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
 
   // First, so that it ends last.
   std::optional<ExitDelay> exit_delay_;
-  const Program program_;
+  const Signature signature_;
   const std::size_t queue_limit_;
   const bool groups_;
-  std::optional<Profile> profile_;
   std::deque<Stream> streams_;
+  // After the streams, whose threads its runners borrow.
+  Variants variants_;
 
   std::mutex mutex_;
   std::condition_variable work_or_end_;

@@ -5,23 +5,50 @@
 #include <set>
 #include <unordered_map>
 
+#include "graph/shape/last_symbol.h"
+#include "runtime/core/placement.h"
+
 namespace plait::core {
 namespace {
 
 using Run = std::vector<ir::NodeId>;
+
+/// For each node, the host's node that it must follow although it takes no operand from it.
+std::vector<ir::NodeId> find_setters(const ir::Graph& graph) {
+  std::vector<ir::NodeId> setters(graph.nodes.size(), ir::kNoNode);
+  std::map<int, ir::NodeId> by_symbol;
+  ir::LastSymbol last;
+  // The host's nodes keep their order, since a region may use any symbol that is set before it.
+  ir::NodeId previous = ir::kNoNode;
+  for (ir::NodeId id = 0; id < std::ssize(graph.nodes); ++id) {
+    const ir::Node& node = graph.nodes[id];
+    if (node.op == ir::Op::nonce) continue;
+    if (ir::is_host(node.op)) {
+      setters[id] = std::exchange(previous, id);
+      for (const int symbol : ir::symbols_set_by(node)) by_symbol[symbol] = id;
+    } else if (!by_symbol.empty()) {
+      const auto found = by_symbol.find(
+          std::max(last.of(graph.shape(node.output)), last.of(node.attrs.symbolic_dims())));
+      if (found != by_symbol.end()) setters[id] = found->second;
+    }
+  }
+  return setters;
+}
 
 /// Stays on a device for as long as it has a node whose operands are ready, taking the earliest.
 std::vector<Run> order_by_device(const ir::Graph& graph, const std::vector<int>& device_of) {
   std::vector<int> waits_for(graph.nodes.size());
   std::vector<std::vector<ir::NodeId>> users(graph.nodes.size());
   std::map<int, std::set<ir::NodeId>> ready;
+  const std::vector<ir::NodeId> setters = find_setters(graph);
   for (ir::NodeId id = 0; id < std::ssize(graph.nodes); ++id) {
-    for (const ir::ValueId input : graph.nodes[id].inputs) {
-      const ir::NodeId producer = graph.values[input].producer;
-      if (producer == ir::kNoNode) continue;
-      users[producer].push_back(id);
+    const auto wait_for = [&](ir::NodeId earlier) {
+      if (earlier == ir::kNoNode) return;
+      users[earlier].push_back(id);
       ++waits_for[id];
-    }
+    };
+    for (const ir::ValueId input : graph.nodes[id].inputs) wait_for(graph.values[input].producer);
+    wait_for(setters[id]);
     if (waits_for[id] == 0) ready[device_of[id]].insert(id);
   }
 
@@ -74,13 +101,31 @@ Subgraph extract(const ir::Graph& graph, const Run& run, const std::vector<int>&
   return part;
 }
 
+void add_host_parts(const ir::Graph& graph, const Run& run, std::vector<Subgraph>& parts) {
+  std::map<ir::ValueId, std::size_t> part_of;
+  for (const ir::NodeId id : run) {
+    const ir::Node& node = graph.nodes[id];
+    if (node.op == ir::Op::result) {
+      parts[part_of.at(node.inputs[0])].outputs.push_back(node.output);
+      continue;
+    }
+    part_of[node.output] = parts.size();
+    parts.push_back({.device = kHost, .host_node = id, .inputs = node.inputs});
+    if (node.regions.empty()) parts.back().outputs = {node.output};
+  }
+}
+
 }  // namespace
 
 std::vector<Subgraph> split(const ir::Graph& graph, const std::vector<int>& device_of) {
   const std::vector<int> uses = graph.use_counts();
   std::vector<Subgraph> parts;
   for (const Run& run : order_by_device(graph, device_of)) {
-    parts.emplace_back(extract(graph, run, uses)).device = device_of[run[0]];
+    if (device_of[run[0]] == kHost) {
+      add_host_parts(graph, run, parts);
+    } else {
+      parts.emplace_back(extract(graph, run, uses)).device = device_of[run[0]];
+    }
   }
   return parts;
 }

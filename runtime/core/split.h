@@ -6,9 +6,11 @@
 
 namespace plait::core {
 
-/// Nodes that one device runs in one submit.
+/// Nodes that one device runs in one submit, or one of the host's nodes with its results.
 struct Subgraph {
   int device = 0;
+  /// With `kHost`, which has no `graph`.
+  ir::NodeId host_node = ir::kNoNode;
   /// It has all of the model's symbols. Its outputs are distinct, and each is a node's.
   ir::Graph graph;
   /// Its inputs and outputs, as values of the whole graph.

@@ -2,145 +2,80 @@
 
 #include <cstring>
 
+#include "runtime/core/packing.h"
+
 namespace plait::core {
 namespace {
 
-constexpr std::int32_t kUnreported = -1;
-
-Tensor uninitialised(DataType type, Shape shape) {
-  const std::size_t bytes = ir::byte_count(static_cast<ir::DType>(type), shape);
-  const std::shared_ptr<std::byte> memory = ir::allocate(bytes);
-  return Tensor::wrap(type, std::move(shape), memory.get(), bytes, memory);
+Tensor owned(const Program::Result& result, const Frame& frame) {
+  const Tensor& tensor = frame.tensors[result.tensor];
+  return result.copied ? duplicate(tensor) : tensor;
 }
 
-Tensor duplicate(const Tensor& tensor) {
-  Tensor copy = uninitialised(tensor.type(), tensor.shape());
-  if (tensor.size() > 0) std::memcpy(copy.data(), tensor.data(), tensor.byte_size());
-  return copy;
+Tensor plain_output(const Program::Result& result, int position, const Work& work) {
+  const Tensor& tensor = work.frame.tensors[result.tensor];
+  std::optional<Tensor> buffer;
+  if (result.copied) buffer = buffer_for(work, position, tensor.type(), tensor.shape());
+  if (!buffer) return owned(result, work.frame);
+  if (tensor.size() > 0) std::memcpy(buffer->data(), tensor.data(), tensor.byte_size());
+  return *buffer;
 }
 
-PlaitBuffer on_host(Tensor& tensor) { return {tensor.data(), 0, PLAIT_MEMORY_HOST}; }
-
-/// Runs one request's share of the group's work, so that a failure is that request's alone.
-template <class Body>
-void attempt(Work& work, const Body& body) {
-  try {
-    if (!work.error) body();
-  } catch (...) {
-    work.error = current_error();
+void deliver(const Program& program, Work& work) {
+  std::vector<NamedTensor> outputs;
+  outputs.reserve(program.results.size());
+  for (std::span rest = program.results; !rest.empty();) {
+    const ir::Form form = rest[0].form;
+    if (form == ir::Form::tensor) {
+      outputs.push_back(
+          {rest[0].name, plain_output(rest[0], static_cast<int>(outputs.size()), work)});
+      rest = rest.subspan(1);
+      continue;
+    }
+    const std::array parts{work.frame.tensors[rest[0].tensor], work.frame.tensors[rest[1].tensor],
+                           owned(rest[2], work.frame)};
+    outputs.push_back({rest[0].name, unpack(form != ir::Form::optional_tensor, parts)});
+    rest = rest.subspan(ir::kPackedPorts);
   }
+  work.outputs = Tensors(std::move(outputs));
 }
 
 }  // namespace
 
-Stream::Stream(const Program& program, const Profile* profile, int threads)
-    : program_(program), profile_(profile), team_(threads), registers_(program.dims.size()) {
-  streams_.reserve(program.stages.size());
-  for (const Program::Stage& stage : program.stages) {
-    const PlaitPlugin& plugin = stage.partition.device().plugin();
-    streams_.emplace_back(
-        call(plugin.create_stream, {.program = stage.partition.program(), .pool = team_.pool()})
-            .stream,
-        plugin.release_stream);
-  }
+Stream::Stream(Variants& variants, int number, int threads)
+    : variants_(variants), number_(number), team_(threads) {
+  members_.reserve(kLargestGroup);
+  runner_of(variants.first());
+}
+
+Runner& Stream::runner_of(Variant& variant) {
+  std::unique_ptr<Runner>& runner = variant.runners[number_];
+  if (!runner) runner = std::make_unique<Runner>(variant.program, team_.pool());
+  return *runner;
 }
 
 void Stream::run(std::span<const std::shared_ptr<Job>> group) noexcept {
-  for (std::size_t stage = 0; stage < streams_.size(); ++stage) run_stage(stage, group);
-  for (const auto& job : group) attempt(job->work, [&] { deliver(job->work); });
+  members_.clear();
+  for (const auto& job : group) members_.push_back({&job->work, &job->work.frame});
+  runner_of(variants_.first()).run(members_);
+  for (const auto& job : group) attempt(job->work, [&] { run_to_the_end(job->work); });
 }
 
-void Stream::run_stage(std::size_t stage, std::span<const std::shared_ptr<Job>> group) {
-  shown_.clear();
-  for (const auto& job : group) {
-    attempt(job->work, [&] {
-      if (members_.size() == shown_.size()) members_.emplace_back();
-      Member& member = members_[shown_.size()];
-      member.work = &job->work;
-      prepare(stage, member);
-      shown_.push_back(&member.shown);
-    });
+void Stream::run_to_the_end(Work& work) {
+  Frame& frame = work.frame;
+  std::shared_ptr<Variant> held;
+  for (const Variant* variant = &variants_.first();; variant = held.get()) {
+    if (!variant->resume) return deliver(variant->program, work);
+    held = variants_.next(*variant, frame.tensors[variant->program.results[0].tensor]);
+    const Program& program = held->program;
+    frame.tensors.resize(program.input_count);
+    frame.tensors.resize(program.tensor_count);
+    frame.symbols.resize(program.symbols.names.size());
+    program.checks.check(frame.symbols, program.symbols);
+    const Member member{&work, &frame};
+    runner_of(*held).run({&member, 1});
+    if (work.error) return;
   }
-  if (!shown_.empty()) {
-    PlaitSubmitArgs args{.size = sizeof(PlaitSubmitArgs),
-                         .stream = streams_[stage].get(),
-                         .member_count = shown_.size(),
-                         .members = shown_.data(),
-                         .tracer = profile_ != nullptr ? profile_->tracer(stage) : nullptr};
-    program_.stages[stage].partition.device().plugin().submit(&args);
-  }
-  for (std::size_t i = 0; i < shown_.size(); ++i) {
-    attempt(*members_[i].work, [&] { collect(stage, members_[i]); });
-  }
-  // One more member may hold buffers: the last whose preparation failed.
-  for (std::size_t i = 0; i <= shown_.size() && i < members_.size(); ++i)
-    members_[i].on_device.clear();
-}
-
-void Stream::prepare(std::size_t stage, Member& member) {
-  const auto& [partition, inputs, outputs, finished] = program_.stages[stage];
-  Work& work = *member.work;
-  if (__atomic_load_n(&work.cancelled, __ATOMIC_RELAXED) != 0) {
-    ir::fail(ir::Code::cancelled, "the request was cancelled");
-  }
-  const Device& device = partition.device();
-  const auto add_buffer = [&](Tensor& tensor) {
-    member.buffers.push_back(device.has_own_memory()
-                                 ? member.on_device.emplace_back(device, tensor.byte_size()).get()
-                                 : on_host(tensor));
-  };
-  member.buffers.clear();
-  for (const int index : inputs) {
-    Tensor& tensor = work.tensors[index];
-    add_buffer(tensor);
-    if (device.has_own_memory())
-      copy(stage, member.buffers.back(), on_host(tensor), tensor.byte_size());
-  }
-  program_.dims.evaluate(work.symbols, registers_);
-  for (const Program::Produced& output : outputs) {
-    Shape shape;
-    shape.reserve(output.shape.size());
-    for (const int dim : output.shape) shape.push_back(registers_[dim]);
-    add_buffer(work.tensors[output.tensor] = uninitialised(output.type, std::move(shape)));
-  }
-  member.status.code = kUnreported;
-  member.shown = {.size = sizeof(PlaitMember),
-                  .status = &member.status,
-                  .symbols = work.symbols.data(),
-                  .inputs = member.buffers.data(),
-                  .outputs = member.buffers.data() + inputs.size(),
-                  .cancelled = &work.cancelled};
-}
-
-void Stream::collect(std::size_t stage, Member& member) {
-  const auto& [partition, inputs, outputs, finished] = program_.stages[stage];
-  if (member.status.code == kUnreported) {
-    ir::fail(ir::Code::internal, "device '", partition.device().name(),
-             "' gave the request no status");
-  }
-  check(member.status);
-  for (std::size_t i = 0; partition.device().has_own_memory() && i < outputs.size(); ++i) {
-    Tensor& tensor = member.work->tensors[outputs[i].tensor];
-    copy(stage, on_host(tensor), member.shown.outputs[i], tensor.byte_size());
-  }
-  for (const int index : finished) member.work->tensors[index] = {};
-}
-
-void Stream::copy(std::size_t stage, PlaitBuffer to, PlaitBuffer from, std::size_t bytes) {
-  if (bytes == 0) return;
-  call(program_.stages[stage].partition.device().plugin().copy,
-       {.stream = streams_[stage].get(), .to = to, .from = from, .bytes = bytes});
-}
-
-void Stream::deliver(Work& work) const {
-  std::vector<NamedTensor> outputs;
-  outputs.reserve(program_.results.size());
-  for (const auto& [index, constant, copied] : program_.results) {
-    const Tensor& tensor = index >= 0 ? work.tensors[index] : constant;
-    outputs.push_back(
-        {program_.signature.outputs()[outputs.size()].name, copied ? duplicate(tensor) : tensor});
-  }
-  work.outputs = Tensors(std::move(outputs));
 }
 
 }  // namespace plait::core

@@ -22,7 +22,9 @@ template <class... Parts>
 
 }  // namespace
 
-std::string_view to_string(DataType type) { return ir::name_of(to_ir(type)); }
+std::string_view to_string(DataType type) {
+  return type == DataType::unknown ? "unknown" : ir::name_of(to_ir(type));
+}
 
 Tensor::Tensor() : type_(DataType::f32), shape_{0}, size_(0) {}
 
@@ -61,6 +63,30 @@ Tensor Tensor::wrap(DataType type, Shape shape, const void* data, std::size_t by
            " tensor need a non-null address that is a multiple of ", element);
   }
   return tensor;
+}
+
+Tensor Tensor::sequence(DataType type, std::vector<Tensor> items) {
+  to_ir(type);
+  for (const Tensor& item : items) {
+    if (item.kind_ != Kind::dense) reject("a sequence can hold only dense tensors");
+    if (item.type_ != type) {
+      reject("a sequence of ", to_string(type), " cannot hold ", to_string(item.type_));
+    }
+  }
+  Tensor tensor(type, {0}, std::make_shared<std::vector<Tensor>>(std::move(items)));
+  tensor.kind_ = Kind::sequence;
+  return tensor;
+}
+
+Tensor Tensor::none() {
+  Tensor tensor;
+  tensor.kind_ = Kind::none;
+  return tensor;
+}
+
+std::span<const Tensor> Tensor::items() const& noexcept {
+  if (kind_ != Kind::sequence || data_ == nullptr) return {};
+  return *static_cast<const std::vector<Tensor>*>(data());
 }
 
 std::size_t Tensor::byte_size() const noexcept {

@@ -38,23 +38,32 @@ class Buffer {
   Py_buffer view_{};
 };
 
-/// The inputs of a request. The tensors do not own the arrays, because the runtime drops them on
-/// threads that must not take the GIL; so this has to outlive the request.
-class Inputs {
+/// The inputs or the buffers of a request. The tensors do not own the arrays, because the runtime
+/// drops them on threads that must not take the GIL; so this has to outlive the request.
+class Borrowed {
  public:
-  /// Each item is a name, ONNX's number for the type, and an array.
-  explicit Inputs(const nb::list& items) {
+  /// Each item is a name, ONNX's number for the type, and an array, a list of them or None.
+  explicit Borrowed(const nb::list& items) {
     for (const nb::handle item : items) {
-      const Buffer& buffer = buffers_.emplace_back(item[2]);
       tensors_.set(nb::cast<std::string>(item[0]),
-                   Tensor::wrap(static_cast<DataType>(nb::cast<int>(item[1])), buffer.shape(),
-                                buffer.bytes().data(), buffer.bytes().size()));
+                   borrow(static_cast<DataType>(nb::cast<int>(item[1])), item[2]));
     }
   }
 
   const Tensors& tensors() const { return tensors_; }
 
  private:
+  Tensor borrow(DataType type, nb::handle value) {
+    if (value.is_none()) return Tensor::none();
+    if (nb::isinstance<nb::list>(value)) {
+      std::vector<Tensor> items;
+      for (const nb::handle item : value) items.push_back(borrow(type, item));
+      return Tensor::sequence(type, std::move(items));
+    }
+    const Buffer& buffer = buffers_.emplace_back(value);
+    return Tensor::wrap(type, buffer.shape(), buffer.bytes().data(), buffer.bytes().size());
+  }
+
   std::deque<Buffer> buffers_;
   Tensors tensors_;
 };
@@ -68,15 +77,22 @@ nb::capsule owner_of(const T& value) {
   return owner;
 }
 
-/// For each tensor, its shape and an array of its bytes.
+/// A dense tensor's type, shape and bytes; a list of those; or None.
+inline nb::object to_python(Tensor tensor) {
+  if (tensor.kind() == Tensor::Kind::none) return nb::none();
+  if (tensor.kind() == Tensor::Kind::sequence) {
+    nb::list items;
+    for (const Tensor& item : tensor.items()) items.append(to_python(item));
+    return items;
+  }
+  const nb::ndarray<nb::numpy, std::uint8_t> bytes(tensor.data(), {tensor.byte_size()},
+                                                   owner_of(tensor));
+  return nb::make_tuple(static_cast<int>(tensor.type()), tensor.shape(), bytes);
+}
+
 inline nb::list to_python(const Tensors& tensors) {
   nb::list items;
-  for (const NamedTensor& named : tensors) {
-    Tensor tensor = named.tensor;
-    const nb::ndarray<nb::numpy, std::uint8_t> bytes(tensor.data(), {tensor.byte_size()},
-                                                     owner_of(tensor));
-    items.append(nb::make_tuple(tensor.shape(), bytes));
-  }
+  for (const NamedTensor& named : tensors) items.append(to_python(named.tensor));
   return items;
 }
 

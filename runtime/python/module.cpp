@@ -26,10 +26,13 @@ using namespace std::chrono_literals;
 /// until the arrays are no longer read.
 class Submission {
  public:
-  Submission(Model model, const nb::list& inputs, SubmitOptions options)
+  Submission(Model model, const nb::list& inputs, const nb::list& buffers,
+             std::function<void(const Pending&)> on_done)
       : model_(std::move(model)),
         inputs_(inputs),
-        pending_(model_.submit(inputs_.tensors(), std::move(options))) {}
+        buffers_(buffers),
+        pending_(model_.submit(inputs_.tensors(),
+                               {.on_done = std::move(on_done), .buffers = buffers_.tensors()})) {}
 
   ~Submission() {
     if (pending_.wait_for(0s)) return;
@@ -48,7 +51,8 @@ class Submission {
 
  private:
   Model model_;
-  Inputs inputs_;
+  Borrowed inputs_;
+  Borrowed buffers_;
   Pending pending_;
 };
 
@@ -57,17 +61,18 @@ struct CompletionQueue {
   std::shared_ptr<Completions> completions = std::make_shared<Completions>();
 };
 
-nb::list infer(const Model& model, const nb::list& items) {
-  const Inputs inputs(items);
+nb::list infer(const Model& model, const nb::list& input_items, const nb::list& buffer_items) {
+  const Borrowed inputs(input_items);
+  const Borrowed buffers(buffer_items);
   return to_python([&] {
     const InRuntime scope;
-    return model.infer(inputs.tensors());
+    return model.infer(inputs.tensors(), buffers.tensors());
   }());
 }
 
 // `Model::infer` runs the kernels on the calling thread, which could then not answer a signal.
-nb::list infer_interruptibly(const Model& model, const nb::list& inputs) {
-  const Submission submission(model, inputs, {});
+nb::list infer_interruptibly(const Model& model, const nb::list& inputs, const nb::list& buffers) {
+  const Submission submission(model, inputs, buffers, {});
   while (!submission.wait_for(20ms)) {
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
   }
@@ -75,11 +80,12 @@ nb::list infer_interruptibly(const Model& model, const nb::list& inputs) {
 }
 
 std::unique_ptr<Submission> submit(const Model& model, const nb::list& inputs,
-                                   const CompletionQueue& queue, std::uint64_t ticket) {
+                                   const nb::list& buffers, const CompletionQueue& queue,
+                                   std::uint64_t ticket) {
   const auto post = [completions = queue.completions, ticket](const Pending& /*result*/) {
     completions->post(ticket);
   };
-  return std::make_unique<Submission>(model, inputs, SubmitOptions{.on_done = post});
+  return std::make_unique<Submission>(model, inputs, buffers, post);
 }
 
 /// Names and messages come from files, and need not be UTF-8.
@@ -96,8 +102,16 @@ nb::list describe(const std::vector<TensorInfo>& tensors) {
     for (const auto& [size, name] : tensor.shape) {
       shape.append(size < 0 ? text_of(name) : nb::cast(size));
     }
-    items.append(nb::make_tuple(text_of(tensor.name), static_cast<int>(tensor.type), shape));
+    items.append(nb::make_tuple(text_of(tensor.name), static_cast<int>(tensor.type),
+                                tensor.has_shape ? nb::object(shape) : nb::none(),
+                                tensor.is_sequence, tensor.is_optional));
   }
+  return items;
+}
+
+nb::dict metadata(const Model& model) {
+  nb::dict items;
+  for (const auto& [key, value] : model.metadata()) items[text_of(key)] = text_of(value);
   return items;
 }
 
@@ -110,13 +124,19 @@ nb::list devices(const Core& core) {
 }
 
 Model compile(const Core& core, nb::handle source, bool is_path, const std::string& device,
-              bool throughput, int threads, int streams) {
+              bool throughput, int threads, int streams, const nb::list& dimensions,
+              std::vector<std::string> outputs) {
   // No limit on the queue: a wait for room would stall an event loop, and ignore Ctrl-C.
-  const CompileOptions options{.device = device,
-                               .hint = throughput ? Hint::throughput : Hint::latency,
-                               .threads = threads,
-                               .streams = streams,
-                               .queue_limit = std::numeric_limits<int>::max()};
+  CompileOptions options{.device = device,
+                         .hint = throughput ? Hint::throughput : Hint::latency,
+                         .threads = threads,
+                         .streams = streams,
+                         .queue_limit = std::numeric_limits<int>::max(),
+                         .outputs = std::move(outputs)};
+  for (const nb::handle item : dimensions) {
+    options.dimensions[nb::cast<std::string>(item[0])] = {nb::cast<std::int64_t>(item[1]),
+                                                          nb::cast<std::int64_t>(item[2])};
+  }
   const Buffer buffer(source);
   const std::span<const std::byte> bytes = buffer.bytes();
   const InRuntime scope;
@@ -176,6 +196,7 @@ void define(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def("inputs", [](const Model& self) { return describe(self.inputs()); })
       .def("outputs", [](const Model& self) { return describe(self.outputs()); })
+      .def("metadata", &metadata)
       .def("infer", &infer)
       .def("infer_interruptibly", &infer_interruptibly)
       .def("submit", &submit);

@@ -16,7 +16,7 @@ namespace {
 
 void compile(std::string_view bytes) {
   static const core::Plugins kPlugins;
-  ir::Graph graph = onnx::import_bytes(bytes, reference::evaluate);
+  ir::Graph graph = onnx::import_bytes(bytes, reference::evaluate).graph;
   ir::verify(graph);
   ir::optimise(graph, [](const std::string&) { return true; }, reference::evaluate);
   core::compile_graph(std::move(graph), {.device = "reference", .threads = 1}, kPlugins);

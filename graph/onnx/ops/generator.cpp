@@ -1,6 +1,5 @@
 // Operators that make a tensor from attributes and sizes.
 #include <array>
-#include <cmath>
 
 #include "graph/onnx/ops/sizes.h"
 #include "graph/onnx/ops/table.h"
@@ -45,26 +44,32 @@ std::optional<Dim> whole_number(Expr x) {
   return fractions->front().numerator;
 }
 
-double one_real(Operation& op, std::size_t index, std::string_view role) {
-  const std::vector<double> values = op.reals_input(index, role);
-  if (values.size() != 1) reject("its input '", role, "' must have one element");
-  return values[0];
+/// For any start, limit and delta. It costs a binding in mid-run unless all are constant.
+Dim counted_length(Operation& op) {
+  const DType wide = ir::is_float(op.input(0).dtype()) ? DType::f64 : DType::i64;
+  const auto operand = [&](std::size_t index) { return reshape(cast(op.input(index), wide), {1}); };
+  const Expr distance = operand(1) - operand(0);
+  const Expr delta = operand(2);
+  const Expr length = wide == DType::f64 ? make(Op::ceil, {distance / delta})
+                                         : (distance + delta - make(Op::sign, {delta})) / delta;
+  const Expr moves = ~equal(delta, delta.scalar(0));
+  const Expr counted = select(moves, max(length, length.scalar(0)), length.scalar(0));
+  const Shape sizes =
+      op.bind_sizes(concat({cast(counted, DType::i64), cast(moves, DType::i64)}, 0));
+  op.builder().require({sizes[1], ir::Relation::equal, 1,
+                        ir::str("node '", op.builder().name(), "'"), "its input 'delta' is not 0"});
+  op.require(sizes[0], ir::Relation::at_most, std::int64_t{1} << 48);
+  return sizes[0];
 }
 
 Dim range_length(Operation& op) {
-  const double delta = one_real(op, 2, "delta");
-  if (delta == 0) reject("its input 'delta' is 0");
   const auto start = whole_number(op.input(0));
   const auto limit = whole_number(op.input(1));
   const auto step = whole_number(op.input(2));
-  if (start && limit && step) {
-    const Dim direction = delta > 0 ? 1 : -1;
-    return ir::ceil_div(ir::max((*limit - *start) * direction, 0), *step * direction);
-  }
-  const double first = one_real(op, 0, "start");
-  const double length = std::ceil((one_real(op, 1, "limit") - first) / delta);
-  if (!(length < 0x1p48)) reject("its length overflows");
-  return static_cast<std::int64_t>(std::max(length, 0.0));
+  if (!start || !limit || !step || !step->is_constant()) return counted_length(op);
+  if (*step == 0) reject("its input 'delta' is 0");
+  const Dim direction = step->constant() > 0 ? 1 : -1;
+  return ir::ceil_div(ir::max((*limit - *start) * direction, 0), *step * direction);
 }
 
 Expr range(Operation& op) {
@@ -99,11 +104,7 @@ Expr triangle(Operation& op) {
 Expr one_hot(Operation& op) {
   const Expr given = cast(op.input(0), DType::i64);
   auto depth = whole_number(op.input(1));
-  if (!depth) {
-    const double real = one_real(op, 1, "depth");
-    if (!(real >= 0 && real < 0x1p48)) reject("its input 'depth' is out of range");
-    depth = static_cast<std::int64_t>(real);
-  }
+  if (!depth) depth = op.bind_sizes(cast(reshape(op.input(1), {}), DType::i64))[0];
   const int axis = checked_axis(op.integer("axis", -1), given.rank() + 1);
   Expr indices = reshape(given, joined(joined(given.shape(0, axis), {1}), given.shape_from(axis)));
   if (op.opset() >= 11) {

@@ -61,8 +61,8 @@ Dim slice_bound(Operation& op, const Dim& given, const Dim& size, const Dim& low
 
 Expr slice_ranges(Operation& op) {
   const Expr x = op.input(0);
-  const auto starts = op.sizes("starts", 10, 1);
-  const auto ends = op.sizes("ends", 10, 2);
+  const auto starts = op.sizes("starts", 10, 1, Sign::any);
+  const auto ends = op.sizes("ends", 10, 2, Sign::any);
   if (!starts || !ends) reject("'starts' or 'ends' is missing");
   const std::size_t count = starts->size();
   const Integers axes = checked_axes(
@@ -93,7 +93,7 @@ Expr slice_ranges(Operation& op) {
 
 Expr pad_axes(Operation& op) {
   const Expr x = op.input(0);
-  const auto pads = op.sizes("pads", 11, 1);
+  const auto pads = op.sizes("pads", 11, 1, Sign::any);
   const Integers axes =
       checked_axes(op.integers("axes", 18, 3).value_or(axis_range(0, x.rank())), x.rank());
   if (!pads || pads->size() != 2 * axes.size()) {

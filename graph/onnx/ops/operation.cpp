@@ -7,29 +7,10 @@
 #include "graph/shape/fold.h"
 
 namespace plait::onnx {
-namespace {
 
-[[noreturn]] void refuse_unknown(Expr value, std::string_view role) {
-  const auto extents = ir::constants_of(value.shape());
-  if (extents && ir::element_count(*extents) > ir::kSmallTensor) {
-    refuse("an input '", role, "' of over ", ir::kSmallTensor, " elements");
-  }
-  ir::fail(ir::Code::unsupported, "its input '", role,
-           "' has values that are known only at run time, which is not supported; make it a "
-           "constant, or compute it from the shapes of the model's inputs");
-}
-
-Integers fixed(const Shape& sizes, std::string_view role) {
-  auto values = ir::constants_of(sizes);
-  if (!values) refuse("an input '", role, "' that depends on a dynamic size");
-  return std::move(*values);
-}
-
-}  // namespace
-
-Operation::Operation(ir::Builder& builder, int opset, Operands operands, TensorLoader& tensors,
+Operation::Operation(Body& body, int opset, Operands operands, TensorLoader& tensors,
                      SubgraphRunner run_subgraph)
-    : builder_(builder),
+    : body_(body),
       opset_(opset),
       operands_(std::move(operands)),
       tensors_(tensors),
@@ -39,7 +20,12 @@ Operation::Operation(ir::Builder& builder, int opset, Operands operands, TensorL
       results_(operands_.wanted.size()) {}
 
 Results Operation::lower(Lowering lowering) {
-  set_output(0, lowering(*this));
+  if (lowering.index() == 0) {
+    set_output(0, std::get<0>(lowering)(*this));
+  } else {
+    std::size_t index = 0;
+    for (Datum& result : std::get<1>(lowering)(*this)) set_output(index++, std::move(result));
+  }
   for (std::size_t i = 0; i < read_attributes_.size(); ++i) {
     if (read_attributes_[i]) continue;
     refuse("attribute '", operands_.attributes[i].name, "' in opset ", opset_);
@@ -55,17 +41,35 @@ void Operation::needs_opset(int version) const {
 }
 
 void Operation::require(const Dim& lhs, ir::Relation relation, const Dim& rhs) const {
-  builder_.require({lhs, relation, rhs, ir::str("node '", builder_.name(), "'")});
+  builder().require({lhs, relation, rhs, ir::str("node '", builder().name(), "'")});
 }
 
 bool Operation::has_input(std::size_t index) const {
   return index < operands_.inputs.size() && operands_.inputs[index];
 }
 
-Expr Operation::input(std::size_t index) {
+Datum Operation::datum(std::size_t index) {
   if (!has_input(index)) reject("its input ", index, " is missing");
   read_inputs_[index] = true;
   return *operands_.inputs[index];
+}
+
+Datum Operation::unwrapped(std::size_t index) {
+  const Datum given = datum(index);
+  const auto* optional = std::get_if<Optional>(&given);
+  return optional != nullptr ? content_of(body_, *optional) : given;
+}
+
+Expr Operation::input(std::size_t index) {
+  const Datum given = unwrapped(index);
+  if (!std::holds_alternative<Expr>(given)) reject("its input ", index, " must be a tensor");
+  return std::get<Expr>(given);
+}
+
+Sequence Operation::sequence(std::size_t index) {
+  const Datum given = unwrapped(index);
+  if (!std::holds_alternative<Sequence>(given)) reject("its input ", index, " must be a sequence");
+  return std::get<Sequence>(given);
 }
 
 std::vector<Expr> Operation::inputs() {
@@ -74,36 +78,43 @@ std::vector<Expr> Operation::inputs() {
   return all;
 }
 
-Shape Operation::sizes_input(std::size_t index, std::string_view role) {
+Shape Operation::sizes_input(std::size_t index, std::string_view role, Sign sign) {
   const Expr value = input(index);
   if (!ir::is_integer(value.dtype())) reject("its input '", role, "' must hold integers");
-  auto sizes = builder_.contents(value.id());
-  if (!sizes) refuse_unknown(value, role);
-  return std::move(*sizes);
+  return body_.sizes(value, sign);
+}
+
+Expr Operation::constant_input(std::size_t index, std::string_view role) {
+  return body_.constant_value(input(index), ir::str("input '", role, "'"));
 }
 
 Integers Operation::integers_input(std::size_t index, std::string_view role) {
-  return fixed(sizes_input(index, role), role);
+  if (!ir::is_integer(input(index).dtype())) reject("its input '", role, "' must hold integers");
+  Integers values;
+  for (const Dim& value : body_.sizes(constant_input(index, role), Sign::any)) {
+    values.push_back(value.constant());
+  }
+  return values;
 }
 
 std::vector<double> Operation::reals_input(std::size_t index, std::string_view role) {
-  const Expr value = input(index);
-  auto reals = constant_reals(value);
-  if (!reals) refuse_unknown(value, role);
+  auto reals = constant_reals(constant_input(index, role));
+  if (!reals) refuse("an input '", role, "' of over ", ir::kSmallTensor, " elements");
   return std::move(*reals);
 }
 
-std::optional<Shape> Operation::sizes(std::string_view name, int moved, std::size_t index) {
-  if (opset_ >= moved && has_input(index)) return sizes_input(index, name);
-  if (opset_ >= moved || !has(name)) return std::nullopt;
-  const Integers values = integers(name);
-  return Shape(values.begin(), values.end());
+std::optional<Shape> Operation::sizes(std::string_view name, int moved, std::size_t index,
+                                      Sign sign) {
+  if (opset_ >= moved && has_input(index)) return sizes_input(index, name, sign);
+  const std::optional<Integers> values = integers(name, moved, index);
+  if (!values) return std::nullopt;
+  return Shape(values->begin(), values->end());
 }
 
 std::optional<Integers> Operation::integers(std::string_view name, int moved, std::size_t index) {
-  const auto values = sizes(name, moved, index);
-  if (!values) return std::nullopt;
-  return fixed(*values, name);
+  if (opset_ >= moved && has_input(index)) return integers_input(index, name);
+  if (opset_ >= moved || !has(name)) return std::nullopt;
+  return integers(name);
 }
 
 bool Operation::has(std::string_view name) const {
@@ -149,6 +160,14 @@ std::string_view Operation::text(std::string_view name) {
   return attribute(name, AttributeKind::text, "a string").bytes;
 }
 
+Names Operation::texts(std::string_view name) {
+  return attribute(name, AttributeKind::texts, "a list of strings").texts;
+}
+
+TypeMessage Operation::type(std::string_view name) {
+  return parse_type(attribute(name, AttributeKind::type, "a type").bytes);
+}
+
 std::string_view Operation::choice(std::string_view name,
                                    std::initializer_list<std::string_view> options) {
   const std::string_view chosen = has(name) ? text(name) : *options.begin();
@@ -158,11 +177,19 @@ std::string_view Operation::choice(std::string_view name,
 
 Expr Operation::tensor(std::string_view name) {
   const std::string_view encoded = attribute(name, AttributeKind::tensor, "a tensor").bytes;
-  return constant(builder_, tensors_.load(parse_tensor(encoded)));
+  return constant(builder(), tensors_.load(parse_tensor(encoded)));
 }
 
-std::vector<Expr> Operation::subgraph(std::string_view name) {
-  return run_subgraph_(attribute(name, AttributeKind::graph, "a graph").bytes);
+std::vector<Datum> Operation::subgraph(std::string_view name, Body& body,
+                                       const std::vector<Datum>& inputs) {
+  return run_subgraph_(attribute(name, AttributeKind::graph, "a graph").bytes, body, inputs);
+}
+
+std::vector<DType> Operation::subgraph_output_types(std::string_view name) {
+  const GraphMessage graph = parse_graph(attribute(name, AttributeKind::graph, "a graph").bytes);
+  std::vector<DType> types;
+  for (const TypeMessage& type : graph.output_types) types.push_back(element_type(type.data_type));
+  return types;
 }
 
 void Operation::ignore(std::string_view name) {
@@ -175,8 +202,8 @@ void Operation::ignore_input(std::size_t index) {
   if (has_input(index)) read_inputs_[index] = true;
 }
 
-void Operation::set_output(std::size_t index, Expr value) {
-  if (index < results_.size()) results_[index] = value;
+void Operation::set_output(std::size_t index, Datum value) {
+  if (index < results_.size()) results_[index] = std::move(value);
 }
 
 }  // namespace plait::onnx

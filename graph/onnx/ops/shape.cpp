@@ -19,11 +19,31 @@ Expr shape_of(Operation& op) {
 
 Expr size_of(Operation& op) { return size_value(op.builder(), ir::product(op.input(0).shape())); }
 
+/// Reshape's shape. Elements that only a request knows are bound once their 0 and -1 are resolved.
+Shape target_shape(Operation& op, Expr x, bool literal_zeros) {
+  if (!ir::is_integer(op.input(1).dtype())) reject("its input 'shape' must hold integers");
+  const std::vector<std::optional<Dim>> known = op.body().known_sizes(op.input(1));
+  if (std::ranges::count(known, std::nullopt) == 0) return op.sizes_input(1, "shape");
+  Expr sizes = reshape(cast(op.input(1), DType::i64), {std::ssize(known)});
+  if (!literal_zeros) {
+    Shape copied = x.shape();
+    copied.resize(known.size(), 0);
+    const Expr own{op.builder(), op.builder().dims(copied, sizes.shape())};
+    sizes = select(equal(sizes, sizes.scalar(0)), own, sizes);
+  }
+  const Expr is_open = equal(sizes, sizes.scalar(-1));
+  const Expr given = reduce(Op::reduce_prod, select(is_open, sizes.scalar(1), sizes), {0});
+  const Expr open = size_value(op.builder(), ir::product(x.shape())) / given;
+  Shape shape = op.bind_sizes(select(is_open, open, sizes));
+  for (std::size_t i = 0; i < shape.size(); ++i) shape[i] = known[i].value_or(shape[i]);
+  return shape;
+}
+
 Expr reshape_to(Operation& op) {
   op.needs_opset(5);
   const Expr x = op.input(0);
-  Shape shape = op.sizes_input(1, "shape");
   const bool literal_zeros = op.flag("allowzero");
+  Shape shape = target_shape(op, x, literal_zeros);
   // A size that is copied cancels out, so the open one is known even if that is 0.
   Shape sources = x.shape();
   Dim given = 1;
@@ -57,11 +77,9 @@ Expr squeeze(Operation& op) {
   for (const std::int64_t axis : axes) op.require(x.size(axis), ir::Relation::equal, 1);
   if (!axes.empty()) return without_axes(x, axes);
   for (int axis = 0; axis < x.rank(); ++axis) {
-    if (x.size(axis) == 1) {
+    const Expr is_one = equal(size_value(op.builder(), x.size(axis)), size_value(op.builder(), 1));
+    if (decided(op.body().constant_value(is_one, "whether a size is 1")) == true)
       axes.push_back(axis);
-    } else if (!ir::never_equal(x.size(axis), 1)) {
-      refuse("without 'axes' its rank depends on whether axis ", axis, " has size 1, which");
-    }
   }
   return without_axes(x, axes);
 }

@@ -12,15 +12,16 @@ constexpr std::array kFamilies{
     activation_operators, arithmetic_operators, attention_operators,     cast_operators,
     control_operators,    generator_operators,  indexing_operators,      linear_operators,
     logic_operators,      movement_operators,   normalization_operators, quantized_operators,
-    reduction_operators,  resize_operators,     shape_operators,         window_operators,
+    recurrent_operators,  reduction_operators,  resize_operators,        selection_operators,
+    sequence_operators,   shape_operators,      window_operators,
 };
 
 }  // namespace
 
-Lowering find_lowering(std::string_view name) {
+const Lowering* find_lowering(std::string_view name) {
   for (const auto family : kFamilies) {
     for (const Operator& entry : family()) {
-      if (entry.name == name) return entry.lowering;
+      if (entry.name == name) return &entry.lowering;
     }
   }
   return nullptr;

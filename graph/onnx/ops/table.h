@@ -7,8 +7,8 @@
 
 namespace plait::onnx {
 
-/// An operator of the default domain. To add one, list it at the end of its family's file and in
-/// docs/operators.md.
+/// To add one, list it at the end of its family's file. The name has its domain in front, unless
+/// that is the default one.
 struct Operator {
   std::string_view name;
   Lowering lowering;
@@ -27,13 +27,16 @@ Family logic_operators();
 Family movement_operators();
 Family normalization_operators();
 Family quantized_operators();
+Family recurrent_operators();
 Family reduction_operators();
 Family resize_operators();
+Family selection_operators();
+Family sequence_operators();
 Family shape_operators();
 Family window_operators();
 
 /// Null if the operator is not supported.
-Lowering find_lowering(std::string_view name);
+const Lowering* find_lowering(std::string_view name);
 
 /// For an operator that is one of the IR's, with the same inputs.
 template <Op kOp>

@@ -1,6 +1,9 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -21,6 +24,12 @@ enum class Hint {
   throughput,  ///< One stream per core; queued requests are woven together.
 };
 
+/// The sizes that a dynamic dimension may have, both ends included.
+struct DimensionRange {
+  std::int64_t least = 0;
+  std::int64_t most = std::numeric_limits<std::int64_t>::max();
+};
+
 struct CompileOptions {
   /// A name from `Core::devices`, or "auto" for the best one.
   std::string device = "auto";
@@ -31,6 +40,11 @@ struct CompileOptions {
   int streams = 0;
   /// How many requests may wait for a stream.
   int queue_limit = 1024;
+  /// Bounds for dynamic dimensions of the inputs, by the names in `Model::inputs`. A request
+  /// outside them fails at once. Equal ends fix the dimension.
+  std::map<std::string, DimensionRange> dimensions{};
+  /// The outputs to compute, in this order; a value inside the graph may be named too. Empty: all.
+  std::vector<std::string> outputs{};
   /// Time every step, for `Model::profile`.
   bool profile = false;
   /// Optimisations to leave out, by the names in `Model::describe`, or "all". For finding faults.

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -27,7 +28,12 @@ struct Dimension {
 struct TensorInfo {
   std::string name;
   DataType type = DataType::f32;
-  std::vector<Dimension> shape;
+  std::vector<Dimension> shape{};
+  /// False, with `shape` empty, where the rank is open, and for sequences and optionals.
+  bool has_shape = true;
+  bool is_sequence = false;
+  /// It may be `Tensor::none()`. Such an input may also be left out.
+  bool is_optional = false;
 };
 
 struct SubmitOptions {
@@ -39,6 +45,9 @@ struct SubmitOptions {
   /// When the queue is full, `submit` waits for room; with `false` the request fails at once with
   /// `ErrorCode::queue_full`. In a callback, `true` puts the request in past the limit instead.
   bool wait_for_room = true;
+
+  /// Memory for outputs, as `Model::infer` takes it.
+  Tensors buffers{};
 };
 
 /// What one step of a compiled model has cost so far.
@@ -58,8 +67,15 @@ class PLAIT_API Model {
   const std::vector<TensorInfo>& inputs() const noexcept;
   const std::vector<TensorInfo>& outputs() const noexcept;
 
+  /// The file's `metadata_props`.
+  const std::map<std::string, std::string>& metadata() const noexcept;
+
   /// Runs one request and returns its outputs in the model's order.
-  Tensors infer(const Tensors& inputs) const;
+  ///
+  /// An output that is named in `buffers` is written to the start of that tensor, which must have
+  /// its type, at least its number of elements, and overlap no input. The result then shares that
+  /// memory, and has the output's own shape. After a failure the buffers may hold anything.
+  Tensors infer(const Tensors& inputs, const Tensors& buffers = {}) const;
 
   /// Queues one request. Every error, a bad input included, arrives through the result. The inputs'
   /// elements are not copied: leave them unchanged until the request has finished.

@@ -47,6 +47,9 @@ class PLAIT_API Request {
   /// Sets an input for the runs started from now on. Throws if the model has no such input.
   void set_input(std::string_view name, Tensor tensor);
 
+  /// Sets the memory for an output of those runs, as `Model::infer` takes it.
+  void set_buffer(std::string_view output, Tensor buffer);
+
   /// Sets what is called at the end of each later run, as `SubmitOptions::on_done` is. It may read
   /// that run's outputs, and start the request again.
   void set_callback(std::function<void(Request&)> callback);
@@ -65,7 +68,8 @@ class PLAIT_API Request {
   /// As `Pending::cancel`, for the current run.
   void cancel() const;
 
-  /// Waits as `wait` does, and returns an output. Later runs leave the tensor as it is.
+  /// Waits as `wait` does, and returns an output. Later runs leave the tensor as it is, unless it
+  /// lies in a buffer.
   Tensor output(std::string_view name) const;
 
  private:

@@ -18,6 +18,7 @@ namespace plait {
 
 /// The type of a tensor's elements, numbered as in ONNX. Later releases may add types.
 enum class DataType {
+  unknown = 0,  ///< Only in the `TensorInfo` of an output whose type the file leaves open.
   f32 = 1,
   u8 = 2,
   i8 = 3,
@@ -64,9 +65,12 @@ constexpr DataType data_type_of() {
 
 using Shape = std::vector<std::int64_t>;
 
-/// A dense, row-major array. Copies of a `Tensor` share its elements.
+/// A dense, row-major array, or for the few models that need it, a sequence of those or nothing.
+/// Copies of a `Tensor` share its elements.
 class PLAIT_API Tensor {
  public:
+  enum class Kind { dense, sequence, none };
+
   /// An f32 tensor of shape [0].
   Tensor();
 
@@ -90,6 +94,16 @@ class PLAIT_API Tensor {
                      const std::shared_ptr<const void>& owner = {}) {
     return wrap(data_type_of<T>(), std::move(shape), values.data(), values.size_bytes(), owner);
   }
+
+  /// An ONNX sequence of dense tensors of that type, and an optional without a value. Both have
+  /// shape [0].
+  static Tensor sequence(DataType type, std::vector<Tensor> items);
+  static Tensor none();
+
+  Kind kind() const noexcept { return kind_; }
+  /// The tensors of a sequence; empty for the other kinds.
+  std::span<const Tensor> items() const& noexcept;
+  void items() const&& = delete;
 
   DataType type() const noexcept { return type_; }
   const Shape& shape() const noexcept { return shape_; }
@@ -120,6 +134,7 @@ class PLAIT_API Tensor {
   void check_type(DataType asked) const;
 
   DataType type_;
+  Kind kind_ = Kind::dense;
   Shape shape_;
   std::size_t size_;
   std::shared_ptr<void> data_;

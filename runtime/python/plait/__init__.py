@@ -13,12 +13,12 @@ except ImportError as _failure:
         "Import plait first, or use the Python of the environment that built it."
     ) from None
 
-from plait._arrays import TensorInfo
 from plait._core import Core, DeviceInfo
 from plait._error import Error
 from plait._futures import Future
 from plait._model import Model
 from plait._session import InferenceSession, SessionOptions
+from plait._signature import TensorInfo
 
 __all__ = [
     "Core",

@@ -1,7 +1,5 @@
-"""Turns what users pass into arrays that the runtime can read, and its results into arrays."""
+"""Turns what users pass into arrays that the runtime can read."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import ml_dtypes
@@ -12,7 +10,8 @@ from plait import _native
 from plait._error import Error
 
 Array: TypeAlias = NDArray[Any]
-Outputs: TypeAlias = dict[str, Array]
+# Nearly always arrays. A sequence is a list of them, and an optional without a value is None.
+Outputs: TypeAlias = dict[str, Any]
 
 
 class ElementType(NamedTuple):
@@ -49,20 +48,7 @@ ELEMENT_TYPES: dict[np.dtype[Any], ElementType] = {
 }
 
 
-@dataclass(frozen=True)
-class TensorInfo:
-    """An input or output of a model. A size that varies is a symbol, or an expression of them."""
-
-    name: str
-    dtype: np.dtype[Any]
-    shape: tuple[int | str, ...]
-
-
-def _describe(name: str, number: int, shape: list[int | str]) -> TensorInfo:
-    for dtype, element in ELEMENT_TYPES.items():
-        if element.number == number:
-            return TensorInfo(name, dtype, tuple(shape))
-    raise Error(f"'{name}' has ONNX's type {number}, which has no NumPy type here", "unsupported")
+DTYPES = {element.number: dtype for dtype, element in ELEMENT_TYPES.items()}
 
 
 def _from_dlpack(tensor: Any) -> Array:
@@ -82,48 +68,23 @@ def _from_numbers(numbers: object, dtype: np.dtype[Any]) -> Array:
     return np.asarray(numbers, dtype) if array.dtype.kind in kinds or array.size == 0 else array
 
 
-def _as_array(value: object, wanted: TensorInfo) -> Array:
+def as_array(name: str, value: object, dtype: np.dtype[Any]) -> Array:
+    """Copies only arrays that are not contiguous, aligned and in the machine's byte order."""
     try:
         if isinstance(value, np.ndarray | np.generic):
             array = np.asarray(value)
         elif hasattr(value, "__dlpack__"):
             array = _from_dlpack(value)
         elif isinstance(value, int | float | list | tuple):
-            array = _from_numbers(value, wanted.dtype)
+            array = _from_numbers(value, dtype)
         else:
             array = np.asarray(value)
     except (BufferError, OverflowError, RuntimeError, TypeError, ValueError) as error:
-        raise Error(f"input '{wanted.name}' cannot be read as an array: {error}") from error
+        raise Error(f"input '{name}' cannot be read as an array: {error}") from error
 
     found = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
-    if found != wanted.dtype:
-        raise Error(f"input '{wanted.name}' has type {found}, but the model takes {wanted.dtype}")
+    if found != dtype:
+        raise Error(f"input '{name}' has type {found}, but the model takes {dtype}")
     if array.dtype.isnative and array.flags.c_contiguous and array.flags.aligned:
         return array
     return array.astype(found, order="C")
-
-
-class Signature:
-    """A model's inputs and outputs, and the way of their arrays in and out."""
-
-    def __init__(self, model: _native.Model) -> None:
-        self.inputs = {port[0]: _describe(*port) for port in model.inputs()}
-        self.outputs = [_describe(*port) for port in model.outputs()]
-
-    def pack(self, inputs: Mapping[str, object]) -> list[tuple[str, int, Array]]:
-        """Copies only arrays that are not contiguous, aligned and in the machine's byte order."""
-        if not isinstance(inputs, Mapping):
-            found = type(inputs).__name__
-            raise Error(f"the inputs must map the names {list(self.inputs)} to arrays, not {found}")
-        packed = []
-        for name, value in inputs.items():
-            if (wanted := self.inputs.get(name)) is None:
-                raise Error(f"the model has no input {name!r}; its inputs are {list(self.inputs)}")
-            packed.append((name, ELEMENT_TYPES[wanted.dtype].number, _as_array(value, wanted)))
-        return packed
-
-    def unpack(self, outputs: list[tuple[list[int], NDArray[np.uint8]]]) -> Outputs:
-        return {
-            info.name: np.ndarray(shape, info.dtype, data)
-            for info, (shape, data) in zip(self.outputs, outputs, strict=True)
-        }

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Literal, TypeAlias
@@ -73,6 +73,24 @@ def _count(option: str, value: object) -> int:
     return int(value)
 
 
+def _bounds(dimensions: object) -> list[tuple[str, int, int]]:
+    if not isinstance(dimensions, Mapping):
+        raise Error(f"dimensions is {dimensions!r}, but must map names to sizes")
+    bounds = []
+    for name, given in dimensions.items():
+        ends = given if isinstance(given, tuple | list) else (given, given)
+        if len(ends) != 2 or not all(isinstance(n, Integral) and 0 <= int(n) < 2**63 for n in ends):
+            raise Error(f"dimension {name!r} is {given!r}, but must be a size or (least, most)")
+        bounds.append((str(name), int(ends[0]), int(ends[1])))
+    return bounds
+
+
+def _names(outputs: object) -> list[str]:
+    if not isinstance(outputs, list | tuple) or not all(isinstance(n, str) for n in outputs):
+        raise Error(f"outputs is {outputs!r}, but must be a list of names")
+    return list(outputs)
+
+
 def _encode(source: Source) -> tuple[bytes | memoryview, bool]:
     """The bytes to hand over, and whether they are a path."""
     if isinstance(source, bytes | bytearray | memoryview):
@@ -87,7 +105,7 @@ def _encode(source: Source) -> tuple[bytes | memoryview, bool]:
 
 
 def _check_precision(model: Model, precision: str) -> None:
-    types = {info.dtype.name for info in model.inputs + model.outputs}
+    types = {info.dtype.name for info in model.inputs + model.outputs if info.dtype is not None}
     own = [name for dtype, name in _PRECISIONS.items() if dtype in types] or ["f32"]
     if precision not in own:
         raise Error(
@@ -118,21 +136,27 @@ class Core:
         threads: int = 0,
         streams: int = 0,
         precision: str | None = None,
+        dimensions: Mapping[str, int | tuple[int, int]] | None = None,
+        outputs: Sequence[str] | None = None,
     ) -> Model:
         """Compiles a path, `hf:OWNER/REPO[/FILE]` or the bytes of an ONNX file, for every shape.
 
         "latency" gives each request all `threads`; "throughput" runs a stream on each, and weaves
         queued requests. `threads=0` is one per physical core, and `streams=0` follows the hint.
-        `precision` can only be the model's own.
+        `precision` can only be the model's own. `dimensions` gives dynamic dimensions a fixed size,
+        or a least and a most. `outputs` names the values to compute, if not the model's outputs.
         """
         if not isinstance(device, str):
             raise Error(f"device is {device!r}, but must be a name such as 'cpu'")
         if hint not in ("latency", "throughput"):
             raise Error(f"hint is {hint!r}, but must be 'latency' or 'throughput'")
         counts = _count("threads", threads), _count("streams", streams)
+        choices = _bounds(dimensions or {}), _names(outputs or [])
         source, is_path = _encode(model)
         with _gate.holding_forks():
-            compiled = self._core.compile(source, is_path, device, hint == "throughput", *counts)
+            compiled = self._core.compile(
+                source, is_path, device, hint == "throughput", *counts, *choices
+            )
         result = Model(compiled)
         if precision is not None:
             _check_precision(result, precision)

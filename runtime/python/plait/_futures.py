@@ -16,8 +16,9 @@ from collections.abc import Callable, Generator
 from typing import Any, TypeAlias
 
 from plait import _native
-from plait._arrays import Array, Outputs, Signature
+from plait._arrays import Outputs
 from plait._error import Error
+from plait._signature import Call
 
 _Callback: TypeAlias = Callable[["Future"], object]
 _LAST_TICKET = 0
@@ -67,7 +68,7 @@ class _Dispatcher:
         # Held while a future enters or leaves the table, and across a fork. Reentrant, because a
         # signal handler or a finaliser may submit.
         self.lock = threading.RLock()
-        self._in_flight: dict[int, tuple[Future, Signature]] = {}
+        self._in_flight: dict[int, tuple[Future, Call]] = {}
         self._tickets = itertools.count(_LAST_TICKET + 1)
         self._completions = _native.CompletionQueue()
         self._callbacks: queue.SimpleQueue[tuple[_Callback, Any] | None] = queue.SimpleQueue()
@@ -75,9 +76,7 @@ class _Dispatcher:
         self._caller = threading.Thread(target=self._call_all, name="plait-callbacks", daemon=True)
         self._closed = False
 
-    def submit(
-        self, model: _native.Model, signature: Signature, inputs: list[tuple[str, int, Array]]
-    ) -> Future:
+    def submit(self, model: _native.Model, call: Call) -> Future:
         future = Future()
         with self.lock:
             if self._closed:
@@ -87,8 +86,10 @@ class _Dispatcher:
                     thread.start()
             ticket = next(self._tickets)
             try:
-                self._in_flight[ticket] = future, signature
-                future._submission = model.submit(inputs, self._completions, ticket)
+                self._in_flight[ticket] = future, call
+                future._submission = model.submit(
+                    call.inputs, call.buffers, self._completions, ticket
+                )
             except BaseException:
                 self._in_flight.pop(ticket, None)
                 raise
@@ -112,12 +113,12 @@ class _Dispatcher:
         with self.lock:
             if ticket not in self._in_flight:
                 return
-            future, signature = self._in_flight.pop(ticket)
+            future, call = self._in_flight.pop(ticket)
             submission, future._submission = future._submission, None
             if not future.set_running_or_notify_cancel() or submission is None:
                 return
             try:
-                future.set_result(signature.unpack(submission.outputs()))
+                future.set_result(call.unpack(submission.outputs()))
             except Exception as error:
                 # The traceback would keep this frame, and with it the inputs and the model.
                 future.set_exception(error.with_traceback(None))
@@ -162,10 +163,8 @@ class _Dispatcher:
 _dispatcher = _Dispatcher()
 
 
-def submit(
-    model: _native.Model, signature: Signature, inputs: list[tuple[str, int, Array]]
-) -> Future:
-    return _dispatcher.submit(model, signature, inputs)
+def submit(model: _native.Model, call: Call) -> Future:
+    return _dispatcher.submit(model, call)
 
 
 def _restart_in_child() -> None:

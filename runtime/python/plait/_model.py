@@ -4,8 +4,9 @@ import threading
 from collections.abc import Mapping
 
 from plait import _futures, _native
-from plait._arrays import Outputs, Signature, TensorInfo
+from plait._arrays import Array, Outputs
 from plait._error import Error
+from plait._signature import Call, Signature, TensorInfo
 
 
 class Model:
@@ -25,23 +26,36 @@ class Model:
     def outputs(self) -> list[TensorInfo]:
         return list(self._signature.outputs)
 
-    def infer(self, inputs: Mapping[str, object]) -> Outputs:
-        """Runs one request, and returns its outputs by name, in the model's order."""
-        packed = self._signature.pack(inputs)
+    @property
+    def metadata(self) -> dict[str, str]:
+        """The file's `metadata_props`."""
+        return self._compiled.metadata()
+
+    def infer(
+        self, inputs: Mapping[str, object], *, out: Mapping[str, Array] | None = None
+    ) -> Outputs:
+        """Runs one request, and returns its outputs by name, in the model's order.
+
+        An output that is named in `out` is written to the start of that array, which must have its
+        type and at least its number of elements. The result is then a view of it.
+        """
+        call = Call(self._signature, inputs, out)
         # Only the main thread receives signals; the others save the hand-over to a worker.
         if threading.get_ident() == threading.main_thread().ident:
-            return self._signature.unpack(self._compiled.infer_interruptibly(packed))
-        return self._signature.unpack(self._compiled.infer(packed))
+            return call.unpack(self._compiled.infer_interruptibly(call.inputs, call.buffers))
+        return call.unpack(self._compiled.infer(call.inputs, call.buffers))
 
-    def submit(self, inputs: Mapping[str, object]) -> _futures.Future:
+    def submit(
+        self, inputs: Mapping[str, object], *, out: Mapping[str, Array] | None = None
+    ) -> _futures.Future:
         """Queues one request, and never waits. Errors, bad inputs included, are in the future.
 
         The inputs are not copied: leave them unchanged until the future is done.
         """
         try:
-            packed = self._signature.pack(inputs)
+            call = Call(self._signature, inputs, out)
         except Error as error:
             failed = _futures.Future()
             failed.set_exception(error)
             return failed
-        return _futures.submit(self._compiled, self._signature, packed)
+        return _futures.submit(self._compiled, call)

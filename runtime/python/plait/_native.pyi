@@ -5,12 +5,14 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-# Name, type, and an aligned C-contiguous array in the machine's byte order.
-_Inputs: TypeAlias = list[tuple[str, int, NDArray[Any]]]
-# Shape and bytes, in the model's order.
-_Outputs: TypeAlias = list[tuple[list[int], NDArray[np.uint8]]]
-# Name, type and shape.
-_Ports: TypeAlias = list[tuple[str, int, list[int | str]]]
+# Name, type, and an aligned C-contiguous array in the machine's byte order, a list of them, or None.
+_Inputs: TypeAlias = list[tuple[str, int, NDArray[Any] | list[NDArray[Any]] | None]]
+# Type, shape and bytes.
+_Dense: TypeAlias = tuple[int, list[int], NDArray[np.uint8]]
+# In the model's order.
+_Outputs: TypeAlias = list[_Dense | list[_Dense] | None]
+# Name, type, shape, and whether it is a sequence and whether optional.
+_Ports: TypeAlias = list[tuple[str, int, list[int | str] | None, bool, bool]]
 
 def version() -> str: ...
 def bfloat16_bits(tensor: object, /) -> NDArray[np.uint16] | None: ...
@@ -26,9 +28,12 @@ class Submission:
 class Model:
     def inputs(self) -> _Ports: ...
     def outputs(self) -> _Ports: ...
-    def infer(self, inputs: _Inputs, /) -> _Outputs: ...
-    def infer_interruptibly(self, inputs: _Inputs, /) -> _Outputs: ...
-    def submit(self, inputs: _Inputs, queue: CompletionQueue, ticket: int, /) -> Submission: ...
+    def metadata(self) -> dict[str, str]: ...
+    def infer(self, inputs: _Inputs, buffers: _Inputs, /) -> _Outputs: ...
+    def infer_interruptibly(self, inputs: _Inputs, buffers: _Inputs, /) -> _Outputs: ...
+    def submit(
+        self, inputs: _Inputs, buffers: _Inputs, queue: CompletionQueue, ticket: int, /
+    ) -> Submission: ...
 
 class Core:
     def devices(self) -> list[tuple[str, str, bool]]: ...
@@ -40,5 +45,7 @@ class Core:
         throughput: bool,
         threads: int,
         streams: int,
+        dimensions: list[tuple[str, int, int]],
+        outputs: list[str],
         /,
     ) -> Model: ...

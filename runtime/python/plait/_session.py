@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
-from plait._arrays import ELEMENT_TYPES, Array, TensorInfo
+from plait._arrays import ELEMENT_TYPES
 from plait._core import Core, Source
 from plait._error import Error
+from plait._signature import TensorInfo
 
 _Provider: TypeAlias = str | tuple[str, Mapping[str, Any]]
 
@@ -34,8 +35,16 @@ class NodeArg:
     shape: list[int | str]
 
 
+@dataclass(frozen=True)
+class ModelMetadata:
+    custom_metadata_map: dict[str, str]
+
+
 def _node_arg(info: TensorInfo) -> NodeArg:
-    return NodeArg(info.name, f"tensor({ELEMENT_TYPES[info.dtype].onnx_name})", list(info.shape))
+    kind = f"tensor({'undefined' if info.dtype is None else ELEMENT_TYPES[info.dtype].onnx_name})"
+    kind = f"seq({kind})" if info.is_sequence else kind
+    kind = f"optional({kind})" if info.is_optional else kind
+    return NodeArg(info.name, kind, list(info.shape or ()))
 
 
 def _choose(
@@ -86,6 +95,9 @@ class InferenceSession:
     def get_outputs(self) -> list[NodeArg]:
         return [_node_arg(info) for info in self._model.outputs]
 
+    def get_modelmeta(self) -> ModelMetadata:
+        return ModelMetadata(self._model.metadata)
+
     def get_providers(self) -> list[str]:
         """The provider in use, and the CPU's, which runs what that one declines."""
         return list(dict.fromkeys([self._provider, _CPU]))
@@ -95,7 +107,7 @@ class InferenceSession:
         output_names: Sequence[str] | None,
         input_feed: Mapping[str, object],
         run_options: object = None,
-    ) -> list[Array]:
+    ) -> list[Any]:
         """The named outputs, or all of them. `run_options` has no effect."""
         known = [info.name for info in self._model.outputs]
         if isinstance(output_names, str):

@@ -47,7 +47,9 @@ class Files : public testing::Test {
     return root / name;
   }
 
-  static ir::Graph load(const fs::path& path) { return import_model(path, reference::evaluate); }
+  static ir::Graph load(const fs::path& path) {
+    return import_model(path, reference::evaluate).graph;
+  }
   static std::string fault_at(const fs::path& path) {
     return fault_of([&] { load(path); });
   }

@@ -74,7 +74,7 @@ std::string model(const std::string& graph, int opset) {
 ir::Graph imported(const std::string& bytes) {
   // A copy of the exact size, so that a sanitizer sees any read past the end.
   const std::vector<char> copy(bytes.begin(), bytes.end());
-  ir::Graph graph = import_bytes({copy.data(), copy.size()}, reference::evaluate);
+  ir::Graph graph = import_bytes({copy.data(), copy.size()}, reference::evaluate).graph;
   ir::verify(graph);
   return graph;
 }

@@ -1,0 +1,160 @@
+#include "graph/onnx/values.h"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+#include <set>
+#include <string>
+#include <unordered_set>
+
+#include "graph/ir/fault.h"
+#include "graph/onnx/tensors.h"
+
+namespace plait::onnx {
+namespace {
+
+using ir::Code;
+using ir::Form;
+
+/// What converters write for "any size". Two axes that have one need not be equal.
+constexpr auto kPlaceholders = std::to_array<std::string_view>({"", "?", "*", "-1", "None"});
+
+Form form_of(const TypeMessage& type) {
+  if (type.is_sequence) return type.is_optional ? Form::optional_sequence : Form::sequence;
+  if (type.is_optional) return Form::optional_tensor;
+  return type.shape ? Form::tensor : Form::any_rank;
+}
+
+class InputDeclarer {
+ public:
+  InputDeclarer(const GraphMessage& graph, const Bounds& bounds, ir::Builder& builder)
+      : bounds_(bounds), builder_(builder) {
+    for (const ValueMessage& input : graph.inputs) {
+      if (!input.type.shape) continue;
+      for (const DimensionMessage& dimension : *input.type.shape) taken_.emplace(dimension.name);
+    }
+  }
+
+  Datum declare(const ValueMessage& input) {
+    const Kind kind = kind_declared(input.type);
+    const std::string name(input.name);
+    const auto port = [&](DType dtype, const Shape& shape) {
+      return Expr(builder_, builder_.input(name, {dtype, shape}, kind.form));
+    };
+    if (kind.form == Form::tensor) return port(kind.dtype, shape_of(input));
+    const std::array parts{
+        port(DType::boolean, {}),
+        port(DType::i64, {builder_.symbol(unique(name + "_length")), ir::kPackedRow}),
+        port(kind.dtype, {builder_.symbol(unique(name + "_elements"))})};
+    std::span<const Expr> rest = parts;
+    return assemble(kind, rest);
+  }
+
+  void check_bounds() const {
+    for (const auto& [name, bound] : bounds_) {
+      if (open_.contains(name)) continue;
+      throw BadOption(ir::str("the model has no dynamic dimension '", name, "'; it has ", open_));
+    }
+  }
+
+ private:
+  std::string unique(std::string name) {
+    while (!taken_.insert(name).second) name += '_';
+    return name;
+  }
+
+  Dim open_size(const std::string& name) {
+    open_.insert(name);
+    const auto found = bounds_.find(name);
+    if (found == bounds_.end()) return builder_.symbol(name);
+    const auto [least, most] = found->second;
+    if (least == most) return least;
+    const Dim size = builder_.symbol(name);
+    builder_.require({least, ir::Relation::at_most, size, "its bound"});
+    if (most < std::numeric_limits<std::int64_t>::max()) {
+      builder_.require({size, ir::Relation::at_most, most, "its bound"});
+    }
+    return size;
+  }
+
+  Shape shape_of(const ValueMessage& input) {
+    Shape shape;
+    Integers fixed;
+    for (const auto& [size, name] : input.type.shape.value_or(std::vector<DimensionMessage>())) {
+      const bool unnamed = std::ranges::find(kPlaceholders, name) != kPlaceholders.end();
+      shape.push_back(size >= 0
+                          ? size
+                          : open_size(unnamed ? unique(ir::str(input.name, "_dim", shape.size()))
+                                              : std::string(name)));
+      if (shape.back().is_constant()) fixed.push_back(shape.back().constant());
+    }
+    ir::element_count(fixed);  // Refuses sizes whose product overflows.
+    return shape;
+  }
+
+  const Bounds& bounds_;
+  ir::Builder& builder_;
+  std::set<std::string> taken_;
+  std::set<std::string> open_;
+};
+
+}  // namespace
+
+Kind kind_declared(const TypeMessage& type) {
+  if (!type.holds_tensors) {
+    ir::fail(Code::unsupported,
+             "types other than tensors, their sequences and their optionals are not supported");
+  }
+  if (type.shape && std::ssize(*type.shape) > ir::kMaxRank) {
+    ir::fail(Code::unsupported, "it has ", type.shape->size(), " axes, and the limit is ",
+             ir::kMaxRank);
+  }
+  // Files declare the items of a sequence as scalars where they mean to say nothing.
+  const bool has_rank = type.shape && !(type.is_sequence && type.shape->empty());
+  return {form_of(type), element_type(type.data_type),
+          has_rank ? static_cast<int>(type.shape->size()) : Sequence::kAnyRank};
+}
+
+std::vector<std::pair<std::string_view, Datum>> declare_inputs(const GraphMessage& graph,
+                                                               const Bounds& bounds, Body& body) {
+  std::unordered_set<std::string_view> initialized(graph.sparse_initializers.begin(),
+                                                   graph.sparse_initializers.end());
+  for (const TensorMessage& tensor : graph.initializers) initialized.insert(tensor.name);
+  InputDeclarer declarer(graph, bounds, body.builder());
+  std::vector<std::pair<std::string_view, Datum>> inputs;
+  std::vector<std::size_t> without_rank;
+  for (const ValueMessage& input : graph.inputs) {
+    if (input.name.empty()) ir::fail(Code::invalid_model, "an input has no name");
+    if (initialized.contains(input.name)) continue;
+    if (form_of(input.type) == Form::any_rank) without_rank.push_back(inputs.size());
+    try {
+      inputs.emplace_back(input.name, declarer.declare(input));
+    } catch (const ir::Fault& fault) {
+      ir::fail(fault.code(), "input '", input.name, "': ", fault.what());
+    }
+  }
+  declarer.check_bounds();
+  // Only now, because the inputs' symbols come before all others.
+  for (const std::size_t index : without_rank) {
+    auto& [name, datum] = inputs[index];
+    body.builder().set_name(std::string(name));
+    datum = item_at(body, std::get<Optional>(datum).content, size_value(body.builder(), 0));
+  }
+  return inputs;
+}
+
+Declared declared_output(const GraphMessage& graph, std::string_view name) {
+  Declared declared{std::string(name), Form::any_rank};
+  const auto found = std::ranges::find(graph.outputs, name);
+  if (found == graph.outputs.end()) return declared;
+  const TypeMessage& type = graph.output_types[found - graph.outputs.begin()];
+  declared.form = form_of(type);
+  declared.dtype = ir::dtype_numbered(type.data_type);
+  if (declared.form != Form::tensor || !type.shape) return declared;
+  for (const auto& [size, symbol] : *type.shape) {
+    declared.shape.emplace_back(std::max<std::int64_t>(size, -1), symbol);
+  }
+  return declared;
+}
+
+}  // namespace plait::onnx

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <utility>
+#include <vector>
+
+#include "graph/onnx/import.h"
+#include "graph/onnx/messages.h"
+#include "graph/onnx/ops/datum.h"
+
+// The types that a model declares for its values.
+namespace plait::onnx {
+
+/// Throws if the IR has nothing to stand for the type.
+Kind kind_declared(const TypeMessage& type);
+
+/// Adds the graph's inputs, except those with an initializer, and gives what each stands for.
+std::vector<std::pair<std::string_view, Datum>> declare_inputs(const GraphMessage& graph,
+                                                               const Bounds& bounds, Body& body);
+
+/// What the file says of an output, which may be nothing.
+Declared declared_output(const GraphMessage& graph, std::string_view name);
+
+}  // namespace plait::onnx

@@ -1,0 +1,153 @@
+#include "runtime/core/runner.h"
+
+#include "runtime/core/host_stages.h"
+#include "runtime/core/packing.h"
+
+namespace plait::core {
+namespace {
+
+constexpr std::int32_t kUnreported = -1;
+
+PlaitBuffer on_host(Tensor& tensor) { return {tensor.data(), 0, PLAIT_MEMORY_HOST}; }
+
+void copy(const Device& device, PlaitStream* stream, PlaitBuffer to, PlaitBuffer from,
+          std::size_t bytes) {
+  if (bytes == 0) return;
+  call(device.plugin().copy, {.stream = stream, .to = to, .from = from, .bytes = bytes});
+}
+
+void collect(const Program::Stage& stage, PlaitStream* stream, const PlaitMember& shown,
+             Frame& frame) {
+  const Device& device = stage.partition->device();
+  if (shown.status->code == kUnreported) {
+    ir::fail(ir::Code::internal, "device '", device.name(), "' gave the request no status");
+  }
+  check(*shown.status);
+  for (std::size_t i = 0; device.has_own_memory() && i < stage.outputs.size(); ++i) {
+    Tensor& tensor = frame.tensors[stage.outputs[i].tensor];
+    copy(device, stream, on_host(tensor), shown.outputs[i], tensor.byte_size());
+  }
+}
+
+}  // namespace
+
+void check_cancelled(const Work& work) {
+  if (__atomic_load_n(&work.cancelled, __ATOMIC_RELAXED) != 0) {
+    ir::fail(ir::Code::cancelled, "the request was cancelled");
+  }
+}
+
+std::optional<Tensor> buffer_for(const Work& work, int output, DataType type, const Shape& shape) {
+  if (output < 0 || work.buffers.empty()) return std::nullopt;
+  const std::optional<Tensor>& buffer = work.buffers[output];
+  if (!buffer) return std::nullopt;
+  const std::size_t bytes = ir::byte_count(static_cast<ir::DType>(type), shape);
+  if (buffer->type() != type || buffer->byte_size() < bytes) {
+    ir::fail(ir::Code::invalid_argument, "output ", output, " is ", to_string(type), shape,
+             ", which does not fit in its buffer of ", to_string(buffer->type()), buffer->shape());
+  }
+  return Tensor::wrap(type, shape, buffer->data(), bytes, std::make_shared<Tensor>(*buffer));
+}
+
+Runner::Runner(const Program& program, const PlaitThreadPool* pool) : program_(program) {
+  stages_.reserve(program.stages.size());
+  for (const Program::Stage& compiled : program.stages) {
+    Stage& stage = stages_.emplace_back(Stage{compiled, {nullptr, nullptr}});
+    for (const Program& region : compiled.regions) stage.regions.emplace_back(region, pool);
+    if (!compiled.partition) continue;
+    const PlaitPlugin& plugin = compiled.partition->device().plugin();
+    stage.stream = {
+        call(plugin.create_stream, {.program = compiled.partition->program(), .pool = pool}).stream,
+        plugin.release_stream};
+    registers_.resize(std::max(registers_.size(), compiled.dims.size()));
+  }
+}
+
+void Runner::run(std::span<const Member> group) noexcept {
+  for (const Member& member : group) {
+    attempt(*member.work, [&] {
+      for (const auto& [index, tensor] : program_.constants) member.frame->tensors[index] = tensor;
+    });
+  }
+  for (Stage& stage : stages_) {
+    if (stage.compiled.partition) submit(stage, group);
+    for (const Member& member : group) {
+      attempt(*member.work, [&] {
+        if (!stage.compiled.partition) {
+          run_on_host(stage.compiled, stage.regions, member);
+          stage.compiled.checks.check(member.frame->symbols, program_.symbols);
+        }
+        for (const int index : stage.compiled.finished) member.frame->tensors[index] = {};
+      });
+    }
+  }
+}
+
+void Runner::submit(const Stage& stage, std::span<const Member> group) {
+  shown_.clear();
+  for (const Member& member : group) {
+    attempt(*member.work, [&] {
+      if (launches_.size() == shown_.size()) launches_.push_back(std::make_unique<Launch>());
+      Launch& launch = *launches_[shown_.size()];
+      launch.member = member;
+      prepare(stage, launch);
+      shown_.push_back(&launch.shown);
+    });
+  }
+  if (!shown_.empty()) {
+    const StepCosts* costs = stage.compiled.costs.get();
+    PlaitSubmitArgs args{.size = sizeof(PlaitSubmitArgs),
+                         .stream = stage.stream.get(),
+                         .member_count = shown_.size(),
+                         .members = shown_.data(),
+                         .tracer = costs != nullptr ? costs->tracer() : nullptr};
+    stage.compiled.partition->device().plugin().submit(&args);
+  }
+  for (std::size_t i = 0; i < shown_.size(); ++i) {
+    const Member& member = launches_[i]->member;
+    attempt(*member.work,
+            [&] { collect(stage.compiled, stage.stream.get(), *shown_[i], *member.frame); });
+  }
+  // One more launch may hold buffers: the last whose preparation failed.
+  for (std::size_t i = 0; i <= shown_.size() && i < launches_.size(); ++i) {
+    launches_[i]->on_device.clear();
+  }
+}
+
+void Runner::prepare(const Stage& stage, Launch& launch) {
+  const Program::Stage& compiled = stage.compiled;
+  const auto [work, frame] = launch.member;
+  check_cancelled(*work);
+  const Device& device = compiled.partition->device();
+  const auto add_buffer = [&](Tensor& tensor) {
+    launch.buffers.push_back(device.has_own_memory()
+                                 ? launch.on_device.emplace_back(device, tensor.byte_size()).get()
+                                 : on_host(tensor));
+  };
+  launch.buffers.clear();
+  for (const int index : compiled.inputs) {
+    Tensor& tensor = frame->tensors[index];
+    add_buffer(tensor);
+    if (device.has_own_memory()) {
+      copy(device, stage.stream.get(), launch.buffers.back(), on_host(tensor), tensor.byte_size());
+    }
+  }
+  compiled.dims.evaluate(frame->symbols, std::span(registers_).first(compiled.dims.size()));
+  for (const Program::Produced& output : compiled.outputs) {
+    Shape shape;
+    shape.reserve(output.shape.size());
+    for (const int dim : output.shape) shape.push_back(registers_[dim]);
+    std::optional<Tensor> given = buffer_for(*work, output.model_output, output.type, shape);
+    add_buffer(frame->tensors[output.tensor] =
+                   given ? std::move(*given) : uninitialised(output.type, std::move(shape)));
+  }
+  launch.status.code = kUnreported;
+  launch.shown = {.size = sizeof(PlaitMember),
+                  .status = &launch.status,
+                  .symbols = frame->symbols.data(),
+                  .inputs = launch.buffers.data(),
+                  .outputs = launch.buffers.data() + compiled.inputs.size(),
+                  .cancelled = &work->cancelled};
+}
+
+}  // namespace plait::core

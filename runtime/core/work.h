@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "plait/error.h"
+#include "plait/tensor.h"
+
+namespace plait::core {
+
+/// One run of one program: the table that `Program` describes, and the value of each symbol.
+struct Frame {
+  std::vector<Tensor> tensors;
+  std::vector<std::int64_t> symbols;
+};
+
+/// What a stream needs of one request, and what it leaves there.
+struct Work {
+  Frame frame;
+  /// Empty, or by output: the caller's memory for it.
+  std::vector<std::optional<Tensor>> buffers;
+  /// Its share of a group.
+  double load = 1;
+  /// Accessed atomically; a plain integer because it crosses the ABI.
+  std::int32_t cancelled = 0;
+  /// Rises along the queue, and is 0 outside it. Guarded by the scheduler's lock.
+  std::uint64_t ticket = 0;
+
+  Tensors outputs;
+  std::optional<Error> error;
+};
+
+}  // namespace plait::core
