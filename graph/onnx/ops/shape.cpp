@@ -23,7 +23,9 @@ Expr size_of(Operation& op) { return size_value(op.builder(), ir::product(op.inp
 Shape target_shape(Operation& op, Expr x, bool literal_zeros) {
   if (!ir::is_integer(op.input(1).dtype())) reject("its input 'shape' must hold integers");
   const std::vector<std::optional<Dim>> known = op.body().known_sizes(op.input(1));
-  if (std::ranges::count(known, std::nullopt) == 0) return op.sizes_input(1, "shape");
+  if (std::ranges::all_of(known, [](const auto& size) { return size.has_value(); })) {
+    return op.sizes_input(1, "shape");
+  }
   Expr sizes = reshape(cast(op.input(1), DType::i64), {std::ssize(known)});
   if (!literal_zeros) {
     Shape copied = x.shape();
@@ -95,7 +97,7 @@ Expr unsqueeze(Operation& op) {
   return reshape(x, shape);
 }
 
-Expr identity(Operation& op) { return op.input(0); }
+std::vector<Datum> identity(Operation& op) { return {op.datum(0)}; }
 
 Expr dropout(Operation& op) {
   op.needs_opset(7);

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-# Name, type, and an aligned C-contiguous array in the machine's byte order, a list of them, or None.
+# Name, type, and an aligned C-contiguous array in native byte order, a list of them, or None.
 _Inputs: TypeAlias = list[tuple[str, int, NDArray[Any] | list[NDArray[Any]] | None]]
 # Type, shape and bytes.
 _Dense: TypeAlias = tuple[int, list[int], NDArray[np.uint8]]
