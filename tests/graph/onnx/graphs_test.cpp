@@ -62,12 +62,9 @@ TEST(Inputs, AnInitializerThatIsListedAsOneIsAConstant) {
   EXPECT_TRUE(graph.is_constant(graph.nodes[0].inputs[1]));
 }
 
-TEST(Inputs, OthersThanTensorsOfKnownRankAreRefused) {
+TEST(Inputs, TypesThatHoldNoTensorsAreRefused) {
   EXPECT_THAT(fault_of(model(input("s", {"1"}, 8) + output("s"))),
               unsupported("input 's': element type string"));
-  EXPECT_THAT(
-      fault_of(model(field(11, field(1, "x") + field(2, field(1, field(1, 1)))) + output("x"))),
-      unsupported("input 'x': an input without a shape"));
   EXPECT_THAT(fault_of(model(input("x", Strings(13, "1")) + output("x"))),
               unsupported("the limit is 12"));
 }
@@ -93,12 +90,11 @@ TEST(Shapes, ADeclaredOutputShapeIsNotTrusted) {
             "f32[n, 4]");
 }
 
-TEST(Shapes, OneThatNeedsAnInputsValuesIsRefused) {
-  EXPECT_THAT(
-      fault_of(
-          x_to_y(input("to", {"2"}, 7) + node("Reshape", {"x", "to"}, {"y"}, field(3, "view")))),
-      unsupported(
-          "node 'view' (Reshape): its input 'shape' has values that are known only at run time"));
+TEST(Shapes, OneThatNeedsAnInputsValuesIsBoundInMidRun) {
+  const ir::Graph graph = imported(
+      x_to_y(input("to", {"2"}, 7) + node("Reshape", {"x", "to"}, {"y"}, field(3, "view"))));
+  EXPECT_EQ(std::ranges::count(graph.nodes, ir::Op::bind, &ir::Node::op), 1);
+  EXPECT_EQ(graph.type(graph.outputs[0].value).rank(), 2);
 }
 
 TEST(Order, ALongChainLoadsBackwards) {
