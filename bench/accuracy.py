@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bench import f64
 from bench.models import Model, Precision
 from bench.peers import OnnxRuntime, Setup
 from bench.runner import TOLERANCE, relative_error
@@ -45,6 +46,10 @@ def distance(actual: list[Tensors], expected: list[Tensors]) -> float:
     return float(np.linalg.norm(flat(actual) - flat(expected)) / np.linalg.norm(flat(expected)))
 
 
+def worst_error(actual: list[Tensors], expected: list[Tensors]) -> float:
+    return max(relative_error(a, e) for a, e in zip(actual, expected, strict=True))
+
+
 class Oracle:
     """Judges the outputs of one list of requests."""
 
@@ -52,17 +57,27 @@ class Oracle:
         self.model = model
         self.requests = requests
         self.expected = self._run(model.path())
+        self._exact: dict[int, Tensors] = {}
 
     def judge(self, outputs: list[Tensors], part: slice = slice(None)) -> Verdict:
         """The worst of the requests in `part`; for a quantised model, all of them together."""
         actual, expected = outputs[part], self.expected[part]
-        error = max(relative_error(a, e) for a, e in zip(actual, expected, strict=True))
+        error = worst_error(actual, expected)
+        if self.model.precision is Precision.F32 and TOLERANCE < error < math.inf:
+            exact = [self._in_f64(index) for index in range(len(self.requests))[part]]
+            measure = f"at {error:.1e} from ONNX Runtime, the difference from f64"
+            return Verdict(measure, worst_error(actual, exact), worst_error(expected, exact))
         if self.model.precision is Precision.F32 or math.isinf(error):
             return Verdict("the difference, as a share of the largest output,", error, TOLERANCE)
         if self.model.precision is Precision.F16:
             return Verdict("1 - cosine", 1 - min(map(cosine, actual, expected)), 1 - LEAST_COSINE)
         limit = QUANTISED_MARGIN * distance(expected, self._original[part])
         return Verdict("the distance from f32", distance(actual, self._original[part]), limit)
+
+    def _in_f64(self, index: int) -> Tensors:
+        if index not in self._exact:
+            self._exact[index] = f64.run(self.model.path(), self.requests[index])
+        return self._exact[index]
 
     @cached_property
     def _original(self) -> list[Tensors]:

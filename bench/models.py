@@ -97,7 +97,9 @@ MODELS = {
         "distilgpt2 distilgpt2-dynamo", samples.gpt2_step, (1, 1, 127), (1, 24, 0), (3, 5, 17)
     ),
     **exports("vit", samples.pictures, (1,), (2,), (3,)),
-    **exports("detr", samples.padded_pictures, (1, 480, 640), (2, 250, 333), (1, 401, 227)),
+    **exports(
+        "detr detr-dynamo", samples.padded_pictures, (1, 480, 640), (2, 250, 333), (1, 401, 227)
+    ),
     **exports(
         "resnet18 resnet18-dynamo", samples.pictures, (1, 224, 224), (4, 160, 288), (2, 97, 65)
     ),

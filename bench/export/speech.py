@@ -24,7 +24,8 @@ def whisper_encoder() -> Recipe:
 
 def whisper_decoder() -> Recipe:
     def call(model: Any, ids: Any, states: Any) -> Any:
-        return model(decoder_input_ids=ids, encoder_outputs=(states,), use_cache=False).logits
+        # Without a cache, the model looks for packed sequences, which TorchScript cannot export.
+        return model(decoder_input_ids=ids, encoder_outputs=(states,), use_cache=True).logits
 
     return Recipe(
         whisper(),

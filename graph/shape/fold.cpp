@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "graph/ir/fault.h"
+#include "graph/shape/tighten.h"
 
 namespace plait::ir {
 namespace {
@@ -53,9 +54,26 @@ std::optional<Shape> rearrange(const Builder& builder, const Node& node, const I
   return result;
 }
 
-std::optional<Dim> decided(bool surely_true, bool surely_false) {
-  if (surely_true == surely_false) return std::nullopt;
-  return surely_true ? 1 : 0;
+/// 1 where `a < b`, else 0.
+Dim is_less(const Builder& builder, const Dim& a, const Dim& b) {
+  if (surely_at_most(builder, b, a)) return 0;
+  if (a.upper() < builder.lower_bound(b)) return 1;
+  return min(max(b - a, 0), 1);
+}
+
+Dim differ(const Builder& builder, const Dim& a, const Dim& b) {
+  return never_equal(a, b) ? 1 : is_less(builder, a, b) + is_less(builder, b, a);
+}
+
+std::optional<Dim> select(const Dim& condition, const Dim& a, const Dim& b) {
+  if (condition.is_constant()) return condition == 0 ? b : a;
+  // The limits of int64, which stand for "to the end", would overflow in a sum.
+  const auto is_far = [](const Dim& dim) {
+    constexpr std::int64_t kFar = std::int64_t{1} << 48;
+    return dim.constant() < -kFar || dim.constant() > kFar;
+  };
+  if (is_far(a) || is_far(b)) return std::nullopt;
+  return b + condition * (a - b);
 }
 
 /// Division that truncates, which `floor_div` does not for operands of different signs.
@@ -66,13 +84,7 @@ std::optional<Dim> truncating_div(const Builder& builder, const Dim& a, const Di
 }
 
 std::optional<Dim> compute(const Builder& builder, Op op, DType result, const Shape& x) {
-  const auto below = [&](const Dim& a, const Dim& b) { return a.upper() < builder.lower_bound(b); };
-  const auto at_most = [&](const Dim& a, const Dim& b) {
-    return a.upper() <= builder.lower_bound(b) || always_at_most(a, b);
-  };
-  const auto differ = [&](const Dim& a, const Dim& b) {
-    return below(a, b) || below(b, a) || never_equal(a, b);
-  };
+  const bool logical = result == DType::boolean;
   switch (op) {
     case Op::neg: return x[0] * -1;
     case Op::abs: return max(x[0], x[0] * -1);
@@ -88,15 +100,19 @@ std::optional<Dim> compute(const Builder& builder, Op op, DType result, const Sh
       if (!quotient) return std::nullopt;
       return (x[0] - *quotient * x[1]) * min(x[1], 1);
     }
-    case Op::equal: return decided(x[0] == x[1], differ(x[0], x[1]));
-    case Op::less: return decided(below(x[0], x[1]), at_most(x[1], x[0]));
-    case Op::less_equal: return decided(at_most(x[0], x[1]), below(x[1], x[0]));
-    case Op::select:
-      if (!x[0].is_constant()) return std::nullopt;
-      return x[0] == 0 ? x[2] : x[1];
-    case Op::cast:
-      if (result == DType::boolean) return decided(differ(x[0], 0), x[0] == 0);
-      return x[0];
+    case Op::sign: return min(max(x[0], -1), 1);
+    case Op::pow:
+      if (!x[1].is_constant() || x[1].constant() < 0 || x[1].constant() > 4) return std::nullopt;
+      return product(Shape(x[1].constant(), x[0]));
+    case Op::equal: return 1 - differ(builder, x[0], x[1]);
+    case Op::less: return is_less(builder, x[0], x[1]);
+    case Op::less_equal: return 1 - is_less(builder, x[1], x[0]);
+    case Op::bit_not: return logical ? 1 - x[0] : -1 - x[0];
+    case Op::bit_and: return logical ? std::optional(x[0] * x[1]) : std::nullopt;
+    case Op::bit_or: return logical ? std::optional(x[0] + x[1] - x[0] * x[1]) : std::nullopt;
+    case Op::bit_xor: return logical ? std::optional(differ(builder, x[0], x[1])) : std::nullopt;
+    case Op::select: return select(x[0], x[1], x[2]);
+    case Op::cast: return logical ? differ(builder, x[0], 0) : x[0];
     default: return std::nullopt;
   }
 }
@@ -121,9 +137,24 @@ std::optional<Shape> map(Builder& builder, const Node& node, const Type& type,
     if ((node.op == Op::mul || node.op == Op::div) && std::ranges::all_of(arguments, is_size)) {
       builder.require({0, Relation::at_most, *element, label(node)});
     }
-    result.push_back(*element);
+    // An operand that passes through stays as it is, so that it still equals the axis it came from.
+    const bool is_new = std::ranges::find(arguments, *element) == arguments.end();
+    result.push_back(is_new ? tighten(builder, *element) : *element);
   }
   return result;
+}
+
+/// A reduction to one element.
+std::optional<Shape> reduce(const Builder& builder, const Node& node) {
+  const auto elements = builder.contents(node.inputs[0]);
+  if (!elements || elements->empty() || node.op == Op::reduce_mean) return std::nullopt;
+  const DimKind kind = node.op == Op::reduce_sum    ? DimKind::add
+                       : node.op == Op::reduce_prod ? DimKind::mul
+                       : node.op == Op::reduce_min  ? DimKind::min
+                                                    : DimKind::max;
+  Dim result = elements->front();
+  for (const Dim& element : std::span(*elements).subspan(1)) result = apply(kind, result, element);
+  return Shape{result};
 }
 
 std::optional<Shape> fold_contents(Builder& builder, const Node& node, const Type& type,
@@ -131,15 +162,15 @@ std::optional<Shape> fold_contents(Builder& builder, const Node& node, const Typ
   if (type.dtype != DType::i64 && type.dtype != DType::i32 && type.dtype != DType::boolean) {
     return std::nullopt;
   }
-  if (info(node.op).elementwise) return map(builder, node, type, extents, evaluator);
   if (node.op >= Op::reshape && node.op <= Op::gather) {
     return rearrange(builder, node, extents, evaluator);
   }
-  if ((node.op == Op::reduce_prod || node.op == Op::reduce_sum) && element_count(extents) == 1) {
-    const auto elements = builder.contents(node.inputs[0]);
-    if (!elements) return std::nullopt;
-    if (node.op == Op::reduce_prod) return Shape{product(*elements)};
-    return Shape{std::accumulate(elements->begin(), elements->end(), Dim(0))};
+  try {
+    if (info(node.op).elementwise) return map(builder, node, type, extents, evaluator);
+    if (is_reduction(node.op) && element_count(extents) == 1) return reduce(builder, node);
+  } catch (const Fault& fault) {
+    // An expression that overflows, or grows too long, is left to the node's kernel.
+    if (fault.code() != Code::invalid_argument && fault.code() != Code::unsupported) throw;
   }
   return std::nullopt;
 }

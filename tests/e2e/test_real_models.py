@@ -108,7 +108,7 @@ def test_one_resnet50_serves_every_batch(device, hint, batches):
     [
         pytest.param(name, marks=[pytest.mark.slow] if model.needs_pytorch else [])
         for name, model in models.MODELS.items()
-        if model.needs_pytorch
+        if name != "piper"
     ],
 )
 def test_one_compilation_matches_at_three_shapes(name):

@@ -4,10 +4,24 @@
 #include <numeric>
 
 #include "graph/ir/fault.h"
+#include "graph/shape/tighten.h"
 
 namespace plait::onnx {
 
 using ir::Code;
+
+namespace {
+
+/// The sizes of `x` itself stay as they are, so that the result still has those.
+Shape tightened(Expr x, Shape dims) {
+  const Shape own = x.shape();
+  for (Dim& dim : dims) {
+    if (std::ranges::find(own, dim) == own.end()) dim = ir::tighten(x.builder(), dim);
+  }
+  return dims;
+}
+
+}  // namespace
 
 DType Expr::dtype() const { return builder_->dtype(id_); }
 int Expr::rank() const { return builder_->rank(id_); }
@@ -64,7 +78,8 @@ Expr size_value(ir::Builder& builder, const Dim& size, DType dtype) {
 }
 
 Expr iota(ir::Builder& builder, const Dim& length, std::int64_t trailing) {
-  return with_trailing_axes({builder, builder.add(Op::iota, {}, {{"length", length}})}, trailing);
+  const ir::ValueId id = builder.add(Op::iota, {}, {{"length", ir::tighten(builder, length)}});
+  return with_trailing_axes({builder, id}, trailing);
 }
 
 Expr make(Op op, const std::vector<Expr>& inputs, const ir::Attrs& attrs) {
@@ -125,7 +140,7 @@ Expr reduce(Op op, Expr x, Integers axes) {
 }
 
 Expr reshape(Expr x, const Shape& shape) {
-  return {x.builder(), x.builder().reshape(x.id(), shape)};
+  return {x.builder(), x.builder().reshape(x.id(), tightened(x, shape))};
 }
 
 Expr with_trailing_axes(Expr x, std::int64_t count) {
@@ -152,13 +167,15 @@ Expr swap_last_axes(Expr x) {
 }
 
 Expr broadcast(Expr x, const Shape& shape) {
-  return {x.builder(), x.builder().broadcast(x.id(), shape)};
+  return {x.builder(), x.builder().broadcast(x.id(), tightened(x, shape))};
 }
 
 Expr slice(Expr x, const Shape& starts, const Integers& steps, const Shape& shape) {
-  if (shape == x.shape() && starts == Shape(x.rank(), 0) && steps == Integers(x.rank(), 1))
-    return x;
-  return make(Op::slice, {x}, {{"starts", starts}, {"steps", steps}, {"shape", shape}});
+  const Shape whole = x.shape();
+  const Shape first = tightened(x, starts);
+  const Shape sizes = tightened(x, shape);
+  if (sizes == whole && first == Shape(x.rank(), 0) && steps == Integers(x.rank(), 1)) return x;
+  return make(Op::slice, {x}, {{"starts", first}, {"steps", steps}, {"shape", sizes}});
 }
 
 Expr slice_axis(Expr x, int axis, const Dim& start, const Dim& length, std::int64_t step) {
@@ -187,8 +204,8 @@ Expr pad(Expr x, const Shape& before, const Shape& after, std::string_view mode,
     Shape front = none;
     Shape back = none;
     for (int axis = 0; axis < x.rank(); ++axis) {
-      front[axis] = ir::max(before[axis], 0);
-      back[axis] = ir::max(after[axis], 0);
+      front[axis] = ir::tighten(x.builder(), ir::max(before[axis], 0));
+      back[axis] = ir::tighten(x.builder(), ir::max(after[axis], 0));
     }
     if (front == none && back == none) return y;
     return make(Op::pad, {y, value}, {{"before", front}, {"after", back}, {"mode", mode}});
@@ -198,7 +215,8 @@ Expr pad(Expr x, const Shape& before, const Shape& after, std::string_view mode,
     Shape shape = y.shape();
     for (int axis = 0; axis < x.rank(); ++axis) {
       starts[axis] = ir::max(before[axis] * -1, 0);
-      shape[axis] = shape[axis] - starts[axis] - ir::max(after[axis] * -1, 0);
+      shape[axis] = mode == "constant" ? x.size(axis) + before[axis] + after[axis]
+                                       : shape[axis] - starts[axis] - ir::max(after[axis] * -1, 0);
     }
     return slice(y, starts, Integers(x.rank(), 1), shape);
   };

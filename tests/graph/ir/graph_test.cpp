@@ -133,12 +133,5 @@ TEST(Builder, RequiresFoldedI32ArithmeticNotToWrap) {
   EXPECT_EQ(graph.requirements[0].to_string(graph.symbols), "n to be at most 2147483647");
 }
 
-TEST(Builder, LeavesAComparisonThatDependsOnTheRequest) {
-  Graph graph;
-  Builder b(graph, reference::evaluate);
-  const ValueId n = b.dims({b.symbol("n")}, {});
-  EXPECT_EQ(b.contents(b.add(Op::less, {n, b.dims({4}, {})})), std::nullopt);
-}
-
 }  // namespace
 }  // namespace plait::ir
