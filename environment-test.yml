@@ -3,6 +3,9 @@ name: plait
 channels:
   - conda-forge
   - nodefaults
+# Wheels that are only unpacked, into share/plait/NAME-VERSION, for the data in them.
+unpacked:
+  - onnx==1.21.0
 dependencies:
   - compiler-rt=21.1
   # From 22 on, clang-tidy skips system headers, which halves its time. It needs its own compiler's.
@@ -25,4 +28,5 @@ dependencies:
       - openvino==2026.5.1
       - pytest==9.2.0
       - ruff==0.17.8
+      - sympy==1.14.0
       - tokenizers==0.23.3

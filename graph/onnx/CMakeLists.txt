@@ -8,4 +8,7 @@ plait_library(plait_onnx
           ops/cast.cpp ops/quantized.cpp
           values.cpp ops/body.cpp ops/datum.cpp ops/recurrent.cpp ops/regions.cpp ops/selection.cpp
           ops/sequence.cpp
+          ops/heads.cpp ops/loss.cpp ops/microsoft_attention.cpp ops/microsoft_fused.cpp
+          ops/ngrams.cpp ops/random.cpp ops/ranking.cpp ops/sampling.cpp ops/signal.cpp
+          ops/sliding.cpp ops/linear_attention.cpp
   LINKS plait_ir)

@@ -8,58 +8,11 @@ import itertools
 import numpy as np
 import onnx
 import pytest
-from onnx import helper, numpy_helper
 
+from tests.onnx.graphs import Graph, floats, random
 from tests.onnx.runner import FailureError, assert_matches, onnx_reference, onnx_runtime, parse
 
 INT64_MAX = 2**63 - 1
-
-
-def random(*shape):
-    return np.random.default_rng(shape).uniform(-2, 2, shape).astype(np.float32)
-
-
-def floats(values):
-    return np.array(values, np.float32)
-
-
-class Graph:
-    """Independent nodes over inputs whose every size is dynamic."""
-
-    def __init__(self, opset=22):
-        self.opset = opset
-        self.nodes, self.constants, self.labels = [], [], []
-
-    def add(self, op_type, *operands, **attributes):
-        """An operand is the name of an input or an earlier output, or else a constant."""
-        names = []
-        for operand in operands:
-            names.append(operand if isinstance(operand, str) else f"c{len(self.constants)}")
-            if not isinstance(operand, str):
-                self.constants.append(numpy_helper.from_array(np.asarray(operand), names[-1]))
-        output = f"y{len(self.nodes)}"
-        self.nodes.append(helper.make_node(op_type, names, [output], **attributes))
-        self.labels.append(f"{op_type} {attributes} of {operands}")
-        return output
-
-    def model(self, inputs):
-        declared = [
-            helper.make_tensor_value_info(
-                name, helper.np_dtype_to_tensor_dtype(array.dtype), [None] * array.ndim
-            )
-            for name, array in inputs.items()
-        ]
-        outputs = [onnx.ValueInfoProto(name=node.output[0]) for node in self.nodes]
-        graph = helper.make_graph(self.nodes, "forms", declared, outputs, self.constants)
-        opsets = [helper.make_opsetid("", self.opset)]
-        return helper.make_model(graph, opset_imports=opsets, ir_version=10)
-
-    def check(self, infer, oracle, **inputs):
-        model = self.model(inputs)
-        for actual, expected, label in zip(
-            infer(model, inputs), oracle(model, inputs), self.labels, strict=True
-        ):
-            assert_matches(actual, expected, rtol=1e-5, atol=1e-5, label=label)
 
 
 @pytest.mark.parametrize("size", [0, 1, 5])
@@ -218,6 +171,9 @@ def test_older_opsets_keep_their_meaning(infer, opset):
     ("op_type", "function"),
     [
         ("Sinh", np.sinh),
+        ("Asin", np.arcsin),
+        ("Acos", np.arccos),
+        ("Atan", np.arctan),
         ("Cosh", np.cosh),
         ("Asinh", np.arcsinh),
         ("Acosh", np.arccosh),

@@ -56,7 +56,11 @@ class Checkout:
             capture_output=True,
             text=True,
         )
-        return result, dict(line.split(" ", 1) for line in log.read_text().splitlines())
+        calls = {}
+        for line in log.read_text().splitlines():
+            name, given = line.split(" ", 1)
+            calls[name] = f"{calls[name]}\n{given}" if name in calls else given
+        return result, calls
 
 
 @pytest.fixture
@@ -85,6 +89,8 @@ def test_adding_the_test_tools_keeps_what_is_built(checkout):
     _, calls = checkout.run("exec", "true")
     assert "gtest" in calls["micromamba"]
     assert "onnxruntime==" in calls["python"]
+    assert calls["python"].endswith("/main/share/plait/onnx-1.21.0 onnx==1.21.0")
+    assert "onnx==" not in calls["micromamba"]
     assert "-DPLAIT_BUILD_TESTS=ON" in calls["cmake"]
     assert checkout.run("devices")[1] == {}
 

@@ -30,19 +30,28 @@ with_setup_lock() {
   ) 9>"$environments/lock"
 }
 
-# The packages that environment files list for conda, and for pip. One a line.
+# The packages that environment files list for conda, for pip, and to unpack. One a line.
 conda_packages() { sed -sn '/^dependencies:/,$ s/^  - \([^:]*\)$/\1/p' "$@"; }
 pip_packages() { sed -sn '/^  - pip:/,$ s/^      - //p' "$@"; }
+unpacked_packages() { sed -sn '/^unpacked:/,/^dependencies:/ s/^  - //p' "$@"; }
 
 # recipe PREFIX FILE...: all that decides what an environment holds.
 recipe() {
   echo "$1"
   conda_packages "${@:2}"
   pip_packages "${@:2}"
+  unpacked_packages "${@:2}"
 }
 
 # is_current PREFIX FILE...
 is_current() { [[ -f $1/.recipe && $(<"$1/.recipe") == "$(recipe "$@")" ]]; }
+
+# pip_install PREFIX ARGUMENT...
+pip_install() {
+  "$1/bin/python" -I -m pip install --quiet --only-binary :all: --no-compile \
+    --root-user-action ignore --no-warn-script-location "${@:2}" ||
+    fail "could not install the Python packages; run the command again to retry"
+}
 
 # create_environment PREFIX FILE...
 # Starts from nothing, and writes the recipe last, so an interrupted set-up is simply done again.
@@ -63,11 +72,10 @@ create_environment() (
   "$root/tools/setup/conda-create" "$target" "${packages[@]}" ||
     fail "could not install the conda-forge packages; run the command again to retry"
   mapfile -t packages < <(pip_packages "${@:2}")
-  if ((${#packages[@]})); then
-    "$target/bin/python" -I -m pip install --quiet --only-binary :all: --no-compile \
-      --root-user-action ignore --no-warn-script-location "${packages[@]}" ||
-      fail "could not install the Python packages; run the command again to retry"
-  fi
+  if ((${#packages[@]})); then pip_install "$target" "${packages[@]}"; fi
+  for package in $(unpacked_packages "${@:2}"); do
+    pip_install "$target" --no-deps --target "$target/share/plait/${package/==/-}" "$package"
+  done
   recipe "$@" >"$target/.recipe"
 )
 

@@ -9,11 +9,13 @@ namespace {
 Expr below_zero(Expr x, Expr negative) { return select(less(x, x.scalar(0)), negative, x); }
 Expr clamp_to_unit(Expr x) { return min(max(x, x.scalar(0)), x.scalar(1)); }
 
-Expr gelu(Operation& op) {
+Expr gelu_of(Operation& op, Expr x) {
   ir::Attrs attrs;
   if (op.choice("approximate", {"none", "tanh"}) == "tanh") attrs.set({"tanh", 1});
-  return make(Op::gelu, {op.input(0)}, attrs);
+  return make(Op::gelu, {x}, attrs);
 }
+
+Expr gelu(Operation& op) { return gelu_of(op, op.input(0)); }
 
 // Without a comparison, so that it stays inside a chain of floating-point operators.
 Expr leaky_relu(Operation& op, Expr x) {
@@ -21,9 +23,11 @@ Expr leaky_relu(Operation& op, Expr x) {
 }
 
 Expr prelu(Operation& op) {
-  op.needs_opset(7);
   const Expr x = op.input(0);
-  return below_zero(x, x * op.input(1));
+  const Expr slope = op.input(1);
+  // Before opset 7 a list of slopes is one for each channel.
+  const bool per_channel = op.opset() < 7 && slope.rank() == 1;
+  return below_zero(x, x * with_trailing_axes(slope, per_channel ? x.rank() - 2 : 0));
 }
 
 Expr thresholded_relu(Operation& op, Expr x) {
@@ -76,24 +80,21 @@ Expr along_axis(Operation& op) {
 
 Expr softmax(Expr x, int axis) { return make(Op::softmax, {x}, {{"axis", axis}}); }
 
-Expr log_softmax(Expr input, int axis) {
-  const Expr x = widened(input);
-  const Expr shifted = x - reduce(Op::reduce_max, x, {axis});
-  // The largest element adds 1 to the sum, which would round away the small others.
-  const Expr ones = cast(equal(shifted, x.scalar(0)), x.dtype());
-  const Expr others = reduce(Op::reduce_sum, exp(shifted) - ones, {axis});
-  const Expr ties = reduce(Op::reduce_sum, ones, {axis}) - 1;
-  return cast(shifted - log1p(others + ties), input.dtype());
-}
-
 Expr hardmax(Expr x, int axis) {
   const Expr positions = iota(x.builder(), x.size(axis), x.rank() - axis - 1);
   return cast(equal(positions, position_of(Op::reduce_max, x, axis, false)), x.dtype());
 }
 
+template <Expr (*kGate)(Operation&, Expr)>
+Expr gated(Operation& op, Expr x) {
+  require_shape(op, op.input(1), x.shape(), "B");
+  return kGate(op, x) * widened(op.input(1));
+}
+
 constexpr auto kOperators = std::to_array<Operator>({
     {"Celu", in_wide_type<celu>},
     {"Elu", in_wide_type<elu>},
+    {"GeGLU", in_wide_type<gated<gelu_of>>},
     {"Gelu", gelu},
     {"HardSigmoid", in_wide_type<hard_sigmoid>},
     {"HardSwish", in_wide_type<hard_swish>},
@@ -109,6 +110,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"Softmax", along_axis<softmax>},
     {"Softplus", in_wide_type<softplus>},
     {"Softsign", in_wide_type<softsign>},
+    {"SwiGLU", in_wide_type<gated<swish>>},
     {"Swish", in_wide_type<swish>},
     {"Tanh", directly<Op::tanh>},
     {"ThresholdedRelu", in_wide_type<thresholded_relu>},

@@ -31,7 +31,7 @@ Expr on_reals(Operation& op) {
 
 Expr power(Operation& op) {
   const Expr base = op.input(0);
-  const Expr exponent = op.input(1);
+  const Expr exponent = right_operand(op);
   const DType dtype = base.dtype();
   if (exponent.dtype() == dtype) return make(Op::pow, {base, exponent});
   // The type in which both operands keep their values.
@@ -98,17 +98,23 @@ Expr acosh(Operation& /*op*/, Expr x) {
 
 Expr atanh(Operation& /*op*/, Expr x) { return (log1p(x) - log1p(-x)) * 0.5; }
 
+Expr asin(Operation& /*op*/, Expr x) { return make(Op::atan, {x / sqrt((1 - x) * (x + 1))}); }
+Expr acos(Operation& /*op*/, Expr x) { return make(Op::atan, {sqrt((1 - x) / (x + 1))}) * 2; }
+
 constexpr auto kOperators = std::to_array<Operator>({
     {"Abs", directly<Op::abs>},
+    {"Acos", in_wide_type<acos>},
     {"Acosh", in_wide_type<acosh>},
-    {"Add", directly<Op::add>},
+    {"Add", binary<Op::add>},
+    {"Asin", in_wide_type<asin>},
     {"Asinh", in_wide_type<asinh>},
+    {"Atan", directly<Op::atan>},
     {"Atanh", in_wide_type<atanh>},
     {"Ceil", directly<Op::ceil>},
     {"Clip", clip},
     {"Cos", directly<Op::cos>},
     {"Cosh", in_wide_type<cosh>},
-    {"Div", directly<Op::div>},
+    {"Div", binary<Op::div>},
     {"Erf", on_reals<Op::erf>},
     {"Exp", directly<Op::exp>},
     {"Expm1", in_wide_type<exp_minus_one>},
@@ -119,7 +125,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"Mean", mean},
     {"Min", variadic<Op::min>},
     {"Mod", modulo},
-    {"Mul", directly<Op::mul>},
+    {"Mul", binary<Op::mul>},
     {"Neg", directly<Op::neg>},
     {"Pow", power},
     {"Reciprocal", reciprocal},
@@ -128,7 +134,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"Sin", directly<Op::sin>},
     {"Sinh", in_wide_type<sinh>},
     {"Sqrt", directly<Op::sqrt>},
-    {"Sub", directly<Op::sub>},
+    {"Sub", binary<Op::sub>},
     {"Sum", variadic<Op::add>},
     {"Tan", in_wide_type<tangent>},
 });

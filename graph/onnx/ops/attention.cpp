@@ -1,38 +1,17 @@
 // The parts of a transformer that ONNX has operators for. Tensors are [batch, head, position,
 // size].
 #include <array>
-#include <cmath>
-#include <limits>
 
+#include "graph/onnx/ops/heads.h"
 #include "graph/onnx/ops/table.h"
 
 namespace plait::onnx {
 namespace {
 
-constexpr double kMasked = -std::numeric_limits<double>::infinity();
-
 /// An input of 3 axes has its heads side by side in the last, and `count` names their number.
-Expr split_heads(Operation& op, Expr x, std::string_view count) {
+Expr in_heads(Operation& op, Expr x, std::string_view count) {
   op.ignore(count);
-  if (x.rank() == 4) return x;
-  if (x.rank() != 3) reject("its inputs must have 3 or 4 axes");
-  const std::int64_t heads = op.integer(count);
-  if (heads < 1) reject("'", count, "' must be positive");
-  return transpose(reshape(x, {x.size(0), x.size(1), heads, ir::floor_div(x.size(2), heads)}),
-                   {0, 2, 1, 3});
-}
-
-Expr join_heads(Expr x) {
-  return reshape(transpose(x, {0, 2, 1, 3}), {x.size(0), x.size(2), x.size(1) * x.size(3)});
-}
-
-/// Gives each query head its own copy of the key or value head that it shares.
-Expr repeat_heads(Expr x, const Dim& heads) {
-  if (x.size(1) == heads) return x;
-  const Shape s = x.shape();
-  const Expr copies = broadcast(reshape(x, {s[0], s[1], 1, s[2], s[3]}),
-                                {s[0], s[1], ir::floor_div(heads, s[1]), s[2], s[3]});
-  return reshape(copies, {s[0], heads, s[2], s[3]});
+  return x.rank() == 4 ? x : split_heads(x, head_count(op, count));
 }
 
 /// Which keys each query may see by position alone, unless it may see all.
@@ -89,35 +68,27 @@ Expr unless_all_masked(Operation& op, Expr x, const std::optional<Expr>& bias) {
 Expr attend(Operation& op, Expr q, Expr k, Expr v) {
   // The softmax is never computed in less than f32.
   op.ignore("softmax_precision");
-  double scale = 1;
-  if (op.has("scale")) {
-    scale = op.real("scale");
-  } else if (q.size(3).is_constant()) {
-    scale = 1 / std::sqrt(static_cast<double>(q.size(3).constant()));
-  } else {
-    q = q / sqrt(size_value(op.builder(), q.size(3), q.dtype()));
-  }
+  const double scale =
+      score_scale(q, op.has("scale") ? std::optional(op.real("scale")) : std::nullopt);
   const std::optional<Expr> bias = score_bias(op, q, k.size(2));
   const double cap = op.real("softcap", 0);
   const std::int64_t stage = op.integer("qk_matmul_output_mode", 0);
   if (stage < 0 || stage > 3) refuse("qk_matmul_output_mode ", stage);
   if (!(cap > 0) && !op.wants(3)) {
-    std::vector<Expr> operands{q, k, v};
-    if (bias) operands.push_back(*bias);
-    return unless_all_masked(op, make(Op::attention, operands, {{"scale", scale}}), bias);
+    return unless_all_masked(op, grouped_attention(q, k, v, bias, scale), bias);
   }
-  const Expr scores = make(Op::matmul, {q, swap_last_axes(k)}) * scale;
+  const Expr scores = make(Op::matmul, {q, swap_last_axes(repeat_heads(k, q.size(1)))}) * scale;
   const Expr capped = cap > 0 ? tanh(scores / cap) * cap : scores;
   const Expr biased = bias ? capped + *bias : capped;
   const Expr weights = unless_all_masked(op, make(Op::softmax, {biased}, {{"axis", 3}}), bias);
   op.set_output(3, cast(std::array{scores, capped, biased, weights}[stage], op.input(0).dtype()));
-  return make(Op::matmul, {weights, v});
+  return make(Op::matmul, {weights, repeat_heads(v, q.size(1))});
 }
 
 Expr attention(Operation& op) {
-  const Expr q = split_heads(op, op.input(0), "q_num_heads");
-  Expr k = split_heads(op, op.input(1), "kv_num_heads");
-  Expr v = split_heads(op, op.input(2), "kv_num_heads");
+  const Expr q = in_heads(op, op.input(0), "q_num_heads");
+  Expr k = in_heads(op, op.input(1), "kv_num_heads");
+  Expr v = in_heads(op, op.input(2), "kv_num_heads");
   if (op.has_input(4) || op.has_input(5)) {
     k = concat({op.input(4), k}, 2);
     v = concat({op.input(5), v}, 2);
@@ -125,34 +96,21 @@ Expr attention(Operation& op) {
   op.set_output(1, k);
   op.set_output(2, v);
   const Expr wide = widened(q);
-  const auto per_query_head = [&](Expr x) {
-    return repeat_heads(cast(x, wide.dtype()), q.size(1));
-  };
-  const Expr y = cast(attend(op, wide, per_query_head(k), per_query_head(v)), q.dtype());
+  const Expr y = cast(attend(op, wide, cast(k, wide.dtype()), cast(v, wide.dtype())), q.dtype());
   return op.input(0).rank() == 3 ? join_heads(y) : y;
 }
 
 Expr rotary_embedding(Operation& op) {
-  const Expr x = split_heads(op, op.input(0), "num_heads");
+  const Expr x = in_heads(op, op.input(0), "num_heads");
   const std::int64_t given = op.integer("rotary_embedding_dim", 0);
   const Dim width = given == 0 ? x.size(3) : given;
   const Dim half = ir::floor_div(width, 2);
   op.require(width, ir::Relation::equal, half * 2);
   const auto angles = [&](std::size_t index) {
     const Expr cache = op.has_input(3) ? gather(op.input(index), op.input(3), 0) : op.input(index);
-    return widened(reshape(cache, {cache.size(0), 1, cache.size(1), half}));
+    return reshape(cache, {cache.size(0), cache.size(1), half});
   };
-  const Expr cosines = angles(1);
-  const Expr sines = angles(2);
-  const bool interleaved = op.flag("interleaved");
-  const Expr a = widened(slice_axis(x, 3, 0, half, interleaved ? 2 : 1));
-  const Expr b = widened(interleaved ? slice_axis(x, 3, 1, half, 2) : slice_axis(x, 3, half, half));
-  const int added = interleaved ? 1 : 0;
-  const Expr pairs = concat({with_trailing_axes(cosines * a - sines * b, added),
-                             with_trailing_axes(sines * a + cosines * b, added)},
-                            3 + added);
-  Expr y = cast(reshape(pairs, joined(x.shape(0, 3), {width})), x.dtype());
-  if (width != x.size(3)) y = concat({y, slice_axis(x, 3, width, x.size(3) - width)}, 3);
+  const Expr y = rotated(x, angles(1), angles(2), op.flag("interleaved"));
   return op.input(0).rank() == 3 ? join_heads(y) : y;
 }
 

@@ -23,4 +23,37 @@ Expr position_of(Op extreme, Expr x, int axis, bool last) {
   return reduce(last ? Op::reduce_max : Op::reduce_min, select(found, positions, nowhere), {axis});
 }
 
+Expr log_softmax(Expr input, int axis) {
+  const Expr x = widened(input);
+  const Expr shifted = x - reduce(Op::reduce_max, x, {axis});
+  // The largest element adds 1 to the sum, which would round away the small others.
+  const Expr ones = cast(equal(shifted, x.scalar(0)), x.dtype());
+  const Expr others = reduce(Op::reduce_sum, exp(shifted) - ones, {axis});
+  const Expr ties = reduce(Op::reduce_sum, ones, {axis}) - 1;
+  return cast(shifted - log1p(others + ties), input.dtype());
+}
+
+Expr real_list(ir::Builder& builder, const std::vector<double>& values) {
+  auto data = ir::allocate(values.size() * sizeof(float));
+  for (std::int64_t i = 0; i < std::ssize(values); ++i) {
+    ir::store_real(DType::f32, data.get(), i, values[i]);
+  }
+  return constant(builder, {{DType::f32, {std::ssize(values)}}, std::move(data)});
+}
+
+void require_shape(Operation& op, Expr x, const Shape& shape, std::string_view role) {
+  if (x.rank() != std::ssize(shape)) reject(role, " must have ", shape.size(), " axes");
+  for (int a = 0; a < x.rank(); ++a) op.require(x.size(a), ir::Relation::equal, shape[a]);
+}
+
+Expr right_operand(Operation& op) {
+  const Expr b = op.input(1);
+  if (op.opset() >= 7) return b;
+  const int rank = op.input(0).rank();
+  const std::int64_t axis = op.integer("axis", rank - b.rank());
+  if (!op.flag("broadcast")) return b;
+  if (axis < 0 || axis > rank - b.rank()) reject("axis ", axis, " is out of range");
+  return with_trailing_axes(b, rank - axis - b.rank());
+}
+
 }  // namespace plait::onnx

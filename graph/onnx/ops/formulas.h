@@ -13,6 +13,21 @@ Expr expm1(Expr x);
 /// last such place. The axis stays, with size 1.
 Expr position_of(Op extreme, Expr x, int axis, bool last);
 
+Expr log_softmax(Expr input, int axis);
+
+/// A constant of f32 with one axis.
+Expr real_list(ir::Builder& builder, const std::vector<double>& values);
+
+void require_shape(Operation& op, Expr x, const Shape& shape, std::string_view role);
+
+/// The second input of a binary operator. Before opset 7, attributes say how it broadcasts.
+Expr right_operand(Operation& op);
+
+template <Op kOp>
+Expr binary(Operation& op) {
+  return make(kOp, {op.input(0), right_operand(op)});
+}
+
 /// The lowering of an operator that is a formula of one input, computed in at least f32.
 template <Expr (*kFormula)(Operation&, Expr)>
 Expr in_wide_type(Operation& op) {

@@ -1,6 +1,7 @@
 // Operators that make a tensor from attributes and sizes.
 #include <array>
 
+#include "graph/onnx/ops/formulas.h"
 #include "graph/onnx/ops/sizes.h"
 #include "graph/onnx/ops/table.h"
 #include "graph/onnx/tensors.h"
@@ -8,32 +9,22 @@
 namespace plait::onnx {
 namespace {
 
-Expr reals(Operation& op, const std::vector<double>& values, const Shape& shape) {
-  auto data = ir::allocate(values.size() * sizeof(float));
-  for (std::int64_t i = 0; i < std::ssize(values); ++i) {
-    ir::store_real(DType::f32, data.get(), i, values[i]);
-  }
-  return constant(op.builder(), {{DType::f32, shape}, std::move(data)});
-}
-
 Expr literal(Operation& op) {
   if (op.has("value_int")) return size_value(op.builder(), op.integer("value_int"));
-  if (op.has("value_float")) return reals(op, {op.real("value_float")}, {});
+  if (op.has("value_float")) return reshape(real_list(op.builder(), {op.real("value_float")}), {});
   if (op.has("value_ints")) {
     const Integers values = op.integers("value_ints");
     return {op.builder(), op.builder().dims({values.begin(), values.end()}, {std::ssize(values)})};
   }
-  if (op.has("value_floats")) {
-    const std::vector<double> values = op.reals("value_floats");
-    return reals(op, values, {std::ssize(values)});
-  }
+  if (op.has("value_floats")) return real_list(op.builder(), op.reals("value_floats"));
   if (op.has("value_string") || op.has("value_strings")) refuse("element type string");
   if (op.has("sparse_value")) refuse("a sparse tensor");
   return op.tensor("value");
 }
 
 Expr constant_of_shape(Operation& op) {
-  const Expr value = op.has("value") ? reshape(op.tensor("value"), {}) : reals(op, {0}, {});
+  const Expr value =
+      op.has("value") ? reshape(op.tensor("value"), {}) : size_value(op.builder(), 0, DType::f32);
   return broadcast(value, op.sizes_input(0, "input"));
 }
 

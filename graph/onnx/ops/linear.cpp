@@ -3,6 +3,8 @@
 #include <cmath>
 
 #include "graph/onnx/ops/einsum.h"
+#include "graph/onnx/ops/formulas.h"
+#include "graph/onnx/ops/indexing.h"
 #include "graph/onnx/ops/products.h"
 #include "graph/onnx/ops/table.h"
 
@@ -17,6 +19,8 @@ Expr gemm(Operation& op) {
   if (b.rank() != 2 || (a.rank() != 2 && op.opset() < 29)) reject("A and B must have 2 axes");
   if (op.flag("transA") && a.rank() > 1) a = swap_last_axes(a);
   if (op.flag("transB")) b = swap_last_axes(b);
+  // Before opset 7 it allowed C to broadcast.
+  if (op.opset() < 7) op.ignore("broadcast");
   const double alpha = op.real("alpha", 1);
   const double beta = op.real("beta", 1);
   if (!ir::is_float(a.dtype()) && (alpha != std::floor(alpha) || beta != std::floor(beta))) {
@@ -35,9 +39,37 @@ Expr gemm(Operation& op) {
 
 Expr summation(Operation& op) { return einsum(op.text("equation"), op.inputs()); }
 
+/// Deals the rows to their groups, padded to the fullest, so that it is one batched product.
+Expr grouped_matmul(Operation& op) {
+  ir::Builder& builder = op.builder();
+  const Expr x = op.input(0);
+  const Expr weights = op.flag("transB") ? swap_last_axes(op.input(1)) : op.input(1);
+  if (x.rank() != 2 || weights.rank() != 3) reject("its input needs 2 axes, and its weights 3");
+  const Dim groups = weights.size(0);
+  require_shape(op, op.input(2), {x.size(0), op.input(2).size(-1)}, "'group_indices'");
+  const Expr chosen = checked_positions(op.input(2), groups);
+  const Expr column = with_trailing_axes(flattened(chosen), 1);
+  const Expr members = cast(equal(column, iota(builder, groups)), DType::i64);
+  const Expr places = along_rows(make(Op::cumsum, {members}, {{"axis", 0}}), column);
+  const Dim room =
+      op.bind_sizes(max(reduce(Op::reduce_max, flattened(places), {0}), places.scalar(0)))[0];
+  const Expr slots = times_size(chosen, room) + reshape(places, chosen.shape()) - 1;
+  const Expr copies =
+      broadcast(reshape(x, {x.size(0), 1, x.size(1)}), joined(chosen.shape(), {x.size(1)}));
+  const Expr dealt =
+      scatter_rows(broadcast(x.scalar(0), {groups * room, x.size(1)}), slots, copies, "replace");
+  const Expr products = make(Op::matmul, {reshape(dealt, {groups, room, x.size(1)}), weights});
+  const Expr y = gather(reshape(products, {groups * room, weights.size(2)}), slots, 0);
+  if (!op.has_input(3)) return y;
+  require_shape(op, op.input(3), {groups, weights.size(2)}, "its bias");
+  return y + gather(op.input(3), chosen, 0);
+}
+
 constexpr auto kOperators = std::to_array<Operator>({
+    {"Det", directly<Op::det>},
     {"Einsum", summation},
     {"Gemm", gemm},
+    {"GroupedMatMul", grouped_matmul},
     {"MatMul", matmul},
 });
 

@@ -2,14 +2,16 @@
 #include <array>
 #include <limits>
 
+#include "graph/onnx/ops/formulas.h"
 #include "graph/onnx/ops/table.h"
+#include "graph/onnx/tensors.h"
 
 namespace plait::onnx {
 namespace {
 
 template <Op kOp>
 Expr swapped(Operation& op) {
-  return make(kOp, {op.input(1), op.input(0)});
+  return make(kOp, {right_operand(op), op.input(0)});
 }
 
 Expr test_nan(Operation& op) { return is_nan(op.input(0)); }
@@ -36,24 +38,29 @@ Expr bit_shift(Operation& op) {
   return select(less(x, zero), ~(~x / factor), x / factor);
 }
 
+Expr bit_cast(Operation& op) {
+  return make(Op::bitcast, {op.input(0)}, {{"to", element_type(op.integer("to"))}});
+}
+
 constexpr auto kOperators = std::to_array<Operator>({
-    {"And", directly<Op::bit_and>},
+    {"And", binary<Op::bit_and>},
+    {"BitCast", bit_cast},
     {"BitShift", bit_shift},
     {"BitwiseAnd", directly<Op::bit_and>},
     {"BitwiseNot", directly<Op::bit_not>},
     {"BitwiseOr", directly<Op::bit_or>},
     {"BitwiseXor", directly<Op::bit_xor>},
-    {"Equal", directly<Op::equal>},
+    {"Equal", binary<Op::equal>},
     {"Greater", swapped<Op::less>},
     {"GreaterOrEqual", swapped<Op::less_equal>},
     {"IsInf", test_infinity},
     {"IsNaN", test_nan},
-    {"Less", directly<Op::less>},
+    {"Less", binary<Op::less>},
     {"LessOrEqual", directly<Op::less_equal>},
     {"Not", directly<Op::bit_not>},
-    {"Or", directly<Op::bit_or>},
+    {"Or", binary<Op::bit_or>},
     {"Where", directly<Op::select>},
-    {"Xor", directly<Op::bit_xor>},
+    {"Xor", binary<Op::bit_xor>},
 });
 
 }  // namespace

@@ -89,15 +89,33 @@ Expr per_channel(Operation& op, std::size_t index, Expr x) {
   return with_trailing_axes(values, x.rank() - 1 - values.rank());
 }
 
+bool is_training(Operation& op) {
+  if (op.opset() >= 14) return op.flag("training_mode");
+  return op.opset() < 7 ? !op.flag("is_test") : op.wants(1) || op.wants(2);
+}
+
 Expr batch_norm(Operation& op, Expr x) {
-  op.needs_opset(7);
-  if (op.flag("training_mode")) refuse("training mode");
-  op.ignore("momentum");
+  const double momentum = op.real("momentum", 0.9);
   // Without `spatial` the statistics have more axes, and broadcast just the same.
-  op.ignore("spatial");
-  const Expr deviation = sqrt(per_channel(op, 4, x) + op.real("epsilon", 1e-5));
-  const Expr factor = per_channel(op, 1, x) / deviation;
-  const Expr shift = per_channel(op, 2, x) - per_channel(op, 3, x) * factor;
+  const bool spatial = op.flag("spatial", true);
+  Expr centre = per_channel(op, 3, x);
+  Expr variance = per_channel(op, 4, x);
+  if (is_training(op)) {
+    Integers axes = spatial ? axis_range(2, x.rank()) : Integers();
+    axes.push_back(0);
+    const auto track = [&](std::size_t output, Expr old, Expr current) {
+      const Expr given = op.input(output + 2);
+      op.set_output(output, cast(reshape(old * momentum + current * (1 - momentum), given.shape()),
+                                 given.dtype()));
+      return current;
+    };
+    centre = track(1, centre, mean(x, axes));
+    x = x - centre;
+    variance = track(2, variance, mean(x * x, axes));
+    centre = x.scalar(0);
+  }
+  const Expr factor = per_channel(op, 1, x) / sqrt(variance + op.real("epsilon", 1e-5));
+  const Expr shift = per_channel(op, 2, x) - centre * factor;
   return x * factor + shift;
 }
 
@@ -154,6 +172,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"LpNormalization", in_wide_type<lp_norm>},
     {"MeanVarianceNormalization", mean_variance_norm},
     {"RMSNormalization", rms_norm},
+    {"SimplifiedLayerNormalization", rms_norm},
 });
 
 }  // namespace

@@ -20,6 +20,8 @@ Operation::Operation(Body& body, int opset, Operands operands, TensorLoader& ten
       results_(operands_.wanted.size()) {}
 
 Results Operation::lower(Lowering lowering) {
+  // A hint about memory, which most operators once had.
+  if (opset_ < 6) ignore("consumed_inputs");
   if (lowering.index() == 0) {
     set_output(0, std::get<0>(lowering)(*this));
   } else {

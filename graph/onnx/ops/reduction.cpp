@@ -60,7 +60,8 @@ Expr global_lp_pool(Operation& op, Expr x) {
   return pow(sum(pow(abs(x), p), axis_range(2, x.rank())), 1 / p);
 }
 
-Expr cumulative_sum(Operation& op) {
+template <Op kOp>
+Expr cumulative(Operation& op) {
   Expr x = op.input(0);
   const Integers axes = op.integers_input(1, "axis");
   if (axes.size() != 1) reject("its input 'axis' must have one element");
@@ -72,19 +73,26 @@ Expr cumulative_sum(Operation& op) {
     Shape after(x.rank(), 0);
     before[axis] = 1;
     after[axis] = -1;
-    x = pad(x, before, after, "constant", x.scalar(0));
+    x = pad(x, before, after, "constant", x.scalar(kOp == Op::cumprod ? 1 : 0));
   }
-  x = make(Op::cumsum, {x}, {{"axis", axis}});
+  x = make(kOp, {x}, {{"axis", axis}});
   return reverse ? reversed(x, axis) : x;
+}
+
+Expr log_cumsum_exp(Operation& op) {
+  const Expr x = op.input(0);
+  return make(Op::log_cumsum_exp, {x}, {{"axis", checked_axis(op.integer("axis", 0), x.rank())}});
 }
 
 constexpr auto kOperators = std::to_array<Operator>({
     {"ArgMax", position<Op::reduce_max>},
     {"ArgMin", position<Op::reduce_min>},
-    {"CumSum", cumulative_sum},
+    {"CumProd", cumulative<Op::cumprod>},
+    {"CumSum", cumulative<Op::cumsum>},
     {"GlobalAveragePool", global_pool<Op::reduce_mean>},
     {"GlobalLpPool", in_wide_type<global_lp_pool>},
     {"GlobalMaxPool", global_pool<Op::reduce_max>},
+    {"LogCumSumExp", log_cumsum_exp},
     {"ReduceL1", reduction<l1>},
     {"ReduceL2", reduction<l2>},
     {"ReduceLogSum", reduction<log_sum>},

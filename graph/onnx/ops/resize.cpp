@@ -89,7 +89,6 @@ Expr weight_at(Expr distance, const Method& method) {
 double narrowing(const Method& method, const Axis& axis) {
   if (!method.antialias) return 1;
   if (axis.scale) return std::min(*axis.scale, 1.0);
-  if (!axis.from.is_constant() || !axis.to.is_constant()) refuse("antialias with dynamic sizes");
   if (axis.to == 0 || axis.to.constant() >= axis.from.constant()) return 1;
   return static_cast<double>(axis.to.constant()) / static_cast<double>(axis.from.constant());
 }
@@ -175,9 +174,6 @@ std::vector<Axis> by_sizes(Expr x, const Integers& indices, const Shape& sizes) 
 void keep_aspect_ratio(std::vector<Axis>& axes, bool smallest) {
   std::vector<double> scales;
   for (const Axis& axis : axes) {
-    if (!axis.from.is_constant() || !axis.to.is_constant()) {
-      refuse("keep_aspect_ratio_policy with dynamic sizes");
-    }
     scales.push_back(static_cast<double>(axis.to.constant()) /
                      static_cast<double>(axis.from.constant()));
     if (!(scales.back() >= 0x1p-20 && scales.back() <= 0x1p20)) reject("a size is out of range");
@@ -223,6 +219,14 @@ Expr resize(Operation& op) {
                                       : by_sizes(x, indices, op.sizes_input(3, "sizes"));
   const auto policy =
       op.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
+  if (!has_scales && (method.antialias || policy != "stretch")) {
+    // The number of taps, or the common scale, must be known.
+    for (Axis& axis : axes) {
+      if (axis.from == axis.to && policy == "stretch") continue;
+      axis.from = op.fixed(axis.from);
+      axis.to = op.fixed(axis.to);
+    }
+  }
   if (policy != "stretch" && !has_scales) keep_aspect_ratio(axes, policy == "not_larger");
 
   op.ignore_input(1);

@@ -99,24 +99,7 @@ Expr unsqueeze(Operation& op) {
 
 std::vector<Datum> identity(Operation& op) { return {op.datum(0)}; }
 
-Expr dropout(Operation& op) {
-  op.needs_opset(7);
-  op.ignore("ratio");
-  op.ignore("seed");
-  op.ignore_input(1);
-  if (op.has_input(2) && op.reals_input(2, "training_mode") != std::vector{0.0}) {
-    refuse("training mode");
-  }
-  const Expr x = op.input(0);
-  if (op.wants(1)) {
-    const Expr kept = size_value(op.builder(), 1, op.opset() < 10 ? x.dtype() : DType::boolean);
-    op.set_output(1, broadcast(kept, x.shape()));
-  }
-  return x;
-}
-
 constexpr auto kOperators = std::to_array<Operator>({
-    {"Dropout", dropout},
     {"Flatten", flatten},
     {"Identity", identity},
     {"Reshape", reshape_to},

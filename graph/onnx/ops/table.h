@@ -34,6 +34,15 @@ Family selection_operators();
 Family sequence_operators();
 Family shape_operators();
 Family window_operators();
+Family linear_attention_operators();
+Family loss_operators();
+Family microsoft_attention_operators();
+Family microsoft_fused_operators();
+Family ngram_operators();
+Family random_operators();
+Family ranking_operators();
+Family sampling_operators();
+Family signal_operators();
 
 /// Null if the operator is not supported.
 const Lowering* find_lowering(std::string_view name);

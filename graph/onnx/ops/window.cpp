@@ -1,87 +1,15 @@
 // Convolutions and pools.
+#include <algorithm>
 #include <array>
 
 #include "graph/onnx/ops/formulas.h"
+#include "graph/onnx/ops/indexing.h"
 #include "graph/onnx/ops/products.h"
+#include "graph/onnx/ops/sliding.h"
 #include "graph/onnx/ops/table.h"
 
 namespace plait::onnx {
 namespace {
-
-Shape list_attribute(Operation& op, std::string_view name, std::size_t length, std::int64_t least) {
-  Integers values = op.integers(name, Integers());
-  if (values.empty()) values.assign(length, least);
-  if (values.size() != length) reject("'", name, "' must have ", length, " entries");
-  for (const std::int64_t value : values) {
-    if (value < least) reject("'", name, "' has ", value, ", but must be at least ", least);
-  }
-  return {values.begin(), values.end()};
-}
-
-/// How a window moves over the spatial axes.
-struct Sliding {
-  Sliding(Operation& op, Expr x, Shape sizes)
-      : input(x.shape_from(2)),
-        window(std::move(sizes)),
-        strides(list_attribute(op, "strides", input.size(), 1)),
-        dilations(list_attribute(op, "dilations", input.size(), 1)),
-        auto_pad(op.choice("auto_pad", {"NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER"})) {
-    if (window.size() != input.size()) {
-      reject("its window has ", window.size(), " axes, but its input has ", input.size(),
-             " after the channels");
-    }
-    Shape pads = list_attribute(op, "pads", 2 * input.size(), 0);
-    if (auto_pad == "VALID") pads.assign(pads.size(), 0);
-    before.assign(pads.begin(), pads.begin() + std::ssize(input));
-    after.assign(pads.begin() + std::ssize(input), pads.end());
-  }
-
-  bool keeps_size() const { return auto_pad.starts_with("SAME"); }
-  Dim reach(std::size_t axis) const { return (window[axis] - 1) * dilations[axis] + 1; }
-
-  /// Divides the padding of an axis between its ends. What is negative goes to the far end.
-  void share(std::size_t axis, const Dim& total) {
-    before[axis] = ir::floor_div(ir::max(total, 0) + (auto_pad == "SAME_UPPER" ? 0 : 1), 2);
-    after[axis] = total - before[axis];
-  }
-
-  /// The padding with which an axis has `count` windows.
-  Dim padding_for(std::size_t axis, const Dim& count) const {
-    return ir::max((count - 1) * strides[axis] + reach(axis) - input[axis], 0);
-  }
-
-  void apply_auto_pad() {
-    for (std::size_t axis = 0; keeps_size() && axis < input.size(); ++axis) {
-      share(axis, padding_for(axis, ir::ceil_div(input[axis], strides[axis])));
-    }
-  }
-
-  ir::Attrs attrs() const {
-    return {{"strides", strides},
-            {"dilations", dilations},
-            {"pads_before", before},
-            {"pads_after", after}};
-  }
-
-  Shape input;
-  Shape window;
-  Shape strides;
-  Shape dilations;
-  Shape before;
-  Shape after;
-  std::string_view auto_pad;
-};
-
-Sliding sliding_of_weights(Operation& op, Expr x, Expr weights) {
-  Sliding sliding(op, x, weights.shape_from(2));
-  if (op.has("kernel_shape")) {
-    const Shape declared = list_attribute(op, "kernel_shape", sliding.window.size(), 1);
-    for (std::size_t i = 0; i < declared.size(); ++i) {
-      op.require(sliding.window[i], ir::Relation::equal, declared[i]);
-    }
-  }
-  return sliding;
-}
 
 Expr convolve(Operation& op, const std::vector<Expr>& operands, const Sliding& sliding) {
   ir::Attrs attrs = sliding.attrs();
@@ -200,7 +128,7 @@ Expr conv_transpose(Operation& op) {
 
 Sliding sliding_of_pool(Operation& op, Expr x) {
   const Integers window = op.integers("kernel_shape");
-  Sliding sliding(op, x, {window.begin(), window.end()});
+  Sliding sliding(op, x.shape_from(2), {window.begin(), window.end()});
   sliding.apply_auto_pad();
   return sliding;
 }
@@ -214,11 +142,46 @@ ir::Attrs pool_attrs(Operation& op, const Sliding& sliding) {
   return attrs;
 }
 
+/// Where in the flattened `x` the first of each window's largest elements lies.
+Expr positions_of_maxima(Expr x, Expr maxima, const Sliding& sliding, bool column_major) {
+  ir::Builder& builder = x.builder();
+  const Dim planes = x.size(0) * x.size(1);
+  const Dim area = ir::product(sliding.input);
+  const Expr taps = sliding.positions(builder, maxima.shape_from(2));
+  const Expr last = size_value(builder, area - 1);
+  const Expr values = gather(reshape(x, {planes, area}), min(taps, last), 1);
+  const Expr found = equal(values, reshape(maxima, {planes, 1, taps.size(1)})) | is_nan(values);
+  Expr first = min(reduce(Op::reduce_min, select(found, taps, last), {1}), last);
+  if (column_major) {
+    Integers perm = axis_range(0, x.rank() - 2);
+    std::ranges::reverse(perm);
+    const Expr numbers =
+        reshape(iota(builder, area), {sliding.input.rbegin(), sliding.input.rend()});
+    first = gather(flattened(transpose(numbers, perm)), first, 0);
+  }
+  return reshape(first + times_size(iota(builder, planes, 2), area), maxima.shape());
+}
+
 Expr max_pool(Operation& op) {
-  // It concerns only the output of indices.
-  op.ignore("storage_order");
   const Expr x = op.input(0);
-  return make(Op::max_pool, {x}, pool_attrs(op, sliding_of_pool(op, x)));
+  const Sliding sliding = sliding_of_pool(op, x);
+  const Expr y = make(Op::max_pool, {x}, pool_attrs(op, sliding));
+  const bool column_major = op.flag("storage_order");
+  if (op.wants(1)) op.set_output(1, positions_of_maxima(x, y, sliding, column_major));
+  return y;
+}
+
+Expr max_unpool(Operation& op) {
+  const Expr x = op.input(0);
+  const Sliding s = sliding_of_pool(op, x);
+  Shape shape = x.shape();
+  for (std::size_t i = 0; i < s.input.size(); ++i) {
+    shape[2 + i] = (s.input[i] - 1) * s.strides[i] + s.reach(i) - s.before[i] - s.after[i];
+  }
+  if (op.has_input(2)) shape = op.sizes_input(2, "output_shape");
+  require_shape(op, op.input(1), x.shape(), "its indices");
+  const Expr zeros = broadcast(x.scalar(0), {ir::product(shape)});
+  return reshape(scatter_rows(zeros, op.input(1), x, "replace"), shape);
 }
 
 Expr average_pool(Operation& op) {
@@ -243,12 +206,55 @@ Expr lp_pool(Operation& op, Expr x) {
   return pow(means * size_value(op.builder(), ir::product(s.window), x.dtype()), 1 / p);
 }
 
+Expr col2im(Operation& op) {
+  const Expr x = op.input(0);
+  const Shape image = op.sizes_input(1, "image_shape");
+  const Sliding s(op, image, op.sizes_input(2, "block_shape"));
+  if (image.empty()) reject("its image has no axes");
+  const Expr positions = s.positions(op.builder(), s.counts());
+  const Dim channels = ir::floor_div(x.size(1), positions.size(0));
+  require_shape(op, x, {x.size(0), channels * positions.size(0), positions.size(1)}, "its input");
+  const Dim planes = x.size(0) * channels;
+  const Dim area = ir::product(image);
+  const Expr columns = move_axis(reshape(x, joined({planes}, positions.shape())), 0, 2);
+  const Expr sums =
+      scatter_rows(broadcast(x.scalar(0), {area + 1, planes}), positions, columns, "add");
+  return reshape(swap_last_axes(slice_axis(sums, 0, 0, area)),
+                 joined({x.size(0), channels}, image));
+}
+
+Expr causal_conv(Operation& op, Expr x) {
+  const Expr weights = widened(op.input(1));
+  const Dim dilation = op.integer("dilation", 1);
+  const Shape state{x.size(0), x.size(1), (weights.size(2) - 1) * dilation};
+  const Expr past = op.has_input(3) ? widened(op.input(3)) : broadcast(x.scalar(0), state);
+  require_shape(op, past, state, "its past state");
+  const Expr all = concat({past, x}, 2);
+  op.set_output(1, cast(slice_axis(all, 2, x.size(2), state[2]), op.input(0).dtype()));
+  const std::int64_t channels = op.fixed(x.size(1));
+  std::vector<Expr> operands{all, weights};
+  if (op.has_input(2)) operands.push_back(widened(op.input(2)));
+  // With one more sample, a window fits even if the input is empty.
+  const Expr sums = make(Op::conv, operands,
+                         {{"strides", 1},
+                          {"dilations", dilation},
+                          {"pads_before", 0},
+                          {"pads_after", 1},
+                          {"groups", std::max<std::int64_t>(channels, 1)}});
+  const Expr y = slice_axis(sums, 2, 0, x.size(2));
+  return op.choice("activation", {"none", "silu", "swish"}) == "none" ? y
+                                                                      : y * make(Op::sigmoid, {y});
+}
+
 constexpr auto kOperators = std::to_array<Operator>({
     {"AveragePool", average_pool},
+    {"CausalConvWithState", in_wide_type<causal_conv>},
+    {"Col2Im", col2im},
     {"Conv", conv},
     {"ConvTranspose", conv_transpose},
     {"LpPool", in_wide_type<lp_pool>},
     {"MaxPool", max_pool},
+    {"MaxUnpool", max_unpool},
 });
 
 }  // namespace
