@@ -10,5 +10,5 @@ plait_library(plait_onnx
           ops/sequence.cpp
           ops/heads.cpp ops/loss.cpp ops/microsoft_attention.cpp ops/microsoft_fused.cpp
           ops/ngrams.cpp ops/random.cpp ops/ranking.cpp ops/sampling.cpp ops/signal.cpp
-          ops/sliding.cpp ops/linear_attention.cpp
+          ops/sliding.cpp ops/linear_attention.cpp ops/packing.cpp
   LINKS plait_ir)

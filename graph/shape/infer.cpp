@@ -222,7 +222,7 @@ Type reduce(Rule& r) {
 
 Type bitcast(Rule& r) {
   const DType to = r.attrs.dtype("to");
-  expect(size_of(to) == size_of(r.in(0).dtype), "the element types differ in size");
+  expect(bits_of(to) == bits_of(r.in(0).dtype), "the element types differ in size");
   return {to, r.in(0).shape};
 }
 

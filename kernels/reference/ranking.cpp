@@ -1,5 +1,6 @@
 // Operators that put elements in order, and pick the first.
 #include <algorithm>
+#include <array>
 
 #include "kernels/reference/arithmetic.h"
 #include "kernels/reference/elements.h"
@@ -35,7 +36,11 @@ void rank_rows(const Wide* rows, std::int64_t n, std::int64_t width, std::int64_
   best.clear();
   std::int64_t last = -1;
   for (std::int64_t i = 0; i < n; ++i) {
-    if (last >= 0 && !precedes(i, last)) continue;
+    if (last >= 0 && width > 0) {
+      const Wide first = rows[i * width];
+      if ((largest ? first < rows[last * width] : first > rows[last * width]) || !precedes(i, last))
+        continue;
+    }
     best.push_back(i);
     if (std::ssize(best) < 2 * count) continue;
     cut();
@@ -45,21 +50,28 @@ void rank_rows(const Wide* rows, std::int64_t n, std::int64_t width, std::int64_
   std::ranges::sort(best, precedes);
 }
 
-/// The area that two boxes share, over the area that they cover. It is f32, as the threshold is.
-float overlap(const double* a, const double* b) {
-  double shared = 1;
-  double area_a = 1;
-  double area_b = 1;
-  for (int axis = 0; axis < 2; ++axis) {
-    const auto [low_a, high_a] = std::minmax(a[axis], a[axis + 2]);
-    const auto [low_b, high_b] = std::minmax(b[axis], b[axis + 2]);
-    const double length = std::min(high_a, high_b) - std::max(low_a, low_b);
-    if (!(length > 0)) return 0;
-    shared *= length;
-    area_a *= high_a - low_a;
-    area_b *= high_b - low_b;
+struct Box {
+  explicit Box(const double* corners) {
+    for (int axis = 0; axis < 2; ++axis) {
+      low[axis] = std::min(corners[axis], corners[axis + 2]);
+      high[axis] = std::max(corners[axis], corners[axis + 2]);
+      area *= high[axis] - low[axis];
+    }
   }
-  return static_cast<float>(shared / (area_a + area_b - shared));
+
+  std::array<double, 2> low{};
+  std::array<double, 2> high{};
+  double area = 1;
+};
+
+/// The area that two boxes share, over the area that they cover. It is f32, as the threshold is.
+float overlap(const Box& a, const Box& b) {
+  const auto common = [&](int axis) {
+    return std::min(a.high[axis], b.high[axis]) - std::max(a.low[axis], b.low[axis]);
+  };
+  if (!(std::min(common(0), common(1)) > 0)) return 0;
+  const double shared = common(0) * common(1);
+  return static_cast<float>(shared / (a.area + b.area - shared));
 }
 
 }  // namespace
@@ -71,19 +83,23 @@ void top_k(const ir::Call& call) {
   const std::int64_t count = call.output.extents.back();
   const std::int64_t batch = ir::element_count(call.output.extents) / count;
   const bool largest = call.attrs.flag("largest");
-  with_wide_type(x.dtype, [&]<class Wide>() {
-    std::vector<Wide> rows(n * width);
-    Integers best;
+  Integers best;
+  const auto rank = [&](const auto* rows) {
     for (std::int64_t b = 0; b < batch; ++b) {
-      load<Wide>(x, b * n * width, 1, rows);
-      rank_rows(rows.data(), n, width, count, largest, best);
+      rank_rows(rows + b * n * width, n, width, count, largest, best);
       store<std::int64_t>(best, call.output, b * count);
     }
-  });
+  };
+  // Widening would take longer than the search.
+  if (x.dtype == ir::DType::f32) return rank(static_cast<const float*>(x.data));
+  with_wide_type(x.dtype, [&]<class Wide>() { rank(load_all<Wide>(x).data()); });
 }
 
 void suppress(const ir::Call& call) {
-  const std::vector<double> all_boxes = load_all<double>(call.inputs[0]);
+  const std::vector<double> corners = load_all<double>(call.inputs[0]);
+  std::vector<Box> all_boxes;
+  all_boxes.reserve(corners.size() / 4);
+  for (std::size_t i = 0; i < corners.size(); i += 4) all_boxes.emplace_back(&corners[i]);
   const double allowed = load_all<double>(call.inputs[2])[0];
   const double least = load_all<double>(call.inputs[3])[0];
   const std::int64_t most = load_all<std::int64_t>(call.inputs[4])[0];
@@ -91,7 +107,7 @@ void suppress(const ir::Call& call) {
   const std::int64_t n = call.output.extents[2];
   std::vector<double> scores(n);
   for (std::int64_t row = 0; row < call.output.extents[0] * classes; ++row) {
-    const double* boxes = &all_boxes[row / classes * n * 4];
+    const Box* boxes = &all_boxes[row / classes * n];
     load<double>(call.inputs[1], row * n, 1, scores);
     Integers waiting;
     for (std::int64_t i = 0; i < n; ++i) {
@@ -105,7 +121,7 @@ void suppress(const ir::Call& call) {
     for (; !waiting.empty() && std::ssize(kept) < most; waiting.pop_back()) {
       std::ranges::pop_heap(waiting, is_worse);
       const auto hides = [&](std::int64_t i) {
-        return overlap(boxes + 4 * i, boxes + 4 * waiting.back()) > allowed;
+        return overlap(boxes[i], boxes[waiting.back()]) > allowed;
       };
       if (std::ranges::none_of(kept, hides)) kept.push_back(waiting.back());
     }

@@ -10,13 +10,11 @@ from tests.onnx.suite import PASSED, RELEASE
 HEADER = """\
 # Operator table
 
-`cpu` passes {passed:,} of the {total:,} node, simple, pytorch-converted and pytorch-operator cases \
-in the backend
-suite of onnx {release}, which is {share:.1%}. It refuses {refused}, and differs from the stored \
-outputs of {differs}.
-[`tests/onnx/not_passed.txt`](../tests/onnx/not_passed.txt) has the cause for each, and
-[Operators](operators.md) the limits. A test [generates](contributing.md#onnxs-backend-suite) this \
-page.
+`cpu` passes {passed:,} of the {total:,} cases in the backend suite of onnx {release}, {share:.1%}:
+the node, simple, pytorch-converted and pytorch-operator cases. It refuses {refused}, and differs
+from the stored outputs of {differs}, which are random, badly rounded or since corrected.
+[`tests/onnx/not_passed.txt`](../tests/onnx/not_passed.txt) has the cause for each.
+A test [generates](contributing.md#onnxs-backend-suite) this page.
 
 The opsets are those in which ONNX defined or changed the operator. A case counts for each operator
 in its graph, and an expanded function for the function.

@@ -14,6 +14,7 @@ from onnx import numpy_helper
 
 import plait
 import plait.backend
+from tests.onnx.runner import BFLOAT16
 
 # The last release of onnx that ships the cases as files. The set-up unpacks it here.
 RELEASE = "1.21.0"
@@ -83,7 +84,10 @@ def newest_cases():
         inputs, outputs = (list(map(plain, values)) for values in case.data_sets[0])
         names = [value.name for value in given_inputs(case.model)]
         named = dict(zip(names, inputs, strict=True))
-        cases.append(Case(case.name, case.model, named, outputs, case.rtol, case.atol))
+        # The runner of this release widens the tolerance for bf16.
+        coarse = all(getattr(output, "dtype", None) == BFLOAT16 for output in outputs)
+        rtol = max(case.rtol, 2**-6) if coarse else case.rtol
+        cases.append(Case(case.name, case.model, named, outputs, rtol, case.atol))
     return cases
 
 

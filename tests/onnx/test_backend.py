@@ -8,10 +8,11 @@ import re
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 from tests.onnx import operator_table, suite
-from tests.onnx.runner import onnx_reference, onnx_runtime
+from tests.onnx.runner import onnx_reference, onnx_runtime, parse
 
 ROOT = Path(__file__).parents[2]
 IMPORTED = set(
@@ -24,6 +25,16 @@ def in_f64(model, inputs):
     narrow = next(iter(inputs.values())).dtype
     wide = {name: a.astype(np.float64) if a.dtype == narrow else a for name, a in inputs.items()}
     return [output.astype(narrow) for output in onnx_reference(model, wide)]
+
+
+def causal_attention_in_f64(_, inputs):
+    graph = "(double Q, double K, double V) => (Y) { Y = Attention<is_causal = 1>(Q, K, V) }"
+    return in_f64(parse(graph, opset=23), inputs)
+
+
+def wrapped(model, inputs):
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(model.graph.output[0].type.tensor_type.elem_type)
+    return [inputs["input"].astype(np.int64).astype(dtype)]
 
 
 # These cases do not count as passed, but must match the oracle that is named.
@@ -45,7 +56,11 @@ NEWEST_DISPUTES = {
         "the expansion loses what the stored outputs keep",
         onnx_reference,
     ),
-    r"test_attention_4d_causal_fp16": ROUNDED,
+    r"test_attention_4d_causal_fp16(_expanded)?": (ROUNDED[0], causal_attention_in_f64),
+    r"test_cast(like)?_FLOAT(16)?_to_U?INT[24](_expanded)?": (
+        "what is out of range is undefined, and wraps in the cases of onnx 1.21",
+        wrapped,
+    ),
     r"test_dft_inverse(_opset19)?": ROUNDED,
 }
 
@@ -68,6 +83,10 @@ def assert_current(path, text):
 
 def passed(outcomes):
     return {name for name, outcome in outcomes.items() if outcome == suite.PASSED}
+
+
+def operators(cases):
+    return {node.op_type for case in cases for node in case.model.graph.node}
 
 
 def test_at_least_95_percent_pass(outcomes):
@@ -99,8 +118,5 @@ def test_the_same_pass_with_every_size_dynamic(cases, outcomes):
 def test_the_newest_cases_pass_or_are_refused():
     cases = suite.newest_cases()
     good = passed(suite.outcomes(cases, "cpu", NEWEST_DISPUTES))
-    used = {node.op_type for case in cases for node in case.model.graph.node}
-    covered = {
-        node.op_type for case in cases if case.name in good for node in case.model.graph.node
-    }
-    assert (used & IMPORTED) - covered == {"Bernoulli", "RandomUniformLike"}
+    untested = operators(cases) - operators(case for case in cases if case.name in good)
+    assert untested & IMPORTED == {"Bernoulli", "RandomUniformLike"}

@@ -41,6 +41,12 @@ Expr real_list(ir::Builder& builder, const std::vector<double>& values) {
   return constant(builder, {{DType::f32, {std::ssize(values)}}, std::move(data)});
 }
 
+Dim one_size(Operation& op, std::size_t index, std::string_view role) {
+  const Shape sizes = op.sizes_input(index, role);
+  if (sizes.size() != 1) reject("its input '", role, "' must have one element");
+  return sizes[0];
+}
+
 void require_shape(Operation& op, Expr x, const Shape& shape, std::string_view role) {
   if (x.rank() != std::ssize(shape)) reject(role, " must have ", shape.size(), " axes");
   for (int a = 0; a < x.rank(); ++a) op.require(x.size(a), ir::Relation::equal, shape[a]);

@@ -18,6 +18,9 @@ Expr log_softmax(Expr input, int axis);
 /// A constant of f32 with one axis.
 Expr real_list(ir::Builder& builder, const std::vector<double>& values);
 
+/// An input that holds one size.
+Dim one_size(Operation& op, std::size_t index, std::string_view role);
+
 void require_shape(Operation& op, Expr x, const Shape& shape, std::string_view role);
 
 /// The second input of a binary operator. Before opset 7, attributes say how it broadcasts.

@@ -48,7 +48,8 @@ Expr linear_attention(Operation& op) {
   require_shape(op, first, shape, "its past state");
 
   const auto step = [&](Body& body, const Dim& t, const std::vector<Datum>& carried) {
-    const auto now = [&](Expr x) { return slice_axis(body.local(x), 2, t, 1); };
+    const Expr token = with_trailing_axes(size_value(body.builder(), t), 1);
+    const auto now = [&](Expr x) { return gather(body.local(x), token, 2); };
     Expr state = std::get<Expr>(carried[0]);
     if (tokens.decay) state = state * swap_last_axes(now(*tokens.decay));
     Expr update = now(tokens.v);

@@ -207,13 +207,12 @@ Expr group_query_attention(Operation& op) {
     return op.has_input(i) ? std::optional(op.input(i)) : std::nullopt;
   };
   const Dim capacity = op.has_input(3) ? op.input(3).size(2) : 0;
-  const Shape total = op.sizes_input(6, "total_sequence_length");
-  if (total.size() != 1) reject("its input 'total_sequence_length' must have one element");
-  const Dim keys = ir::max(total[0], capacity);
+  const Dim total = one_size(op, 6, "total_sequence_length");
+  const Dim keys = ir::max(total, capacity);
   const Expr lengths = cast(reshape(op.input(5), {batch}), DType::i64) + 1;
   // A first prompt is padded on the right; any later tokens end their sequence.
   const Expr count = size_value(builder, queries);
-  const Expr is_first = equal(size_value(builder, total[0]), count);
+  const Expr is_first = equal(size_value(builder, total), count);
   const Expr kept = checked_positions(select(is_first, count.scalar(0), lengths - count),
                                       ir::min(capacity, keys - queries) + 1);
   const Expr positions = with_trailing_axes(kept, 1) + iota(builder, queries);

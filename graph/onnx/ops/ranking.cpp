@@ -2,6 +2,7 @@
 #include <array>
 #include <limits>
 
+#include "graph/onnx/ops/formulas.h"
 #include "graph/onnx/ops/indexing.h"
 #include "graph/onnx/ops/selection.h"
 #include "graph/onnx/ops/table.h"
@@ -12,13 +13,12 @@ namespace {
 Expr top_k(Operation& op) {
   const Expr x = op.input(0);
   const int axis = checked_axis(op.integer("axis", -1), x.rank());
-  const Shape counts = op.opset() < 10 ? Shape{op.integer("k")} : op.sizes_input(1, "K");
-  if (counts.size() != 1) reject("its input 'K' must have one element");
+  const Dim count = op.opset() < 10 ? op.integer("k") : one_size(op, 1, "K");
   // The results are always in order.
   op.ignore("sorted");
   const Expr rows = move_axis(x, axis, x.rank() - 1);
   const Expr found = make(Op::top_k, {with_trailing_axes(rows, 1)},
-                          {{"count", counts[0]}, {"largest", op.flag("largest", true)}});
+                          {{"count", count}, {"largest", op.flag("largest", true)}});
   op.set_output(1, move_axis(found, x.rank() - 1, axis));
   return move_axis(along_rows(rows, found), x.rank() - 1, axis);
 }

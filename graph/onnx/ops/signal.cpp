@@ -13,12 +13,6 @@ namespace {
 
 using ir::Relation;
 
-Dim one_size(Operation& op, std::size_t index, std::string_view role) {
-  const Shape sizes = op.sizes_input(index, role);
-  if (sizes.size() != 1) reject("its input '", role, "' must have one element");
-  return sizes[0];
-}
-
 /// Cuts or fills a real or complex signal [..., N, 1 or 2] to `length` complex numbers.
 Expr as_complex(Operation& op, Expr x, const Dim& length) {
   op.require(1, Relation::at_most, x.size(-1));

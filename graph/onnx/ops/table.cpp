@@ -25,6 +25,7 @@ constexpr std::array kFamilies{
     movement_operators,
     ngram_operators,
     normalization_operators,
+    packing_operators,
     quantized_operators,
     random_operators,
     ranking_operators,

@@ -39,6 +39,7 @@ Family loss_operators();
 Family microsoft_attention_operators();
 Family microsoft_fused_operators();
 Family ngram_operators();
+Family packing_operators();
 Family random_operators();
 Family ranking_operators();
 Family sampling_operators();

@@ -138,8 +138,8 @@ TEST(Operators, AllThatAreUnsupportedAreListedAtOnce) {
 
 TEST(Operators, AnythingThatALoweringDoesNotReadIsRefused) {
   EXPECT_THAT(
-      fault_of(x_to_y(node("Add", {"x", "x"}, {"y"}, integer_attribute("broadcast", 1)), 6)),
-      unsupported("attribute 'broadcast' in opset 6"));
+      fault_of(x_to_y(node("Add", {"x", "x"}, {"y"}, integer_attribute("broadcast", 1)), 7)),
+      unsupported("attribute 'broadcast' in opset 7"));
   EXPECT_THAT(fault_of(x_to_y(node("Softmax", {"x", "x"}, {"y"}))), unsupported("its input 1"));
   EXPECT_THAT(fault_of(x_to_y(node("Relu", {"x"}, {"a", "y"}))), unsupported("its output 1, 'y'"));
   EXPECT_THAT(fault_of(x_to_y(node("Relu", {"x"}, {"y"}), 1000)), unsupported("opset 1000"));

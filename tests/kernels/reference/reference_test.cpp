@@ -227,5 +227,22 @@ TEST(Window, AHugeWindowCostsOnlyWhatItCovers) {
               ElementsAre(2, 2, 3));
 }
 
+TEST(Irregular, UniformNumbersAreThoseOfSplitMix64) {
+  // Its first output for 0 is 0xe220a8397b1dcdaf.
+  EXPECT_THAT(reals(R"(uniform(%a) {shape = 2, to = "f32"})", {"i64[] = 0"}),
+              ElementsAre(0xa706ddp-24, 0xb382a3p-24));
+}
+
+TEST(Irregular, RowsAreRankedAsWordsAndTiesKeepTheirOrder) {
+  const std::vector<std::string> rows{"i32[4, 2] = [2, 0, 1, 9, 2, 0, 1, 3]"};
+  EXPECT_THAT(integers("top_k(%a) {count = 4}", rows), ElementsAre(3, 1, 0, 2));
+  EXPECT_THAT(integers("top_k(%a) {count = 1, largest = 1}", rows), ElementsAre(0));
+}
+
+TEST(Irregular, ACumulativeLogSumNeitherOverflowsNorLosesItsStart) {
+  EXPECT_THAT(reals("log_cumsum_exp(%a) {axis = 0}", {"f64[3] = [-5000, 5000, 5000]"}),
+              ElementsAre(-5000, 5000, testing::DoubleEq(5000 + std::log(2.0))));
+}
+
 }  // namespace
 }  // namespace plait::reference
