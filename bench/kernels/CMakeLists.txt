@@ -1,6 +1,6 @@
 find_package(benchmark REQUIRED)
 find_package(dnnl REQUIRED)
 
-add_executable(plait_bench_kernels conv.cpp gemm.cpp peak.cpp rows.cpp)
+add_executable(plait_bench_kernels conv.cpp gemm.cpp narrow.cpp peak.cpp rows.cpp)
 target_link_libraries(plait_bench_kernels PRIVATE plait_kernels_cpu DNNL::dnnl
                       benchmark::benchmark_main)

@@ -5,7 +5,7 @@ plait_library(plait_onnx
           ops/expr.cpp ops/formulas.cpp ops/generator.cpp ops/indexing.cpp ops/linear.cpp
           ops/logic.cpp ops/movement.cpp ops/normalization.cpp ops/operation.cpp ops/reduction.cpp
           ops/resize.cpp ops/shape.cpp ops/sizes.cpp ops/table.cpp ops/window.cpp
-          ops/cast.cpp ops/quantized.cpp
+          ops/cast.cpp ops/quantized.cpp ops/quantized_contrib.cpp
           values.cpp ops/body.cpp ops/datum.cpp ops/recurrent.cpp ops/regions.cpp ops/selection.cpp
           ops/sequence.cpp
           ops/heads.cpp ops/loss.cpp ops/microsoft_attention.cpp ops/microsoft_fused.cpp

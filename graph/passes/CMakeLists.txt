@@ -8,5 +8,8 @@ plait_library(plait_passes
     optimise.cpp
     pass.cpp
     recognise_composites.cpp
+    quantized_weights.cpp
+    recognise_quantized.cpp
     simplify.cpp
+    widen.cpp
   LINKS plait_ir)

@@ -43,7 +43,7 @@ Epilogue Fusion::take_epilogue(const Node& product, const NodeFilter& is_activat
   const Type& type = graph_.type(product.output);
   const auto is_bias = [&](ValueId id) {
     const Shape& shape = graph_.shape(id);
-    return product.op == Op::matmul && graph_.is_constant(id) && !shape.empty() &&
+    return product.op != Op::conv && graph_.is_constant(id) && !shape.empty() &&
            shape.back() == type.shape.back() && ir::product(shape) == shape.back();
   };
 

@@ -10,6 +10,7 @@ void optimise(Graph& graph, const PassEnabled& enabled, Evaluator evaluator) {
   };
   // The patterns expect a tidy graph, and leave one to be tidied.
   tidy();
+  if (enabled("recognise-quantized") && recognise_quantized(graph, evaluator)) tidy();
   if (enabled("recognise-composites")) recognise_composites(graph);
   if (enabled("fold-scales")) fold_scales(graph);
   tidy();

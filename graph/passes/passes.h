@@ -19,6 +19,11 @@ void merge_duplicates(Graph& graph);
 /// "recognise-composites": finds gelu, layer_norm and attention in the forms that exporters write.
 void recognise_composites(Graph& graph);
 
+/// "recognise-quantized": turns products by quantised weights into `quantized_matmul` and
+/// `packed_matmul`, dequantises a table's rows after the gather, and expands every other `quantize`
+/// and `dequantize`. Returns whether the graph had any.
+bool recognise_quantized(Graph& graph, Evaluator evaluator);
+
 /// "fold-scales": moves a per-channel scale or shift, such as batch normalisation, into the
 /// convolution before it. It leaves the arithmetic on the weights to `fold_constants`.
 void fold_scales(Graph& graph);

@@ -1,7 +1,7 @@
 find_package(hwy REQUIRED)
 
 plait_library(plait_kernels_cpu ARITHMETIC
-  SOURCES dispatch.cpp strided.cpp
+  SOURCES dispatch.cpp dispatch_integer.cpp dispatch_narrow.cpp strided.cpp
   LINKS hwy::hwy)
 
 # What remains is AVX-512, AVX2 and SSE2 on x86, and NEON on Arm. The variants of these add nothing
@@ -10,3 +10,8 @@ set(disabled_targets HWY_SSSE3 HWY_SSE4 HWY_AVX3_DL HWY_AVX3_ZEN4 HWY_AVX3_SPR H
                      HWY_NEON_BF16 HWY_ALL_SVE HWY_RVV)
 list(JOIN disabled_targets "|" disabled_targets)
 target_compile_definitions(plait_kernels_cpu PUBLIC "HWY_DISABLED_TARGETS=(${disabled_targets})")
+
+# Integer products do gain from the variant that has VNNI.
+string(REPLACE "|HWY_AVX3_DL" "" disabled_targets "${disabled_targets}")
+set_source_files_properties(dispatch_integer.cpp PROPERTIES
+  COMPILE_OPTIONS "-UHWY_DISABLED_TARGETS;-DHWY_DISABLED_TARGETS=(${disabled_targets})")

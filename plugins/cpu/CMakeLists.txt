@@ -3,7 +3,8 @@ find_package(dnnl REQUIRED)
 plait_library(plait_cpu_lowering
   SOURCES attention.cpp chain.cpp conv.cpp epilogue.cpp linear.cpp lower.cpp movement.cpp
           onednn_conv.cpp pool.cpp rows.cpp split.cpp weights.cpp windows.cpp
+          integer_linear.cpp narrow.cpp narrow_cast.cpp narrow_linear.cpp
   LINKS plait_sdk
-  PRIVATE_LINKS plait_kernels_cpu DNNL::dnnl)
+  PRIVATE_LINKS plait_kernels_cpu plait_kernels_reference DNNL::dnnl)
 
 plait_plugin(cpu SOURCES plugin.cpp LINKS plait_cpu_lowering plait_kernels_cpu)

@@ -4,10 +4,14 @@
 #include <map>
 #include <ranges>
 
+#include "graph/ir/quantized.h"
 #include "graph/passes/channels_last.h"
 #include "graph/passes/passes.h"
+#include "graph/passes/widen.h"
 #include "kernels/cpu/chain.h"
+#include "kernels/reference/evaluate.h"
 #include "plugins/cpu/epilogue.h"
+#include "plugins/cpu/narrow.h"
 #include "plugins/cpu/steps.h"
 
 namespace plait::cpu {
@@ -58,6 +62,7 @@ class Scheduler {
   Scheduler(Compilation& compilation, const ir::PassEnabled& enabled)
       : compilation_(compilation), graph_(compilation.graph()), fusion_(graph_) {
     // In order of gain: a node that two steps could absorb goes to the first that asks.
+    plan_narrow_steps(compilation, fusion_, enabled, std::bind_front(&Scheduler::plan, this));
     plan_products(enabled("fuse-epilogues"), enabled("merge-projections"));
     plan_attention(enabled("fuse-transposes"));
     plan_chains(enabled("fuse-chains"));
@@ -78,6 +83,7 @@ class Scheduler {
   void plan_products(bool fuse, bool merge) {
     std::map<ir::ValueId, std::vector<Product>> projections;
     for (const ir::Node& node : graph_.nodes) {
+      if (fusion_.is_taken(node)) continue;
       if (!(node.op == Op::matmul && is_f32(graph_, node)) && !has_tuned_conv(graph_, node))
         continue;
       fusion_.take(node);
@@ -145,7 +151,9 @@ sdk::StepSpec spec_of(const ir::Graph& graph, const ir::Node& node, int row_axes
 
 std::string decline(const ir::Graph& graph, const ir::Node& node) {
   if (!ir::info(node.op).composite) return "";
-  if (!is_f32(graph, node)) return "its fused kernels are for f32";
+  if (ir::is_quantized(node.op)) return decline_quantized(graph, node);
+  if (!is_f32(graph, node) && !ir::is_half(graph.type(node.output).dtype))
+    return "its fused kernels are for f32";
   if (node.op == Op::softmax && node.attrs.integer("axis") != graph.type(node.output).rank() - 1) {
     return "its softmax is along the last axis";
   }
@@ -156,6 +164,11 @@ std::string decline(const ir::Graph& graph, const ir::Node& node) {
 
 sdk::Lowering lower(ir::Graph graph, const sdk::CompileSettings& settings) {
   const ir::PassEnabled& enabled = settings.pass_enabled;
+  // A composite that has been claimed has no other kernel.
+  const bool widen_all = enabled("widen-halves");
+  ir::widen_halves(
+      graph, [&](const ir::Node& node) { return widen_all || ir::info(node.op).composite; },
+      reference::evaluate);
   if (enabled("channels-last")) {
     ir::use_channels_last(graph, wants_channels_last);
     if (enabled("simplify")) ir::simplify(graph);

@@ -38,6 +38,8 @@ ir::Dim flops_of(const ir::Graph& graph, const ir::Node& node) {
   const ir::Shape& out = graph.shape(node.output);
   const auto in = [&](int index) { return std::span(graph.shape(node.inputs[index])); };
   switch (node.op) {
+    case ir::Op::quantized_matmul:
+    case ir::Op::packed_matmul:
     case ir::Op::matmul: return ir::product(out) * in(0).back() * 2;
     case ir::Op::conv: return ir::product(out) * ir::product(in(1).subspan(1)) * 2;
     case ir::Op::attention:

@@ -1,4 +1,4 @@
-// What MatMul and Conv share with their quantised forms.
+// What MatMul, Conv and AveragePool share with their quantised forms.
 #pragma once
 
 #include "graph/onnx/ops/operation.h"
@@ -10,5 +10,7 @@ Expr matrix_product(Expr a, Expr b);
 
 /// The attributes of `Op::conv` for a node that has Conv's.
 ir::Attrs convolution_attrs(Operation& op, Expr x, Expr weights);
+
+Expr average_pooled(Operation& op, Expr x);
 
 }  // namespace plait::onnx

@@ -26,6 +26,7 @@ constexpr std::array kFamilies{
     ngram_operators,
     normalization_operators,
     packing_operators,
+    quantized_contrib_operators,
     quantized_operators,
     random_operators,
     ranking_operators,

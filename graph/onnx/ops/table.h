@@ -26,6 +26,7 @@ Family linear_operators();
 Family logic_operators();
 Family movement_operators();
 Family normalization_operators();
+Family quantized_contrib_operators();
 Family quantized_operators();
 Family recurrent_operators();
 Family reduction_operators();

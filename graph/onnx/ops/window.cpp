@@ -184,12 +184,7 @@ Expr max_unpool(Operation& op) {
   return reshape(scatter_rows(zeros, op.input(1), x, "replace"), shape);
 }
 
-Expr average_pool(Operation& op) {
-  const Expr x = op.input(0);
-  ir::Attrs attrs = pool_attrs(op, sliding_of_pool(op, x));
-  if (op.flag("count_include_pad")) attrs.set({"count_pads", 1});
-  return make(Op::avg_pool, {x}, attrs);
-}
+Expr average_pool(Operation& op) { return average_pooled(op, op.input(0)); }
 
 Expr lp_pool(Operation& op, Expr x) {
   const auto p = static_cast<double>(op.integer("p", 2));
@@ -265,6 +260,12 @@ ir::Attrs convolution_attrs(Operation& op, Expr x, Expr weights) {
   ir::Attrs attrs = sliding.attrs();
   attrs.set({"groups", op.integer("group", 1)});
   return attrs;
+}
+
+Expr average_pooled(Operation& op, Expr x) {
+  ir::Attrs attrs = pool_attrs(op, sliding_of_pool(op, x));
+  if (op.flag("count_include_pad")) attrs.set({"count_pads", 1});
+  return make(Op::avg_pool, {x}, attrs);
 }
 
 Family window_operators() { return kOperators; }

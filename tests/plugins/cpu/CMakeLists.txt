@@ -1,3 +1,3 @@
 plait_test(cpu_plugin_test SANITIZED
-  SOURCES harness.cpp conv_test.cpp fusion_test.cpp steps_test.cpp
+  SOURCES harness.cpp conv_test.cpp fusion_test.cpp narrow_test.cpp steps_test.cpp
   LINKS plait_cpu_lowering)

@@ -1,0 +1,7 @@
+// As dispatch.cpp, for the integer product, which also has a target for AVX-512 with VNNI.
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/dispatch_integer.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/integer_gemm-inl.h"

@@ -1,0 +1,34 @@
+// The steps for types narrower than f32, and for quantised arithmetic.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+
+#include "graph/passes/pass.h"
+#include "plugins/cpu/steps.h"
+
+namespace plait::cpu {
+
+/// As `decline`, for a quantised composite.
+std::string decline_quantized(const ir::Graph& graph, const ir::Node& node);
+
+/// Has `add` called in the place of the node that computes `last`.
+using Planner = std::function<void(ir::ValueId last, std::function<void()> add)>;
+
+/// Takes and plans the quantised composites, the products by 16-bit weights, and the casts between
+/// f32 and narrow types.
+void plan_narrow_steps(Compilation& compilation, ir::Fusion& fusion, const ir::PassEnabled& enabled,
+                       const Planner& plan);
+
+/// `quantized_matmul` nodes of one input and grid. If there are several, none has a residual.
+void add_integer_linear(Compilation& compilation, std::span<const Product> products);
+void add_choose_grid(Compilation& compilation, const ir::Node& node);
+
+/// A `packed_matmul`, or a `matmul` by the cast of a 16-bit constant.
+void add_narrow_linear(Compilation& compilation, const Product& product);
+
+bool is_narrow_cast(const ir::Graph& graph, const ir::Node& node);
+void add_narrow_cast(Compilation& compilation, const ir::Node& node);
+
+}  // namespace plait::cpu

@@ -1,0 +1,129 @@
+// Products of f32 rows and weights of 2 to 16 bits.
+#include <utility>
+#include <vector>
+
+#include "graph/ir/fault.h"
+#include "kernels/cpu/narrow_gemm.h"
+#include "plugins/cpu/epilogue.h"
+#include "plugins/cpu/extents.h"
+#include "plugins/cpu/narrow.h"
+#include "plugins/cpu/split.h"
+
+namespace plait::cpu {
+namespace {
+
+struct PackedMatrix {
+  NarrowLayout layout;
+  Weights weights;
+};
+
+class NarrowLinearKernel {
+ public:
+  struct Params {
+    std::int64_t rows = 0;
+  };
+
+  NarrowLinearKernel(PackedMatrix matrix, FusedEpilogue epilogue)
+      : matrix_(std::move(matrix)), epilogue_(epilogue) {}
+
+  void update(Params& params, const sdk::Shapes& shapes) const {
+    params.rows = volume(shapes.inputs[0].first(shapes.inputs[0].size() - 1));
+  }
+
+  void run(const Params& params, const sdk::Bindings& io, sdk::Workspace& workspace) const {
+    const NarrowGemm product{.left = io.input<float>(0),
+                             .right = reinterpret_cast<const std::byte*>(matrix_.weights.get()),
+                             .layout = matrix_.layout,
+                             .output = io.output<float>(),
+                             .epilogue = epilogue_.bind(io)};
+    const ThreadScratch scratch(workspace, narrow_scratch_floats(product.layout, params.rows));
+    const std::int64_t strips = ceil_div(panel_count(product.layout.columns), strip_panels());
+    split_product(workspace.threads(), params.rows, strips, product.layout.depth * strip_panels(),
+                  [&](Range rows, Range some, int thread) {
+                    narrow_gemm(product, rows, some, scratch[thread]);
+                  });
+  }
+
+ private:
+  PackedMatrix matrix_;
+  FusedEpilogue epilogue_;
+};
+
+PackedMatrix pack_matrix(Compilation& compilation, const NarrowLayout& layout,
+                         const NarrowSource& source) {
+  const std::shared_ptr<float> packed =
+      compilation.weights.allocate(packed_narrow_bytes(layout) / 4);
+  pack_narrow(layout, source, reinterpret_cast<std::byte*>(packed.get()));
+  return {layout, packed};
+}
+
+PackedMatrix pack_reals(Compilation& compilation, ir::ValueId id) {
+  const ir::Graph& graph = compilation.graph();
+  const std::vector<std::int64_t> extents = graph.extents(id);
+  const Encoding encoding = graph.type(id).dtype == ir::DType::f16 ? Encoding::f16 : Encoding::bf16;
+  return pack_matrix(compilation, {encoding, extents[0], extents[1]},
+                     {compilation.lowering.take_constant(id).get()});
+}
+
+/// A scale or a zero point for each of `count` blocks.
+template <class T>
+std::vector<T> take_per_block(Compilation& compilation, ir::ValueId id, ir::DType as,
+                              std::int64_t count) {
+  const ir::Type& type = compilation.graph().type(id);
+  const ir::Bytes data = compilation.lowering.take_constant(id);
+  if (type.rank() == 0)
+    return std::vector<T>(count, static_cast<T>(ir::load_real(type.dtype, data.get(), 0)));
+  const T* same = reinterpret_cast<const T*>(data.get());
+  if (type.dtype == as) return {same, same + count};
+  std::vector<T> values(count);
+  for (std::int64_t i = 0; i < count; ++i)
+    values[i] = static_cast<T>(ir::load_real(type.dtype, data.get(), i));
+  return values;
+}
+
+PackedMatrix pack_fields(Compilation& compilation, const ir::Node& node) {
+  const ir::Graph& graph = compilation.graph();
+  const std::vector<std::int64_t> extents = graph.extents(node.inputs[1]);
+  const std::int64_t bits = node.attrs.integer("bits");
+  const NarrowLayout layout{.encoding = bits == 2   ? Encoding::u2
+                                        : bits == 4 ? Encoding::u4
+                                                    : Encoding::u8,
+                            .depth = graph.shape(node.inputs[0]).back().constant(),
+                            .columns = extents[0],
+                            .blocks = extents[1],
+                            .block_words = extents[2] / 4,
+                            .real_zeros = graph.type(node.inputs[3]).dtype != ir::DType::u8};
+  const std::int64_t count = extents[0] * extents[1];
+  const ir::Bytes fields = compilation.lowering.take_constant(node.inputs[1]);
+  const auto scales = take_per_block<float>(compilation, node.inputs[2], ir::DType::f32, count);
+  if (layout.real_zeros) {
+    const auto zeros = take_per_block<float>(compilation, node.inputs[3], ir::DType::f32, count);
+    return pack_matrix(compilation, layout, {fields.get(), scales.data(), zeros.data()});
+  }
+  const auto zeros =
+      take_per_block<std::uint8_t>(compilation, node.inputs[3], ir::DType::u8, count);
+  return pack_matrix(compilation, layout, {fields.get(), scales.data(), zeros.data()});
+}
+
+}  // namespace
+
+void add_narrow_linear(Compilation& compilation, const Product& product) {
+  const ir::Graph& graph = compilation.graph();
+  const ir::Node& node = *product.node;
+  const bool is_real = node.op == ir::Op::matmul;
+  const ir::ValueId weights = is_real ? graph.producer(node.inputs[1])->inputs[0] : node.inputs[1];
+  const std::string name = is_real ? ir::str(graph.type(weights).dtype, " linear")
+                                   : ir::str(node.attrs.integer("bits"), "-bit linear");
+  sdk::StepSpec spec = product_spec(graph, node, name, graph.type(node.output).rank() - 1);
+  const NarrowLinearKernel kernel(
+      is_real ? pack_reals(compilation, weights) : pack_fields(compilation, node),
+      FusedEpilogue(graph, product, spec));
+  const std::optional<ir::ValueId> residual = product.epilogue.residual;
+  if (residual &&
+      compilation.lowering.root(*residual) != compilation.lowering.root(node.inputs[0])) {
+    spec.in_place = static_cast<int>(spec.inputs.size()) - 1;
+  }
+  compilation.lowering.add(std::move(spec), kernel);
+}
+
+}  // namespace plait::cpu

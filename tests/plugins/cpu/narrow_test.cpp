@@ -1,0 +1,64 @@
+#include <gmock/gmock.h>
+
+#include "tests/plugins/cpu/harness.h"
+
+namespace plait::cpu {
+namespace {
+
+using testing::Contains;
+using testing::ElementsAre;
+
+std::vector<Request> sentences() { return {{1, 1}, {2, 7}, {1, 0}, {1, 300}, {1, 2}}; }
+
+TEST(Narrow, EachRequestKeepsItsOwnGridInAWovenProduct) {
+  constexpr std::string_view kText = R"(
+    input %x: f32[b, s, 70]  input %skip: f32[b, s, 90]
+    constant %u: i8[70, 90] = random  constant %v: i8[70, 90] = random  constant %w: i8[70, 90] = random
+    constant %scale: f32[90] = random  constant %zero: i8[90] = random
+    %one = choose_grid(%x)  %grid = broadcast(%one) {shape = [b, s, 2]}
+    %p = quantized_matmul(%x, %grid, %u, %scale, %zero)  %q = add(%p, %scale)
+    %r = quantized_matmul(%x, %grid, %v, %scale, %zero)  %s = relu(%r)
+    %t = quantized_matmul(%x, %grid, %w, %scale, %zero)  %y = add(%t, %skip)
+    output %q  output %s  output %y)";
+  EXPECT_THAT(check(kText, sentences()), Contains("choose_grid"));
+  EXPECT_THAT(woven_steps(kText),
+              ElementsAre("int8 linear+bias, int8 linear+relu", "int8 linear+residual"));
+}
+
+TEST(Narrow, PackedWeightsWeave) {
+  constexpr std::string_view kText = R"(
+    input %x: f32[b, s, 64]  constant %w: u8[64, 2, 16] = random
+    constant %scale: f32[64, 2] = random  constant %zero: u8[] = 1
+    %skip = abs(%x)  %p = packed_matmul(%x, %w, %scale, %zero) {bits = 4}  %y = add(%p, %skip)
+    output %y)";
+  EXPECT_THAT(check(kText, sentences()), ElementsAre("abs", "4-bit linear+residual"));
+  EXPECT_THAT(woven_steps(kText), Contains("4-bit linear+residual"));
+}
+
+TEST(Narrow, HalvesAreCastOnlyAtTheEdges) {
+  // Small whole numbers, so that f16 rounds nothing.
+  constexpr std::string_view kText = R"(
+    input %n: u8[b, s, 20]  constant %w: f16[20, 40] = 2  constant %bias: f16[40] = -3
+    %wide = cast(%n) {to = "f32"}  %x = cast(%wide) {to = "f16"}
+    %p = matmul(%x, %w)  %q = add(%p, %bias)  %r = relu(%q)
+    %t = transpose(%r) {perm = [1, 0, 2]}  %y = neg(%t)  output %y)";
+  EXPECT_THAT(check(kText, sentences()), ElementsAre("cast", "cast", "cast", "f16 linear+bias+relu",
+                                                     "transpose", "neg", "cast"));
+  EXPECT_THAT(check(kText, sentences(), {"widen-halves"}), Contains("reference matmul"));
+}
+
+TEST(Narrow, ExplicitCastsAndComparisonsStillRound) {
+  EXPECT_THAT(run(R"(input %x: f32[2]  %h = cast(%x) {to = "f16"}  %n = neg(%h)
+                     %y = cast(%n) {to = "f32"}  output %y)",
+                  {2049, 2051}),
+              ElementsAre(-2048, -2052));
+  // In f16, 2048 + 1 is 2048.
+  EXPECT_THAT(run(R"(input %x: f32[2]  constant %one: f16[] = 1  %h = cast(%x) {to = "f16"}
+                     %next = add(%h, %one)  %same = equal(%next, %h)
+                     %y = cast(%same) {to = "f32"}  output %y)",
+                  {2048, 5}),
+              ElementsAre(1, 0));
+}
+
+}  // namespace
+}  // namespace plait::cpu
