@@ -117,6 +117,7 @@ def test_the_same_pass_with_every_size_dynamic(cases, outcomes):
 @pytest.mark.slow
 def test_the_newest_cases_pass_or_are_refused():
     cases = suite.newest_cases()
+    suite.outcomes(map(suite.with_open_sizes, cases), "cpu", NEWEST_DISPUTES)
     good = passed(suite.outcomes(cases, "cpu", NEWEST_DISPUTES))
     untested = operators(cases) - operators(case for case in cases if case.name in good)
     assert untested & IMPORTED == {"Bernoulli", "RandomUniformLike"}

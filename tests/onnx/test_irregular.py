@@ -106,6 +106,16 @@ def test_grid_sample(infer, image):
     graph.check(infer, onnx_runtime, x=random(2, 3, *image), grid=grid, theta=theta)
 
 
+def test_grid_points_may_be_infinitely_far_from_an_image_with_nan(infer):
+    graph = Graph()
+    for padding in ["zeros", "border"]:
+        graph.add("GridSample", "x", "grid", padding_mode=padding)
+    inputs = {"x": floats([[[np.nan, 2, 3]]]), "grid": floats([[[-np.inf], [np.inf], [np.nan]]])}
+    zeros, border = infer(graph.model(inputs), inputs)
+    assert_matches(zeros, floats([[[0, 0, np.nan]]]))
+    assert_matches(border, floats([[[np.nan, 3, np.nan]]]))
+
+
 @pytest.mark.parametrize("count", [0, 7])
 def test_regions_are_pooled(infer, count):
     corner = random(count, 2) * 6 + 8

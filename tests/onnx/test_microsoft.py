@@ -9,7 +9,7 @@ import pytest
 import plait.backend
 from bench import models
 from tests.onnx.graphs import Graph, random
-from tests.onnx.runner import FailureError, onnx_runtime
+from tests.onnx.runner import FailureError, assert_matches, onnx_runtime
 
 MS = "com.microsoft."
 ANGLES = random(32, 8)
@@ -107,6 +107,19 @@ def test_group_query_attention(infer, queries, capacity, lengths):
         form = {"num_heads": 4, "kv_num_heads": 2, "outputs": 3, **form}
         graph.add(MS + "GroupQueryAttention", *operands, **form)
     graph.check(infer, onnx_runtime, **inputs)
+
+
+def test_a_first_prompt_is_padded_on_the_right(infer):
+    inputs = group_query_inputs(5, 0, [5, 2])
+    graph = Graph()
+    operands = [*"qkv", "", "", "last", "total", np.cos(ANGLES), np.sin(ANGLES)]
+    form = {"num_heads": 4, "kv_num_heads": 2, "do_rotary": 1, "local_window_size": 2}
+    graph.add(MS + "GroupQueryAttention", *operands, outputs=3, **form)
+    model = graph.model(inputs)
+    actual, expected = infer(model, inputs)[0], onnx_runtime(model, inputs)[0]
+    assert np.isfinite(actual).all()
+    assert_matches(actual[0], expected[0], atol=1e-5)
+    assert_matches(actual[1, :2], expected[1, :2], atol=1e-5)
 
 
 def test_a_sequence_longer_than_its_cache_fails_the_request(infer):

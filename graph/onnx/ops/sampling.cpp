@@ -16,6 +16,7 @@ constexpr std::size_t kMostTaps = 256;
 
 /// One of the neighbours that an interpolation reads, for every point.
 struct Tap {
+  /// Whole numbers. They stay real until they are used, so that their arithmetic fuses.
   Expr index;
   std::optional<Expr> weight;
 };
@@ -27,18 +28,16 @@ Expr clamped(Expr x, const Dim& low, const Dim& high) {
 }
 
 Taps linear_taps(Expr at) {
-  const Expr below = floor(at);
-  const Expr index = cast(below, DType::i64);
-  return {{index, 1 - (at - below)}, {index + 1, at - below}};
+  const Expr index = floor(at);
+  return {{index, 1 - (at - index)}, {index + 1, at - index}};
 }
 
 Taps cubic_taps(Expr at) {
   constexpr double kA = -0.75;
   const auto near = [](Expr d) { return (d * (kA + 2) - (kA + 3)) * d * d + 1; };
   const auto far = [](Expr d) { return (((d - 5) * d + 8) * d - 4) * kA; };
-  const Expr below = floor(at);
-  const Expr index = cast(below, DType::i64);
-  const Expr t = at - below;
+  const Expr index = floor(at);
+  const Expr t = at - index;
   return {
       {index - 1, far(t + 1)}, {index, near(t)}, {index + 1, near(1 - t)}, {index + 2, far(2 - t)}};
 }
@@ -66,7 +65,8 @@ Expr blend(Expr x, Expr images, const std::vector<Taps>& axes, Op combine = Op::
     for (const Tap& outer : taps) {
       const Expr start = times_size(outer.index, x.size(2 + axis));
       for (const auto& [index, weight] : axes[axis]) {
-        finer.push_back({start + index, outer.weight ? *outer.weight * *weight : weight});
+        finer.push_back(
+            {start + cast(index, DType::i64), outer.weight ? *outer.weight * *weight : weight});
       }
     }
     taps = std::move(finer);
@@ -115,12 +115,13 @@ Expr grid_sample(Operation& op) {
     Expr at = aligned ? doubled * 0.5 * (length - 1) : (doubled * length - 1) * 0.5;
     // Further out, every tap reads the same; and an infinity would make the weights NaN.
     if (padding != "reflection") at = clamped(at, -3, size + 2);
-    Taps taps = mode == "nearest"          ? Taps{{cast(make(Op::round, {at}), DType::i64), {}}}
+    Taps taps = mode == "nearest"          ? Taps{{make(Op::round, {at}), {}}}
                 : mode.ends_with("linear") ? linear_taps(at)
                                            : cubic_taps(at);
     for (Tap& tap : taps) {
       if (padding == "border") tap.index = clamped(tap.index, 0, size - 1);
-      if (padding == "reflection") tap.index = reflected(tap.index, size, aligned);
+      if (padding == "reflection")
+        tap.index = reflected(cast(tap.index, DType::i64), size, aligned);
     }
     axes.push_back(padding == "zeros" ? within_border(taps, size) : taps);
   }
