@@ -12,6 +12,8 @@ using Found = std::optional<ValueId>;
 
 bool is_single(const Graph& graph, ValueId id) { return product(graph.shape(id)) == 1; }
 
+bool is_byte(DType dtype) { return dtype == DType::u8 || dtype == DType::i8; }
+
 /// Training leaves real weights behind a `quantize`.
 Found quantize_constant(Rewriter& b, const Node& node) {
   const auto is_constant = [&](ValueId id) { return b.graph().is_constant(id); };
@@ -32,7 +34,7 @@ struct UnscaledProduct {
     const Node* right = graph.producer(node->inputs[1], Op::dequantize);
     for (const Node* side : {left, right}) {
       if (side == nullptr || scalar_value(graph, side->inputs[1]) != 1 ||
-          size_of(graph.type(side->inputs[0]).dtype) != 1) {
+          !is_byte(graph.type(side->inputs[0]).dtype)) {
         return std::nullopt;
       }
     }
@@ -121,8 +123,7 @@ Found integer_product(Rewriter& b, ValueId x, const QuantizedMatrix& weights) {
     return std::nullopt;
   const ValueId scale = left->inputs[1];
   const ValueId zero = left->inputs[2];
-  if ((b.dtype(zero) != DType::u8 && b.dtype(zero) != DType::i8) || !is_single(graph, scale) ||
-      !is_single(graph, zero)) {
+  if (!is_byte(b.dtype(zero)) || !is_single(graph, scale) || !is_single(graph, zero)) {
     return std::nullopt;
   }
   // The product quantises its rows. That changes none that are on the grid already.

@@ -171,6 +171,14 @@ def test_a_table_is_dequantised_only_where_it_is_read(check, dtype):
     check(g, "u8[50, 32]" if packed else "u8[50, 4, 8]")
 
 
+def test_quantised_attention(check):
+    g = Graph(x=reals(2, 5, 16), mask=np.array([[1, 1, 1, 0, 0], [1] * 5], np.int32))
+    q, scale, zero = g.add("DynamicQuantizeLinear", "x", outputs=3)
+    weights = levels(np.int8, 16, 48, limit=64), reals(48), scale, scales(48) / 4
+    g.add(MICROSOFT + "QAttention", q, *weights, "mask", zero, np.zeros(48, np.int8), num_heads=2)
+    check(g)
+
+
 def test_quantised_convolutions_run_on_the_f32_kernels(check):
     g = Graph(x=reals(2, 8, 9, 9))
     grid = np.float32(0.02), np.uint8(128)

@@ -7,6 +7,7 @@
 #include "graph/onnx/ops/formulas.h"
 #include "graph/onnx/ops/heads.h"
 #include "graph/onnx/ops/indexing.h"
+#include "graph/onnx/ops/quantized.h"
 #include "graph/onnx/ops/table.h"
 
 namespace plait::onnx {
@@ -48,7 +49,7 @@ Expr unmasked(Operation& op, Expr mask, const Dim& batch, const Dim& keys) {
 }
 
 /// Attention and MultiHeadAttention, from the projections on. `mask_input` is its index; the bias
-/// is input 5 of both.
+/// is input 5 of both. QAttention has its mask there, and no bias.
 Expr masked_attention(Operation& op, const Projections& p, const Dim& past,
                       std::size_t mask_input) {
   ir::Builder& builder = op.builder();
@@ -60,7 +61,9 @@ Expr masked_attention(Operation& op, const Projections& p, const Dim& past,
   if (op.has_input(mask_input)) {
     bias = select(unmasked(op, op.input(mask_input), q.size(0), keys), q.scalar(0), filter);
   }
-  if (op.has_input(5)) bias = bias ? *bias + widened(op.input(5)) : widened(op.input(5));
+  if (mask_input != 5 && op.has_input(5)) {
+    bias = bias ? *bias + widened(op.input(5)) : widened(op.input(5));
+  }
   if (op.flag("unidirectional")) {
     const Expr own = iota(builder, q.size(2), 1) + size_value(builder, past);
     bias =
@@ -68,6 +71,20 @@ Expr masked_attention(Operation& op, const Projections& p, const Dim& past,
   }
   const Expr y = grouped_attention(q, widened(p.k), widened(p.v), bias, scale);
   return join_heads(cast(y, p.q.dtype()));
+}
+
+Expr attention_after_past(Operation& op, Projections p, std::size_t mask_input,
+                          std::size_t past_input) {
+  if (op.has_input(past_input)) {
+    op.require(op.input(past_input).size(0), Relation::equal, 2);
+    const auto past = [&](int half) {
+      return without_axes(slice_axis(op.input(past_input), 0, half, 1), {0});
+    };
+    p.k = concat({past(0), p.k}, 2);
+    p.v = concat({past(1), p.v}, 2);
+  }
+  if (op.wants(1)) op.set_output(1, reshape(concat({p.k, p.v}, 0), joined({2}, p.k.shape())));
+  return masked_attention(op, p, p.k.size(2) - p.q.size(2), mask_input);
 }
 
 Expr attention(Operation& op) {
@@ -85,18 +102,20 @@ Expr attention(Operation& op) {
     const Expr y = make(Op::matmul, {op.input(0), slice_axis(weights, 1, first, width)});
     return split_heads(op.has_input(2) ? y + slice_axis(op.input(2), 0, first, width) : y, heads);
   };
-  Projections p{project(0, widths[0]), project(widths[0], widths[1]),
-                project(widths[0] + widths[1], widths[2])};
-  if (op.has_input(4)) {
-    op.require(op.input(4).size(0), Relation::equal, 2);
-    const auto past = [&](int half) {
-      return without_axes(slice_axis(op.input(4), 0, half, 1), {0});
-    };
-    p.k = concat({past(0), p.k}, 2);
-    p.v = concat({past(1), p.v}, 2);
-  }
-  if (op.wants(1)) op.set_output(1, reshape(concat({p.k, p.v}, 0), joined({2}, p.k.shape())));
-  return masked_attention(op, p, p.k.size(2) - p.q.size(2), 3);
+  const Projections p{project(0, widths[0]), project(widths[0], widths[1]),
+                      project(widths[0] + widths[1], widths[2])};
+  return attention_after_past(op, p, 3, 4);
+}
+
+Expr quantized_attention(Operation& op) {
+  needs_off(op, "do_rotary");
+  needs_off(op, "past_present_share_buffer");
+  const std::int64_t heads = head_count(op, "num_heads");
+  const Expr x = dequantized(op, op.input(0), 3, 6, -1);
+  const Expr product = make(Op::matmul, {x, dequantized(op, op.input(1), 4, 7, -1)});
+  const Expr all = split_heads(cast(product, op.input(2).dtype()) + op.input(2), Dim(heads) * 3);
+  const auto part = [&](int index) { return slice_axis(all, 1, Dim(heads) * index, heads); };
+  return attention_after_past(op, {part(0), part(1), part(2)}, 5, 8);
 }
 
 Projections multi_head_inputs(Operation& op) {
@@ -275,6 +294,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"com.microsoft.Attention", attention},
     {"com.microsoft.GroupQueryAttention", group_query_attention},
     {"com.microsoft.MultiHeadAttention", multi_head_attention},
+    {"com.microsoft.QAttention", quantized_attention},
     {"com.microsoft.RotaryEmbedding", rotary_embedding},
 });
 
