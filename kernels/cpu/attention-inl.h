@@ -16,6 +16,10 @@ namespace {
 // Scores are held transposed, a row for each key and a lane for each query. So keys and values are
 // read where they lie, and the softmax needs no sums across lanes.
 
+/// Sums over keys start afresh after this many. In one long chain, a large weight would swallow
+/// the small ones after it.
+constexpr std::int64_t kKeysPerSum = 128;
+
 struct ScoreWork {
   const float* keys = nullptr;
   std::int64_t key_stride = 0;
@@ -82,14 +86,19 @@ struct MixTile {
     const MixWork work = arguments;
     Tile<Rows, Vectors> tile;
     tile.for_each([](Vector& sum, int /*row*/, std::int64_t /*column*/) HWY_ATTR { sum = zero(); });
-    HWY_UNROLL(2)
-    for (std::int64_t key = 0; key < work.keys; ++key) {
-      tile.add_product(work.weights + key * kPanelWidth, 1, work.values + key * work.value_stride);
+    for (std::int64_t first = 0; first < work.keys; first += kKeysPerSum) {
+      const std::int64_t end = std::min(first + kKeysPerSum, work.keys);
+      HWY_UNROLL(2)
+      for (std::int64_t key = first; key < end; ++key) {
+        tile.add_product(work.weights + key * kPanelWidth, 1,
+                         work.values + key * work.value_stride);
+      }
+      tile.for_each([&](Vector& sum, int row, std::int64_t column) HWY_ATTR {
+        float* at = work.output + row * work.output_stride + column;
+        store(hn::MulAdd(sum, splat(work.factors[row]), first == 0 ? zero() : load(at)), at);
+        sum = zero();
+      });
     }
-    tile.for_each([&](Vector& sum, int row, std::int64_t column) HWY_ATTR {
-      store(hn::Mul(sum, splat(work.factors[row])),
-            work.output + row * work.output_stride + column);
-    });
   }
 };
 
@@ -146,12 +155,16 @@ PerQuery exponentiate(float* scores, std::int64_t keys, std::int64_t queries,
   for (std::int64_t query = 0; query < queries; query += kLanes) {
     const Vector largest = load(maxima.data() + query);
     Vector total = zero();
-    HWY_UNROLL(2)
-    for (std::int64_t key = 0; key < keys; ++key) {
-      float* at = scores + key * kPanelWidth + query;
-      const Vector weight = exp_nonpositive(hn::Sub(load(at), largest));
-      store(weight, at);
-      total = hn::Add(total, weight);
+    for (std::int64_t first = 0; first < keys; first += kKeysPerSum) {
+      Vector part = zero();
+      HWY_UNROLL(2)
+      for (std::int64_t key = first; key < std::min(first + kKeysPerSum, keys); ++key) {
+        float* at = scores + key * kPanelWidth + query;
+        const Vector weight = exp_nonpositive(hn::Sub(load(at), largest));
+        store(weight, at);
+        part = hn::Add(part, weight);
+      }
+      total = hn::Add(total, part);
     }
     store(hn::Div(splat(1.0F), total), factors.data() + query);
   }

@@ -16,9 +16,14 @@ constexpr std::int64_t kLineFloats = 16;
 constexpr std::int64_t kUnroll = 4;
 constexpr std::int64_t kPrefetchesPerRound = kUnroll * kPanelWidth / kLineFloats / 2;
 
+/// A sum starts afresh at each multiple of this depth, because the error of one chain of
+/// multiply-adds grows with its length.
+constexpr std::int64_t kSumDepth = 256;
+
 // Limits on a block, which decide the traffic between caches and never a result. Speed is flat
 // for a factor of two around each.
 constexpr std::int64_t kMaxDepth = kSinglePassDepth;
+static_assert(kMaxDepth % kSumDepth == 0);
 constexpr std::int64_t kMaxRows = 512;
 constexpr std::int64_t kBlockFloats = std::int64_t{16} * 1024;
 /// Nothing fetches a product's first block ahead of time. Up to this many rows that wait matters,
@@ -42,13 +47,21 @@ struct TileWork {
 };
 
 template <int Rows, int Vectors>
-HWY_INLINE void add_products(Tile<Rows, Vectors>& tile, const TileWork& work) {
-  const float* left = work.left;
-  const float* right = work.right;
-  const char* prefetch = work.prefetch;
+HWY_INLINE void add_products(Tile<Rows, Vectors>& tile, const TileWork& work, Range depth) {
+  const float* left = work.left + depth.begin;
+  const float* right = work.right + depth.begin * kPanelWidth;
   const std::int64_t left_stride = work.left_stride;
+  if constexpr (Vectors > kTileVectors) {
+    HWY_UNROLL(1)
+    for (std::int64_t i = 0; i < depth.size(); ++i) {
+      tile.add_product(left + i, left_stride, right + i * kPanelWidth, work.depth * kPanelWidth);
+    }
+    return;
+  }
   const std::int64_t prefetch_step = work.prefetch_step;
-  for (std::int64_t rounds = work.depth / kUnroll; rounds > 0; --rounds) {
+  const char* prefetch =
+      work.prefetch + depth.begin / kUnroll * kPrefetchesPerRound * prefetch_step;
+  for (std::int64_t rounds = depth.size() / kUnroll; rounds > 0; --rounds) {
     HWY_UNROLL(8)
     for (int i = 0; i < kPrefetchesPerRound; ++i, prefetch += prefetch_step) {
       __builtin_prefetch(prefetch, 0, 2);
@@ -59,7 +72,7 @@ HWY_INLINE void add_products(Tile<Rows, Vectors>& tile, const TileWork& work) {
     }
   }
   HWY_UNROLL(1)
-  for (std::int64_t i = work.depth % kUnroll; i > 0; --i, ++left, right += kPanelWidth) {
+  for (std::int64_t i = depth.size() % kUnroll; i > 0; --i, ++left, right += kPanelWidth) {
     tile.add_product(left, left_stride, right);
   }
 }
@@ -72,29 +85,34 @@ struct MultiplyTile {
     const float* const residual = work.residual;
 
     Tile<Rows, Vectors> tile;
-    if (work.resume) {
-      tile.for_each([&](Vector& sum, int row, std::int64_t column)
-                        HWY_ATTR { sum = load(output + row * stride + column); });
-    } else {
-      tile.for_each([&](Vector& sum, int row, std::int64_t column) HWY_ATTR {
-        sum = zero();
-        if (column % kLineFloats == 0) __builtin_prefetch(output + row * stride + column, 1);
-      });
-    }
+    tile.for_each([&](Vector& sum, int row, std::int64_t column) HWY_ATTR {
+      sum = zero();
+      if (column % kLineFloats == 0) __builtin_prefetch(output + row * stride + column, 1);
+    });
     if (residual != nullptr) {
       tile.for_each([&](Vector& /*sum*/, int row, std::int64_t column) HWY_ATTR {
         if (column % kLineFloats == 0) __builtin_prefetch(residual + row * stride + column);
       });
     }
 
-    if constexpr (Vectors > kTileVectors) {
-      HWY_UNROLL(1)
-      for (std::int64_t i = 0; i < work.depth; ++i) {
-        tile.add_product(work.left + i, work.left_stride, work.right + i * kPanelWidth,
-                         work.depth * kPanelWidth);
+    // The output may be the residual, so the sums so far wait elsewhere.
+    HWY_ALIGN float waiting[Rows * Vectors * kLanes];
+    const float* earlier = work.resume ? output : nullptr;
+    std::int64_t earlier_stride = stride;
+    for (std::int64_t first = 0;; first += kSumDepth) {
+      add_products(tile, work, {first, std::min(first + kSumDepth, work.depth)});
+      if (earlier != nullptr) {
+        tile.for_each([&](Vector& sum, int row, std::int64_t column) HWY_ATTR {
+          sum = hn::Add(sum, load(earlier + row * earlier_stride + column));
+        });
       }
-    } else {
-      add_products(tile, work);
+      if (first + kSumDepth >= work.depth) break;
+      earlier = waiting;
+      earlier_stride = Vectors * kLanes;
+      tile.for_each([&](Vector& sum, int row, std::int64_t column) HWY_ATTR {
+        store(sum, waiting + row * earlier_stride + column);
+        sum = zero();
+      });
     }
 
     if (const float* bias = work.bias) {
@@ -204,14 +222,16 @@ void multiply_block(const Gemm& product, Range rows, const Block& block, const B
 }
 
 void multiply_rows(const Gemm& product, Range rows, Range panels) {
-  const Range depth{0, product.depth};
+  const Range sums{0, ceil_div(product.depth, kSumDepth)};
   const std::int64_t depth_parts = std::max<std::int64_t>(ceil_div(product.depth, kMaxDepth), 1);
   const std::int64_t panel_floats = ceil_div(product.depth, depth_parts) * kPanelWidth;
   const std::int64_t budget = rows.size() <= kFewRows ? kBlockFloats / 4 : kBlockFloats;
   const std::int64_t step = std::max<std::int64_t>(budget / std::max(panel_floats, kPanelWidth), 1);
   const auto block_at = [&](const float* matrix, std::int64_t panel, std::int64_t part) {
-    return Block{
-        matrix, {panel, std::min(panel + step, panels.end)}, depth.part(part, depth_parts)};
+    const auto [first, end] = sums.part(part, depth_parts);
+    return Block{matrix,
+                 {panel, std::min(panel + step, panels.end)},
+                 {first * kSumDepth, std::min(end * kSumDepth, product.depth)}};
   };
 
   for (std::int64_t panel = panels.begin; panel < panels.end; panel += step) {

@@ -49,7 +49,7 @@ struct Gemm {
   const float* upcoming = nullptr;
 };
 
-/// Computes the given rows and panels of the output. Each element is summed in order of depth, so
+/// Computes the given rows and panels of the output. Each element is summed in one fixed order, so
 /// a row has the same bits whatever the ranges are and whichever rows surround it.
 void gemm(const Gemm& product, Range rows, Range panels);
 

@@ -68,6 +68,17 @@ TEST_P(AttentionTest, EqualsItsDefinitionForAnyStridesAndSplit) {
   }
 }
 
+TEST_P(AttentionTest, KeepsManySmallWeightsAfterALargeOne) {
+  constexpr Index kKeys = 1500;
+  const Floats query(4, 1);
+  // Each later weight is 4e-8 of the first, which is under half of its last bit.
+  Floats key(kKeys, 0);
+  key[0] = 17;
+  const AttentionHead head{
+      {query.data(), 4, 1, 1}, {key.data(), kKeys, 1, 1}, {key.data(), kKeys, 1, 1}};
+  EXPECT_TRUE(near(attended(head, 1), attention_of(head), 0, 1e-5));
+}
+
 TEST_P(AttentionTest, TreatsMasksAsSoftmaxDoes) {
   constexpr float kLowest = std::numeric_limits<float>::lowest();
   const Floats ones(4, 1);

@@ -122,6 +122,17 @@ TEST_P(GemmTest, MayWriteOverItsResidualUpToTheSinglePassDepth) {
   }
 }
 
+TEST_P(GemmTest, KeepsManySmallProductsAfterALargeOne) {
+  constexpr Index kDepth = 4096;
+  constexpr float kUnderHalfABit = 5e-8F;
+  Floats left(kDepth, kUnderHalfABit);
+  left[0] = 1;
+  const Floats weights = packed({Floats(kDepth, 1).data(), kDepth, 1, 1});
+  Floats output(1);
+  gemm({left.data(), kDepth, weights.data(), kDepth, 1, output.data(), 1}, {0, 1}, {0, 1});
+  EXPECT_TRUE(near(output, {1 + (kDepth - 1) * double{kUnderHalfABit}}, 2e-5));
+}
+
 TEST_P(GemmTest, KeepsANanInItsRowThroughRelu) {
   const Floats left{kNan, 1, -1};
   const Floats weights = packed({Floats{2, -3}.data(), 1, 2, 2});
