@@ -69,7 +69,6 @@ class Model:
     precision: Precision = Precision.F32
     # The f32 model that a quantised one was made from.
     original: Callable[[], Path] | None = None
-    needs_pytorch: bool = False
 
     def requests(self) -> list[Tensors]:
         return [self.sample(*sizes) for sizes in self.sizes]
@@ -78,10 +77,7 @@ class Model:
 def exports(
     names: str, sample: Callable[..., Tensors], *sizes: tuple[int, ...]
 ) -> dict[str, Model]:
-    return {
-        name: Model(partial(exported, name), sample, sizes, needs_pytorch=True)
-        for name in names.split()
-    }
+    return {name: Model(partial(exported, name), sample, sizes) for name in names.split()}
 
 
 TEXTS = ((1, 128), (3, 21), (2, 57))

@@ -1,6 +1,7 @@
 """Real models against ONNX Runtime."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import onnxruntime
@@ -103,23 +104,31 @@ def test_one_resnet50_serves_every_batch(device, hint, batches):
     assert_one_compilation_serves(models.RESNET50.path(), [*map(pictures, batches)], device, hint)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        pytest.param(name, marks=[pytest.mark.slow] if model.needs_pytorch else [])
-        for name, model in models.MODELS.items()
-        if name != "piper"
-    ],
-)
-def test_one_compilation_matches_at_three_shapes(name):
-    model = models.MODELS[name]
+def assert_one_compilation_matches(model):
     requests = model.requests()
     with PlaitRunner(model.path(), requests, "latency", 2, 1) as runner:
         outputs = runner.outputs()
     oracle = Oracle(model, requests)
-    verdicts = {
-        sizes: oracle.judge(outputs, slice(i, i + 1)) for i, sizes in enumerate(model.sizes)
-    }
-    report = "\n".join(f"{name} at {sizes}: {verdict}" for sizes, verdict in verdicts.items())
+    verdicts = {size: oracle.judge(outputs, slice(i, i + 1)) for i, size in enumerate(model.sizes)}
+    report = "".join(f"\n{model.path().name} at {size}: {each}" for size, each in verdicts.items())
     print(report)
     assert all(verdicts.values()), report
+
+
+QUICK = ("minilm-fp16", "minilm-int8")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        name if name in QUICK else pytest.param(name, marks=pytest.mark.slow)
+        for name in models.MODELS
+    ],
+)
+def test_one_compilation_matches_at_three_shapes(name):
+    assert_one_compilation_matches(models.MODELS[name])
+
+
+def test_piper_speaks_single_words():
+    """Over a sentence, rounding alone exceeds the tolerance, and judging that takes an f64 run."""
+    assert_one_compilation_matches(replace(models.MODELS["piper"], sizes=((1, 9), (1, 3), (2, 7))))

@@ -35,7 +35,7 @@ void expect_cause(bool is_internal, const char* message) {
 
 /// A small model may ask for a large constant. Above this size it is out of memory.
 extern "C" [[gnu::visibility("default")]] const char* __asan_default_options() {
-  return "allocator_may_return_null=1:max_allocation_size_mb=64";
+  return "allocator_may_return_null=1:max_allocation_size_mb=64:malloc_context_size=5";
 }
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {

@@ -34,6 +34,9 @@ def with_constants(model, arrays, first):
 
 
 def importer(case):
+    # The long expansions of functions are slow, and hold only operators that have their own cases.
+    if len(case.model.graph.node) > 12:
+        return
     yield case.model.SerializeToString()
     for first in (0, 1):
         yield with_constants(case.model, case.data_sets[0][0], first).SerializeToString()
