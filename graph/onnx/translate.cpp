@@ -18,6 +18,12 @@ using ir::Code;
 /// A later opset may change what an operator means.
 constexpr std::int64_t kNewestOpset = 29;
 
+/// A loop's body is imported until its types settle, so nested loops multiply.
+constexpr int kMostImports = 10'000;
+
+/// No `ir::Fault`, which would make control flow try another way.
+struct TooLarge : std::exception {};
+
 using Attributes = std::vector<AttributeMessage>;
 
 /// The names of one graph or one call of a function.
@@ -79,8 +85,9 @@ class Translator {
       // What lies ahead will be imported for a request, which is too late to learn of this.
       check_operators(plan, functions_, true);
       body.builder().output({}, question.value);
-      return question.reason;
-    }
+      return question.reason; } catch (const TooLarge&) {
+ir::fail(Code::unsupported, "functions and subgraphs expand to over ", kMaxInlinedNodes, " nodes, or to over ", kMostImports, " copies of one subgraph");
+}
   }
 
  private:
@@ -97,11 +104,7 @@ class Translator {
   }
 
   std::vector<Datum> run(const GraphMessage& graph, const Schedule& plan, Scope& scope) {
-    // A loop's body is imported until its types settle, so nested loops multiply.
-    if (scope.depth > 0 && (inlined_ += plan.nodes.size() + 1) > kMaxInlinedNodes) {
-      ir::fail(Code::unsupported, "functions and subgraphs expand to over ", kMaxInlinedNodes,
-               " nodes");
-    }
+    if (scope.depth > 0 && (inlined_ += plan.nodes.size()) > kMaxInlinedNodes) throw TooLarge();
     for (const std::string_view name : graph.sparse_initializers)
       scope.initializers[name] = nullptr;
     for (const TensorMessage& tensor : graph.initializers)
@@ -211,7 +214,8 @@ class Translator {
 
   std::vector<Datum> run_subgraph(std::string_view encoded, Body& body,
                                   const std::vector<Datum>& inputs, Scope& outer) {
-    const GraphMessage graph = parse_graph(encoded);
+    if (++imports_[encoded.data()] > kMostImports) throw TooLarge();
+const GraphMessage graph = parse_graph(encoded);
     if (inputs.size() > graph.inputs.size()) {
       reject("its subgraph takes ", graph.inputs.size(), " inputs, but gets ", inputs.size());
     }
@@ -226,6 +230,8 @@ class Translator {
   Functions functions_;
   TensorLoader& tensors_;
   std::size_t inlined_ = 0;
+/// By subgraph.
+std::unordered_map<const char*, int> imports_;
 };
 
 }  // namespace

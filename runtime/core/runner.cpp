@@ -39,14 +39,15 @@ void check_cancelled(const Work& work) {
 
 std::optional<Tensor> buffer_for(const Work& work, int output, DataType type, const Shape& shape) {
   if (output < 0 || work.buffers.empty()) return std::nullopt;
-  const std::optional<Tensor>& buffer = work.buffers[output];
-  if (!buffer) return std::nullopt;
+  const std::optional<NamedTensor>& given = work.buffers[output];
+  if (!given) return std::nullopt;
+  const auto& [name, buffer] = *given;
   const std::size_t bytes = ir::byte_count(static_cast<ir::DType>(type), shape);
-  if (buffer->type() != type || buffer->byte_size() < bytes) {
-    ir::fail(ir::Code::invalid_argument, "output ", output, " is ", to_string(type), shape,
-             ", which does not fit in its buffer of ", to_string(buffer->type()), buffer->shape());
+  if (buffer.type() != type || buffer.byte_size() < bytes) {
+    ir::fail(ir::Code::invalid_argument, "output '", name, "' is ", to_string(type), shape,
+             ", which does not fit in its buffer of ", to_string(buffer.type()), buffer.shape());
   }
-  return Tensor::wrap(type, shape, buffer->data(), bytes, std::make_shared<Tensor>(*buffer));
+  return Tensor::wrap(type, shape, buffer.data(), bytes, std::make_shared<Tensor>(buffer));
 }
 
 Runner::Runner(const Program& program, const PlaitThreadPool* pool) : program_(program) {

@@ -174,9 +174,9 @@ std::vector<std::int64_t> Signature::bind(const Tensors& given, std::vector<Tens
   return symbols;
 }
 
-std::vector<std::optional<Tensor>> Signature::order_buffers(const Tensors& buffers,
+std::vector<std::optional<NamedTensor>> Signature::order_buffers(const Tensors& buffers,
                                                             const Tensors& inputs) const {
-  std::vector<std::optional<Tensor>> ordered(buffers.size() > 0 ? outputs_.size() : 0);
+  std::vector<std::optional<NamedTensor>> ordered(buffers.size() > 0 ? outputs_.size() : 0);
   for (const NamedTensor& buffer : buffers) {
     const std::size_t index = output_index(buffer.name);
     const auto reject = [&](const auto&... parts) {
@@ -194,7 +194,7 @@ std::vector<std::optional<Tensor>> Signature::order_buffers(const Tensors& buffe
         }
       }
     }
-    ordered[index] = buffer.tensor;
+    ordered[index] = buffer;
   }
   return ordered;
 }

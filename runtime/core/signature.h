@@ -30,7 +30,7 @@ class Signature {
   std::vector<std::int64_t> bind(const Tensors& given, std::vector<Tensor>& ports) const;
 
   /// Checks buffers for outputs, and puts them in the order of the outputs.
-  std::vector<std::optional<Tensor>> order_buffers(const Tensors& buffers,
+  std::vector<std::optional<NamedTensor>> order_buffers(const Tensors& buffers,
                                                    const Tensors& inputs) const;
 
  private:

@@ -19,7 +19,7 @@ struct Frame {
 struct Work {
   Frame frame;
   /// Empty, or by output: the caller's memory for it.
-  std::vector<std::optional<Tensor>> buffers;
+  std::vector<std::optional<NamedTensor>> buffers;
   /// Its share of a group.
   double load = 1;
   /// Accessed atomically; a plain integer because it crosses the ABI.

@@ -99,7 +99,7 @@ def test_an_output_is_writable_outlives_its_model_and_holds_no_input():
         ({"x": X.astype(np.float64)}, "'x' has type float64, but the model takes int8"),
         ({"x": X.astype(np.complex64)}, "complex64, but the model takes int8"),
         ({"x": [[0.5]]}, "float64, but the model takes int8"),
-        ({"x": None}, "object, but the model takes int8"),
+        ({"x": None}, "input 'x' is not optional"),
         ({"x": [[300]]}, "'x' cannot be read.*300"),
         ({"x": [[1], [2, 3]]}, "'x' cannot be read"),
         ({"x": [1]}, "rank 1"),

@@ -232,7 +232,8 @@ Datum content_of(Body& body, const Optional& optional) {
   const Dim present = body.sizes(cast(optional.present, DType::i64), Sign::never_negative)[0];
   require(body, present, ir::Relation::equal, 1, "the optional has a value");
   if (optional.holds_sequence) return optional.content;
-  return item_at(body, optional.content, size_value(body.builder(), 0));
+  // In terms of `present`, so that the look-up comes after the check.
+return item_at(body, optional.content, size_value(body.builder(), present - 1));
 }
 
 }  // namespace plait::onnx

@@ -1,0 +1,42 @@
+"""`plait run --check`."""
+
+import subprocess
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+
+
+@pytest.fixture
+def check(plait, tmp_path):
+    """Runs the check on a 3x3 convolution between other nodes, and on that picture."""
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 21]>
+        model (float[1, 32, 16, 16] x) => (float[1, 32, 16, 16] y) {
+            [before] turned = Neg(x)
+            [filter] filtered = Conv<pads=[1, 1, 1, 1]>(turned, w)
+            [after] y = Abs(filtered)
+        }""")
+    weights = np.random.default_rng(0).standard_normal((32, 32, 3, 3), np.float32)
+    model.graph.initializer.append(numpy_helper.from_array(weights, "w"))
+    onnx.save(model, tmp_path / "model.onnx")
+
+    def run(picture, *options):
+        np.save(tmp_path / "x.npy", picture)
+        command = [plait, "run", "model.onnx", "-d", "cpu", "-i", "x=x.npy", "--check", *options]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
+
+    return run
+
+
+def test_it_names_the_first_node_that_differs(check):
+    picture = np.ones((1, 32, 16, 16), np.float32)
+    assert "every output matches reference" in check(picture).stdout
+
+    # Winograd's method spreads a NaN beyond the window, which `reference` does not.
+    picture[0, 0, 5, 5] = np.nan
+    result = check(picture)
+    assert result.returncode == 1
+    assert "output 'y' differs from reference" in result.stderr
+    assert "the first node that differs is 'filter' (Conv)" in result.stderr
+    assert check(picture, "--disable-pass", "winograd").returncode == 0
