@@ -1,7 +1,7 @@
 find_package(hwy REQUIRED)
 
 plait_library(plait_kernels_cpu ARITHMETIC
-  SOURCES dispatch.cpp dispatch_integer.cpp dispatch_narrow.cpp strided.cpp
+  SOURCES dispatch.cpp dispatch_integer.cpp dispatch_narrow.cpp peak.cpp strided.cpp
   LINKS hwy::hwy)
 
 # What remains is AVX-512, AVX2 and SSE2 on x86, and NEON on Arm. The variants of these add nothing

@@ -2,6 +2,7 @@
 #include <fstream>
 #include <string>
 
+#include "kernels/cpu/peak.h"
 #include "kernels/cpu/target.h"
 #include "plugins/cpu/lower.h"
 
@@ -29,6 +30,6 @@ std::vector<sdk::DeviceEntry> devices() {
 
 const PlaitPlugin* plait_plugin(const PlaitHost* host) {
   namespace cpu = plait::cpu;
-  return plait::sdk::export_backend(host,
-                                    {cpu::devices, cpu::decline, cpu::lower, cpu::kGroupRows});
+  return plait::sdk::export_backend(
+      host, {cpu::devices, cpu::decline, cpu::lower, cpu::kGroupRows, cpu::measure_peak});
 }

@@ -199,6 +199,15 @@ typedef struct PlaitCopyArgs {
   size_t bytes;
 } PlaitCopyArgs;
 
+typedef struct PlaitMeasurePeakArgs {
+  size_t size;
+  const PlaitExtension* next;
+  PlaitStatus* status;
+  PlaitDevice* device;
+  int32_t threads; /* how many each stream will have */
+  double flops;    /* out: the most f32 operations a second that one stream can do; 0 if unknown */
+} PlaitMeasurePeakArgs;
+
 /* ---- Compiling ---- */
 
 typedef struct PlaitClaimArgs {
@@ -359,6 +368,9 @@ typedef struct PlaitPlugin {
   void (*allocate)(PlaitAllocateArgs* args);
   void (*release_buffer)(PlaitDevice* device, PlaitBuffer buffer);
   void (*copy)(PlaitCopyArgs* args);
+
+  /* Optional; for profiles. */
+  void (*measure_peak)(PlaitMeasurePeakArgs* args);
 } PlaitPlugin;
 
 /* The entry point. It may be called more than once, and starts no thread. */

@@ -53,6 +53,10 @@ void open_device(PlaitOpenDeviceArgs& args) {
   args.memory = PLAIT_MEMORY_HOST;
 }
 
+void measure_peak(PlaitMeasurePeakArgs& args) {
+  if (const auto measure = library().backend.measure_peak) args.flops = measure() * args.threads;
+}
+
 void claim(PlaitClaimArgs& args) {
   const auto borrow = [&](std::size_t value) {
     return ir::Bytes(ir::Bytes(), static_cast<const std::byte*>(args.graph->values[value]->data));
@@ -126,6 +130,7 @@ constexpr PlaitPlugin kPlugin{
     .weigh = guarded<PlaitWeighArgs, weigh>,
     .create_state = guarded<PlaitCreateStateArgs, create_state>,
     .release_state = release<PlaitState, State>,
+    .measure_peak = guarded<PlaitMeasurePeakArgs, measure_peak>,
 };
 
 }  // namespace

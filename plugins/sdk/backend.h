@@ -38,6 +38,9 @@ struct Backend {
 
   /// The most rows that a woven group may have.
   std::int64_t group_rows = 512;
+
+  /// Optional: measures the f32 operations a second that one thread can do, for profiles.
+  double (*measure_peak)() = nullptr;
 };
 
 /// The whole of a plugin's entry point. A library has one back end:

@@ -1,8 +1,12 @@
 #include <algorithm>
+#include <cerrno>
 #include <chrono>
+#include <fstream>
 #include <iostream>
 #include <map>
+#include <system_error>
 
+#include "plait/error.h"
 #include "runtime/cli/bench_report.h"
 #include "runtime/cli/commands.h"
 #include "runtime/cli/generated_inputs.h"
@@ -44,8 +48,18 @@ void add_cost(StepProfile& total, const StepProfile& step, int sign = 1) {
   total.flops += sign * step.flops;
 }
 
+void write_trace(const Model& model, const std::filesystem::path& file) {
+  std::ofstream out(file, std::ios::binary);
+  out << model.trace();
+  out.close();
+  if (!out)
+    throw Error(ErrorCode::unavailable,
+                "cannot write '" + file.string() + "': " + std::generic_category().message(errno));
+}
+
 BenchReport measure(const BenchOptions& options) {
-  const CompileOptions& compile = options.model.compile;
+  CompileOptions compile = options.model.compile;
+  compile.profile = compile.profile || !options.trace_file.empty();
   const bool for_throughput = compile.hint == Hint::throughput;
   BenchReport report{.model = options.model.name,
                      .device = compile.device,
@@ -74,11 +88,15 @@ BenchReport measure(const BenchOptions& options) {
   apply_load(model, requests, {report.in_flight, std::min(1.0, options.seconds / 5)});
   const std::vector<StepProfile> warm_up = model.profile();
   report.load = apply_load(model, requests, {report.in_flight, options.seconds});
-  report.profile = model.profile();
-  for (std::size_t i = 0; i < warm_up.size(); ++i) add_cost(report.profile[i], warm_up[i], -1);
+  if (options.model.compile.profile) report.profile = model.profile();
+  // A model that is compiled for each value of an input may have gained steps since.
+  if (report.profile.size() == warm_up.size()) {
+    for (std::size_t i = 0; i < warm_up.size(); ++i) add_cost(report.profile[i], warm_up[i], -1);
+  }
 
   report.peak_memory_serving = peak_memory();
   report.peak_memory = std::max(report.peak_memory, report.peak_memory_serving);
+  if (!options.trace_file.empty()) write_trace(model, options.trace_file);
   return report;
 }
 
@@ -108,24 +126,26 @@ void print_steps(const std::vector<StepProfile>& steps, const std::string& node_
                  std::int64_t requests) {
   StepProfile total;
   for (const StepProfile& step : steps) add_cost(total, step);
-  Table table{{"share", "per request", "calls", "GFLOP/s", "device", "kernel", node_heading}};
+  Table table{
+      {"share", "per request", "calls", "GFLOP/s", "of peak", "device", "kernel", node_heading}};
   for (const StepProfile& step : steps) {
     const bool has_rate = step.flops > 0 && step.seconds > 0;
-    table.push_back({percent_text(total.seconds > 0 ? step.seconds / total.seconds : 0),
-                     duration_text(step.seconds / static_cast<double>(requests)),
-                     std::to_string(step.calls),
-                     has_rate ? number_text(step.flops / step.seconds / 1e9) : "", step.device,
-                     step.kernel, step.node});
+    table.push_back(
+        {percent_text(total.seconds > 0 ? step.seconds / total.seconds : 0),
+         duration_text(step.seconds / static_cast<double>(requests)), std::to_string(step.calls),
+         has_rate ? number_text(step.flops / step.seconds / 1e9) : "",
+         has_rate && step.peak > 0 ? percent_text(step.flops / step.seconds / step.peak) : "",
+         step.device, step.kernel, step.node});
   }
   std::cout << '\n';
-  print_table(std::cout, table, "", 4);
+  print_table(std::cout, table, "", 5);
 }
 
 /// The dearest first.
 std::vector<StepProfile> totals_by_kernel(const std::vector<StepProfile>& steps) {
   std::map<std::pair<std::string, std::string>, StepProfile> totals;
   for (const StepProfile& step : steps) {
-    const StepProfile none{.device = step.device, .kernel = step.kernel};
+    const StepProfile none{.device = step.device, .kernel = step.kernel, .peak = step.peak};
     add_cost(totals.try_emplace({step.device, step.kernel}, none).first->second, step);
   }
   std::vector<StepProfile> sorted;

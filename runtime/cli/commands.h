@@ -24,6 +24,7 @@ struct BenchOptions {
   double seconds = 5;
   int in_flight = 0;  ///< 0: enough for the hint.
   bool json = false;
+  std::filesystem::path trace_file;  ///< Empty: write none.
 };
 void bench(const BenchOptions& options);
 

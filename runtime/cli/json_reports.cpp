@@ -57,7 +57,8 @@ std::string json_text(const BenchReport& report) {
                                {"kernel", step.kernel},
                                {"calls", step.calls},
                                {"seconds", step.seconds},
-                               {"flops", step.flops}});
+                               {"flops", step.flops},
+                               {"peak", step.peak}});
   }
   return dump(json);
 }

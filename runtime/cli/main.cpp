@@ -102,6 +102,9 @@ void add_bench(CLI::App& app) {
   add_count(command, "--in-flight", options->in_flight,
             "Requests under way at once (default: 1 a stream for latency, 16 for throughput)");
   command.add_flag("--profile", options->model.compile.profile, "Time every step too");
+  command
+      .add_option("--trace", options->trace_file, "Write streams, groups and kernels for Perfetto")
+      ->option_text("FILE");
   command.add_flag("--json", options->json, "Print JSON");
   command.callback([options] {
     if (!std::isfinite(options->seconds) || options->seconds <= 0) {

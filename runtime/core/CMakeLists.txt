@@ -1,12 +1,14 @@
+find_package(nlohmann_json 3.11 REQUIRED)
+
 # The runtime with its internals in reach, for the command line and the tests.
 plait_library(plait_core
-  SOURCES compile.cpp core.cpp cores.cpp counter.cpp device.cpp job.cpp model.cpp partition.cpp
-          placement.cpp plugins.cpp process.cpp program.cpp request.cpp scheduler.cpp
-          signature.cpp split.cpp status.cpp stream.cpp team.cpp tensor.cpp
-          compiler.cpp host_stages.cpp packing.cpp runner.cpp size_checks.cpp step_costs.cpp
-          variants.cpp
+  SOURCES compile.cpp compiler.cpp core.cpp cores.cpp counter.cpp device.cpp host_stages.cpp job.cpp
+          model.cpp packing.cpp partition.cpp placement.cpp plugins.cpp process.cpp program.cpp
+          request.cpp runner.cpp scheduler.cpp signature.cpp size_checks.cpp split.cpp status.cpp
+          step_costs.cpp stream.cpp team.cpp tensor.cpp timeline.cpp variants.cpp
   LINKS plait_headers plait_abi plait_passes
-  PRIVATE_LINKS plait_hub plait_onnx plait_kernels_reference Threads::Threads ${CMAKE_DL_LIBS})
+  PRIVATE_LINKS plait_hub plait_onnx plait_kernels_reference nlohmann_json::nlohmann_json
+                Threads::Threads ${CMAKE_DL_LIBS})
 set_source_files_properties(core.cpp PROPERTIES
                             COMPILE_DEFINITIONS "PLAIT_VERSION=\"${PROJECT_VERSION}\"")
 

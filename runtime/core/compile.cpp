@@ -20,13 +20,18 @@ Schedule schedule_for(const CompileOptions& options) {
   check_range("threads", options.threads, 0, kMostThreads);
   check_range("streams", options.streams, 0, kMostThreads);
   check_range("queue_limit", options.queue_limit, 1, std::numeric_limits<int>::max());
+  if (options.group_wait.count() < 0 || options.group_wait > std::chrono::hours(1)) {
+    ir::fail(ir::Code::invalid_argument, "group_wait must be from 0 to an hour");
+  }
   const bool throughput = options.hint == Hint::throughput;
   const int threads = options.threads > 0 ? options.threads : usable_cores();
   const int streams = options.streams > 0 ? options.streams : throughput ? threads : 1;
   return {.streams = streams,
           .threads_per_stream = std::max(threads / streams, 1),
           .queue_limit = static_cast<std::size_t>(options.queue_limit),
-          .groups = throughput};
+          .groups = throughput,
+          .group_wait = options.group_wait,
+          .profile = options.profile};
 }
 
 }  // namespace

@@ -248,12 +248,18 @@ class Compiler::Run {
     const Partition& partition =
         stage.partition.emplace(std::move(device), std::move(graph), compiler_.threads_,
                                 [&](const std::string& name) { return passes_.ask(name); });
-    if (compiler_.options_.profile) stage.costs = std::make_unique<StepCosts>(partition.steps());
+    if (compiler_.options_.profile) {
+      const auto [peak, is_new] = peaks_.try_emplace(partition.device().name());
+      if (is_new) peak->second = partition.device().measure_peak(compiler_.threads_);
+      stage.costs = std::make_unique<StepCosts>(partition.steps(), peak->second);
+    }
     return ir::str(partition.device().name(), ":\n", partition.description());
   }
 
   const Compiler& compiler_;
   PassChoice passes_;
+  /// By device.
+  std::map<std::string, double> peaks_;
 };
 
 Compiler::Compiler(Plugins plugins, CompileOptions options, int threads)

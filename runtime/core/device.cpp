@@ -21,6 +21,11 @@ Device::Device(const PlaitPlugin& plugin, std::string name)
 
 Device::~Device() { plugin_.release_device(handle_); }
 
+double Device::measure_peak(int threads) const {
+  if (plugin_.measure_peak == nullptr) return 0;
+  return call(plugin_.measure_peak, {.device = handle_, .threads = threads}).flops;
+}
+
 std::vector<std::string> Device::claim(const ir::Graph& graph) const {
   std::vector<std::string> reasons(graph.nodes.size());
   const auto decline = [](void* context, std::size_t node, const char* reason) noexcept {

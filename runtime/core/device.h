@@ -25,6 +25,9 @@ class Device {
   PlaitDevice* handle() const { return handle_; }
   bool has_own_memory() const { return has_own_memory_; }
 
+  /// As `PlaitMeasurePeakArgs::flops`.
+  double measure_peak(int threads) const;
+
   /// For each node, why the device declines it; empty where it will run it.
   std::vector<std::string> claim(const ir::Graph& graph) const;
 

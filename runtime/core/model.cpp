@@ -33,6 +33,7 @@ Pending Model::submit(const Tensors& inputs, SubmitOptions options) const {
   const std::shared_ptr<core::Scheduler>& scheduler = model->scheduler();
   const std::shared_ptr<core::Job> job =
       scheduler->prepare(inputs, options.buffers, std::move(options.on_done));
+  job->work.priority = options.priority;
   scheduler->submit(job, options.wait_for_room);
   return job->pending();
 }
@@ -43,6 +44,10 @@ std::string Model::describe() const { return model_->scheduler()->variants().des
 
 std::vector<StepProfile> Model::profile() const {
   return model_->scheduler()->variants().profile();
+}
+
+std::string Model::trace() const {
+  return core::translating([&] { return model_->scheduler()->trace(); });
 }
 
 Tensors Pending::get() const {

@@ -38,6 +38,7 @@ struct RequestState {
   std::mutex mutex;
   Tensors inputs;
   Tensors buffers;
+  int priority = 0;
   std::shared_ptr<const std::function<void(Request&)>> callback;
   std::shared_ptr<Job> job;
   /// Runs whose callbacks had not returned when the next began, and the first thing that one threw.
@@ -63,6 +64,11 @@ void Request::set_buffer(std::string_view output, Tensor buffer) {
   core::translating([&] { return state_->scheduler->signature().output_index(output); });
   const std::lock_guard lock(state_->mutex);
   state_->buffers.set(output, std::move(buffer));
+}
+
+void Request::set_priority(int priority) {
+  const std::lock_guard lock(state_->mutex);
+  state_->priority = priority;
 }
 
 void Request::set_callback(std::function<void(Request&)> callback) {
@@ -93,6 +99,7 @@ void Request::start_async() {
   }
   const std::shared_ptr<core::Job> job =
       state.scheduler->prepare(state.inputs, state.buffers, std::move(on_done));
+  job->work.priority = state.priority;
   state.prune();
   if (state.job && state.job->has_callback() && !state.job->has_finished())
     state.earlier.push_back(state.job);

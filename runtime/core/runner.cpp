@@ -50,11 +50,14 @@ std::optional<Tensor> buffer_for(const Work& work, int output, DataType type, co
   return Tensor::wrap(type, shape, buffer.data(), bytes, std::make_shared<Tensor>(buffer));
 }
 
-Runner::Runner(const Program& program, const PlaitThreadPool* pool) : program_(program) {
+Runner::Runner(const Program& program, const PlaitThreadPool* pool, Timeline& timeline)
+    : program_(program) {
   stages_.reserve(program.stages.size());
   for (const Program::Stage& compiled : program.stages) {
     Stage& stage = stages_.emplace_back(Stage{compiled, {nullptr, nullptr}});
-    for (const Program& region : compiled.regions) stage.regions.emplace_back(region, pool);
+    for (const Program& region : compiled.regions)
+      stage.regions.emplace_back(region, pool, timeline);
+    if (compiled.costs) stage.tracer = std::make_unique<StepTracer>(*compiled.costs, timeline);
     if (!compiled.partition) continue;
     const PlaitPlugin& plugin = compiled.partition->device().plugin();
     stage.stream = {
@@ -96,12 +99,11 @@ void Runner::submit(const Stage& stage, std::span<const Member> group) {
     });
   }
   if (!shown_.empty()) {
-    const StepCosts* costs = stage.compiled.costs.get();
     PlaitSubmitArgs args{.size = sizeof(PlaitSubmitArgs),
                          .stream = stage.stream.get(),
                          .member_count = shown_.size(),
                          .members = shown_.data(),
-                         .tracer = costs != nullptr ? costs->tracer() : nullptr};
+                         .tracer = stage.tracer ? stage.tracer->get() : nullptr};
     stage.compiled.partition->device().plugin().submit(&args);
   }
   for (std::size_t i = 0; i < shown_.size(); ++i) {

@@ -37,7 +37,7 @@ std::optional<Tensor> buffer_for(const Work& work, int output, DataType type, co
 /// What one stream needs to run a program: a plugin's stream for each partition.
 class Runner {
  public:
-  Runner(const Program& program, const PlaitThreadPool* pool);
+  Runner(const Program& program, const PlaitThreadPool* pool, Timeline& timeline);
 
   const Program& program() const { return program_; }
 
@@ -59,6 +59,7 @@ class Runner {
   struct Stage {
     const Program::Stage& compiled;
     std::unique_ptr<PlaitStream, void (*)(PlaitStream*)> stream;
+    std::unique_ptr<StepTracer> tracer;
     std::vector<Runner> regions;
   };
 

@@ -1,7 +1,9 @@
 #include "runtime/core/scheduler.h"
 
 #include <algorithm>
+#include <functional>
 #include <system_error>
+#include <utility>
 
 namespace plait::core {
 namespace {
@@ -17,11 +19,20 @@ Scheduler::Scheduler(Compiler compiler, onnx::Import model, const Schedule& sche
     : signature_(model),
       queue_limit_(schedule.queue_limit),
       groups_(schedule.groups && !model.resume),
+      group_wait_(groups_ ? schedule.group_wait : std::chrono::nanoseconds()),
       variants_(std::move(compiler), std::move(model), schedule.streams) {
   for (int i = 0; i < schedule.streams; ++i) {
-    idle_.push_back(&streams_.emplace_back(variants_, i, schedule.threads_per_stream));
+    idle_.push_back(
+        &streams_.emplace_back(variants_, i, schedule.threads_per_stream, schedule.profile));
   }
   fork_watch_.emplace(*this);
+}
+
+std::string Scheduler::trace() const {
+  std::string json =
+      R"({"traceEvents":[{"pid":1,"ph":"M","name":"process_name","args":{"name":"Plait"}})";
+  for (int i = 0; i < stream_count(); ++i) streams_[i].timeline().append_to(json, i);
+  return json + "]}\n";
 }
 
 std::shared_ptr<Job> Scheduler::prepare(const Tensors& inputs, const Tensors& buffers,
@@ -51,7 +62,10 @@ bool Scheduler::enqueue(const std::shared_ptr<Job>& job, bool may_wait) noexcept
     ir::fail(ir::Code::queue_full, "the queue is full: its limit is ", queue_limit_, " requests");
   }
   if (waiting_workers_ <= queue_.size() && workers_.size() < streams_.size()) start_worker();
-  queue_.push_back(job);
+  if (group_wait_.count() > 0) job->work.latest_start = deadline_after(group_wait_);
+  const auto priority_of = [](const std::shared_ptr<Job>& queued) { return queued->work.priority; };
+  queue_.insert(std::ranges::upper_bound(queue_, job->work.priority, std::greater(), priority_of),
+                job);
   job->work.ticket = ++last_ticket_;
   lock.unlock();
   work_or_end_.notify_one();
@@ -68,7 +82,11 @@ void Scheduler::follow_up(Job& job, bool queued) {
     // Waiting inside the queue keeps submitters in order, and the job within reach of a cancel.
     Lock lock(mutex_);
     room_.wait(lock, [&] {
-      return queue_.size() <= queue_limit_ || job.work.ticket < queue_[queue_limit_]->work.ticket;
+      const auto is_older = [&](const std::shared_ptr<Job>& other) {
+        return other->work.ticket < job.work.ticket;
+      };
+      return queue_.size() <= queue_limit_ ||
+             std::cmp_less(std::ranges::count_if(queue_, is_older), queue_limit_);
     });
   }
 }
@@ -83,7 +101,7 @@ void Scheduler::start_worker() {
 
 void Scheduler::run_or_submit(const std::shared_ptr<Job>& job) {
   Lock lock(mutex_);
-  if (!job->work.error && queue_.empty() && has_free_stream()) {
+  if (!job->work.error && queue_.empty() && has_free_stream() && group_wait_.count() == 0) {
     run({&job, 1}, lock);
     return;
   }
@@ -97,7 +115,12 @@ void Scheduler::work() {
   while (true) {
     Lock lock(mutex_);
     ++waiting_workers_;
-    work_or_end_.wait(lock, [this] { return queue_.empty() ? closed_ : has_free_stream(); });
+    while (true) {
+      work_or_end_.wait(lock, [this] { return queue_.empty() ? closed_ : has_free_stream(); });
+      const Deadline until = gathering_until();
+      if (!until) break;
+      work_or_end_.wait_until(lock, *until);
+    }
     --waiting_workers_;
     if (queue_.empty()) break;
     const std::span<std::shared_ptr<Job>> taken = take_group(group);
@@ -107,10 +130,25 @@ void Scheduler::work() {
   work_or_end_.notify_all();
 }
 
+Deadline Scheduler::gathering_until() const {
+  if (closed_ || queue_.empty() || queue_.size() >= std::min(queue_limit_, kLargestGroup))
+    return {};
+  const Work& first = queue_.front()->work;
+  if (!first.latest_start || *first.latest_start <= std::chrono::steady_clock::now()) return {};
+  double load = 0;
+  for (const std::shared_ptr<Job>& job : queue_) {
+    load += job->work.load;
+    if (load >= 1 || job->work.priority != first.priority) return {};
+  }
+  return first.latest_start;
+}
+
 std::span<std::shared_ptr<Job>> Scheduler::take_group(Group& group) {
-  // A fair share only, so that the other idle streams get work too.
-  const std::size_t share =
-      std::min((queue_.size() + idle_.size() - 1) / idle_.size(), group.size());
+  // Unless the user wants full groups, a fair share only, so that other idle streams get work too.
+  const std::size_t takers = group_wait_.count() > 0 ? 1 : idle_.size();
+  const std::size_t share = std::min((queue_.size() + takers - 1) / takers, group.size());
+  // Company would slow down a request that is more urgent than it.
+  const int priority = queue_.front()->work.priority;
   std::size_t count = 0;
   double load = 0;
   do {
@@ -119,7 +157,8 @@ std::span<std::shared_ptr<Job>> Scheduler::take_group(Group& group) {
     work.ticket = 0;
     group[count++] = std::move(queue_.front());
     queue_.pop_front();
-  } while (count < share && load + queue_.front()->work.load <= 1);
+  } while (count < share && queue_.front()->work.priority == priority &&
+           load + queue_.front()->work.load <= 1);
   room_.notify_all();
   return std::span(group).first(count);
 }

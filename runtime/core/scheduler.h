@@ -22,6 +22,9 @@ struct Schedule {
   std::size_t queue_limit = 1;
   /// Whether a stream may take several requests at once.
   bool groups = false;
+  /// How long a request may wait for its group to fill.
+  std::chrono::nanoseconds group_wait{};
+  bool profile = false;
 };
 
 /// A program's queue and streams, and the workers that bring them together. Workers start when
@@ -33,6 +36,9 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   const Signature& signature() const { return signature_; }
   const Variants& variants() const { return variants_; }
   int stream_count() const { return static_cast<int>(streams_.size()); }
+
+  /// As `Model::trace`.
+  std::string trace() const;
 
   /// A job for these inputs, which has its error already if they are wrong.
   std::shared_ptr<Job> prepare(const Tensors& inputs, const Tensors& buffers,
@@ -71,6 +77,8 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   void work();
   bool has_free_stream() const { return !paused_ && idle_.size() > out_of_turn_; }
   std::shared_ptr<Job> take_from_queue(const Job& job);
+  /// When the queue's first group should start at the latest, if it is to wait for company.
+  Deadline gathering_until() const;
   std::span<std::shared_ptr<Job>> take_group(Group& group);
   /// Takes an idle stream, unlocks, runs and finishes the jobs.
   void run(std::span<const std::shared_ptr<Job>> group, Lock& lock);
@@ -80,6 +88,7 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   const Signature signature_;
   const std::size_t queue_limit_;
   const bool groups_;
+  const std::chrono::nanoseconds group_wait_;
   std::deque<Stream> streams_;
   // After the streams, whose threads its runners borrow.
   Variants variants_;
@@ -88,6 +97,7 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   std::condition_variable work_or_end_;
   std::condition_variable room_;
   std::condition_variable stream_returned_;
+  /// By priority, and then in order of arrival.
   std::deque<std::shared_ptr<Job>> queue_;
   /// The queue as a fork found it. Dropping it there would run the user's destructors too early.
   std::vector<std::shared_ptr<Job>> inherited_;

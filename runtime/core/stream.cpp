@@ -42,23 +42,26 @@ void deliver(const Program& program, Work& work) {
 
 }  // namespace
 
-Stream::Stream(Variants& variants, int number, int threads)
-    : variants_(variants), number_(number), team_(threads) {
+Stream::Stream(Variants& variants, int number, int threads, bool profile)
+    : variants_(variants), number_(number), profile_(profile), team_(threads) {
   members_.reserve(kLargestGroup);
   runner_of(variants.first());
 }
 
 Runner& Stream::runner_of(Variant& variant) {
   std::unique_ptr<Runner>& runner = variant.runners[number_];
-  if (!runner) runner = std::make_unique<Runner>(variant.program, team_.pool());
+  if (!runner) runner = std::make_unique<Runner>(variant.program, team_.pool(), timeline_);
   return *runner;
 }
 
 void Stream::run(std::span<const std::shared_ptr<Job>> group) noexcept {
+  using Clock = Timeline::Clock;
+  const Clock::time_point start = profile_ ? Clock::now() : Clock::time_point();
   members_.clear();
   for (const auto& job : group) members_.push_back({&job->work, &job->work.frame});
   runner_of(variants_.first()).run(members_);
   for (const auto& job : group) attempt(job->work, [&] { run_to_the_end(job->work); });
+  if (profile_) timeline_.add_group(group.size(), Clock::now() - start);
 }
 
 void Stream::run_to_the_end(Work& work) {

@@ -17,7 +17,9 @@ inline constexpr std::size_t kLargestGroup = 256;
 class Stream {
  public:
   /// `number` is its place in each variant's `runners`. The variants must end before it does.
-  Stream(Variants& variants, int number, int threads);
+  Stream(Variants& variants, int number, int threads, bool profile);
+
+  const Timeline& timeline() const { return timeline_; }
 
   /// Leaves the outputs or an error in each job's work.
   void run(std::span<const std::shared_ptr<Job>> group) noexcept;
@@ -30,7 +32,9 @@ class Stream {
 
   Variants& variants_;
   int number_;
+  bool profile_;
   Team team_;
+  Timeline timeline_;
   std::vector<Member> members_;
 };
 

@@ -6,6 +6,7 @@
 
 #include "plait/error.h"
 #include "plait/tensor.h"
+#include "runtime/core/counter.h"
 
 namespace plait::core {
 
@@ -24,7 +25,10 @@ struct Work {
   double load = 1;
   /// Accessed atomically; a plain integer because it crosses the ABI.
   std::int32_t cancelled = 0;
-  /// Rises along the queue, and is 0 outside it. Guarded by the scheduler's lock.
+  int priority = 0;
+  /// Set if it may wait for its group to fill.
+  Deadline latest_start;
+  /// Rises with each arrival in the queue, and is 0 outside it. Guarded by the scheduler's lock.
   std::uint64_t ticket = 0;
 
   Tensors outputs;

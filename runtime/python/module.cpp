@@ -26,13 +26,15 @@ using namespace std::chrono_literals;
 /// until the arrays are no longer read.
 class Submission {
  public:
-  Submission(Model model, const nb::list& inputs, const nb::list& buffers,
+  Submission(Model model, const nb::list& inputs, const nb::list& buffers, int priority,
              std::function<void(const Pending&)> on_done)
       : model_(std::move(model)),
         inputs_(inputs),
         buffers_(buffers),
-        pending_(model_.submit(inputs_.tensors(),
-                               {.on_done = std::move(on_done), .buffers = buffers_.tensors()})) {}
+        pending_(model_.submit(
+            inputs_.tensors(),
+            {.on_done = std::move(on_done), .priority = priority, .buffers = buffers_.tensors()})) {
+  }
 
   ~Submission() {
     if (pending_.wait_for(0s)) return;
@@ -72,7 +74,7 @@ nb::list infer(const Model& model, const nb::list& input_items, const nb::list& 
 
 // `Model::infer` runs the kernels on the calling thread, which could then not answer a signal.
 nb::list infer_interruptibly(const Model& model, const nb::list& inputs, const nb::list& buffers) {
-  const Submission submission(model, inputs, buffers, {});
+  const Submission submission(model, inputs, buffers, 0, {});
   while (!submission.wait_for(20ms)) {
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
   }
@@ -80,12 +82,12 @@ nb::list infer_interruptibly(const Model& model, const nb::list& inputs, const n
 }
 
 std::unique_ptr<Submission> submit(const Model& model, const nb::list& inputs,
-                                   const nb::list& buffers, const CompletionQueue& queue,
-                                   std::uint64_t ticket) {
+                                   const nb::list& buffers, int priority,
+                                   const CompletionQueue& queue, std::uint64_t ticket) {
   const auto post = [completions = queue.completions, ticket](const Pending& /*result*/) {
     completions->post(ticket);
   };
-  return std::make_unique<Submission>(model, inputs, buffers, post);
+  return std::make_unique<Submission>(model, inputs, buffers, priority, post);
 }
 
 /// Names and messages come from files, and need not be UTF-8.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -40,12 +41,14 @@ struct CompileOptions {
   int streams = 0;
   /// How many requests may wait for a stream.
   int queue_limit = 1024;
+  /// With `Hint::throughput`: how long a request may wait for others to fill its woven group.
+  std::chrono::microseconds group_wait{0};
   /// Bounds for dynamic dimensions of the inputs, by the names in `Model::inputs`. A request
   /// outside them fails at once. Equal ends fix the dimension.
   std::map<std::string, DimensionRange> dimensions{};
   /// The outputs to compute, in this order; a value inside the graph may be named too. Empty: all.
   std::vector<std::string> outputs{};
-  /// Time every step, for `Model::profile`.
+  /// Time every step, for `Model::profile` and `Model::trace`.
   bool profile = false;
   /// Optimisations to leave out, by the names in `Model::describe`, or "all". For finding faults.
   std::vector<std::string> disabled_passes{};

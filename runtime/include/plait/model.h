@@ -46,6 +46,9 @@ struct SubmitOptions {
   /// `ErrorCode::queue_full`. In a callback, `true` puts the request in past the limit instead.
   bool wait_for_room = true;
 
+  /// A queued request of higher priority goes first; one that is running is not interrupted.
+  int priority = 0;
+
   /// Memory for outputs, as `Model::infer` takes it.
   Tensors buffers{};
 };
@@ -58,6 +61,8 @@ struct StepProfile {
   std::int64_t calls = 0;  ///< One call may serve several woven requests.
   double seconds = 0;
   double flops = 0;  ///< Two for each multiply-add, over all calls; 0 where not counted.
+  /// The f32 operations a second that a stream can do at most, as measured; 0 if unknown.
+  double peak = 0;
 };
 
 /// A compiled model. Any thread may use it, and copies refer to the same model. Dropping the last
@@ -92,6 +97,10 @@ class PLAIT_API Model {
 
   /// The cost of each step, in running order. Empty without `CompileOptions::profile`.
   std::vector<StepProfile> profile() const;
+
+  /// The last 100,000 groups and kernels of each stream, as JSON for Perfetto or chrome://tracing.
+  /// It has none without `CompileOptions::profile`.
+  std::string trace() const;
 
  private:
   friend class core::CompiledModel;

@@ -50,6 +50,9 @@ class PLAIT_API Request {
   /// Sets the memory for an output of those runs, as `Model::infer` takes it.
   void set_buffer(std::string_view output, Tensor buffer);
 
+  /// As `SubmitOptions::priority`, for those runs.
+  void set_priority(int priority);
+
   /// Sets what is called at the end of each later run, as `SubmitOptions::on_done` is. It may read
   /// that run's outputs, and start the request again.
   void set_callback(std::function<void(Request&)> callback);

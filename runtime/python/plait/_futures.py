@@ -76,7 +76,7 @@ class _Dispatcher:
         self._caller = threading.Thread(target=self._call_all, name="plait-callbacks", daemon=True)
         self._closed = False
 
-    def submit(self, model: _native.Model, call: Call) -> Future:
+    def submit(self, model: _native.Model, call: Call, priority: int) -> Future:
         future = Future()
         with self.lock:
             if self._closed:
@@ -88,7 +88,7 @@ class _Dispatcher:
             try:
                 self._in_flight[ticket] = future, call
                 future._submission = model.submit(
-                    call.inputs, call.buffers, self._completions, ticket
+                    call.inputs, call.buffers, priority, self._completions, ticket
                 )
             except BaseException:
                 self._in_flight.pop(ticket, None)
@@ -163,8 +163,8 @@ class _Dispatcher:
 _dispatcher = _Dispatcher()
 
 
-def submit(model: _native.Model, call: Call) -> Future:
-    return _dispatcher.submit(model, call)
+def submit(model: _native.Model, call: Call, priority: int) -> Future:
+    return _dispatcher.submit(model, call, priority)
 
 
 def _restart_in_child() -> None:

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Mapping
+from numbers import Integral
 
 from plait import _futures, _native
 from plait._arrays import Array, Outputs
@@ -46,16 +47,23 @@ class Model:
         return call.unpack(self._compiled.infer(call.inputs, call.buffers))
 
     def submit(
-        self, inputs: Mapping[str, object], *, out: Mapping[str, Array] | None = None
+        self,
+        inputs: Mapping[str, object],
+        *,
+        out: Mapping[str, Array] | None = None,
+        priority: int = 0,
     ) -> _futures.Future:
         """Queues one request, and never waits. Errors, bad inputs included, are in the future.
 
-        The inputs are not copied: leave them unchanged until the future is done.
+        The inputs are not copied: leave them unchanged until the future is done. A queued request
+        of higher `priority` goes first.
         """
         try:
+            if not isinstance(priority, Integral) or not -(2**31) <= priority < 2**31:
+                raise Error(f"priority is {priority!r}, but must be an integer of 32 bits")
             call = Call(self._signature, inputs, out)
         except Error as error:
             failed = _futures.Future()
             failed.set_exception(error)
             return failed
-        return _futures.submit(self._compiled, call)
+        return _futures.submit(self._compiled, call, int(priority))

@@ -32,7 +32,13 @@ class Model:
     def infer(self, inputs: _Inputs, buffers: _Inputs, /) -> _Outputs: ...
     def infer_interruptibly(self, inputs: _Inputs, buffers: _Inputs, /) -> _Outputs: ...
     def submit(
-        self, inputs: _Inputs, buffers: _Inputs, queue: CompletionQueue, ticket: int, /
+        self,
+        inputs: _Inputs,
+        buffers: _Inputs,
+        priority: int,
+        queue: CompletionQueue,
+        ticket: int,
+        /,
     ) -> Submission: ...
 
 class Core:

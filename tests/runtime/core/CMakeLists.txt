@@ -10,8 +10,10 @@ endforeach()
 
 plait_test(core_test SANITIZED
   SOURCES devices_test.cpp inputs_test.cpp mixed_shapes_test.cpp random_graph.cpp
-          random_graph_test.cpp scheduling_test.cpp threads_test.cpp
-  LINKS plait_core plait_kernels_reference)
+          random_graph_test.cpp queue_order_test.cpp scheduling_test.cpp threads_test.cpp
+          control_flow_test.cpp
+          ../../graph/onnx/writer.cpp
+  LINKS plait_core plait_kernels_reference plait_onnx)
 target_compile_definitions(core_test PRIVATE "TEST_PLUGIN_FOLDER=\"${folder}\"")
 add_dependencies(core_test plait_plugins plait_hook plait_remote plait_future)
 

@@ -1,5 +1,6 @@
-"""`plait run --check`."""
+"""`plait run --check`, and the profile and the trace of `plait bench`."""
 
+import json
 import subprocess
 
 import numpy as np
@@ -40,3 +41,24 @@ def test_it_names_the_first_node_that_differs(check):
     assert "output 'y' differs from reference" in result.stderr
     assert "the first node that differs is 'filter' (Conv)" in result.stderr
     assert check(picture, "--disable-pass", "winograd").returncode == 0
+
+
+def test_the_trace_shows_kernels_inside_groups_on_each_stream(plait, tmp_path):
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 21]>
+        model (float[n, 2] x) => (float[n, 2] y) <float[2, 2] w = {1, 2, 3, 4}> { y = MatMul(x, w) }
+    """)
+    model.graph.node[0].name = 'a "quoted" name'
+    onnx.save(model, tmp_path / "model.onnx")
+    options = ["--hint", "throughput", "--threads", "2", "--time", "0.01", "--profile", "--json"]
+    command = [plait, "bench", "model.onnx", "-d", "cpu", *options, "--trace", "trace.json"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, check=True, timeout=120)
+
+    (step,) = json.loads(result.stdout)["profile"]
+    assert step["peak"] > step["flops"] / step["seconds"] > 0
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert {"stream 0", "stream 1"} < {e["args"]["name"] for e in events if e["ph"] == "M"}
+    kernel, group = events[-2:] if events[-1]["ph"] == "X" else events[-3:-1]
+    assert kernel["args"] == {"node": 'a "quoted" name', "device": "cpu"}
+    assert group["name"] == f"group of {group['args']['requests']}"
+    assert kernel["tid"] == group["tid"]
+    assert group["ts"] < kernel["ts"] + kernel["dur"] <= group["ts"] + group["dur"]

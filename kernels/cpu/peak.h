@@ -1,0 +1,9 @@
+#pragma once
+
+namespace plait::cpu {
+
+/// The most f32 operations a second that this thread can do: multiply-adds, which count as two,
+/// that touch only registers. Measuring takes some 20 ms.
+double measure_peak();
+
+}  // namespace plait::cpu
