@@ -133,6 +133,7 @@ constexpr std::array kTraits{
     number<std::uint32_t>(DType::u32, "u32"),
     number<std::uint64_t>(DType::u64, "u64"),
     number<Bfloat16>(DType::bf16, "bf16"),
+    number<std::int64_t>(DType::string, "string"),
     minifloat<Minifloat{4, 3, 7, highest}>(DType::f8e4m3fn, "f8e4m3fn", 8),
     minifloat<Minifloat{4, 3, 8, negative_zero}>(DType::f8e4m3fnuz, "f8e4m3fnuz", 8),
     minifloat<Minifloat{5, 2, 15, ieee}>(DType::f8e5m2, "f8e5m2", 8),

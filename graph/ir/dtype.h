@@ -17,6 +17,7 @@ enum class DType : std::uint8_t {
   i16 = 5,
   i32 = 6,
   i64 = 7,
+  string = 8,   ///< Eight bytes that stand for a text: see strings.h.
   boolean = 9,  ///< One byte; anything but 0 is true.
   f16 = 10,
   f64 = 11,
@@ -43,7 +44,9 @@ std::optional<DType> dtype_named(std::string_view name);
 std::string_view name_of(DType dtype);
 std::size_t size_of(DType dtype);
 bool is_float(DType dtype);
-inline bool is_integer(DType dtype) { return !is_float(dtype) && dtype != DType::boolean; }
+inline bool is_integer(DType dtype) {
+  return !is_float(dtype) && dtype != DType::boolean && dtype != DType::string;
+}
 /// Whether it is a floating-point type of at most 8 bits.
 inline bool is_minifloat(DType dtype) { return is_float(dtype) && size_of(dtype) == 1; }
 /// How many bits of an element count.

@@ -11,6 +11,7 @@ constexpr int kMany = std::numeric_limits<int>::max();
 constexpr auto kOps = std::to_array<OpInfo>({
     {Op::bind, "bind", 1, 1, Domain::any},
     {Op::nonce, "nonce", 0, 0, Domain::any},
+    {Op::text, "text", 1, 2, Domain::any},
     {Op::branch, "branch", 1, kMany, Domain::any},
     {Op::loop, "loop", 2, kMany, Domain::any},
     {Op::result, "result", 1, 1, Domain::any},

@@ -19,8 +19,13 @@ enum class Op : std::uint8_t {
   // first symbols are those that the outer graph has set so far.
   bind,   ///< (x: i64 [n]) {symbols}: x, whose elements become the values of those new symbols.
   nonce,  ///< An i64 of rank 0 that differs from run to run.
-  /// (condition: bool [], operands...): runs the first of two regions on the operands if the
-  /// condition holds, else the second. The output is only for `result`.
+  /// (x) or (x, y of the same shape) {function, to}: element-wise work on strings. The functions
+  /// are
+  /// concat, lower, upper, parse, format, and with {delimiter, splits}, count_parts and part (y:
+  /// i64).
+  text,
+  /// (condition: bool [], operands...): runs the first of two regions if the condition holds, else
+  /// the second. Each has its own operands, in that order. The output is only for `result`.
   branch,
   /// (limit: i64 [], condition: bool [], carried..., operands...) {carried: how many, iteration:
   /// the number of the symbol that counts from 0}: runs its region on the carried values and the

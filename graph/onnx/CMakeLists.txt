@@ -7,7 +7,7 @@ plait_library(plait_onnx
           ops/resize.cpp ops/shape.cpp ops/sizes.cpp ops/table.cpp ops/window.cpp
           ops/cast.cpp ops/quantized.cpp ops/quantized_contrib.cpp
           values.cpp ops/body.cpp ops/datum.cpp ops/recurrent.cpp ops/regions.cpp ops/selection.cpp
-          ops/sequence.cpp
+          ops/sequence.cpp ops/strings.cpp
           ops/heads.cpp ops/loss.cpp ops/microsoft_attention.cpp ops/microsoft_fused.cpp
           ops/ngrams.cpp ops/random.cpp ops/ranking.cpp ops/sampling.cpp ops/signal.cpp
           ops/sliding.cpp ops/linear_attention.cpp ops/packing.cpp

@@ -11,6 +11,7 @@
 
 #include "graph/ir/call.h"
 #include "graph/ir/graph.h"
+#include "graph/ir/strings.h"
 
 namespace plait::onnx {
 
@@ -40,6 +41,8 @@ struct Declared {
 
 struct Import {
   ir::Graph graph;
+  /// The texts of its constants.
+  ir::Strings strings;
   std::map<std::string, std::string> metadata;
 
   /// Set where the model's graph depends on elements that only a request has, such as axes. `graph`

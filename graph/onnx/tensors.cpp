@@ -14,7 +14,7 @@ using ir::Code;
 using ir::DType;
 
 constexpr auto kMissingTypes = std::to_array<std::pair<std::int64_t, std::string_view>>({
-    {8, "string"},
+
     {14, "complex64"},
     {15, "complex128"},
 });
@@ -116,6 +116,17 @@ std::size_t read_list(const TensorMessage& tensor, DType dtype, const MappedFile
   return done;
 }
 
+Names listed_strings(const TensorMessage& tensor) {
+  Names texts;
+  for (std::string_view rest = tensor.encoded; const auto field = take_field(rest);) {
+    if (field->number() == 6) texts.push_back(field->bytes());
+  }
+  if (std::ssize(texts) != ir::element_count(tensor.dims)) {
+    ir::fail(Code::invalid_model, "it has ", texts.size(), " strings for the shape ", tensor.dims);
+  }
+  return texts;
+}
+
 }  // namespace
 
 DType element_type(std::int64_t number) {
@@ -126,8 +137,17 @@ DType element_type(std::int64_t number) {
   ir::fail(Code::invalid_model, "there is no element type numbered ", number);
 }
 
+ir::Bytes TensorLoader::encode(const Names& texts) {
+  auto data = ir::allocate(texts.size() * sizeof(std::int64_t));
+  for (std::int64_t i = 0; i < std::ssize(texts); ++i) {
+    ir::store_integer(DType::string, data.get(), i, strings_.add(texts[i]));
+  }
+  return data;
+}
+
 ir::Bytes TensorLoader::elements(const TensorMessage& tensor, DType dtype) {
   const std::size_t size = checked_size(dtype, tensor.dims);
+  if (dtype == DType::string) return encode(listed_strings(tensor));
   const std::size_t stored = stored_size(dtype, tensor.dims);
   const int bits = ir::bits_of(dtype);
   if (tensor.is_external) {

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "graph/ir/graph.h"
+#include "graph/ir/strings.h"
 #include "graph/onnx/external_data.h"
 #include "graph/onnx/mapped_file.h"
 #include "graph/onnx/messages.h"
@@ -23,11 +24,17 @@ class TensorLoader {
 
   ir::Value load(const TensorMessage& tensor);
 
+  /// The elements that stand for `texts`.
+  ir::Bytes encode(const Names& texts);
+  /// The texts of all the strings so far.
+  ir::Strings take_strings() { return std::move(strings_); }
+
  private:
   ir::Bytes elements(const TensorMessage& tensor, ir::DType dtype);
 
   const MappedFile* file_ = nullptr;
   std::optional<ExternalData> external_;
+  ir::Strings strings_;
 };
 
 }  // namespace plait::onnx

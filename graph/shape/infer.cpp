@@ -415,6 +415,7 @@ Type apply_rule(Rule& r) {
   switch (r.op()) {
     case Op::bind: r.list("symbols", element_count(r.extents(0))); return r.in(0);
     case Op::nonce: return {DType::i64, {}};
+    case Op::text: return {r.attrs.dtype("to"), r.in(0).shape};
     case Op::branch:
     case Op::loop: return {DType::boolean, {}};
     case Op::result: return {r.attrs.dtype("to"), r.attrs.dims("shape")};
@@ -467,13 +468,24 @@ bool in_domain(DType dtype, Domain domain) {
   }
 }
 
+/// Strings can only be moved and compared, and seen as the i64 that stands for them.
+bool takes_strings(const Rule& r) {
+  if (r.op() == Op::cast) return r.attrs.dtype("to") == DType::i64;
+  if (r.op() == Op::scatter) return r.attrs.text("combine") == "replace";
+  return is_host(r.op()) || r.op() == Op::equal || (r.op() >= Op::reshape && r.op() <= Op::gather);
+}
+
 Type infer_type(Rule& r) {
   const OpInfo& op = info(r.op());
   expect(r.arity() >= op.min_inputs && r.arity() <= op.max_inputs,
          "it has the wrong number of operands");
-  expect(r.arity() == 0 || in_domain(r.in(0).dtype, op.domain),
+  expect(r.arity() == 0 || (r.in(0).dtype == DType::string ? takes_strings(r)
+                                                           : in_domain(r.in(0).dtype, op.domain)),
          "it is not defined for this element type");
   Type type = apply_rule(r);
+  expect(type.dtype != DType::string || is_host(r.op()) ||
+             (r.arity() > 0 && r.in(r.op() == Op::select ? 1 : 0).dtype == DType::string),
+         "it cannot make strings");
   if (type.rank() > kMaxRank) {
     fail(Code::unsupported, "its output has ", type.rank(), " axes, and the limit is ", kMaxRank);
   }

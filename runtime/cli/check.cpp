@@ -57,7 +57,9 @@ std::optional<std::string> difference(const Tensor& actual, const Tensor& expect
   if (actual.shape() != expected.shape()) {
     return ir::str("its shape is ", actual.shape(), ", not ", expected.shape());
   }
-  return element_difference(actual, expected);
+  if (expected.type() != DataType::string) return element_difference(actual, expected);
+  if (std::ranges::equal(actual.texts(), expected.texts())) return std::nullopt;
+  return "its strings differ";
 }
 
 struct Difference {

@@ -82,6 +82,9 @@ InputGenerator::InputGenerator(std::vector<TensorInfo> inputs,
   std::erase_if(inputs_, [](const TensorInfo& input) { return input.is_optional; });
   std::size_t unnamed = 0;
   for (TensorInfo& input : inputs_) {
+    if (input.type == DataType::string)
+      throw Error(ErrorCode::invalid_argument,
+                  "input '" + input.name + "' holds strings, which only C++ and Python can give");
     if (!input.has_shape) input.shape = open_shape(input, ranges);
     for (Dimension& axis : input.shape) {
       if (axis.size < 0 && axis.name.empty()) axis.name = "?" + std::to_string(unnamed++);

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <iomanip>
 #include <iostream>
 #include <limits>
 #include <sstream>
@@ -50,7 +51,8 @@ void print_statistics(const Tensor& tensor, std::ostream& out) {
 Tensors dense_tensors(const Tensors& outputs) {
   std::vector<NamedTensor> dense;
   for (const auto& [name, tensor] : outputs) {
-    if (tensor.kind() == Tensor::Kind::dense) dense.push_back({name, tensor});
+    if (tensor.kind() == Tensor::Kind::dense || tensor.kind() == Tensor::Kind::strings)
+      dense.push_back({name, tensor});
     for (std::size_t i = 0; i < tensor.items().size(); ++i) {
       dense.push_back({name + "[" + std::to_string(i) + "]", tensor.items()[i]});
     }
@@ -65,10 +67,12 @@ std::string summary(const std::string& name, const Tensor& tensor) {
   out << name << "  " << to_string(tensor.type()) << ' ' << shape_text(tensor.shape()) << '\n';
   if (tensor.size() == 0) return out.str();
   out << "  values";
-  for (std::size_t i = 0; i < std::min(kShown, tensor.size()); ++i)
-    out << ' ' << element(tensor, i);
+  for (std::size_t i = 0; i < std::min(kShown, tensor.size()); ++i) {
+    tensor.texts().empty() ? out << ' ' << element(tensor, i)
+                           : out << ' ' << std::quoted(tensor.texts()[i]);
+  }
   out << (tensor.size() > kShown ? " ...\n" : "\n");
-  if (tensor.size() > 1) print_statistics(tensor, out);
+  if (tensor.size() > 1 && tensor.texts().empty()) print_statistics(tensor, out);
   return out.str();
 }
 
@@ -85,7 +89,8 @@ void run(const RunOptions& options) {
   const Tensors plain = dense_tensors(outputs);
   if (!folder.empty()) write_tensors(plain, folder);
   for (const auto& [name, tensor] : outputs) {
-    if (tensor.kind() != Tensor::Kind::dense && tensor.items().empty())
+    if (tensor.kind() == Tensor::Kind::none ||
+        (tensor.kind() == Tensor::Kind::sequence && tensor.items().empty()))
       std::cout << name << "  empty\n";
   }
   for (const auto& [name, tensor] : plain) {

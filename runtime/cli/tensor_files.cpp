@@ -56,6 +56,8 @@ void write_tensors(const Tensors& tensors, const fs::path& folder) {
   if (error) throw file_error(ErrorCode::unavailable, "create", folder, error.message());
   for (const auto& [name, tensor] : tensors) {
     const fs::path file = tensor_file(folder, name);
+    if (tensor.type() == DataType::string)
+      throw file_error(ErrorCode::unsupported, "write", file, "strings cannot be saved");
     std::ofstream out(file, std::ios::binary);
     encode_npy(tensor, out);
     out.close();

@@ -70,6 +70,7 @@ void move_constants_into_regions(const ir::Graph& graph, ir::Node& node) {
 void describe_host_node(const ir::Node& node, Program::Stage& stage) {
   stage.op = node.op;
   stage.node = node.name;
+  stage.attrs = node.attrs;
   stage.symbols = ir::symbols_set_by(node);
   if (node.op != ir::Op::loop) return;
   const auto counter = static_cast<int>(node.attrs.integer("iteration"));

@@ -43,6 +43,16 @@ Tensor nonce() {
   return Tensor::copy(bits, {});
 }
 
+Tensor text(const Stage& stage, const Member& member) {
+  TensorList operands;
+  for (const int input : stage.inputs) operands.push_back(member.frame->tensors[input]);
+  try {
+    return member.work->texts.apply(stage.attrs, operands);
+  } catch (const ir::Fault& fault) {
+    ir::fail(fault.code(), "node '", stage.node, "': ", fault.what());
+  }
+}
+
 /// A frame for a region, with the outer symbols and, from the stage's `first` on, its inputs.
 Frame enter(const Program& region, const Stage& stage, const Frame& outer, std::size_t first) {
   Frame frame{TensorList(region.tensor_count), outer.symbols};
@@ -141,6 +151,7 @@ TensorList results_of(const Stage& stage, std::span<Runner> regions, const Membe
   switch (stage.op) {
     case ir::Op::bind: return {bind(stage, *member.frame)};
     case ir::Op::nonce: return {nonce()};
+    case ir::Op::text: return {text(stage, member)};
     case ir::Op::branch: return branch(stage, regions, member);
     default: return loop(stage, regions[0], member);
   }

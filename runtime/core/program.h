@@ -43,6 +43,7 @@ struct Program {
 
     ir::Op op = ir::Op::bind;
     std::string node;
+    ir::Attrs attrs;
     std::vector<Program> regions;
     /// Those that a `bind` sets, or a loop's counter.
     std::vector<int> symbols;

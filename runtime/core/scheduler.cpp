@@ -44,7 +44,8 @@ std::shared_ptr<Job> Scheduler::prepare(const Tensors& inputs, const Tensors& bu
     const Program& program = variants_.first().program;
     auto& [tensors, symbols] = work.frame;
     tensors.resize(program.tensor_count);
-    symbols = signature_.bind(inputs, tensors);
+    symbols = signature_.bind(inputs, tensors, work.texts);
+    work.texts.use_constants(variants_.first().strings);
     program.checks.check(symbols, program.symbols);
     work.buffers = signature_.order_buffers(buffers, inputs);
     if (groups_) work.load = program.load(symbols);

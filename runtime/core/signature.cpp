@@ -135,7 +135,7 @@ void Signature::place(std::size_t input, const Tensor& tensor, std::span<Tensor>
   ports[first_ports_[input]] = tensor;
 }
 
-void Signature::order(const Tensors& given, std::span<Tensor> ports) const {
+void Signature::order(const Tensors& given, std::span<Tensor> ports, Texts& texts) const {
   std::vector<const Tensor*> found(inputs_.size());
   std::size_t position = 0;
   for (const auto& [name, tensor] : given) {
@@ -154,12 +154,17 @@ void Signature::order(const Tensors& given, std::span<Tensor> ports) const {
   }
   if (!missing.empty()) fail(Code::invalid_argument, missing);
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
-    found[i] != nullptr ? place(i, *found[i], ports) : place(i, Tensor::none(), ports);
+    if (found[i] != nullptr && found[i]->type() != DataType::string) {
+      place(i, *found[i], ports);
+    } else {
+      place(i, found[i] != nullptr ? texts.encode(*found[i]) : Tensor::none(), ports);
+    }
   }
 }
 
-std::vector<std::int64_t> Signature::bind(const Tensors& given, std::vector<Tensor>& ports) const {
-  order(given, ports);
+std::vector<std::int64_t> Signature::bind(const Tensors& given, std::vector<Tensor>& ports,
+                                          Texts& texts) const {
+  order(given, ports, texts);
   std::vector<std::int64_t> symbols(symbols_.names.size());
   for (const auto& [symbol, port, axis] : sources_) symbols[symbol] = ports[port].shape()[axis];
   std::vector<std::int64_t> registers(dims_.size());
@@ -175,7 +180,7 @@ std::vector<std::int64_t> Signature::bind(const Tensors& given, std::vector<Tens
 }
 
 std::vector<std::optional<NamedTensor>> Signature::order_buffers(const Tensors& buffers,
-                                                            const Tensors& inputs) const {
+                                                                 const Tensors& inputs) const {
   std::vector<std::optional<NamedTensor>> ordered(buffers.size() > 0 ? outputs_.size() : 0);
   for (const NamedTensor& buffer : buffers) {
     const std::size_t index = output_index(buffer.name);
@@ -184,8 +189,8 @@ std::vector<std::optional<NamedTensor>> Signature::order_buffers(const Tensors& 
     };
     if (ordered[index]) reject("is given twice");
     if (buffer.tensor.kind() != Tensor::Kind::dense || outputs_[index].is_sequence ||
-        outputs_[index].is_optional) {
-      reject("cannot be used: only plain tensors have buffers");
+        outputs_[index].is_optional || buffer.tensor.type() == DataType::string) {
+      reject("cannot be used: only plain tensors of numbers have buffers");
     }
     for (const Tensors* others : {&inputs, &buffers}) {
       for (const NamedTensor& other : *others) {

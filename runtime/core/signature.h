@@ -10,6 +10,7 @@
 #include "graph/shape/dim_program.h"
 #include "plait/model.h"
 #include "runtime/core/size_checks.h"
+#include "runtime/core/texts.h"
 
 namespace plait::core {
 
@@ -27,11 +28,12 @@ class Signature {
 
   /// Checks a request's inputs, puts them in the order of the graph's ports at the start of
   /// `ports`, and returns the value of each symbol. Those that nodes set are 0.
-  std::vector<std::int64_t> bind(const Tensors& given, std::vector<Tensor>& ports) const;
+  std::vector<std::int64_t> bind(const Tensors& given, std::vector<Tensor>& ports,
+                                 Texts& texts) const;
 
   /// Checks buffers for outputs, and puts them in the order of the outputs.
   std::vector<std::optional<NamedTensor>> order_buffers(const Tensors& buffers,
-                                                   const Tensors& inputs) const;
+                                                        const Tensors& inputs) const;
 
  private:
   struct Axis {
@@ -51,7 +53,7 @@ class Signature {
   };
 
   void place(std::size_t input, const Tensor& tensor, std::span<Tensor> ports) const;
-  void order(const Tensors& given, std::span<Tensor> ports) const;
+  void order(const Tensors& given, std::span<Tensor> ports, Texts& texts) const;
   [[noreturn]] void reject_shape(std::size_t input, const Tensor& tensor, int symbol,
                                  std::span<const std::int64_t> symbols) const;
 

@@ -37,6 +37,9 @@ void deliver(const Program& program, Work& work) {
     outputs.push_back({rest[0].name, unpack(form != ir::Form::optional_tensor, parts)});
     rest = rest.subspan(ir::kPackedPorts);
   }
+  for (auto& [name, tensor] : outputs) {
+    if (tensor.type() == DataType::string) tensor = work.texts.decode(tensor);
+  }
   work.outputs = Tensors(std::move(outputs));
 }
 
@@ -71,6 +74,7 @@ void Stream::run_to_the_end(Work& work) {
     if (!variant->resume) return deliver(variant->program, work);
     held = variants_.next(*variant, frame.tensors[variant->program.results[0].tensor]);
     const Program& program = held->program;
+    work.texts.use_constants(held->strings);
     frame.tensors.resize(program.input_count);
     frame.tensors.resize(program.tensor_count);
     frame.symbols.resize(program.symbols.names.size());

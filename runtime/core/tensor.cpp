@@ -65,10 +65,27 @@ Tensor Tensor::wrap(DataType type, Shape shape, const void* data, std::size_t by
   return tensor;
 }
 
+Tensor Tensor::strings(std::vector<std::string> texts, Shape shape) {
+  const std::size_t count = texts.size();
+  Tensor tensor(DataType::string, std::move(shape),
+                std::make_shared<std::vector<std::string>>(std::move(texts)));
+  if (count != tensor.size_) {
+    reject("shape ", tensor.shape_, " has ", tensor.size_, " elements, but ", count, " were given");
+  }
+  tensor.kind_ = Kind::strings;
+  return tensor;
+}
+
+std::span<const std::string> Tensor::texts() const& noexcept {
+  if (kind_ != Kind::strings || data_ == nullptr) return {};
+  return *static_cast<const std::vector<std::string>*>(data());
+}
+
 Tensor Tensor::sequence(DataType type, std::vector<Tensor> items) {
   to_ir(type);
   for (const Tensor& item : items) {
-    if (item.kind_ != Kind::dense) reject("a sequence can hold only dense tensors");
+    if (item.kind_ == Kind::sequence || item.kind_ == Kind::none)
+      reject("a sequence can hold only plain tensors");
     if (item.type_ != type) {
       reject("a sequence of ", to_string(type), " cannot hold ", to_string(item.type_));
     }
@@ -90,7 +107,7 @@ std::span<const Tensor> Tensor::items() const& noexcept {
 }
 
 std::size_t Tensor::byte_size() const noexcept {
-  return size_ * ir::size_of(static_cast<ir::DType>(type_));
+  return kind_ == Kind::dense ? size_ * ir::size_of(static_cast<ir::DType>(type_)) : 0;
 }
 
 void Tensor::check_type(DataType asked) const {

@@ -23,6 +23,7 @@ Variant::Variant(const Compiler& compiler, onnx::Import model, std::string answe
     : key(std::move(answers)),
       resume(std::move(model.resume)),
       question(std::move(model.question)),
+      strings(std::move(model.strings)),
       program(compiler.compile(std::move(model.graph), resume        ? Compiler::Role::question
                                                        : key.empty() ? Compiler::Role::whole
                                                                      : Compiler::Role::variant)),

@@ -23,6 +23,7 @@ struct Variant {
   /// Set if `program` only computes the answer to a further question.
   const std::function<onnx::Import(const ir::Value&)> resume;
   const std::string question;
+  const ir::Strings strings;
   const Program program;
   /// By stream, and for that stream's use alone. Null until it needs one.
   std::vector<std::unique_ptr<Runner>> runners;

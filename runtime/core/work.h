@@ -7,6 +7,7 @@
 #include "plait/error.h"
 #include "plait/tensor.h"
 #include "runtime/core/counter.h"
+#include "runtime/core/texts.h"
 
 namespace plait::core {
 
@@ -19,6 +20,7 @@ struct Frame {
 /// What a stream needs of one request, and what it leaves there.
 struct Work {
   Frame frame;
+  Texts texts;
   /// Empty, or by output: the caller's memory for it.
   std::vector<std::optional<NamedTensor>> buffers;
   /// Its share of a group.

@@ -60,6 +60,14 @@ class Borrowed {
       for (const nb::handle item : value) items.push_back(borrow(type, item));
       return Tensor::sequence(type, std::move(items));
     }
+    if (type == DataType::string) {
+      std::vector<std::string> texts;
+      for (const nb::handle item : value.attr("flat")) {
+        const auto bytes = nb::cast<nb::bytes>(item);
+        texts.emplace_back(bytes.c_str(), bytes.size());
+      }
+      return Tensor::strings(std::move(texts), nb::cast<Shape>(value.attr("shape")));
+    }
     const Buffer& buffer = buffers_.emplace_back(value);
     return Tensor::wrap(type, buffer.shape(), buffer.bytes().data(), buffer.bytes().size());
   }
@@ -77,13 +85,19 @@ nb::capsule owner_of(const T& value) {
   return owner;
 }
 
-/// A dense tensor's type, shape and bytes; a list of those; or None.
+/// A tensor's type, shape and bytes or strings; a list of those; or None.
 inline nb::object to_python(Tensor tensor) {
   if (tensor.kind() == Tensor::Kind::none) return nb::none();
   if (tensor.kind() == Tensor::Kind::sequence) {
     nb::list items;
     for (const Tensor& item : tensor.items()) items.append(to_python(item));
     return items;
+  }
+  if (tensor.kind() == Tensor::Kind::strings) {
+    nb::list texts;
+    for (const std::string& text : tensor.texts())
+      texts.append(nb::bytes(text.data(), text.size()));
+    return nb::make_tuple(static_cast<int>(tensor.type()), tensor.shape(), texts);
   }
   const nb::ndarray<nb::numpy, std::uint8_t> bytes(tensor.data(), {tensor.byte_size()},
                                                    owner_of(tensor));

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "graph/onnx/ops/sizes.h"
+#include "graph/onnx/ops/strings.h"
 #include "graph/onnx/ops/table.h"
 #include "graph/onnx/tensors.h"
 
@@ -29,6 +30,7 @@ Expr convert(Operation& op, DType dtype) {
   const std::string_view mode = op.choice("round_mode", {"up", "down", "nearest"});
   const Expr x = op.input(0);
   if (x.dtype() == dtype) return x;
+  if (x.dtype() == DType::string || dtype == DType::string) return convert_text(x, dtype);
   if (dtype == DType::f8e8m0) return to_power_of_two(cast(x, DType::f64), saturate, mode);
   if (ir::is_minifloat(dtype) && saturate) return saturating_cast(cast(x, DType::f64), dtype);
   // ONNX's own cases have real numbers wrap into these types, as integers do.

@@ -17,7 +17,8 @@ Expr literal(Operation& op) {
     return {op.builder(), op.builder().dims({values.begin(), values.end()}, {std::ssize(values)})};
   }
   if (op.has("value_floats")) return real_list(op.builder(), op.reals("value_floats"));
-  if (op.has("value_string") || op.has("value_strings")) refuse("element type string");
+  if (op.has("value_string")) return reshape(op.strings({op.text("value_string")}), {});
+  if (op.has("value_strings")) return op.strings(op.texts("value_strings"));
   if (op.has("sparse_value")) refuse("a sparse tensor");
   return op.tensor("value");
 }

@@ -64,9 +64,17 @@ struct Trie {
   std::int64_t width = 0;
 };
 
+/// Strings count as the integers that stand for them.
+Integers pool_of(Operation& op) {
+  if (op.input(0).dtype() != DType::string) return op.integers("pool_int64s");
+  const Expr words = op.strings(op.texts("pool_strings"));
+  const auto* first =
+      reinterpret_cast<const std::int64_t*>(op.builder().graph().values[words.id()].data.get());
+  return {first, first + words.size(0).constant()};
+}
+
 Trie trie_of(Operation& op) {
-  if (op.has("pool_strings")) refuse("a pool of strings");
-  const Integers pool = op.integers("pool_int64s");
+  const Integers pool = pool_of(op);
   const Integers indexes = op.integers("ngram_indexes");
   Integers starts = op.integers("ngram_counts");
   starts.push_back(std::ssize(pool));
@@ -136,8 +144,8 @@ Expr count_ngrams(Operation& op, Expr x, const Trie& trie) {
 Expr tf_idf(Operation& op) {
   const Trie trie = trie_of(op);
   const Expr x = op.input(0);
-  if (x.rank() < 1 || x.rank() > 2 || !ir::is_integer(x.dtype())) {
-    reject("its input must be integers with 1 or 2 axes");
+  if (x.rank() < 1 || x.rank() > 2 || ir::is_float(x.dtype())) {
+    reject("its input must be integers or strings with 1 or 2 axes");
   }
   const Shape rows = x.shape(0, x.rank() - 1);
   Expr y = count_ngrams(op, reshape(cast(x, DType::i64), {ir::product(rows), x.size(-1)}), trie);

@@ -46,6 +46,10 @@ void Operation::require(const Dim& lhs, ir::Relation relation, const Dim& rhs) c
   builder().require({lhs, relation, rhs, ir::str("node '", builder().name(), "'")});
 }
 
+Expr Operation::strings(const Names& texts) {
+  return constant(builder(), {{DType::string, {std::ssize(texts)}}, tensors_.encode(texts)});
+}
+
 bool Operation::has_input(std::size_t index) const {
   return index < operands_.inputs.size() && operands_.inputs[index];
 }

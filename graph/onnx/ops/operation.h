@@ -67,6 +67,9 @@ class Operation {
   /// An i64 of rank 0 that differs from run to run.
   Expr nonce() const { return {builder(), builder().add(Op::nonce, {})}; }
 
+  /// A constant list of strings.
+  Expr strings(const Names& texts);
+
   std::size_t input_count() const { return operands_.inputs.size(); }
   bool has_input(std::size_t index) const;
   Datum datum(std::size_t index);

@@ -37,6 +37,7 @@ constexpr std::array kFamilies{
     selection_operators,
     sequence_operators,
     shape_operators,
+    string_operators,
     signal_operators,
     window_operators,
 };

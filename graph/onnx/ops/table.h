@@ -34,6 +34,7 @@ Family resize_operators();
 Family selection_operators();
 Family sequence_operators();
 Family shape_operators();
+Family string_operators();
 Family window_operators();
 Family linear_attention_operators();
 Family loss_operators();

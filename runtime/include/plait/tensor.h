@@ -26,6 +26,7 @@ enum class DataType {
   i16 = 5,
   i32 = 6,
   i64 = 7,
+  string = 8,  ///< See `Tensor::strings`.
   boolean = 9,
   f16 = 10,
   f64 = 11,
@@ -65,11 +66,11 @@ constexpr DataType data_type_of() {
 
 using Shape = std::vector<std::int64_t>;
 
-/// A dense, row-major array, or for the few models that need it, a sequence of those or nothing.
-/// Copies of a `Tensor` share its elements.
+/// A dense, row-major array of numbers. For the few models that need it, it can also be one of
+/// strings, a sequence of tensors, or nothing. Copies of a `Tensor` share its elements.
 class PLAIT_API Tensor {
  public:
-  enum class Kind { dense, sequence, none };
+  enum class Kind { dense, strings, sequence, none };
 
   /// An f32 tensor of shape [0].
   Tensor();
@@ -95,13 +96,18 @@ class PLAIT_API Tensor {
     return wrap(data_type_of<T>(), std::move(shape), values.data(), values.size_bytes(), owner);
   }
 
-  /// An ONNX sequence of dense tensors of that type, and an optional without a value. Both have
+  /// UTF-8 texts in row-major order, whose count must match `shape`. It has no `data` to read.
+  static Tensor strings(std::vector<std::string> texts, Shape shape);
+
+  /// An ONNX sequence of tensors of that type, and an optional without a value. Both have
   /// shape [0].
   static Tensor sequence(DataType type, std::vector<Tensor> items);
   static Tensor none();
 
   Kind kind() const noexcept { return kind_; }
-  /// The tensors of a sequence; empty for the other kinds.
+  /// The elements of strings and of a sequence; empty for the others.
+  std::span<const std::string> texts() const& noexcept;
+  void texts() const&& = delete;
   std::span<const Tensor> items() const& noexcept;
   void items() const&& = delete;
 

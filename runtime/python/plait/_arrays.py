@@ -27,6 +27,7 @@ ELEMENT_TYPES: dict[np.dtype[Any], ElementType] = {
     np.dtype(np.int16): ElementType(5, "int16"),
     np.dtype(np.int32): ElementType(6, "int32"),
     np.dtype(np.int64): ElementType(7, "int64"),
+    np.dtype(object): ElementType(8, "string"),
     np.dtype(np.bool_): ElementType(9, "bool"),
     np.dtype(np.float16): ElementType(10, "float16"),
     np.dtype(np.float64): ElementType(11, "double"),
@@ -68,8 +69,24 @@ def _from_numbers(numbers: object, dtype: np.dtype[Any]) -> Array:
     return np.asarray(numbers, dtype) if array.dtype.kind in kinds or array.size == 0 else array
 
 
+def _as_utf8(name: str, value: object) -> Array:
+    """An array of `bytes`."""
+    array = np.array(value, object, order="C")
+    for index, item in enumerate(array.flat):
+        if not isinstance(item, str | bytes):
+            raise Error(f"input '{name}' must hold strings, not {type(item).__name__}")
+        try:
+            text = item if isinstance(item, bytes) else item.encode(errors="surrogateescape")
+        except UnicodeEncodeError as error:
+            raise Error(f"input '{name}' cannot be written as UTF-8: {error}") from error
+        array.flat[index] = bytes(text)
+    return array
+
+
 def as_array(name: str, value: object, dtype: np.dtype[Any]) -> Array:
     """Copies only arrays that are not contiguous, aligned and in the machine's byte order."""
+    if dtype.kind == "O":
+        return _as_utf8(name, value)
     try:
         if isinstance(value, np.ndarray | np.generic):
             array = np.asarray(value)

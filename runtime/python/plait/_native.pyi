@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 # Name, type, and an aligned C-contiguous array in native byte order, a list of them, or None.
 _Inputs: TypeAlias = list[tuple[str, int, NDArray[Any] | list[NDArray[Any]] | None]]
 # Type, shape and bytes.
-_Dense: TypeAlias = tuple[int, list[int], NDArray[np.uint8]]
+_Dense: TypeAlias = tuple[int, list[int], NDArray[np.uint8] | list[bytes]]
 # In the model's order.
 _Outputs: TypeAlias = list[_Dense | list[_Dense] | None]
 # Name, type, shape, and whether it is a sequence and whether optional.

@@ -47,7 +47,11 @@ def _as_value(
 
 
 def _buffer_type(name: str, buffer: object) -> int:
-    if isinstance(buffer, np.ndarray) and buffer.dtype in ELEMENT_TYPES:
+    if (
+        isinstance(buffer, np.ndarray)
+        and buffer.dtype in ELEMENT_TYPES
+        and buffer.dtype.kind != "O"
+    ):
         flags = buffer.flags
         if flags.c_contiguous and flags.aligned and flags.writeable:
             return ELEMENT_TYPES[buffer.dtype].number
@@ -57,6 +61,9 @@ def _buffer_type(name: str, buffer: object) -> int:
 def _from_native(value: Any) -> Any:
     if isinstance(value, tuple):
         number, shape, data = value
+        if isinstance(data, list):
+            texts = [text.decode(errors="surrogateescape") for text in data]
+            return np.array(texts, object).reshape(shape)
         return np.ndarray(shape, DTYPES[number], data)
     return value and [_from_native(item) for item in value]
 

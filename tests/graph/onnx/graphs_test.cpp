@@ -63,8 +63,8 @@ TEST(Inputs, AnInitializerThatIsListedAsOneIsAConstant) {
 }
 
 TEST(Inputs, TypesThatHoldNoTensorsAreRefused) {
-  EXPECT_THAT(fault_of(model(input("s", {"1"}, 8) + output("s"))),
-              unsupported("input 's': element type string"));
+  EXPECT_THAT(fault_of(model(input("s", {"1"}, 14) + output("s"))),
+              unsupported("input 's': element type complex64"));
   EXPECT_THAT(fault_of(model(input("x", Strings(13, "1")) + output("x"))),
               unsupported("the limit is 12"));
 }

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "graph/onnx/ops/expr.h"
+
+namespace plait::onnx {
+
+/// Cast, where one of the two types is string.
+Expr convert_text(Expr x, DType dtype);
+
+}  // namespace plait::onnx

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "graph/ir/attrs.h"
+#include "graph/ir/strings.h"
+#include "plait/tensor.h"
+
+namespace plait::core {
+
+/// The strings of one request. Its tensors hold their elements, as `ir::Strings` describes.
+class Texts {
+ public:
+  /// Sets where the constants of the program that runs next are found. They must outlive that use.
+  void use_constants(const ir::Strings& constants);
+
+  /// Turn tensors of `Tensor::Kind::strings` into dense ones and back, also inside a sequence. Any
+  /// other is returned as it is.
+  Tensor encode(const Tensor& tensor);
+  Tensor decode(const Tensor& tensor) const;
+
+  /// Runs `ir::Op::text`.
+  Tensor apply(const ir::Attrs& attrs, std::span<const Tensor> operands);
+
+ private:
+  const std::string& text_at(const Tensor& tensor, std::size_t index) const;
+
+  ir::Strings own_;
+  const ir::Strings* constants_ = nullptr;
+};
+
+}  // namespace plait::core
