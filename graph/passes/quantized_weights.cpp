@@ -150,6 +150,38 @@ ValueId QuantizedMatrix::packed_product(Rewriter& b, ValueId x) const {
                {{"bits", bits_of(dtype_)}});
 }
 
+std::optional<ValueId> dequantize_filters(Builder& b, const Node& node) {
+  const Graph& graph = b.graph();
+  const std::vector<ValueId>& in = node.inputs;
+  const Type type = b.type(node.output);
+  const DType dtype = b.dtype(in[0]);
+  const auto is_per_filter = [&](ValueId id) {
+    return graph.is_constant(id) && product(b.shape(id)) == with_rank(b.shape(id), type.rank())[0];
+  };
+  if (!graph.is_constant(in[0]) || (dtype != DType::i8 && dtype != DType::u8) ||
+      type.dtype != DType::f32 || type.rank() < 2 || product(type.shape) == 0 ||
+      !is_per_filter(in[1]) || !is_per_filter(in[2])) {
+    return std::nullopt;
+  }
+  const auto parameter = [&](ValueId id, std::int64_t filter) {
+    const std::int64_t index = product(b.shape(id)) == 1 ? 0 : filter;
+    return static_cast<float>(load_real(b.dtype(id), bytes_of(graph, id), index));
+  };
+  const Integers extents = graph.extents(in[0]);
+  const std::int64_t size = element_count(extents) / extents[0];
+  const std::uint8_t offset = offset_of(dtype);
+  const auto data = allocate(byte_count(DType::f32, extents));
+  for (std::int64_t filter = 0; filter < extents[0]; ++filter) {
+    const std::uint8_t* from = bytes_of(graph, in[0]) + filter * size;
+    float* to = reinterpret_cast<float*>(data.get()) + filter * size;
+    const float scale = parameter(in[1], filter);
+    const float zero = parameter(in[2], filter) + static_cast<float>(offset);
+    for (std::int64_t i = 0; i < size; ++i)
+      to[i] = (static_cast<float>(from[i] ^ offset) - zero) * scale;
+  }
+  return b.constant(type, data);
+}
+
 std::optional<ValueId> gather_quantized_rows(Rewriter& b, const Node& gather) {
   const ValueId table = gather.inputs[0];
   const Node* view = b.graph().producer(table, Op::reshape);

@@ -45,4 +45,8 @@ class QuantizedMatrix {
 /// For a gather from a dequantised constant: the same, dequantising only the rows that it takes.
 std::optional<ValueId> gather_quantized_rows(Rewriter& b, const Node& gather);
 
+/// The result of a `dequantize` of constant bytes to f32, if it has one scale and zero point for
+/// each filter. Folding its expansion gives the same, but takes several passes over wider copies.
+std::optional<ValueId> dequantize_filters(Builder& b, const Node& node);
+
 }  // namespace plait::ir

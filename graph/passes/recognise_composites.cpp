@@ -64,17 +64,24 @@ std::optional<double> coefficient(const Graph& graph, ValueId id, ValueId x, int
 
 /// `x`, where `curve` is erf(x / √2), or the tanh that approximates it.
 Found gelu_argument(const Graph& graph, const Node& curve, ValueId factor) {
+  const DType dtype = graph.type(factor).dtype;
+  // A 16-bit type rounds the constants far more than an exporter does.
+  const auto is_about = [&](std::optional<double> number, double wanted) {
+    const double step = dtype == DType::f16 ? 0x1p-10 : 0x1p-7;
+    return size_of(dtype) == 2 ? number && std::abs(*number - wanted) <= step * wanted
+                               : is_near(number, wanted);
+  };
   if (curve.op == Op::erf) {
     for (const ValueId x : {factor, unscale(graph, factor).base}) {
-      if (is_near(coefficient(graph, curve.inputs[0], x, 1), 1 / std::numbers::sqrt2)) return x;
+      if (is_about(coefficient(graph, curve.inputs[0], x, 1), 1 / std::numbers::sqrt2)) return x;
     }
   } else if (curve.op == Op::tanh) {
     const auto [inner, scale] = unscale(graph, curve.inputs[0]);
     const Node* sum = graph.producer(inner, Op::add);
-    if (sum == nullptr || !is_near(scale, std::sqrt(2 / std::numbers::pi))) return std::nullopt;
+    if (sum == nullptr || !is_about(scale, std::sqrt(2 / std::numbers::pi))) return std::nullopt;
     for (int i = 0; i < 2; ++i) {
       const ValueId x = sum->inputs[i];
-      if (is_near(coefficient(graph, sum->inputs[1 - i], x, 3), 0.044715)) return x;
+      if (is_about(coefficient(graph, sum->inputs[1 - i], x, 3), 0.044715)) return x;
     }
   }
   return std::nullopt;

@@ -172,6 +172,7 @@ Found real_levels(Builder& b, ValueId q, int moves_left = 4) {
 /// What no product has absorbed is element-wise arithmetic, which folds and fuses like any other.
 Found dissolve_dequantize(Rewriter& b, const Node& node) {
   if (node.op != Op::dequantize) return std::nullopt;
+  if (const Found filters = dequantize_filters(b, node)) return filters;
   Node real = node;
   if (const Found levels = real_levels(b, node.inputs[0])) real.inputs[0] = *levels;
   return expand(b, real);

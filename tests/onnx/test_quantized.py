@@ -197,6 +197,14 @@ def test_quantised_convolutions_run_on_the_f32_kernels(check):
     check(g)
 
 
+def test_an_f16_layer_is_one_product_with_its_gelu(check):
+    g = Graph(x=reals(5, 40).astype(np.float16))
+    y = g.add("MatMul", "x", reals(40, 30).astype(np.float16))
+    curve = g.add("Add", g.add("Erf", g.add("Div", y, np.float16(2**0.5))), np.float16(1))
+    g.add("Mul", g.add("Mul", y, curve), np.float16(0.5))
+    check(g, "f16 linear+gelu")
+
+
 A, B = (np.float32(0.02), np.uint8(120)), (np.float32(0.031), np.uint8(30))
 WEIGHTS = levels(np.int8, 12, 9, limit=64)
 FUSED = {

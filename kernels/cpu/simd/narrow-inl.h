@@ -25,7 +25,7 @@ inline constexpr bool kHasF16 = HWY_TARGET != HWY_SSE2 && HWY_TARGET != HWY_EMU1
 
 /// Asks for the cache line `offset` bytes on, which need not exist.
 HWY_INLINE void fetch(const void* base, std::int64_t offset) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer may not leave its array.
+  // A pointer may not leave its array, but an integer may.
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(base) + offset),
                      0, 2);
 }
