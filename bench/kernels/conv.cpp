@@ -38,7 +38,8 @@ void conv_by_patches(benchmark::State& state) {
     const float* right = weights.next();
     for (std::int64_t part = 0; part < parts; ++part) {
       const cpu::Range pixels = cpu::Range{0, layer.pixels}.part(part, parts);
-      cpu::gather_patches(layer.windows, layer.input.data(), pixels, patches.data());
+      cpu::gather_patches(layer.windows, layer.input.data(), pixels, {0, layer.windows.channels},
+                          patches.data());
       cpu::gemm({patches.data(), depth, right, depth, layer.channels,
                  layer.output.data() + pixels.begin * layer.channels, layer.channels},
                 {0, pixels.size()}, {0, cpu::panel_count(layer.channels)});

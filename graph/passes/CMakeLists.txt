@@ -1,9 +1,11 @@
 plait_library(plait_passes
   SOURCES
+    attention.cpp
     channels_last.cpp
     fold_constants.cpp
     fold_scales.cpp
     fusion.cpp
+    match.cpp
     merge_duplicates.cpp
     optimise.cpp
     pass.cpp

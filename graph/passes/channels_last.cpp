@@ -4,103 +4,228 @@
 #include <map>
 #include <numeric>
 
+#include "graph/passes/fusion.h"
 #include "graph/passes/pass.h"
 
 namespace plait::ir {
 namespace {
 
 using Axes = std::vector<std::int64_t>;
+using Found = std::optional<ValueId>;
 
-/// Puts what is listed for [N, C, spatial...] in the order [N, spatial..., C].
-template <class List>
-List in_last_order(List list) {
-  std::rotate(list.begin() + 1, list.begin() + 2, list.end());
-  return list;
-}
-
-std::int64_t axis_in_last_order(std::int64_t axis, int rank) {
-  if (axis == 0) return 0;
-  return axis == 1 ? rank - 1 : axis - 1;
-}
-
-Axes identity(int rank) {
+Axes identity(std::size_t rank) {
   Axes axes(rank);
   std::iota(axes.begin(), axes.end(), 0);
   return axes;
 }
 
-/// Whether the two layouts order the elements alike.
-bool layouts_agree(const Shape& channels_first) {
-  return channels_first[1] == 1 || product(std::span(channels_first).subspan(2)) == 1;
+/// Where the axes [N, C, spatial...] lie in [N, spatial..., C].
+Axes channels_last_axes(std::size_t rank) {
+  Axes axes = identity(rank);
+  std::rotate(axes.begin() + 1, axes.end() - 1, axes.end());
+  return axes;
 }
 
-/// Replaces a node by its channels-last form and a transposition back. A later node that also goes
-/// channels-last reads from before that transposition, which then dies.
+/// Puts what is listed for each axis in the order in which the axes are stored.
+template <class List>
+List in_stored_order(const List& list, const Axes& axes) {
+  List stored(list.size());
+  for (std::size_t i = 0; i < list.size(); ++i) stored[axes[i]] = list[i];
+  return stored;
+}
+
+bool is_window(const Node& node) {
+  return node.op == Op::conv || node.op == Op::max_pool || node.op == Op::avg_pool;
+}
+
+/// Axes of a reshape's operand, and the axes of its result that hold the same elements.
+struct Group {
+  Axes from;
+  Axes to;
+};
+
+/// The finest such groups that the sizes prove.
+std::vector<Group> groups_of(const Shape& from, const Shape& to) {
+  std::vector<Group> groups;
+  std::size_t i = 0;
+  std::size_t j = 0;
+  while (i < from.size() || j < to.size()) {
+    std::size_t from_end = from.size();
+    std::size_t to_end = to.size();
+    for (std::size_t a = from.size(); a > i; --a) {
+      const Dim size = product(std::span(from).subspan(i, a - i));
+      for (std::size_t c = to.size(); c > j; --c) {
+        if (size != product(std::span(to).subspan(j, c - j))) continue;
+        from_end = a;
+        to_end = c;
+      }
+    }
+    // Axes that one side has left over go with the last group.
+    if (groups.empty() || (i < from.size() && j < to.size())) groups.emplace_back();
+    for (; i < from_end; ++i) groups.back().from.push_back(static_cast<std::int64_t>(i));
+    for (; j < to_end; ++j) groups.back().to.push_back(static_cast<std::int64_t>(j));
+  }
+  return groups;
+}
+
+/// Replaces a node by one that works on its operands as they are stored, and a transposition back.
+/// A later node that does likewise reads from before that transposition, which then dies.
 class Converter {
  public:
-  std::optional<ValueId> convert(Rewriter& b, Node node, bool wanted) {
-    const Shape shape = b.shape(node.output);
-    const int rank = static_cast<int>(shape.size());
-    const bool is_window =
-        node.op == Op::conv || node.op == Op::max_pool || node.op == Op::avg_pool;
-    const bool every_input = info(node.op).elementwise || node.op == Op::concat;
-    const std::span<ValueId> images =
-        std::span(node.inputs)
-            .first(every_input ? node.inputs.size() : std::min<std::size_t>(node.inputs.size(), 1));
-    const bool follows = std::ranges::any_of(
-        images, [&](ValueId id) { return last_forms_.contains(id) && b.rank(id) == rank; });
-    if (is_window ? !wanted || node.attrs.flag("channels_last") : !follows) return std::nullopt;
-
-    if (is_window) {
+  Found convert(Rewriter& b, Node node, bool wanted) {
+    if (is_window(node)) {
+      if (!wanted || node.attrs.flag("channels_last")) return std::nullopt;
       node.attrs.set({"channels_last", 1});
-    } else if (is_reduction(node.op)) {
-      Axes axes = node.attrs.integers("axes");
-      for (std::int64_t& axis : axes) axis = axis_in_last_order(axis, rank);
-      std::ranges::sort(axes);
-      node.attrs.set({"axes", axes});
-    } else if (node.op == Op::concat) {
-      node.attrs.set({"axis", axis_in_last_order(node.attrs.integer("axis"), rank)});
-    } else if (node.op == Op::pad) {
-      for (const char* side : {"before", "after"}) {
-        node.attrs.set({side, in_last_order(node.attrs.dims(side))});
-      }
-    } else if (!every_input) {
+      return follow(b, node, 1, channels_last_axes(b.rank(node.output)));
+    }
+    if (info(node.op).elementwise || node.op == Op::concat) {
+      const Permuted* leader = leader_of(b, node);
+      if (leader == nullptr) return std::nullopt;
+      if (node.op == Op::concat) node.attrs.set({"axis", leader->axes[node.attrs.integer("axis")]});
+      return follow(b, node, node.inputs.size(), leader->axes);
+    }
+    if (node.op == Op::transpose) return transpose(b, node);
+    if (node.inputs.empty() || !forms_.contains(node.inputs[0])) return std::nullopt;
+    const Permuted form = forms_.at(node.inputs[0]);
+    if (node.op == Op::reshape) return reshape(b, node, form);
+    if (b.rank(node.output) != std::ssize(form.axes) || !renumber_axes(node, form.axes)) {
       return std::nullopt;
     }
-    for (ValueId& image : images) image = to_last(b, image, rank);
-    return to_first(b, b.add(node.op, node.inputs, node.attrs), shape);
+    return follow(b, node, 1, form.axes);
   }
 
  private:
-  ValueId to_last(Rewriter& b, ValueId x, int rank) const {
+  /// The operand whose layout the others take. One that is broadcast does not impose it on a
+  /// larger.
+  const Permuted* leader_of(const Rewriter& b, const Node& node) const {
+    const Shape& shape = b.graph().shape(node.output);
+    const Permuted* small = nullptr;
+    bool has_large = false;
+    for (const ValueId id : node.inputs) {
+      if (b.rank(id) != std::ssize(shape)) continue;
+      const bool large =
+          node.op == Op::concat ||
+          std::ranges::equal(b.graph().shape(id), shape,
+                             [](const Dim& own, const Dim& all) { return own != 1 || all == 1; });
+      const auto form = forms_.find(id);
+      if (form != forms_.end() && large) return &form->second;
+      if (form != forms_.end()) small = &form->second;
+      has_large = has_large || large;
+    }
+    return has_large ? nullptr : small;
+  }
+
+  /// Rewrites the attributes for an operand that is stored with those axes, if the node allows it.
+  static bool renumber_axes(Node& node, const Axes& axes) {
+    const auto reorder = [&](std::initializer_list<const char*> names) {
+      for (const char* name : names)
+        node.attrs.set({name, in_stored_order(node.attrs.dims(name), axes)});
+      return true;
+    };
+    if (is_reduction(node.op)) {
+      Axes reduced = node.attrs.integers("axes");
+      for (std::int64_t& axis : reduced) axis = axes[axis];
+      std::ranges::sort(reduced);
+      node.attrs.set({"axes", reduced});
+      return true;
+    }
+    switch (node.op) {
+      case Op::pad: return reorder({"before", "after"});
+      case Op::slice: return reorder({"starts", "steps", "shape"});
+      case Op::broadcast: return reorder({"shape"});
+      case Op::gather:
+      case Op::cumsum: node.attrs.set({"axis", axes[node.attrs.integer("axis")]}); return true;
+      default: return false;
+    }
+  }
+
+  /// Adds the node with its first `count` operands stored with those axes, as its result then is.
+  ValueId follow(Rewriter& b, Node node, std::size_t count, const Axes& axes) {
+    for (ValueId& input : std::span(node.inputs).first(count)) input = stored_as(b, input, axes);
+    return restored(b, {b.add(node.op, node.inputs, node.attrs), axes});
+  }
+
+  Found transpose(Rewriter& b, const Node& node) {
+    const ValueId x = node.inputs[0];
+    Axes axes = node.attrs.integers("perm");
+    const auto form = forms_.find(x);
+    if (form == forms_.end()) {
+      // The model's own way back from channels last, as after a LayerNorm over the channels.
+      if (axes.size() < 3 || axes != channels_last_axes(axes.size())) return std::nullopt;
+      return restored(b, {x, axes});
+    }
+    for (std::int64_t& axis : axes) axis = form->second.axes[axis];
+    return restored(b, {form->second.stored, axes});
+  }
+
+  /// Splits and merges the axes where they lie, moving whole rows if need be.
+  Found reshape(Rewriter& b, const Node& node, const Permuted& form) {
+    const Shape from = b.shape(node.inputs[0]);
+    const Shape to = b.shape(node.output);
+    if (product(from) == 0 || to.empty()) return std::nullopt;
+    std::vector<Group> groups = groups_of(from, to);
+    const auto place = [&](const Group& group) {
+      std::int64_t innermost = -1;
+      for (const std::int64_t axis : group.from) {
+        if (from[axis] != 1) innermost = std::max(innermost, form.axes[axis]);
+      }
+      return innermost < 0 ? form.axes[group.from[0]] : innermost;
+    };
+    std::ranges::sort(groups, {}, place);
+
+    Axes perm;
+    Shape shape;
+    Axes axes(to.size());
+    for (const Group& group : groups) {
+      for (const std::int64_t axis : group.from) perm.push_back(form.axes[axis]);
+      for (const std::int64_t axis : group.to) {
+        axes[axis] = std::ssize(shape);
+        shape.push_back(to[axis]);
+      }
+    }
+    // Where the last group's axes are not the last in memory, any order costs a transposition.
+    const Shape stored = b.shape(form.stored);
+    const auto last = perm.end() - std::ssize(groups.back().from);
+    for (auto inner = last; inner != perm.end(); ++inner) {
+      const auto is_within = [&](std::int64_t axis) { return axis > *inner && stored[axis] != 1; };
+      if (stored[*inner] != 1 && std::any_of(perm.begin(), last, is_within)) return std::nullopt;
+    }
+    return restored(b, {b.reshape(b.transpose(form.stored, perm), shape), axes});
+  }
+
+  ValueId stored_as(Rewriter& b, ValueId x, const Axes& axes) const {
     Shape shape = b.shape(x);
     if (shape.empty()) return x;
-    if (last_forms_.contains(x) && b.rank(x) == rank) return last_forms_.at(x);
-    shape.insert(shape.begin(), rank - shape.size(), 1);
-    if (!layouts_agree(shape))
-      return b.transpose(b.reshape(x, shape), in_last_order(identity(rank)));
-    if (!b.graph().is_constant(x)) return b.reshape(x, in_last_order(shape));
-    return b.constant({b.dtype(x), in_last_order(shape)}, b.graph().values[x].data);
+    const auto form = forms_.find(x);
+    if (form != forms_.end() && shape.size() == axes.size()) {
+      return b.transpose(form->second.stored, in_stored_order(form->second.axes, axes));
+    }
+    shape.insert(shape.begin(), axes.size() - shape.size(), 1);
+    if (b.graph().is_constant(x) && std::ranges::count(shape, Dim(1)) + 1 >= std::ssize(shape)) {
+      return b.constant({b.dtype(x), in_stored_order(shape, axes)}, b.graph().values[x].data);
+    }
+    return b.transpose(b.reshape(x, shape), in_stored_order(identity(axes.size()), axes));
   }
 
-  ValueId to_first(Rewriter& b, ValueId last, const Shape& shape) {
-    Axes perm = identity(b.rank(last));
-    std::rotate(perm.begin() + 1, perm.end() - 1, perm.end());
-    const ValueId first = layouts_agree(shape) ? b.reshape(last, shape) : b.transpose(last, perm);
-    last_forms_[first] = last;
-    return first;
+  ValueId restored(Rewriter& b, const Permuted& form) {
+    const ValueId value = b.transpose(form.stored, form.axes);
+    if (value != form.stored) forms_[value] = form;
+    return value;
   }
 
-  std::map<ValueId, ValueId> last_forms_;
+  std::map<ValueId, Permuted> forms_;
 };
 
 }  // namespace
 
-void use_channels_last(Graph& graph, const std::function<bool(const Graph&, const Node&)>& wanted) {
+bool use_channels_last(Graph& graph, const std::function<bool(const Graph&, const Node&)>& wanted) {
+  const auto is_wanted = [&](const Node& node) { return is_window(node) && wanted(graph, node); };
+  if (std::ranges::none_of(graph.nodes, is_wanted)) return false;
   Converter converter;
   rewrite(graph, [&](Rewriter& b, const Node& node) {
-    return converter.convert(b, node, wanted(b.graph(), node));
+    return converter.convert(b, node, is_wanted(node));
   });
+  return true;
 }
 
 }  // namespace plait::ir

@@ -1,3 +1,4 @@
+#include "graph/passes/match.h"
 #include "graph/passes/passes.h"
 #include "graph/shape/fold.h"
 
@@ -15,7 +16,9 @@ bool is_worth_keeping(const Graph& graph, const Node& node) {
 }  // namespace
 
 void fold_constants(Graph& graph, Evaluator evaluator) {
+  const std::vector<bool> left = transposed_weights(graph);
   rewrite(graph, [&](Rewriter& rewriter, const Node& node) -> std::optional<ValueId> {
+    if (left[node.output]) return std::nullopt;
     if (!is_foldable(graph, node) || !is_worth_keeping(graph, node)) return std::nullopt;
     const Type type = rewriter.type(node.output);
     const ValueId folded = node.op == Op::reshape

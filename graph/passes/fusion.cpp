@@ -27,15 +27,15 @@ std::vector<ValueId> inputs_of(const std::vector<const Node*>& nodes) {
 Fusion::Fusion(const Graph& graph)
     : graph_(graph),
       uses_(graph.use_counts()),
-      last_readers_(graph.values.size()),
+      readers_(graph.values.size()),
       taken_(graph.values.size()) {
   for (const Node& node : graph.nodes) {
-    for (const ValueId input : node.inputs) last_readers_[input] = &node;
+    for (const ValueId input : node.inputs) readers_[input].push_back(&node);
   }
 }
 
 const Node* Fusion::only_reader(ValueId id) const {
-  const Node* reader = last_readers_[id];
+  const Node* reader = readers_[id].empty() ? nullptr : readers_[id][0];
   return uses_[id] == 1 && reader != nullptr && !is_taken(*reader) ? reader : nullptr;
 }
 
@@ -69,6 +69,53 @@ Epilogue Fusion::take_epilogue(const Node& product, const NodeFilter& is_activat
     epilogue.output = next->output;
   }
   return epilogue;
+}
+
+void Fusion::take_curve(Epilogue& epilogue, const NodeFilter& fusable, std::size_t max_values) {
+  const Type& type = graph_.type(epilogue.output);
+  std::set<ValueId> values;
+  std::set<const Node*> candidates;
+  int unread = 0;
+  const auto admit = [&](ValueId id) {
+    values.insert(id);
+    candidates.insert(readers_[id].begin(), readers_[id].end());
+    unread += uses_[id];
+  };
+  const auto is_at_hand = [&](ValueId id) {
+    return values.contains(id) || (graph_.is_constant(id) && product(graph_.shape(id)) == 1 &&
+                                   graph_.type(id).dtype == type.dtype);
+  };
+  admit(epilogue.output);
+  std::vector<const Node*> nodes;
+  while (!candidates.empty()) {
+    const Node* node = candidates.extract(candidates.begin()).value();
+    if (!fusable(*node) || is_taken(*node) || graph_.shape(node->output) != type.shape ||
+        !std::ranges::all_of(node->inputs, is_at_hand)) {
+      break;
+    }
+    nodes.push_back(node);
+    if (nodes.size() + inputs_of(nodes).size() > max_values) break;
+    for (const ValueId input : node->inputs) unread -= values.contains(input) ? 1 : 0;
+    // The curve may end wherever nothing before that node is read again.
+    if (unread == 0 && graph_.type(node->output) == type) {
+      epilogue.curve = nodes;
+      epilogue.output = node->output;
+    }
+    admit(node->output);
+  }
+  for (const Node* node : epilogue.curve) take(*node);
+}
+
+ValueId Fusion::take_input_broadcast(ValueId operand, int kept) {
+  const Node* node = graph_.producer(operand, Op::broadcast);
+  if (node == nullptr || uses_[operand] != 1 || is_taken(*node)) return operand;
+  const Shape& from = graph_.shape(node->inputs[0]);
+  const Shape& to = graph_.shape(operand);
+  if (from.size() != to.size() || !std::equal(to.end() - kept, to.end(), from.end() - kept)) {
+    return operand;
+  }
+  take(*node);
+  return node->inputs[0];
 }
 
 Permuted Fusion::take_input_transpose(ValueId operand) {

@@ -12,13 +12,16 @@ namespace plait::ir {
 
 using NodeFilter = std::function<bool(const Node&)>;
 
-/// The nodes after a product, as activation(product + bias + residual). Any part may be missing.
+/// The nodes after a product, as curve(activation(product + bias + residual)). Any part may be
+/// missing.
 struct Epilogue {
   /// A constant that varies along the last axis only, and spans it.
   std::optional<ValueId> bias;
   /// A value of the product's own type that is no constant.
   std::optional<ValueId> residual;
   const Node* activation = nullptr;
+  /// From `Fusion::take_curve`.
+  std::vector<const Node*> curve;
   /// The result of the last node.
   ValueId output = 0;
 };
@@ -46,6 +49,14 @@ class Fusion {
   /// Takes what follows a matrix product or a convolution. A convolution has its own bias.
   Epilogue take_epilogue(const Node& product, const NodeFilter& is_activation);
 
+  /// Extends an epilogue by the `fusable` nodes that compute one function of each of its elements,
+  /// from that element and numbers of its type. They and their inputs are `max_values` at most.
+  void take_curve(Epilogue& epilogue, const NodeFilter& fusable, std::size_t max_values);
+
+  /// Takes the broadcast that makes an operand, if it adds no axis and leaves the last `kept` as
+  /// they are. Returns the value that the kernel then reads.
+  ValueId take_input_broadcast(ValueId operand, int kept);
+
   /// Takes the transposition that makes an operand, if there is one.
   Permuted take_input_transpose(ValueId operand);
 
@@ -63,7 +74,7 @@ class Fusion {
 
   const Graph& graph_;
   std::vector<int> uses_;
-  std::vector<const Node*> last_readers_;
+  std::vector<std::vector<const Node*>> readers_;
   std::vector<bool> taken_;
 };
 

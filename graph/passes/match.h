@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "graph/ir/graph.h"
 
@@ -22,5 +23,17 @@ inline std::optional<std::pair<ValueId, ValueId>> split_constant(const Graph& gr
   if (graph.is_constant(a)) return std::pair(b, a);
   return std::nullopt;
 }
+
+struct Scaled {
+  ValueId base;
+  double scale = 1;
+};
+
+/// Takes multiplications and divisions by one number off a value.
+Scaled unscale(const Graph& graph, ValueId id);
+
+/// For each value, whether it is the transposition of a constant f32 matrix that serves only as the
+/// right operand of products. A back end does that for free as it packs the matrix.
+std::vector<bool> transposed_weights(const Graph& graph);
 
 }  // namespace plait::ir

@@ -7,16 +7,18 @@ namespace plait::ir {
 /// The device-neutral passes below, in order, each unless it is switched off.
 void optimise(Graph& graph, const PassEnabled& enabled, Evaluator evaluator);
 
-/// "fold-constants": computes what depends on no input, unless that would take far more memory.
+/// "fold-constants": computes what depends on no input, unless that would take far more memory. It
+/// leaves the `transposed_weights` too.
 void fold_constants(Graph& graph, Evaluator evaluator);
 
-/// "simplify": drops nodes that change nothing, and merges runs of reshapes and of transposes.
+/// "simplify": drops nodes that change nothing, merges runs of reshapes and of transposes, puts
+/// broadcasts after the arithmetic on them, and moves zero padding into convolutions.
 void simplify(Graph& graph);
 
 /// "merge-duplicates": computes each common subexpression once.
 void merge_duplicates(Graph& graph);
 
-/// "recognise-composites": finds gelu, layer_norm and attention in the forms that exporters write.
+/// "recognise-composites": finds gelu, the norms and attention in the forms that exporters write.
 void recognise_composites(Graph& graph);
 
 /// "recognise-quantized": turns products by quantised weights into `quantized_matmul` and

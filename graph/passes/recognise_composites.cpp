@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
-#include <numeric>
 
+#include "graph/passes/attention.h"
 #include "graph/passes/match.h"
 #include "graph/passes/passes.h"
 
@@ -14,28 +14,6 @@ using Found = std::optional<ValueId>;
 /// Exporters round their constants, 0.7978845608 to 0.797885 for one.
 bool is_near(std::optional<double> number, double wanted) {
   return number && std::abs(*number - wanted) <= 2e-6 * std::abs(wanted);
-}
-
-struct Scaled {
-  ValueId base;
-  double scale = 1;
-};
-
-/// Takes multiplications and divisions by one number off a value.
-Scaled unscale(const Graph& graph, ValueId id) {
-  constexpr int kMostSteps = 4;
-  Scaled result{id};
-  for (int step = 0; step < kMostSteps; ++step) {
-    const Node* node = graph.producer(result.base);
-    if (node == nullptr || (node->op != Op::mul && node->op != Op::div)) break;
-    const auto operands = split_constant(graph, *node);
-    if (!operands || (node->op == Op::div && operands->second != node->inputs[1])) break;
-    const auto number = scalar_value(graph, operands->second);
-    if (!number || !std::isnormal(*number) || graph.type(operands->first) != graph.type(id)) break;
-    result = {operands->first,
-              node->op == Op::mul ? result.scale * *number : result.scale / *number};
-  }
-  return result;
 }
 
 /// `x`, and the number, where `id` is `x` plus one number.
@@ -110,37 +88,52 @@ Found gelu(Rewriter& b, const Node& node) {
   return std::nullopt;
 }
 
-/// (x - mean) / sqrt(variance + epsilon), over the last axes.
-Found normalisation(Rewriter& b, const Node& node) {
+/// x / sqrt(mean(x²) + epsilon) over the last axes, or that of x less its mean.
+Found normalisation(Rewriter& b, ValueId dividend, ValueId divisor, const Type& type) {
   const Graph& graph = b.graph();
-  const ValueId centred = node.inputs[0];
-  const Node* difference = graph.producer(centred, Op::sub);
-  const Node* root = graph.producer(node.inputs[1], Op::sqrt);
-  if (difference == nullptr || root == nullptr) return std::nullopt;
+  const Node* root = graph.producer(divisor, Op::sqrt);
+  if (root == nullptr) return std::nullopt;
   const auto [spread, epsilon] =
       unshift(graph, root->inputs[0]).value_or(std::pair(root->inputs[0], 0.0));
-  const ValueId x = difference->inputs[0];
-  const Node* mean = graph.producer(difference->inputs[1], Op::reduce_mean);
-  const Node* variance = graph.producer(spread, Op::reduce_mean);
-  if (mean == nullptr || variance == nullptr || mean->inputs[0] != x ||
-      mean->attrs != variance->attrs) {
+  const Node* power = graph.producer(spread, Op::reduce_mean);
+  if (power == nullptr) return std::nullopt;
+  const Node* square = graph.producer(power->inputs[0], Op::mul);
+  const std::vector<std::int64_t> axes = power->attrs.integers("axes");
+  if (square == nullptr || square->inputs != std::vector{dividend, dividend} || !(epsilon >= 0) ||
+      axes.empty() || axes[0] + std::ssize(axes) != b.rank(dividend) ||
+      graph.type(dividend) != type) {
     return std::nullopt;
   }
-  const Node* square = graph.producer(variance->inputs[0], Op::mul);
-  const std::vector<std::int64_t> axes = mean->attrs.integers("axes");
-  if (square == nullptr || square->inputs != std::vector{centred, centred} || !(epsilon >= 0) ||
-      axes.empty() || axes[0] + std::ssize(axes) != b.rank(x) ||
-      graph.type(x) != graph.type(node.output)) {
-    return std::nullopt;
+  const Attrs attrs{{"axis", axes[0]}, {"epsilon", epsilon}};
+  if (const Node* difference = graph.producer(dividend, Op::sub)) {
+    const ValueId x = difference->inputs[0];
+    const Node* mean = graph.producer(difference->inputs[1], Op::reduce_mean);
+    if (mean != nullptr && mean->inputs[0] == x && mean->attrs == power->attrs) {
+      return b.add(Op::layer_norm, {x}, attrs);
+    }
   }
-  return b.add(Op::layer_norm, {x}, {{"axis", axes[0]}, {"epsilon", epsilon}});
+  return b.add(Op::rms_norm, {dividend}, attrs);
+}
+
+/// The same, as a product with the reciprocal of the root.
+Found normalisation_by_reciprocal(Rewriter& b, const Node& node) {
+  for (int i = 0; i < 2; ++i) {
+    const Node* reciprocal = b.graph().producer(node.inputs[i], Op::div);
+    if (reciprocal == nullptr || scalar_value(b.graph(), reciprocal->inputs[0]) != 1) continue;
+    const Found found =
+        normalisation(b, node.inputs[1 - i], reciprocal->inputs[1], b.type(node.output));
+    if (found) return found;
+  }
+  return std::nullopt;
 }
 
 /// A normalisation times a constant, or plus one, that has its normalised axes.
 Found affine(Rewriter& b, const Node& node) {
   const auto operands = split_constant(b.graph(), node);
-  const Node* found = operands ? b.graph().producer(operands->first, Op::layer_norm) : nullptr;
+  const Node* found = operands ? b.graph().producer(operands->first) : nullptr;
   if (found == nullptr || !b.has_one_use(operands->first)) return std::nullopt;
+  const bool shifts = found->op == Op::layer_norm;
+  if (!shifts && (found->op != Op::rms_norm || node.op != Op::mul)) return std::nullopt;
   Node norm = *found;
   const Type type = b.type(operands->first);
   const Shape row(type.shape.begin() + norm.attrs.integer("axis"), type.shape.end());
@@ -151,53 +144,13 @@ Found affine(Rewriter& b, const Node& node) {
   }
   b.set_name(norm.name);
   if (norm.inputs.size() == 1) {
-    for (const double neutral : {1, 0}) {
-      norm.inputs.push_back(b.broadcast(b.scalar(type.dtype, neutral), row));
-    }
+    norm.inputs.push_back(b.broadcast(b.scalar(type.dtype, 1), row));
+    if (shifts) norm.inputs.push_back(b.broadcast(b.scalar(type.dtype, 0), row));
   }
   const ValueId constant = b.reshape(operands->second, row);
   if (node.op == Op::mul) norm.inputs[1] = b.add(Op::mul, {norm.inputs[1], constant});
-  norm.inputs[2] = b.add(node.op, {norm.inputs[2], constant});
-  return b.add(Op::layer_norm, norm.inputs, norm.attrs);
-}
-
-bool same_batch(const Shape& a, const Shape& b) {
-  return a.size() == b.size() && std::equal(a.begin(), a.end() - 2, b.begin());
-}
-
-/// softmax(q kᵀ + bias) v, with the scale on the scores, on q, on k, or spread over them.
-Found attention(Rewriter& b, const Node& node) {
-  const Graph& graph = b.graph();
-  const Node* softmax = graph.producer(node.inputs[0], Op::softmax);
-  const int rank = b.rank(node.inputs[0]);
-  if (softmax == nullptr || !b.has_one_use(node.inputs[0]) ||
-      softmax->attrs.integer("axis") != rank - 1) {
-    return std::nullopt;
-  }
-  const ValueId logits = softmax->inputs[0];
-  std::vector<std::pair<ValueId, Found>> readings{{logits, std::nullopt}};
-  if (const Node* sum = graph.producer(logits, Op::add)) {
-    readings = {{sum->inputs[0], sum->inputs[1]}, {sum->inputs[1], sum->inputs[0]}};
-  }
-  for (const auto& [unbiased, bias] : readings) {
-    const Scaled scores = unscale(graph, unbiased);
-    const Node* product = graph.producer(scores.base, Op::matmul);
-    if (product == nullptr || graph.shape(scores.base) != graph.shape(logits)) continue;
-    const Scaled q = unscale(graph, product->inputs[0]);
-    const Scaled keys = unscale(graph, product->inputs[1]);
-    const ValueId v = node.inputs[1];
-    if (!same_batch(graph.shape(q.base), graph.shape(keys.base)) ||
-        !same_batch(graph.shape(q.base), graph.shape(v))) {
-      continue;
-    }
-    std::vector<std::int64_t> swap_last(rank);
-    std::iota(swap_last.begin(), swap_last.end(), 0);
-    std::swap(swap_last[rank - 1], swap_last[rank - 2]);
-    std::vector<ValueId> inputs{q.base, b.transpose(keys.base, swap_last), v};
-    if (bias) inputs.push_back(*bias);
-    return b.add(Op::attention, inputs, {{"scale", scores.scale * q.scale * keys.scale}});
-  }
-  return std::nullopt;
+  if (shifts) norm.inputs[2] = b.add(node.op, {norm.inputs[2], constant});
+  return b.add(norm.op, norm.inputs, norm.attrs);
 }
 
 Found recognise(Rewriter& b, const Node& node) {
@@ -205,10 +158,11 @@ Found recognise(Rewriter& b, const Node& node) {
   switch (node.op) {
     case Op::mul:
       if (const Found found = gelu(b, node)) return found;
+      if (const Found found = normalisation_by_reciprocal(b, node)) return found;
       [[fallthrough]];
     case Op::add: return affine(b, node);
-    case Op::div: return normalisation(b, node);
-    case Op::matmul: return attention(b, node);
+    case Op::div: return normalisation(b, node.inputs[0], node.inputs[1], b.type(node.output));
+    case Op::matmul: return recognise_attention(b, node);
     default: return std::nullopt;
   }
 }

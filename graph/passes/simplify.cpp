@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <tuple>
 
+#include "graph/passes/attention.h"
 #include "graph/passes/match.h"
 #include "graph/passes/passes.h"
 
@@ -11,6 +13,30 @@ ValueId reshape(Rewriter& b, ValueId x, const Shape& shape) {
   return b.reshape(x, shape);
 }
 
+/// Exporters flatten the rows around a Gemm. Without that, what follows can be fused into it.
+std::optional<ValueId> unflattened_product(Rewriter& b, const Node& node) {
+  const Graph& graph = b.graph();
+  Shape shape = b.shape(node.output);
+  ValueId x = node.inputs[0];
+  std::optional<ValueId> bias;
+  if (shape.size() < 2 || !b.has_one_use(x)) return std::nullopt;
+  if (const Node* sum = graph.producer(x, Op::add)) {
+    const auto operands = split_constant(graph, *sum);
+    if (!operands || b.shape(operands->second) != Shape{shape.back()}) return std::nullopt;
+    std::tie(x, bias) = *operands;
+  }
+  const Node* found = graph.producer(x, Op::matmul);
+  if (found == nullptr || !b.has_one_use(x) || b.rank(x) != 2 || b.shape(x)[1] != shape.back() ||
+      !never_equal(shape.back(), 0) || graph.producer(found->inputs[0], Op::reshape) == nullptr) {
+    return std::nullopt;
+  }
+  const Node product = *found;
+  b.set_name(product.name);
+  shape.back() = b.shape(product.inputs[0])[1];
+  x = b.add(Op::matmul, {reshape(b, product.inputs[0], shape), product.inputs[1]});
+  return bias ? b.add(Op::add, {x, *bias}) : x;
+}
+
 ValueId transpose(Rewriter& b, const Node& node) {
   ValueId x = node.inputs[0];
   std::vector<std::int64_t> perm = node.attrs.integers("perm");
@@ -19,7 +45,57 @@ ValueId transpose(Rewriter& b, const Node& node) {
     for (std::int64_t& axis : perm) axis = first[axis];
     x = inner->inputs[0];
   }
-  return b.transpose(x, perm);
+  std::vector<std::int64_t> moved = perm;
+  std::erase_if(moved, [&](std::int64_t axis) { return b.graph().shape(x)[axis] == 1; });
+  return std::ranges::is_sorted(moved) ? reshape(b, x, b.shape(node.output)) : b.transpose(x, perm);
+}
+
+ValueId unbroadcast(const Graph& graph, ValueId id) {
+  const Node* node = graph.producer(id, Op::broadcast);
+  return node != nullptr ? node->inputs[0] : id;
+}
+
+/// Does element-wise work before its operands are broadcast, and broadcasts the result if need be.
+std::optional<ValueId> delay_broadcast(Rewriter& b, const Node& node) {
+  std::vector<ValueId> inputs = node.inputs;
+  for (ValueId& input : inputs) {
+    // A size that may or may not be 1 would be carried into the result's shape.
+    const ValueId source = unbroadcast(b.graph(), input);
+    const Shape& from = b.graph().shape(source);
+    if (std::equal(from.rbegin(), from.rend(), b.graph().shape(input).rbegin(),
+                   [](const Dim& own, const Dim& all) { return own == 1 || own == all; })) {
+      input = source;
+    }
+  }
+  if (inputs == node.inputs) return std::nullopt;
+  return b.broadcast(b.add(node.op, inputs, node.attrs), b.shape(node.output));
+}
+
+std::optional<ValueId> absorb_padding(Rewriter& b, Node conv) {
+  const Node* pad = b.graph().producer(conv.inputs[0], Op::pad);
+  if (pad == nullptr || conv.attrs.flag("channels_last") || pad->attrs.text("mode") != "constant" ||
+      scalar_value(b.graph(), pad->inputs[1]) != 0) {
+    return std::nullopt;
+  }
+  for (const std::string side : {"before", "after"}) {
+    const Shape& added = pad->attrs.dims(side);
+    if (added[0] != 0 || added[1] != 0) return std::nullopt;
+    Shape pads = conv.attrs.dims("pads_" + side);
+    for (std::size_t i = 0; i < pads.size(); ++i) pads[i] = pads[i] + added[i + 2];
+    conv.attrs.set({"pads_" + side, pads});
+  }
+  conv.inputs[0] = pad->inputs[0];
+  const ValueId result = b.add(Op::conv, conv.inputs, conv.attrs);
+  return b.reshape(result, b.shape(conv.output));
+}
+
+std::optional<ValueId> attention(Rewriter& b, Node node) {
+  if (node.inputs.size() < 4 || b.graph().producer(node.inputs[3], Op::broadcast) == nullptr) {
+    return share_heads(b, node);
+  }
+  node.inputs[3] = unbroadcast(b.graph(), node.inputs[3]);
+  const auto shared = share_heads(b, node);
+  return shared ? *shared : b.add(Op::attention, node.inputs, node.attrs);
 }
 
 std::optional<ValueId> arithmetic(Rewriter& b, const Node& node) {
@@ -28,19 +104,31 @@ std::optional<ValueId> arithmetic(Rewriter& b, const Node& node) {
   if (graph.type(x) != graph.type(node.output)) return std::nullopt;
   const std::optional<double> number = scalar_value(graph, node.inputs[1]);
   if (number == 1) return x;
-  if (node.op == Op::pow && number == 2) return b.add(Op::mul, {x, x});
-  if (node.op == Op::pow && number == 3) return b.add(Op::mul, {b.add(Op::mul, {x, x}), x});
+  if (node.op != Op::pow) return std::nullopt;
+  if (number == 2) return b.add(Op::mul, {x, x});
+  if (number == 3) return b.add(Op::mul, {b.add(Op::mul, {x, x}), x});
+  if (number == 4) {
+    const ValueId square = b.add(Op::mul, {x, x});
+    return b.add(Op::mul, {square, square});
+  }
+  if (number == -1 && is_float(b.dtype(x))) return b.add(Op::div, {b.scalar(b.dtype(x), 1), x});
   return std::nullopt;
 }
 
 std::optional<ValueId> simplify_node(Rewriter& b, const Node& node) {
   const auto keeps_type = [&] { return b.type(node.inputs[0]) == b.type(node.output); };
   switch (node.op) {
-    case Op::reshape: return reshape(b, node.inputs[0], b.shape(node.output));
+    case Op::reshape:
+      if (const auto product = unflattened_product(b, node)) return product;
+      return reshape(b, node.inputs[0], b.shape(node.output));
+    case Op::conv: return absorb_padding(b, node);
+    case Op::attention: return attention(b, node);
     case Op::transpose: return transpose(b, node);
     case Op::mul:
     case Op::div:
-    case Op::pow: return arithmetic(b, node);
+    case Op::pow:
+      if (const auto simpler = arithmetic(b, node)) return simpler;
+      break;
     case Op::slice:
       if (std::ranges::any_of(node.attrs.dims("steps"), [](auto& step) { return step != 1; }))
         break;
@@ -53,7 +141,7 @@ std::optional<ValueId> simplify_node(Rewriter& b, const Node& node) {
       break;
     default: break;
   }
-  return std::nullopt;
+  return info(node.op).elementwise ? delay_broadcast(b, node) : std::nullopt;
 }
 
 }  // namespace

@@ -1,7 +1,8 @@
 find_package(hwy REQUIRED)
 
 plait_library(plait_kernels_cpu ARITHMETIC
-  SOURCES dispatch.cpp dispatch_integer.cpp dispatch_narrow.cpp peak.cpp strided.cpp
+  SOURCES chain.cpp dispatch.cpp dispatch_integer.cpp dispatch_narrow.cpp peak.cpp routines.cpp
+          strided.cpp
   LINKS hwy::hwy)
 
 # What remains is AVX-512, AVX2 and SSE2 on x86, and NEON on Arm. The variants of these add nothing

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdint>
 
 #include "kernels/cpu/attention.h"
 #include "kernels/cpu/gemm.h"
+#include "kernels/cpu/normalize.h"
 #include "kernels/cpu/simd/math-inl.h"
 #include "kernels/cpu/simd/tile-inl.h"
 
@@ -15,10 +17,6 @@ namespace {
 
 // Scores are held transposed, a row for each key and a lane for each query. So keys and values are
 // read where they lie, and the softmax needs no sums across lanes.
-
-/// Sums over keys start afresh after this many. In one long chain, a large weight would swallow
-/// the small ones after it.
-constexpr std::int64_t kKeysPerSum = 128;
 
 struct ScoreWork {
   const float* keys = nullptr;
@@ -39,7 +37,7 @@ struct ScoreTile {
   static void run(const ScoreWork& work) {
     Tile<Rows, Vectors> tile;
     tile.for_each([](Vector& sum, int /*row*/, std::int64_t /*column*/) HWY_ATTR { sum = zero(); });
-    HWY_UNROLL(2)
+    HWY_UNROLL(4)
     for (std::int64_t i = 0; i < work.depth; ++i) {
       tile.add_product(work.keys + i * work.depth_stride, work.key_stride,
                        work.queries + i * kPanelWidth);
@@ -75,7 +73,8 @@ struct MixWork {
   const float* values = nullptr;
   std::int64_t value_stride = 0;
   std::int64_t keys = 0;
-  const float* factors = nullptr;  ///< One for each query.
+  const float* earlier = nullptr;  ///< The sums over the keys before these, in a panel; or null.
+  const float* factors = nullptr;  ///< One for each query; null until the last keys.
   float* output = nullptr;
   std::int64_t output_stride = 0;
 };
@@ -86,20 +85,33 @@ struct MixTile {
     const MixWork work = arguments;
     Tile<Rows, Vectors> tile;
     tile.for_each([](Vector& sum, int /*row*/, std::int64_t /*column*/) HWY_ATTR { sum = zero(); });
-    for (std::int64_t first = 0; first < work.keys; first += kKeysPerSum) {
-      const std::int64_t end = std::min(first + kKeysPerSum, work.keys);
-      HWY_UNROLL(2)
-      for (std::int64_t key = first; key < end; ++key) {
-        tile.add_product(work.weights + key * kPanelWidth, 1,
-                         work.values + key * work.value_stride);
-      }
+    HWY_UNROLL(4)
+    for (std::int64_t key = 0; key < work.keys; ++key) {
+      tile.add_product(work.weights + key * kPanelWidth, 1, work.values + key * work.value_stride);
+    }
+    if (work.earlier != nullptr) {
       tile.for_each([&](Vector& sum, int row, std::int64_t column) HWY_ATTR {
-        float* at = work.output + row * work.output_stride + column;
-        store(hn::MulAdd(sum, splat(work.factors[row]), first == 0 ? zero() : load(at)), at);
-        sum = zero();
+        sum = hn::Add(sum, load(work.earlier + row * kPanelWidth + column));
       });
     }
+    if (work.factors != nullptr) {
+      tile.for_each([&](Vector& sum, int row, std::int64_t /*column*/)
+                        HWY_ATTR { sum = hn::Mul(sum, splat(work.factors[row])); });
+    }
+    tile.for_each([&](Vector& sum, int row, std::int64_t column)
+                      HWY_ATTR { store(sum, work.output + row * work.output_stride + column); });
   }
+};
+
+/// The weights of this many keys and a panel of their values stay in the nearest cache. Each such
+/// run is summed apart, since a long sum would round its small terms away.
+constexpr std::int64_t kKeysAtOnce = 2048 / kPanelWidth;
+
+/// Values whose rows can be read in whole vectors, a panel's width at a time.
+struct ValuePanels {
+  const float* data = nullptr;
+  std::int64_t row_stride = 0;
+  std::int64_t panel_stride = 0;
 };
 
 using PerQuery = std::array<float, kPanelWidth>;
@@ -150,46 +162,137 @@ PerQuery score(const AttentionHead& head, Range queries, float* packed_queries, 
 
 /// Turns scores into weights that are not yet normalised, and returns the factors that would do it.
 PerQuery exponentiate(float* scores, std::int64_t keys, std::int64_t queries,
-                      const PerQuery& maxima) {
+                      const PerQuery& maxima, bool zero_nan) {
   PerQuery factors{};
-  for (std::int64_t query = 0; query < queries; query += kLanes) {
-    const Vector largest = load(maxima.data() + query);
-    Vector total = zero();
-    for (std::int64_t first = 0; first < keys; first += kKeysPerSum) {
-      Vector part = zero();
-      HWY_UNROLL(2)
-      for (std::int64_t key = first; key < std::min(first + kKeysPerSum, keys); ++key) {
+  for (std::int64_t first = 0; first < keys; first += kKeysAtOnce) {
+    const std::int64_t end = std::min(first + kKeysAtOnce, keys);
+    for (std::int64_t query = 0; query < queries; query += kLanes) {
+      const Vector largest = load(maxima.data() + query);
+      Vector totals[4] = {zero(), zero(), zero(), zero()};
+      const auto convert = [&]<int kKeys>(std::int64_t key) HWY_ATTR {
         float* at = scores + key * kPanelWidth + query;
-        const Vector weight = exp_nonpositive(hn::Sub(load(at), largest));
-        store(weight, at);
-        part = hn::Add(part, weight);
-      }
-      total = hn::Add(total, part);
+        Vector weights[kKeys];
+        for (int i = 0; i < kKeys; ++i) {
+          weights[i] = exp_nonpositive(hn::Sub(load(at + i * kPanelWidth), largest));
+        }
+        for (int i = 0; i < kKeys; ++i) {
+          store(weights[i], at + i * kPanelWidth);
+          totals[i] = hn::Add(totals[i], weights[i]);
+        }
+      };
+      std::int64_t key = first;
+      for (; key + 4 <= end; key += 4) convert.template operator()<4>(key);
+      for (; key < end; ++key) convert.template operator()<1>(key);
+      const Vector total =
+          hn::Add(load(factors.data() + query),
+                  hn::Add(hn::Add(totals[0], totals[1]), hn::Add(totals[2], totals[3])));
+      store(end < keys ? total : hn::Div(splat(1.0F), total), factors.data() + query);
     }
-    store(hn::Div(splat(1.0F), total), factors.data() + query);
+  }
+  for (std::int64_t query = 0; zero_nan && query < queries; ++query) {
+    if (!std::isnan(factors[query])) continue;
+    factors[query] = 1;
+    for (std::int64_t key = 0; key < keys; ++key) scores[key * kPanelWidth + query] = 0;
   }
   return factors;
 }
 
-/// `value` has dense rows that can be read in whole vectors.
-void mix(const AttentionHead& head, const MatrixView& value, Range queries, const float* weights,
-         const PerQuery& factors) {
-  std::array<float, kTileRows * kPanelWidth> padded;
-  for (std::int64_t column = 0; column < value.columns; column += kPanelWidth) {
-    const std::int64_t width = std::min(kPanelWidth, value.columns - column);
-    const bool ragged = width % kLanes != 0;
-    for_each_tile(queries.size(), [&](std::int64_t query, std::int64_t count) HWY_ATTR {
-      float* output = head.output + (queries.begin + query) * head.output_stride + column;
-      run_tile<MixTile>(count, ceil_div(width, kLanes),
-                        MixWork{.weights = weights + query,
-                                .values = value.data + column,
-                                .value_stride = value.row_stride,
-                                .keys = value.rows,
-                                .factors = factors.data() + query,
-                                .output = ragged ? padded.data() : output,
-                                .output_stride = ragged ? kPanelWidth : head.output_stride});
-      if (ragged)
-        copy_matrix({padded.data(), count, width, kPanelWidth}, output, head.output_stride);
+/// `sums` has room for a square of a panel's width for each panel of values.
+void mix(const AttentionHead& head, const ValuePanels& values, Range queries, const float* weights,
+         const PerQuery& factors, float* sums) {
+  const std::int64_t parts = ceil_div(head.key.rows, kKeysAtOnce);
+  for (std::int64_t part = 0; part < parts; ++part) {
+    const Range keys = Range{0, head.key.rows}.part(part, parts);
+    const bool last = part + 1 == parts;
+    for (std::int64_t column = 0; column < head.value.columns; column += kPanelWidth) {
+      const std::int64_t width = std::min(kPanelWidth, head.value.columns - column);
+      const bool direct = last && width % kLanes == 0;
+      const float* panel = values.data + column / kPanelWidth * values.panel_stride;
+      for_each_tile(queries.size(), [&](std::int64_t query, std::int64_t count) HWY_ATTR {
+        float* output = head.output + (queries.begin + query) * head.output_stride + column;
+        float* kept = sums + (column + query) * kPanelWidth;
+        run_tile<MixTile>(count, ceil_div(width, kLanes),
+                          MixWork{.weights = weights + keys.begin * kPanelWidth + query,
+                                  .values = panel + keys.begin * values.row_stride,
+                                  .value_stride = values.row_stride,
+                                  .keys = keys.size(),
+                                  .earlier = part > 0 ? kept : nullptr,
+                                  .factors = last ? factors.data() + query : nullptr,
+                                  .output = direct ? output : kept,
+                                  .output_stride = direct ? head.output_stride : kPanelWidth});
+        if (last && !direct)
+          copy_matrix({kept, count, width, kPanelWidth}, output, head.output_stride);
+      });
+    }
+  }
+}
+
+/// The head without the last keys that its bias hides from all of `queries`.
+AttentionHead without_hidden_keys(AttentionHead head, Range queries) {
+  constexpr float kHidden = -1e30F;
+  constexpr float kClearlySeen = -1e20F;
+  if (head.bias.data == nullptr || head.bias.column_stride != 1) return head;
+  if (head.bias.row_stride == 0) queries.end = queries.begin + 1;
+  std::int64_t seen = 0;
+  for (std::int64_t query = queries.begin; query < queries.end; ++query) {
+    const float* bias = head.bias.data + query * head.bias.row_stride;
+    std::int64_t end = head.key.rows;
+    while (end >= kLanes &&
+           hn::AllTrue(kFloats, hn::Le(load(bias + end - kLanes), splat(kHidden)))) {
+      end -= kLanes;
+    }
+    while (end > 0 && bias[end - 1] <= kHidden) --end;
+    // Hidden keys do count for a query that has no better ones.
+    if (end == 0 || bias[end - 1] < kClearlySeen) return head;
+    seen = std::max(seen, end);
+  }
+  head.key.rows = head.value.rows = head.bias.columns = seen;
+  return head;
+}
+
+/// For too few queries to fill the lanes: these run along the dense rows of the operands instead.
+void attend_one(const AttentionHead& head, std::int64_t query, float* scores) {
+  const std::int64_t keys = head.key.rows;
+  const float* row = head.query.data + query * head.query.row_stride;
+  for (std::int64_t key = 0; key < keys; ++key) {
+    const float* other = head.key.data + key * head.key.row_stride;
+    Vector sum = zero();
+    for_each_vector(head.key.columns, [&](std::int64_t i, auto lanes) HWY_ATTR {
+      sum = hn::MulAdd(lanes.load(row + i), lanes.load(other + i), sum);
+    });
+    scores[key] = hn::ReduceSum(kFloats, sum) * head.scale;
+    if (head.bias.data != nullptr) {
+      scores[key] += head.bias.data[query * head.bias.row_stride + key * head.bias.column_stride];
+    }
+  }
+  softmax(keys, scores, scores, {0, 1});
+  if (head.zero_nan && std::isnan(scores[0])) std::fill_n(scores, keys, 0.0F);
+
+  float* output = head.output + query * head.output_stride;
+  std::fill_n(output, head.value.columns, 0.0F);
+  for (std::int64_t first = 0; first < keys; first += kKeysAtOnce) {
+    const std::int64_t end = std::min(first + kKeysAtOnce, keys);
+    const auto add = [&]<int kVectors>(std::int64_t column, auto lanes) HWY_ATTR {
+      Vector sums[kVectors];
+      for (Vector& sum : sums) sum = zero();
+      for (std::int64_t key = first; key < end; ++key) {
+        const float* value = head.value.data + key * head.value.row_stride + column;
+        HWY_UNROLL(4)
+        for (int i = 0; i < kVectors; ++i) {
+          sums[i] = hn::MulAdd(splat(scores[key]), lanes.load(value + i * kLanes), sums[i]);
+        }
+      }
+      for (int i = 0; i < kVectors; ++i) {
+        float* at = output + column + i * kLanes;
+        lanes.store(hn::Add(sums[i], lanes.load(at)), at);
+      }
+    };
+    std::int64_t done = 0;
+    for (; done + 4 * kLanes <= head.value.columns; done += 4 * kLanes) {
+      add.template operator()<4>(done, AllLanes{});
+    }
+    for_each_vector(head.value.columns - done, [&](std::int64_t i, auto lanes) HWY_ATTR {
+      add.template operator()<1>(done + i, lanes);
     });
   }
 }
@@ -202,22 +305,41 @@ void attend_queries(const AttentionHead& head, Range queries, float* scratch) {
     }
     return;
   }
+  constexpr std::int64_t kFewQueries = 2;
+  if (head.query.rows <= kFewQueries && head.query.column_stride == 1 &&
+      head.key.column_stride == 1 && head.value.column_stride == 1) {
+    for (std::int64_t query = queries.begin; query < queries.end; ++query) {
+      attend_one(without_hidden_keys(head, {query, query + 1}), query, scratch);
+    }
+    return;
+  }
   float* packed_queries = scratch;
   float* scores = packed_queries + head.key.columns * kPanelWidth;
 
-  MatrixView value = head.value;
-  if (value.column_stride != 1 || value.columns % kLanes != 0) {
-    float* copy = scores + keys * kPanelWidth;
-    const std::int64_t stride = round_up(value.columns, kLanes);
-    std::fill_n(copy, keys * stride, 0.0F);
-    copy_matrix(value, copy, stride);
-    value = {copy, keys, value.columns, stride};
+  float* sums = scores + keys * kPanelWidth;
+  float* packed_values = sums + packed_size(kPanelWidth, head.value.columns);
+  float* dense_keys = packed_values + packed_size(keys, head.value.columns);
+
+  // A head's rows lie far apart, on few of the cache's sets. Many that are read often are copied.
+  constexpr std::int64_t kFewKeys = 48;
+  const bool copies = keys > kFewKeys && queries.size() > 2 * kPanelWidth;
+  ValuePanels values{head.value.data, head.value.row_stride, kPanelWidth};
+  if (copies || head.value.column_stride != 1 || head.value.columns % kLanes != 0) {
+    pack(head.value, {0, panel_count(head.value.columns)}, packed_values);
+    values = {packed_values, kPanelWidth, keys * kPanelWidth};
+  }
+  AttentionHead near = head;
+  if (copies) {
+    copy_matrix(head.key, dense_keys, head.key.columns);
+    near.key = {dense_keys, keys, head.key.columns, head.key.columns};
   }
 
   for (std::int64_t first = queries.begin; first < queries.end; first += kPanelWidth) {
     const Range block{first, std::min(first + kPanelWidth, queries.end)};
-    const PerQuery maxima = score(head, block, packed_queries, scores);
-    mix(head, value, block, scores, exponentiate(scores, keys, block.size(), maxima));
+    const AttentionHead seen = without_hidden_keys(near, block);
+    const PerQuery maxima = score(seen, block, packed_queries, scores);
+    mix(seen, values, block, scores,
+        exponentiate(scores, seen.key.rows, block.size(), maxima, head.zero_nan), sums);
   }
 }
 
@@ -231,7 +353,7 @@ namespace plait::cpu {
 HWY_EXPORT(attend_queries);
 
 std::int64_t attention_scratch_size(std::int64_t keys, std::int64_t depth, std::int64_t width) {
-  return (depth + keys) * panel_width() + packed_size(keys, width);
+  return (depth + keys) * panel_width() + packed_size(panel_width() + keys, width) + keys * depth;
 }
 
 void attend(const AttentionHead& head, Range queries, float* scratch) {

@@ -16,13 +16,15 @@ struct AttentionHead {
   float scale = 1;
   float* output = nullptr;  ///< Queries × width, in dense rows.
   std::int64_t output_stride = 0;
+  bool zero_nan = false;  ///< A softmax that is NaN counts as zeros.
 };
 
 /// The floats of scratch memory that `attend` needs. It is linear in the number of keys: scores
 /// exist for `panel_width()` queries at a time.
 std::int64_t attention_scratch_size(std::int64_t keys, std::int64_t depth, std::int64_t width);
 
-/// Computes the output's rows for `queries`, best cut at multiples of `panel_width()`.
+/// Computes the output's rows for `queries`, best cut at multiples of `panel_width()`. The last
+/// keys and values are not read where a bias of -10³⁰ or less hides them from a block of queries.
 void attend(const AttentionHead& head, Range queries, float* scratch);
 
 }  // namespace plait::cpu

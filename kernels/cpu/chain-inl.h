@@ -1,94 +1,74 @@
-// Defines what chain.h and activation.h declare. dispatch.cpp reads this file once for each target.
+// Defines `vector_routine` and what activation.h declares. dispatch.cpp reads this file once for
+// each target.
 
-#include <algorithm>
-#include <array>
-#include <cstddef>
 #include <cstdint>
-#include <span>
 
-#include "kernels/cpu/chain.h"
+#include "kernels/cpu/routines.h"
 #include "kernels/cpu/simd/activation-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr std::int64_t kBlock = 256;
+template <Vector (*function)(Vector)>
+void unary(const void* first, const void* /*second*/, const void* /*third*/, void* result,
+           std::int64_t count) {
+  const auto* from = static_cast<const float*>(first);
+  auto* to = static_cast<float*>(result);
+  for_each_vector(count, [&](std::int64_t i, auto lanes)
+                             HWY_ATTR { lanes.store(function(lanes.load(from + i)), to + i); });
+}
 
-struct Operands {
-  const float* first = nullptr;
-  const float* second = nullptr;
-  float* result = nullptr;
-  std::int64_t count = 0;
-};
-
-template <typename Function>
-HWY_INLINE void unary(Operands io, const Function& function) {
-  for_each_vector(io.count, [&](std::int64_t i, auto lanes) HWY_ATTR {
-    lanes.store(function(lanes.load(io.first + i)), io.result + i);
+template <Vector (*function)(Vector, Vector)>
+void binary(const void* first, const void* second, const void* /*third*/, void* result,
+            std::int64_t count) {
+  const auto* a = static_cast<const float*>(first);
+  const auto* b = static_cast<const float*>(second);
+  auto* to = static_cast<float*>(result);
+  for_each_vector(count, [&](std::int64_t i, auto lanes) HWY_ATTR {
+    lanes.store(function(lanes.load(a + i), lanes.load(b + i)), to + i);
   });
 }
 
-template <typename Function>
-HWY_INLINE void binary(Operands io, const Function& function) {
-  for_each_vector(io.count, [&](std::int64_t i, auto lanes) HWY_ATTR {
-    lanes.store(function(lanes.load(io.first + i), lanes.load(io.second + i)), io.result + i);
-  });
-}
+HWY_INLINE Vector sum(Vector a, Vector b) { return hn::Add(a, b); }
+HWY_INLINE Vector difference(Vector a, Vector b) { return hn::Sub(a, b); }
+HWY_INLINE Vector times(Vector a, Vector b) { return hn::Mul(a, b); }
+HWY_INLINE Vector quotient(Vector a, Vector b) { return hn::Div(a, b); }
+HWY_INLINE Vector negative(Vector x) { return hn::Neg(x); }
+HWY_INLINE Vector magnitude(Vector x) { return hn::Abs(x); }
+HWY_INLINE Vector rounded_down(Vector x) { return hn::Floor(x); }
+HWY_INLINE Vector rounded_up(Vector x) { return hn::Ceil(x); }
+HWY_INLINE Vector rounded(Vector x) { return hn::Round(x); }
+HWY_INLINE Vector square_root(Vector x) { return hn::Sqrt(x); }
 
-void apply(ChainOp op, Operands io) {
+ChainRoutine find_routine(ChainOp op) {
   switch (op) {
-    case ChainOp::add: return binary(io, [](Vector a, Vector b) HWY_ATTR { return hn::Add(a, b); });
-    case ChainOp::sub: return binary(io, [](Vector a, Vector b) HWY_ATTR { return hn::Sub(a, b); });
-    case ChainOp::mul: return binary(io, [](Vector a, Vector b) HWY_ATTR { return hn::Mul(a, b); });
-    case ChainOp::div: return binary(io, [](Vector a, Vector b) HWY_ATTR { return hn::Div(a, b); });
-    case ChainOp::min: return binary(io, minimum);
-    case ChainOp::max: return binary(io, maximum);
-    case ChainOp::neg: return unary(io, [](Vector x) HWY_ATTR { return hn::Neg(x); });
-    case ChainOp::abs: return unary(io, [](Vector x) HWY_ATTR { return hn::Abs(x); });
-    case ChainOp::floor: return unary(io, [](Vector x) HWY_ATTR { return hn::Floor(x); });
-    case ChainOp::ceil: return unary(io, [](Vector x) HWY_ATTR { return hn::Ceil(x); });
-    case ChainOp::round: return unary(io, [](Vector x) HWY_ATTR { return hn::Round(x); });
-    case ChainOp::sqrt: return unary(io, [](Vector x) HWY_ATTR { return hn::Sqrt(x); });
-    case ChainOp::exp: return unary(io, exp);
-    case ChainOp::erf: return unary(io, erf);
-    case ChainOp::tanh: return unary(io, tanh);
-    case ChainOp::sigmoid: return unary(io, sigmoid);
-    case ChainOp::relu: return unary(io, relu);
-    case ChainOp::gelu_erf: return unary(io, gelu_erf);
-    case ChainOp::gelu_tanh: return unary(io, gelu_tanh);
+    case ChainOp::add: return binary<sum>;
+    case ChainOp::sub: return binary<difference>;
+    case ChainOp::mul: return binary<times>;
+    case ChainOp::div: return binary<quotient>;
+    case ChainOp::min: return binary<minimum>;
+    case ChainOp::max: return binary<maximum>;
+    case ChainOp::neg: return unary<negative>;
+    case ChainOp::abs: return unary<magnitude>;
+    case ChainOp::floor: return unary<rounded_down>;
+    case ChainOp::ceil: return unary<rounded_up>;
+    case ChainOp::round: return unary<rounded>;
+    case ChainOp::sqrt: return unary<square_root>;
+    case ChainOp::exp: return unary<exp>;
+    case ChainOp::log: return unary<log>;
+    case ChainOp::erf: return unary<erf>;
+    case ChainOp::tanh: return unary<tanh>;
+    case ChainOp::sigmoid: return unary<sigmoid>;
+    case ChainOp::relu: return unary<relu>;
+    case ChainOp::gelu_erf: return unary<gelu_erf>;
+    case ChainOp::gelu_tanh: return unary<gelu_tanh>;
+    default: return nullptr;
   }
 }
 
 void activate_array(Activation activation, float* data, std::int64_t count) {
   activate(activation, data, 1, count, count);
-}
-
-void evaluate_blocks(std::span<const ChainStep> steps, std::span<const ChainInput> inputs,
-                     float* output, Range elements) {
-  HWY_ALIGN std::array<std::array<float, kBlock>, kMaxChainValues> blocks;
-  std::array<const float*, kMaxChainValues> values{};
-  for (std::int64_t first = elements.begin; first < elements.end; first += kBlock) {
-    const std::int64_t count = std::min(kBlock, elements.end - first);
-    std::size_t index = 0;
-    for (const auto& [data, layout] : inputs) {
-      if (layout->rank > 0 && layout->dense()) {
-        values[index] = data + first;
-      } else if (!layout->uniform()) {
-        copy_strided(*layout, sizeof(float), data, blocks[index].data(), {first, first + count});
-        values[index] = blocks[index].data();
-      } else if (first == elements.begin) {
-        std::fill_n(blocks[index].data(), count, *data);
-        values[index] = blocks[index].data();
-      }
-      ++index;
-    }
-    for (const ChainStep& step : steps) {
-      float* result = &step == &steps.back() ? output + first : blocks[index].data();
-      apply(step.op, {values[step.first], values[step.second], result, count});
-      values[index++] = result;
-    }
-  }
 }
 
 }  // namespace
@@ -99,16 +79,13 @@ HWY_AFTER_NAMESPACE();
 namespace plait::cpu {
 
 HWY_EXPORT(activate_array);
-HWY_EXPORT(evaluate_blocks);
+HWY_EXPORT(find_routine);
 
 void apply_activation(Activation activation, float* data, std::int64_t count) {
   HWY_DYNAMIC_DISPATCH(activate_array)(activation, data, count);
 }
 
-void evaluate_chain(std::span<const ChainStep> steps, std::span<const ChainInput> inputs,
-                    float* output, Range elements) {
-  HWY_DYNAMIC_DISPATCH(evaluate_blocks)(steps, inputs, output, elements);
-}
+ChainRoutine vector_routine(ChainOp op) { return HWY_DYNAMIC_DISPATCH(find_routine)(op); }
 
 }  // namespace plait::cpu
 #endif

@@ -3,27 +3,44 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "kernels/cpu/range.h"
 #include "kernels/cpu/strided.h"
 
 namespace plait::cpu {
 
+/// These mean what the IR's operators of the same name do.
 enum class ChainOp : std::uint8_t {
   add,
   sub,
   mul,
   div,
+  rem,
+  pow,
   min,
   max,
+  bit_and,
+  bit_or,
+  bit_xor,
+  equal,
+  less,
+  less_equal,
+  select,
   // The rest take one operand.
+  cast,
+  bit_not,
   neg,
   abs,
+  sign,
   floor,
   ceil,
   round,
   sqrt,
   exp,
+  log,
+  sin,
+  cos,
   erf,
   tanh,
   sigmoid,
@@ -32,24 +49,52 @@ enum class ChainOp : std::uint8_t {
   gelu_tanh,
 };
 
+enum class ChainType : std::uint8_t { f32, f64, i32, i64, boolean };
+
 /// A chain's values are numbered: first its inputs, then the result of each step.
 struct ChainStep {
   ChainOp op = ChainOp::add;
   std::uint8_t first = 0;
   std::uint8_t second = 0;
+  std::uint8_t third = 0;
+  ChainType from = ChainType::f32;  ///< The type of the last operand.
+  ChainType to = ChainType::f32;
 };
 
 /// The most inputs and steps, together, that a chain may have.
 inline constexpr std::size_t kMaxChainValues = 24;
 
 struct ChainInput {
-  const float* data = nullptr;
+  const void* data = nullptr;
   const StridedLayout* layout = nullptr;  ///< Visits the input in the order of the output.
+  ChainType type = ChainType::f32;
 };
+
+/// Whether a chain can compute the step's operation in its types.
+bool is_supported(const ChainStep& step);
 
 /// Computes the given elements of the last step's result. It goes block by block, so the other
 /// results never leave the nearest cache.
 void evaluate_chain(std::span<const ChainStep> steps, std::span<const ChainInput> inputs,
-                    float* output, Range elements);
+                    void* output, Range elements);
+
+/// One step over `count` elements. The result may be in the place of an operand of its type.
+using ChainRoutine = void (*)(const void* first, const void* second, const void* third,
+                              void* result, std::int64_t count);
+
+/// A chain from one float to another, such as SiLU or a clip. Value 0 is the argument, and the
+/// constants follow it.
+class Curve {
+ public:
+  Curve(std::span<const float> constants, std::vector<ChainStep> steps);
+
+  /// Applies it in place to `rows` rows of `columns` floats that start `stride` apart.
+  void apply(float* data, std::int64_t rows, std::int64_t columns, std::int64_t stride) const;
+
+ private:
+  std::vector<float> constant_blocks_;
+  std::vector<ChainStep> steps_;
+  std::vector<ChainRoutine> routines_;
+};
 
 }  // namespace plait::cpu

@@ -7,6 +7,7 @@
 
 #include "kernels/cpu/attention-inl.h"
 #include "kernels/cpu/chain-inl.h"
+#include "kernels/cpu/depthwise-inl.h"
 #include "kernels/cpu/gemm-inl.h"
 #include "kernels/cpu/matrix-inl.h"
 #include "kernels/cpu/normalize-inl.h"

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 
+#include "kernels/cpu/chain.h"
 #include "kernels/cpu/gemm.h"
 #include "kernels/cpu/simd/activation-inl.h"
 #include "kernels/cpu/simd/tile-inl.h"
@@ -213,9 +214,12 @@ void multiply_block(const Gemm& product, Range rows, const Block& block, const B
         multiply_ragged_tile(count, width, work);
       }
     }
+    float* results = product.output + row * product.output_stride + columns.begin;
     if (last && !work.relu) {
-      activate(epilogue.activation, product.output + row * product.output_stride + columns.begin,
-               count, columns.size(), product.output_stride);
+      activate(epilogue.activation, results, count, columns.size(), product.output_stride);
+    }
+    if (last && epilogue.curve != nullptr) {
+      epilogue.curve->apply(results, count, columns.size(), product.output_stride);
     }
     fetched_floats += share;
   });
@@ -270,6 +274,8 @@ Range multiply_few_rows(const Gemm& product, std::int64_t row, Range panels) {
          .bias = bias != nullptr ? bias + column : nullptr,
          .residual = residual != nullptr ? residual + offset : nullptr});
     activate(activation, product.output + offset, Rows, kWidth, product.output_stride);
+    if (curve != nullptr)
+      curve->apply(product.output + offset, Rows, kWidth, product.output_stride);
   }
   return {column / kPanelWidth, panels.end};
 }

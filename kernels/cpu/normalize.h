@@ -12,6 +12,7 @@ struct LayerNorm {
   float epsilon = 0;             ///< Added to the variance.
   const float* scale = nullptr;  ///< One for each column, or null.
   const float* shift = nullptr;  ///< Likewise.
+  bool centres = true;           ///< Without it the mean counts as zero, which is RMSNorm.
 };
 
 /// The rows are dense, and `output` may be `input`.

@@ -23,20 +23,23 @@ HWY_INLINE void copy_run(const float* from, std::int64_t count, float* to) {
   store(last, to + count - kLanes);
 }
 
-void gather_rows(const Windows& geometry, const float* input, Range pixels, float* rows) {
+void gather_rows(const Windows& geometry, const float* input, Range pixels, Range channels,
+                 float* rows) {
   const Windows windows = geometry;
-  const std::int64_t size = windows.patch_size();
+  const std::int64_t size = windows.height.taps * windows.width.taps * channels.size();
+  const bool adjacent = windows.width.dilation == 1 && channels.size() == windows.channels;
   windows.for_each(pixels, [&](std::int64_t image, std::int64_t y, std::int64_t x) HWY_ATTR {
     const Range down = windows.height.taps_inside(y);
     const Range across = windows.width.taps_inside(x);
     if (down.size() < windows.height.taps || across.size() < windows.width.taps) {
       std::fill_n(rows, size, 0.0F);
     }
-    const std::int64_t taps_per_run = windows.width.dilation == 1 ? across.size() : 1;
+    const std::int64_t taps_per_run = adjacent ? across.size() : 1;
     for (std::int64_t i = down.begin; i < down.end; ++i) {
       for (std::int64_t j = across.begin; j < across.end; j += taps_per_run) {
-        copy_run(input + image + windows.offset(y, x, i, j), taps_per_run * windows.channels,
-                 rows + (i * windows.width.taps + j) * windows.channels);
+        copy_run(input + image + windows.offset(y, x, i, j) + channels.begin,
+                 taps_per_run * channels.size(),
+                 rows + (i * windows.width.taps + j) * channels.size());
       }
     }
     rows += size;
@@ -52,8 +55,9 @@ namespace plait::cpu {
 
 HWY_EXPORT(gather_rows);
 
-void gather_patches(const Windows& windows, const float* input, Range pixels, float* rows) {
-  HWY_DYNAMIC_DISPATCH(gather_rows)(windows, input, pixels, rows);
+void gather_patches(const Windows& windows, const float* input, Range pixels, Range channels,
+                    float* rows) {
+  HWY_DYNAMIC_DISPATCH(gather_rows)(windows, input, pixels, channels, rows);
 }
 
 }  // namespace plait::cpu

@@ -6,7 +6,9 @@
 namespace plait::cpu {
 
 /// Writes what the window of each pixel covers as a row of [tap y, tap x, channel], with zeros for
-/// padding. A convolution is the product of these rows and its weights.
-void gather_patches(const Windows& windows, const float* input, Range pixels, float* rows);
+/// padding, and with only the given channels. A convolution is the product of these rows and its
+/// weights.
+void gather_patches(const Windows& windows, const float* input, Range pixels, Range channels,
+                    float* rows);
 
 }  // namespace plait::cpu

@@ -1,9 +1,12 @@
 // Defines what reduce.h declares. dispatch.cpp reads this file once for each target.
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 
 #include "kernels/cpu/reduce.h"
+#include "kernels/cpu/scalar.h"
+#include "kernels/cpu/simd/math-inl.h"
 #include "kernels/cpu/simd/sum-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -39,6 +42,37 @@ void sum_elements(const AxisSum& sum, const float* input, float* output, Range e
   }
 }
 
+/// The greatest term times `sign`, times `sign`: the least term for a sign of -1.
+void extreme_elements(float sign, const AxisSum& shape, const float* input, float* output,
+                      Range elements) {
+  const Vector signs = splat(sign);
+  for (std::int64_t element = elements.begin; element < elements.end;) {
+    const std::int64_t column = element % shape.inner;
+    const std::int64_t first = (element - column) * shape.terms + column;
+    const std::int64_t count = std::min(shape.inner - column, elements.end - element);
+    if (shape.inner == 1) {
+      Vector best = splat(-kInfinity);
+      for_each_vector(shape.terms, [&](std::int64_t i, auto lanes) HWY_ATTR {
+        best = maximum(lanes.keep(hn::Mul(lanes.load(input + first + i), signs), best), best);
+      });
+      std::array<float, kLanes> candidates;
+      store(best, candidates.data());
+      float result = -kInfinity;
+      for (const float candidate : candidates) result = larger(result, candidate);
+      output[element] = result * sign;
+    } else {
+      for_each_vector(count, [&](std::int64_t j, auto lanes) HWY_ATTR {
+        Vector best = splat(-kInfinity);
+        for (std::int64_t i = 0; i < shape.terms; ++i) {
+          best = maximum(hn::Mul(lanes.load(input + first + i * shape.inner + j), signs), best);
+        }
+        lanes.store(hn::Mul(best, signs), output + element + j);
+      });
+    }
+    element += count;
+  }
+}
+
 }  // namespace
 }  // namespace plait::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -47,6 +81,15 @@ HWY_AFTER_NAMESPACE();
 namespace plait::cpu {
 
 HWY_EXPORT(sum_elements);
+HWY_EXPORT(extreme_elements);
+
+void min_axis(const AxisSum& shape, const float* input, float* output, Range elements) {
+  HWY_DYNAMIC_DISPATCH(extreme_elements)(-1, shape, input, output, elements);
+}
+
+void max_axis(const AxisSum& shape, const float* input, float* output, Range elements) {
+  HWY_DYNAMIC_DISPATCH(extreme_elements)(1, shape, input, output, elements);
+}
 
 void sum_axis(const AxisSum& sum, const float* input, float* output, Range elements) {
   HWY_DYNAMIC_DISPATCH(sum_elements)(sum, input, output, elements);

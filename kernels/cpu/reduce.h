@@ -16,4 +16,8 @@ struct AxisSum {
 /// Computes the given elements of the [outer, inner] output.
 void sum_axis(const AxisSum& sum, const float* input, float* output, Range elements);
 
+/// Likewise the least and the greatest term. They pass NaN on, and take no divisor.
+void min_axis(const AxisSum& shape, const float* input, float* output, Range elements);
+void max_axis(const AxisSum& shape, const float* input, float* output, Range elements);
+
 }  // namespace plait::cpu

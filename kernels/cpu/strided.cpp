@@ -16,8 +16,13 @@ void copy_rows(const Element* from, Axis rows, Axis columns, Element* to) {
     copy_matrix({from, rows.size, columns.size, rows.stride, columns.stride}, to, columns.size);
   } else {
     for (std::int64_t row = 0; row < rows.size; ++row) {
-      for (std::int64_t column = 0; column < columns.size; ++column) {
-        *to++ = from[row * rows.stride + column * columns.stride];
+      const Element* line = from + row * rows.stride;
+      if (columns.stride == 0) {
+        to = std::fill_n(to, columns.size, *line);
+      } else if (columns.stride == 1) {
+        to = std::copy_n(line, columns.size, to);
+      } else {
+        for (std::int64_t i = 0; i < columns.size; ++i) *to++ = line[i * columns.stride];
       }
     }
   }

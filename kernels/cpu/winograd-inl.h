@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "kernels/cpu/chain.h"
 #include "kernels/cpu/simd/activation-inl.h"
 #include "kernels/cpu/winograd.h"
 
@@ -186,6 +187,7 @@ void transform_output_tiles(const Winograd& conv, Range batch, Range tiles, cons
     if (activation != Activation::relu) {
       activate(activation, output + corner, rows, columns * filters, width * filters);
     }
+    if (curve != nullptr) curve->apply(output + corner, rows, columns * filters, width * filters);
     from += filters;
   });
 }

@@ -1,8 +1,10 @@
 find_package(dnnl REQUIRED)
 
 plait_library(plait_cpu_lowering
-  SOURCES attention.cpp chain.cpp conv.cpp epilogue.cpp linear.cpp lower.cpp movement.cpp
-          onednn_conv.cpp pool.cpp rows.cpp split.cpp weights.cpp windows.cpp
+  SOURCES attention.cpp chain.cpp conv.cpp depthwise.cpp epilogue.cpp generate.cpp
+          grouped_weights.cpp indexing.cpp line_conv.cpp linear.cpp lower.cpp movement.cpp
+          onednn_conv.cpp pad.cpp pool.cpp reduction.cpp rows.cpp split.cpp weights.cpp windows.cpp
+          winograd.cpp
           integer_linear.cpp narrow.cpp narrow_cast.cpp narrow_linear.cpp
   LINKS plait_sdk
   PRIVATE_LINKS plait_kernels_cpu plait_kernels_reference DNNL::dnnl)

@@ -55,8 +55,8 @@ class AttentionKernel {
     std::optional<Heads> bias;
   };
 
-  AttentionKernel(float scale, std::array<ir::Permuted, 4> operands)
-      : scale_(scale), operands_(std::move(operands)) {}
+  AttentionKernel(float scale, bool zero_nan, std::array<ir::Permuted, 4> operands)
+      : scale_(scale), zero_nan_(zero_nan), operands_(std::move(operands)) {}
 
   void update(Params& params, const sdk::Shapes& shapes) const {
     const std::size_t rank = shapes.outputs[0].size();
@@ -72,6 +72,9 @@ class AttentionKernel {
     params.key = heads_of(shapes.inputs[1], operands_[1]);
     params.value = heads_of(shapes.inputs[2], operands_[2]);
     params.output = heads_of(shapes.outputs[0], operands_[3]);
+    // These two may be broadcast along their rows too.
+    params.query.rows = params.output.rows;
+    params.key.rows = params.value.rows;
     if (shapes.inputs.size() == 4) {
       params.bias = Heads::of(stack, broadcast_strides(shapes.inputs[3], rank), params.query.rows,
                               params.key.rows);
@@ -102,7 +105,8 @@ class AttentionKernel {
                 .bias = params.bias ? params.bias->view(io.input<float>(3), head) : MatrixView(),
                 .scale = scale_,
                 .output = io.output<float>() + params.output.starts.offset(head),
-                .output_stride = params.output.row_stride},
+                .output_stride = params.output.row_stride,
+                .zero_nan = zero_nan_},
                {std::max<std::int64_t>(some.begin - head * blocks, 0) * width,
                 std::min((some.end - head * blocks) * width, queries)},
                scratch[thread]);
@@ -112,6 +116,7 @@ class AttentionKernel {
 
  private:
   float scale_;
+  bool zero_nan_;
   std::array<ir::Permuted, 4> operands_;
 };
 
@@ -123,7 +128,8 @@ void add_attention(Compilation& compilation, const ir::Node& node,
   for (std::size_t i = 0; i < 3; ++i) spec.inputs[i] = operands[i].stored;
   spec.outputs = {operands[3].stored};
   compilation.lowering.add(std::move(spec),
-                           AttentionKernel(static_cast<float>(node.attrs.real("scale")), operands));
+                           AttentionKernel(static_cast<float>(node.attrs.real("scale")),
+                                           node.attrs.flag("zero_nan"), operands));
 }
 
 }  // namespace plait::cpu

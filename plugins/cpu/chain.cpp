@@ -1,8 +1,9 @@
-#include "kernels/cpu/chain.h"
+#include "plugins/cpu/chain.h"
 
 #include <algorithm>
 #include <utility>
 
+#include "graph/passes/match.h"
 #include "plugins/cpu/extents.h"
 #include "plugins/cpu/split.h"
 #include "plugins/cpu/steps.h"
@@ -17,7 +18,8 @@ class ChainKernel {
     std::vector<StridedLayout> inputs;
   };
 
-  explicit ChainKernel(std::vector<ChainStep> steps) : steps_(std::move(steps)) {}
+  ChainKernel(std::vector<ChainType> types, std::vector<ChainStep> steps)
+      : types_(std::move(types)), steps_(std::move(steps)) {}
 
   void update(Params& params, const sdk::Shapes& shapes) const {
     const sdk::Extents output = shapes.outputs[0];
@@ -31,15 +33,16 @@ class ChainKernel {
   void run(const Params& params, const sdk::Bindings& io, sdk::Workspace& workspace) const {
     std::array<ChainInput, kMaxChainValues> inputs;
     for (std::size_t i = 0; i < params.inputs.size(); ++i)
-      inputs[i] = {io.input<float>(i), &params.inputs[i]};
+      inputs[i] = {io.inputs[i], &params.inputs[i], types_[i]};
     split(workspace.threads(), {0, params.elements}, std::ssize(steps_) * kElementWork,
           [&](Range elements, int /*thread*/) {
-            evaluate_chain(steps_, std::span(inputs).first(params.inputs.size()),
-                           io.output<float>(), elements);
+            evaluate_chain(steps_, std::span(inputs).first(params.inputs.size()), io.outputs[0],
+                           elements);
           });
   }
 
  private:
+  std::vector<ChainType> types_;
   std::vector<ChainStep> steps_;
 };
 
@@ -51,6 +54,21 @@ std::optional<ChainOp> chain_op(const ir::Node& node) {
     case ir::Op::div: return ChainOp::div;
     case ir::Op::min: return ChainOp::min;
     case ir::Op::max: return ChainOp::max;
+    case ir::Op::rem: return ChainOp::rem;
+    case ir::Op::pow: return ChainOp::pow;
+    case ir::Op::bit_and: return ChainOp::bit_and;
+    case ir::Op::bit_or: return ChainOp::bit_or;
+    case ir::Op::bit_xor: return ChainOp::bit_xor;
+    case ir::Op::equal: return ChainOp::equal;
+    case ir::Op::less: return ChainOp::less;
+    case ir::Op::less_equal: return ChainOp::less_equal;
+    case ir::Op::select: return ChainOp::select;
+    case ir::Op::cast: return ChainOp::cast;
+    case ir::Op::bit_not: return ChainOp::bit_not;
+    case ir::Op::sign: return ChainOp::sign;
+    case ir::Op::log: return ChainOp::log;
+    case ir::Op::sin: return ChainOp::sin;
+    case ir::Op::cos: return ChainOp::cos;
     case ir::Op::neg: return ChainOp::neg;
     case ir::Op::abs: return ChainOp::abs;
     case ir::Op::floor: return ChainOp::floor;
@@ -67,10 +85,61 @@ std::optional<ChainOp> chain_op(const ir::Node& node) {
   }
 }
 
+std::optional<ChainType> chain_type(const ir::Graph& graph, ir::ValueId id) {
+  switch (graph.type(id).dtype) {
+    case ir::DType::f32: return ChainType::f32;
+    case ir::DType::f64: return ChainType::f64;
+    case ir::DType::i32: return ChainType::i32;
+    case ir::DType::i64: return ChainType::i64;
+    case ir::DType::boolean: return ChainType::boolean;
+    default: return std::nullopt;
+  }
+}
+
+/// The node as a step, but for its operands.
+std::optional<ChainStep> step_of(const ir::Graph& graph, const ir::Node& node) {
+  const auto op = chain_op(node);
+  if (!op) return std::nullopt;
+  const auto from = chain_type(graph, node.inputs.back());
+  const auto to = chain_type(graph, node.output);
+  if (!from || !to) return std::nullopt;
+  return ChainStep{.op = *op, .from = *from, .to = *to};
+}
+
+/// `values` starts as the chain's inputs.
+std::vector<ChainStep> steps_of(const ir::Graph& graph, const std::vector<const ir::Node*>& nodes,
+                                std::vector<ir::ValueId> values) {
+  std::vector<ChainStep> steps;
+  for (const ir::Node* node : nodes) {
+    const auto operand = [&](std::size_t index) {
+      const ir::ValueId id = node->inputs[std::min(index, node->inputs.size() - 1)];
+      return static_cast<std::uint8_t>(std::ranges::find(values, id) - values.begin());
+    };
+    ChainStep& step = steps.emplace_back(*step_of(graph, *node));
+    step.first = operand(0);
+    step.second = operand(1);
+    step.third = operand(2);
+    values.push_back(node->output);
+  }
+  return steps;
+}
+
 }  // namespace
 
 bool fits_chain(const ir::Graph& graph, const ir::Node& node) {
-  return graph.type(node.output).dtype == ir::DType::f32 && chain_op(node).has_value();
+  const auto step = step_of(graph, node);
+  return step && is_supported(*step);
+}
+
+std::shared_ptr<const Curve> curve_of(const ir::Graph& graph,
+                                      const std::vector<const ir::Node*>& nodes) {
+  std::vector<ir::ValueId> inputs = ir::inputs_of(nodes);
+  std::ranges::partition(inputs, [&](ir::ValueId id) { return !graph.is_constant(id); });
+  std::vector<float> constants;
+  for (const ir::ValueId id : std::span(inputs).subspan(1)) {
+    constants.push_back(static_cast<float>(*ir::scalar_value(graph, id)));
+  }
+  return std::make_shared<const Curve>(constants, steps_of(graph, nodes, inputs));
 }
 
 void add_chain(Compilation& compilation, const std::vector<const ir::Node*>& nodes) {
@@ -83,18 +152,18 @@ void add_chain(Compilation& compilation, const std::vector<const ir::Node*>& nod
     if (!graph.is_constant(input) && graph.type(input) == graph.type(output)) spec.in_place = i;
   }
 
-  std::vector<ir::ValueId> values = spec.inputs;
-  const auto number = [&](ir::ValueId id) {
-    return static_cast<std::uint8_t>(std::ranges::find(values, id) - values.begin());
-  };
-  std::vector<ChainStep> steps;
+  // A loop that the compiler vectorised goes element by element where its arrays overlap.
+  if (nodes.back()->op == ir::Op::select) spec.in_place = -1;
+
   for (const ir::Node* node : nodes) {
-    if (!steps.empty()) spec.kernel += '+';
+    if (node != nodes[0]) spec.kernel += '+';
     spec.kernel += ir::info(node->op).name;
-    steps.push_back({*chain_op(*node), number(node->inputs.front()), number(node->inputs.back())});
-    values.push_back(node->output);
   }
-  compilation.lowering.add(std::move(spec), ChainKernel(std::move(steps)));
+  std::vector<ChainType> types;
+  types.reserve(spec.inputs.size());
+  for (const ir::ValueId input : spec.inputs) types.push_back(*chain_type(graph, input));
+  ChainKernel kernel(std::move(types), steps_of(graph, nodes, spec.inputs));
+  compilation.lowering.add(std::move(spec), std::move(kernel));
 }
 
 }  // namespace plait::cpu

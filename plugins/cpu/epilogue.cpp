@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "plugins/cpu/chain.h"
+
 namespace plait::cpu {
 namespace {
 
@@ -43,13 +45,16 @@ FusedEpilogue::FusedEpilogue(const ir::Graph& graph, const Product& product, sdk
     activation_ = activation_of(*epilogue.activation);
     spec.kernel += "+" + std::string(ir::info(epilogue.activation->op).name);
   }
+  if (!epilogue.curve.empty()) curve_ = curve_of(graph, epilogue.curve);
+  for (const ir::Node* step : epilogue.curve)
+    spec.kernel += "+" + std::string(ir::info(step->op).name);
   spec.outputs.push_back(epilogue.output);
   spec.flops = spec.flops + sdk::flops_of(graph, *node);
 }
 
 Epilogue FusedEpilogue::bind(const sdk::Bindings& io) const {
   return {bias_ ? io.input<float>(*bias_) : nullptr,
-          residual_ ? io.input<float>(*residual_) : nullptr, activation_};
+          residual_ ? io.input<float>(*residual_) : nullptr, activation_, curve_.get()};
 }
 
 }  // namespace plait::cpu

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -27,6 +28,7 @@ class FusedEpilogue {
   std::optional<std::size_t> bias_;
   std::optional<std::size_t> residual_;
   Activation activation_ = Activation::none;
+  std::shared_ptr<const Curve> curve_;
 };
 
 /// The start of a product's step, for `FusedEpilogue` to complete. Its one input is the left
@@ -34,8 +36,10 @@ class FusedEpilogue {
 sdk::StepSpec product_spec(const ir::Graph& graph, const ir::Node& node, std::string kernel,
                            int row_axes);
 
-/// The epilogue for an output that starts `offset` floats further on, in the same column.
-inline Epilogue advanced(Epilogue epilogue, std::int64_t offset) {
+/// The epilogue for an output that starts `offset` floats further on, which is `columns` columns to
+/// the right.
+inline Epilogue advanced(Epilogue epilogue, std::int64_t offset, std::int64_t columns = 0) {
+  if (epilogue.bias != nullptr) epilogue.bias += columns;
   if (epilogue.residual != nullptr) epilogue.residual += offset;
   return epilogue;
 }

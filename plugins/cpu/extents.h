@@ -19,6 +19,10 @@ inline std::int64_t volume(sdk::Extents extents) {
   return std::accumulate(extents.begin(), extents.end(), std::int64_t{1}, std::multiplies<>());
 }
 
+inline std::int64_t element_bytes(const ir::Graph& graph, const ir::Node& node) {
+  return static_cast<std::int64_t>(ir::size_of(graph.type(node.output).dtype));
+}
+
 /// The strides of a dense tensor, as one of `rank` axes sees them when it is broadcast: the axes
 /// that it lacks or that have size 1 get a stride of 0. So do all axes of an empty tensor, whose
 /// address may be null.

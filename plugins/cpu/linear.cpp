@@ -76,7 +76,7 @@ class MatmulKernel {
     StridedLayout right;
   };
 
-  explicit MatmulKernel(FusedEpilogue epilogue) : epilogue_(epilogue) {}
+  explicit MatmulKernel(FusedEpilogue epilogue) : epilogue_(std::move(epilogue)) {}
 
   void update(Params& params, const sdk::Shapes& shapes) const {
     const sdk::Extents output = shapes.outputs[0];
@@ -124,8 +124,7 @@ class MatmulKernel {
       const std::int64_t column = panel * panel_width();
       const std::int64_t columns = std::min(part.end * panel_width(), params.columns - column);
       const std::int64_t offset = matrix * params.rows * params.columns + column;
-      Epilogue epilogue = advanced(epilogue_.bind(io), offset);
-      if (epilogue.bias != nullptr) epilogue.bias += column;
+      const Epilogue epilogue = advanced(epilogue_.bind(io), offset, column);
       if (params.depth > 0)
         pack({right + column, params.depth, columns, params.columns}, part, packed);
       gemm({.left = left,
@@ -145,6 +144,26 @@ class MatmulKernel {
 
 }  // namespace
 
+Weights packed_matrix(Compilation& compilation, ir::ValueId id) {
+  const ir::Graph& graph = compilation.graph();
+  const ir::Node* transposition = graph.producer(id);
+  Weights& kept = compilation.matrices[id];
+  if (kept && transposition != nullptr) return kept;
+  const ir::ValueId stored = transposition != nullptr ? transposition->inputs[0] : id;
+  const ir::Bytes source = compilation.lowering.take_constant(stored);
+  if (kept) return kept;
+  const std::vector<std::int64_t> extents = graph.extents(stored);
+  const auto* data = reinterpret_cast<const float*>(source.get());
+  const MatrixView matrix = transposition != nullptr || extents.size() > 2
+                                ? MatrixView{data, extents[1], extents[0], 1, extents[1]}
+                                : MatrixView{data, extents[0], extents[1], extents[1], 1};
+  const std::shared_ptr<float> packed =
+      compilation.weights.allocate(packed_size(matrix.rows, matrix.columns));
+  pack(matrix, {0, panel_count(matrix.columns)}, packed.get());
+  kept = packed;
+  return kept;
+}
+
 void add_linear(Compilation& compilation, std::span<const Product> products) {
   const ir::Graph& graph = compilation.graph();
   const ir::Node& first = *products[0].node;
@@ -155,11 +174,7 @@ void add_linear(Compilation& compilation, std::span<const Product> products) {
   for (const Product& product : products) {
     const ir::ValueId id = product.node->inputs[1];
     const std::int64_t columns = graph.extents(id)[is_conv ? 0 : 1];
-    const ir::Bytes source = compilation.lowering.take_constant(id);
-    const std::shared_ptr<float> packed = compilation.weights.allocate(packed_size(depth, columns));
-    pack({reinterpret_cast<const float*>(source.get()), depth, columns, is_conv ? 1 : columns,
-          is_conv ? depth : 1},
-         {0, panel_count(columns)}, packed.get());
+    const Weights packed = packed_matrix(compilation, id);
     if (!projections.empty()) spec.kernel += ", ";
     spec.kernel += is_conv ? "pointwise conv" : "linear";
     projections.push_back({packed, columns, FusedEpilogue(graph, product, spec)});

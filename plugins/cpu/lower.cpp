@@ -6,6 +6,7 @@
 
 #include "graph/ir/quantized.h"
 #include "graph/passes/channels_last.h"
+#include "graph/passes/match.h"
 #include "graph/passes/passes.h"
 #include "graph/passes/widen.h"
 #include "kernels/cpu/chain.h"
@@ -33,24 +34,27 @@ bool wants_channels_last(const ir::Graph& graph, const ir::Node& node) {
   return node.op == Op::conv ? has_tuned_conv(graph, node) : is_f32(graph, node);
 }
 
-bool is_linear(const ir::Graph& graph, const ir::Node& node) {
-  return node.op == Op::matmul && graph.is_constant(node.inputs[1]) &&
-         graph.type(node.inputs[1]).rank() == 2;
-}
-
 void add_single(Compilation& compilation, const ir::Node& node) {
   switch (node.op) {
+    case Op::rms_norm:
     case Op::layer_norm: return add_layer_norm(compilation, node);
     case Op::softmax: return add_softmax(compilation, node);
     case Op::reduce_sum:
-    case Op::reduce_mean: return add_sum(compilation, node);
+    case Op::reduce_mean:
+    case Op::reduce_min:
+    case Op::reduce_max:
+    case Op::cumsum: return add_reduction(compilation, node);
     case Op::max_pool:
     case Op::avg_pool: return add_pool(compilation, node);
     case Op::transpose:
     case Op::slice:
     case Op::broadcast: return add_strided_copy(compilation, node);
     case Op::concat: return add_concat(compilation, node);
+    case Op::pad: return add_pad(compilation, node);
     case Op::gather: return add_gather(compilation, node);
+    case Op::scatter: return add_scatter(compilation, node);
+    case Op::iota: return add_iota(compilation, node);
+    case Op::dims: return add_dims(compilation, node);
     default: return compilation.lowering.add_reference(node);
   }
 }
@@ -60,10 +64,14 @@ void add_single(Compilation& compilation, const ir::Node& node) {
 class Scheduler {
  public:
   Scheduler(Compilation& compilation, const ir::PassEnabled& enabled)
-      : compilation_(compilation), graph_(compilation.graph()), fusion_(graph_) {
+      : compilation_(compilation),
+        graph_(compilation.graph()),
+        fusion_(graph_),
+        transposed_(ir::transposed_weights(graph_)) {
     // In order of gain: a node that two steps could absorb goes to the first that asks.
     plan_narrow_steps(compilation, fusion_, enabled, std::bind_front(&Scheduler::plan, this));
     plan_products(enabled("fuse-epilogues"), enabled("merge-projections"));
+    plan_transposed_weights(enabled("share-tables"));
     plan_attention(enabled("fuse-transposes"));
     plan_chains(enabled("fuse-chains"));
     for (const ir::Node& node : graph_.nodes) {
@@ -80,6 +88,37 @@ class Scheduler {
     steps_[graph_.values[last].producer] = std::move(add);
   }
 
+  bool is_linear(const ir::Node& product) const {
+    const ir::ValueId right = product.inputs[1];
+    return transposed_[right] || (graph_.is_constant(right) && graph_.type(right).rank() == 2);
+  }
+
+  ir::Epilogue take_epilogue(const ir::Node& product) {
+    ir::Epilogue epilogue = fusion_.take_epilogue(product, is_activation);
+    fusion_.take_curve(
+        epilogue, [&](const ir::Node& node) { return fits_chain(graph_, node); }, kMaxChainValues);
+    return epilogue;
+  }
+
+  /// Packing does these transpositions. A table that is packed anyway is not kept a second time.
+  void plan_transposed_weights(bool share) {
+    std::map<ir::ValueId, ir::ValueId> tables;
+    for (const ir::Node& node : graph_.nodes) {
+      if (!transposed_[node.output]) continue;
+      fusion_.take(node);
+      if (share) tables[node.inputs[0]] = node.output;
+    }
+    for (const ir::Node& node : graph_.nodes) {
+      if (node.op != Op::gather || node.attrs.integer("axis") != 0 || fusion_.is_taken(node))
+        continue;
+      const auto table = tables.find(node.inputs[0]);
+      if (table == tables.end()) continue;
+      fusion_.take(node);
+      plan(node.output,
+           [this, &node, id = table->second] { add_packed_gather(compilation_, node, id); });
+    }
+  }
+
   void plan_products(bool fuse, bool merge) {
     std::map<ir::ValueId, std::vector<Product>> projections;
     for (const ir::Node& node : graph_.nodes) {
@@ -87,11 +126,11 @@ class Scheduler {
       if (!(node.op == Op::matmul && is_f32(graph_, node)) && !has_tuned_conv(graph_, node))
         continue;
       fusion_.take(node);
-      const Product product{&node, fuse ? fusion_.take_epilogue(node, is_activation)
-                                        : ir::Epilogue{.output = node.output}};
+      const Product product{&node,
+                            fuse ? take_epilogue(node) : ir::Epilogue{.output = node.output}};
       if (node.op == Op::conv) {
         plan(product.epilogue.output, [this, product] { add_conv(compilation_, product); });
-      } else if (!is_linear(graph_, node)) {
+      } else if (!is_linear(node)) {
         plan(product.epilogue.output, [this, product] { add_matmul(compilation_, product); });
       } else if (merge && !product.epilogue.residual) {
         projections[node.inputs[0]].push_back(product);
@@ -111,7 +150,8 @@ class Scheduler {
       fusion_.take(node);
       std::array<ir::Permuted, 4> operands;
       for (std::size_t i = 0; i < 3; ++i) {
-        operands[i] = fuse ? fusion_.take_input_transpose(node.inputs[i])
+        operands[i] = fuse ? fusion_.take_input_transpose(
+                                 fusion_.take_input_broadcast(node.inputs[i], i < 2 ? 1 : 2))
                            : ir::unpermuted(graph_, node.inputs[i]);
       }
       operands[3] =
@@ -135,6 +175,7 @@ class Scheduler {
   Compilation& compilation_;
   const ir::Graph& graph_;
   ir::Fusion fusion_;
+  std::vector<bool> transposed_;
   std::map<ir::NodeId, std::function<void()>> steps_;
 };
 
@@ -145,7 +186,7 @@ sdk::StepSpec spec_of(const ir::Graph& graph, const ir::Node& node, int row_axes
           .node = node.name,
           .inputs = node.inputs,
           .outputs = {node.output},
-          .row_axes = graph.is_constant(node.inputs[0]) ? 0 : row_axes,
+          .row_axes = row_axes == 0 || graph.is_constant(node.inputs[0]) ? 0 : row_axes,
           .flops = sdk::flops_of(graph, node)};
 }
 
@@ -158,23 +199,26 @@ std::string decline(const ir::Graph& graph, const ir::Node& node) {
     return "its softmax is along the last axis";
   }
   const bool has_kernel = node.op == Op::gelu || node.op == Op::softmax ||
-                          node.op == Op::layer_norm || node.op == Op::attention;
+                          node.op == Op::layer_norm || node.op == Op::rms_norm ||
+                          node.op == Op::attention;
   return has_kernel ? "" : "it has no kernel for this composite";
 }
 
 sdk::Lowering lower(ir::Graph graph, const sdk::CompileSettings& settings) {
   const ir::PassEnabled& enabled = settings.pass_enabled;
+
   // A composite that has been claimed has no other kernel.
   const bool widen_all = enabled("widen-halves");
   ir::widen_halves(
       graph, [&](const ir::Node& node) { return widen_all || ir::info(node.op).composite; },
       reference::evaluate);
-  if (enabled("channels-last")) {
-    ir::use_channels_last(graph, wants_channels_last);
+  if (enabled("channels-last") && ir::use_channels_last(graph, wants_channels_last)) {
+    if (enabled("fold-constants")) ir::fold_constants(graph, reference::evaluate);
     if (enabled("simplify")) ir::simplify(graph);
     if (enabled("merge-duplicates")) ir::merge_duplicates(graph);
   }
-  Compilation compilation{sdk::Lowering(std::move(graph)), settings.threads, enabled("winograd")};
+  Compilation compilation{sdk::Lowering(std::move(graph)), settings.threads};
+  if (enabled("winograd")) compilation.winograd_sides = choose_winograd_sides(compilation.graph());
   Scheduler(compilation, enabled).add_steps();
   return std::move(compilation.lowering);
 }

@@ -15,8 +15,10 @@ std::string decline(const ir::Graph& graph, const ir::Node& node);
 /// - "fuse-epilogues": bias, residual and activation in the product or convolution before them.
 /// - "merge-projections": one step for products of one input, such as queries, keys and values.
 /// - "fuse-transposes": attention reads and writes its heads where they lie.
+/// - "share-tables": look-ups read a table from the packed weights of the product that is tied to
+/// it.
 /// - "fuse-chains": one step for a run of element-wise nodes.
-/// - "winograd": fewer multiplications in 3×3 convolutions, for up to four times the weight memory.
+/// - "winograd": fewer multiplications in 3×3 convolutions, for a bounded amount of memory.
 ///   An infinity in an image then spoils its whole tile of outputs, and not only its window.
 sdk::Lowering lower(ir::Graph graph, const sdk::CompileSettings& settings);
 

@@ -1,21 +1,13 @@
 // Steps that only move elements, and so serve every element type.
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
-#include "graph/ir/fault.h"
 #include "plugins/cpu/extents.h"
 #include "plugins/cpu/split.h"
 #include "plugins/cpu/steps.h"
 
 namespace plait::cpu {
 namespace {
-
-std::int64_t element_bytes(const ir::Graph& graph, const ir::Node& node) {
-  return static_cast<std::int64_t>(ir::size_of(graph.type(node.output).dtype));
-}
-
-constexpr std::int64_t kByteWork = kElementWork / sizeof(float);
 
 /// A transposition if it has a `perm`, a slice if its scalars hold starts and then steps, and
 /// otherwise a broadcast.
@@ -94,55 +86,6 @@ class ConcatKernel {
   std::size_t axis_;
 };
 
-template <class Index>
-class GatherKernel {
- public:
-  struct Params {
-    std::int64_t tables = 0;
-    std::int64_t table_rows = 0;
-    std::int64_t row_bytes = 0;
-    std::int64_t indices = 0;
-  };
-
-  GatherKernel(std::int64_t element_bytes, std::size_t axis)
-      : element_bytes_(element_bytes), axis_(axis) {}
-
-  void update(Params& params, const sdk::Shapes& shapes) const {
-    const sdk::Extents input = shapes.inputs[0];
-    params = {.tables = volume(input.first(axis_)),
-              .table_rows = input[axis_],
-              .row_bytes = volume(input.subspan(axis_ + 1)) * element_bytes_,
-              .indices = volume(shapes.inputs[1])};
-  }
-
-  void run(const Params& params, const sdk::Bindings& io, sdk::Workspace& workspace) const {
-    const std::span indices(io.input<Index>(1), static_cast<std::size_t>(params.indices));
-    const std::int64_t size = params.table_rows;
-    for (const Index index : indices) {
-      if (index < -size || index >= size) {
-        ir::fail(ir::Code::invalid_argument, "index ", index, " is out of range: ",
-                 size == 0 ? "the axis is empty"
-                           : ir::str("the valid range is ", -size, " to ", size - 1));
-      }
-    }
-    const std::int64_t bytes = params.row_bytes;
-    split(workspace.threads(), {0, params.tables * params.indices}, bytes * kByteWork,
-          [&](Range rows, int /*thread*/) {
-            for (std::int64_t row = rows.begin; row < rows.end; ++row) {
-              const std::int64_t index = indices[row % params.indices];
-              const std::int64_t source =
-                  row / params.indices * size + (index < 0 ? index + size : index);
-              std::memcpy(io.output<std::byte>() + row * bytes,
-                          io.input<std::byte>(0) + source * bytes, bytes);
-            }
-          });
-  }
-
- private:
-  std::int64_t element_bytes_;
-  std::size_t axis_;
-};
-
 }  // namespace
 
 void add_strided_copy(Compilation& compilation, const ir::Node& node) {
@@ -178,18 +121,6 @@ void add_concat(Compilation& compilation, const ir::Node& node) {
       std::ranges::any_of(node.inputs, [&](ir::ValueId id) { return graph.is_constant(id); });
   compilation.lowering.add(spec_of(graph, node, has_constant ? 0 : axis),
                            ConcatKernel(element_bytes(graph, node), axis));
-}
-
-void add_gather(Compilation& compilation, const ir::Node& node) {
-  const ir::Graph& graph = compilation.graph();
-  const auto axis = static_cast<std::size_t>(node.attrs.integer("axis"));
-  const std::int64_t bytes = element_bytes(graph, node);
-  // Not row-wise: an index out of range must fail its own request only.
-  if (graph.type(node.inputs[1]).dtype == ir::DType::i32) {
-    compilation.lowering.add(spec_of(graph, node), GatherKernel<std::int32_t>(bytes, axis));
-  } else {
-    compilation.lowering.add(spec_of(graph, node), GatherKernel<std::int64_t>(bytes, axis));
-  }
 }
 
 }  // namespace plait::cpu

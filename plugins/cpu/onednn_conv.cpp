@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "graph/ir/fault.h"
+#include "kernels/cpu/chain.h"
 #include "plugins/cpu/epilogue.h"
 #include "plugins/cpu/extents.h"
 #include "plugins/cpu/split.h"
@@ -88,7 +89,7 @@ class OnednnConvKernel {
       : channels_last_(node.attrs.flag("channels_last")),
         strides_(node.attrs.integers("strides")),
         gaps_(node.attrs.integers("dilations")),
-        epilogue_(epilogue) {
+        epilogue_(std::move(epilogue)) {
     for (std::int64_t& gap : gaps_) --gap;
     Dims dims = graph.extents(node.inputs[1]);
     if (const std::int64_t groups = node.attrs.integer("groups"); groups > 1) {
@@ -129,10 +130,13 @@ class OnednnConvKernel {
       fail_with(error);
     }
     // Not a post-op: oneDNN's relu turns a NaN into 0.
-    if (epilogue_.activation() == Activation::none) return;
+    const Curve* curve = epilogue_.bind(io).curve;
+    if (epilogue_.activation() == Activation::none && curve == nullptr) return;
     split(workspace.threads(), {0, volume(params.output)}, kElementWork,
           [&](Range part, int /*thread*/) {
-            apply_activation(epilogue_.activation(), io.output<float>() + part.begin, part.size());
+            float* results = io.output<float>() + part.begin;
+            apply_activation(epilogue_.activation(), results, part.size());
+            if (curve != nullptr) curve->apply(results, 1, part.size(), part.size());
           });
   }
 

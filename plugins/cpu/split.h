@@ -10,6 +10,7 @@ namespace plait::cpu {
 
 /// Work is counted in multiply-adds. Reading and writing one element costs about this many.
 inline constexpr std::int64_t kElementWork = 16;
+inline constexpr std::int64_t kByteWork = kElementWork / sizeof(float);
 
 /// Into how many tasks to cut `items` items of `item_work` each: one if handing them over would
 /// take longer than doing them, and several for each thread if they are long, so that a thread

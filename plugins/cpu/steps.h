@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <span>
 #include <vector>
 
@@ -17,8 +18,11 @@ struct Compilation {
 
   sdk::Lowering lowering;
   int threads = 1;
-  bool winograd = true;
+  /// From `choose_winograd_sides`.
+  std::map<ir::ValueId, std::int64_t> winograd_sides;
   WeightStore weights;
+  /// What `packed_matrix` has packed.
+  std::map<ir::ValueId, Weights> matrices;
 };
 
 /// A matrix product or a convolution in f32, and what is fused after it.
@@ -27,12 +31,25 @@ struct Product {
   ir::Epilogue epilogue;
 };
 
+/// The right operand of a product, packed once however many steps use it: a constant matrix, the
+/// transposition of one, or the weights of a pointwise convolution.
+Weights packed_matrix(Compilation& compilation, ir::ValueId id);
+
 /// Products of one input by constant matrices, or pointwise convolutions of one image. If there
 /// are several, none has a residual.
 void add_linear(Compilation& compilation, std::span<const Product> products);
 /// Any other matrix product.
 void add_matmul(Compilation& compilation, const Product& product);
 void add_conv(Compilation& compilation, const Product& product);
+/// The side of the tiles of each convolution, by its output, that is to use Winograd's method:
+/// those that gain most from the memory that it may take. The choice is final, since the methods
+/// round differently and each has its own weights.
+std::map<ir::ValueId, std::int64_t> choose_winograd_sides(const ir::Graph& graph);
+// Methods that `add_conv` picks from: that one, one for a single axis, and one for a channel to a
+// group.
+void add_winograd(Compilation& compilation, const Product& product, std::int64_t side);
+void add_line_conv(Compilation& compilation, const Product& product);
+void add_depthwise(Compilation& compilation, const Product& product);
 /// Any convolution: in either layout, of one to three axes, in groups, or by variable weights.
 void add_onednn_conv(Compilation& compilation, const Product& product);
 
@@ -47,12 +64,19 @@ void add_chain(Compilation& compilation, const std::vector<const ir::Node*>& nod
 // These take one node, and leave to the reference kernel the forms that they have no code for.
 void add_layer_norm(Compilation& compilation, const ir::Node& node);
 void add_softmax(Compilation& compilation, const ir::Node& node);
-void add_sum(Compilation& compilation, const ir::Node& node);
+void add_reduction(Compilation& compilation, const ir::Node& node);
 void add_pool(Compilation& compilation, const ir::Node& node);
 /// A transposition, a slice or a broadcast.
 void add_strided_copy(Compilation& compilation, const ir::Node& node);
 void add_concat(Compilation& compilation, const ir::Node& node);
+void add_pad(Compilation& compilation, const ir::Node& node);
 void add_gather(Compilation& compilation, const ir::Node& node);
+void add_scatter(Compilation& compilation, const ir::Node& node);
+void add_iota(Compilation& compilation, const ir::Node& node);
+void add_dims(Compilation& compilation, const ir::Node& node);
+
+/// A look-up in a table that products read as `transposed`, which then holds the only copy.
+void add_packed_gather(Compilation& compilation, const ir::Node& node, ir::ValueId transposed);
 
 /// A step named after the node's operator, with the node's operands. It claims `row_axes` unless
 /// the first input is a constant, whose rows would not be the requests'.

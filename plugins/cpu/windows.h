@@ -1,9 +1,14 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "graph/ir/graph.h"
 #include "kernels/cpu/window.h"
+#include "plugins/cpu/epilogue.h"
 #include "plugins/sdk/kernel.h"
 
 namespace plait::cpu {
@@ -25,5 +30,24 @@ struct WindowParams {
   std::int64_t images = 0;
   Windows windows;
 };
+
+inline bool all_are(const ir::Node& node, std::string_view attribute, std::int64_t value) {
+  return std::ranges::all_of(node.attrs.dims(attribute),
+                             [&](const ir::Dim& dim) { return dim == value; });
+}
+
+/// Adds the step of a convolution whose kernel is made from `arguments` and the epilogue.
+template <class Kernel, class... Arguments>
+void add_window_step(Compilation& compilation, const Product& product, std::string name,
+                     Arguments... arguments) {
+  const ir::Graph& graph = compilation.graph();
+  const ir::Node& node = *product.node;
+  const std::vector<std::int64_t> weights = graph.extents(node.inputs[1]);
+  sdk::StepSpec spec = product_spec(graph, node, std::move(name), 1);
+  spec.scalars = WindowParams::scalars(node);
+  Kernel kernel(std::move(arguments)..., FusedEpilogue(graph, product, spec));
+  compilation.lowering.add(std::move(spec), std::move(kernel),
+                           WindowParams::prototype(node, std::span(weights).subspan(2)));
+}
 
 }  // namespace plait::cpu

@@ -22,6 +22,10 @@ inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 /// exponent's bias in the low bits.
 inline constexpr float kExponentShifter = 12582912.0F + 127.0F;
 
+// ln 2 in two parts, the first short enough for its product with an exponent to be exact.
+inline constexpr float kLn2High = 0.693359375F;
+inline constexpr float kLn2Low = -2.12194440e-4F;
+
 template <typename... Higher>
 HWY_INLINE Vector polynomial(Vector x, float constant, Higher... higher) {
   if constexpr (sizeof...(higher) == 0) {
@@ -39,9 +43,7 @@ HWY_INLINE Vector power_of_two(Vector shifted) {
 
 /// exp(x − n ln 2), where n is the integer nearest to x / ln 2.
 HWY_INLINE Vector exp_of_remainder(Vector x, Vector n) {
-  // ln 2 in two parts, the first short enough for its product with n to be exact.
-  const Vector r =
-      hn::NegMulAdd(n, splat(-2.12194440e-4F), hn::NegMulAdd(n, splat(0.693359375F), x));
+  const Vector r = hn::NegMulAdd(n, splat(kLn2Low), hn::NegMulAdd(n, splat(kLn2High), x));
   return polynomial(r, 1.0F, 1.0F, 0.49999994F, 0.166664302F, 0.0416680053F, 0.00837418903F,
                     0.00138436363F);
 }
@@ -74,6 +76,26 @@ HWY_INLINE Vector exp(Vector x) {
   const Vector first = hn::MulAdd(n, splat(0.5F), shifter);
   const Vector second = hn::Add(hn::Sub(n, hn::Sub(first, shifter)), shifter);
   return hn::Mul(hn::Mul(exp_of_remainder(bounded, n), power_of_two(first)), power_of_two(second));
+}
+
+HWY_INLINE Vector log(Vector x) {
+  const hn::RebindToSigned<Floats> bits;
+  const auto subnormal = hn::Lt(x, splat(std::numeric_limits<float>::min()));
+  const auto raw = hn::BitCast(bits, hn::IfThenElse(subnormal, hn::Mul(x, splat(0x1p24F)), x));
+  // x is 2ⁿ (1 + f), with 1 + f between √½ and √2.
+  const auto power = hn::ShiftRight<23>(hn::Sub(raw, hn::Set(bits, 0x3F3504F3)));
+  const Vector f =
+      hn::Sub(hn::BitCast(kFloats, hn::Sub(raw, hn::ShiftLeft<23>(power))), splat(1.0F));
+  const Vector n = hn::Sub(hn::ConvertTo(kFloats, power), hn::IfThenElseZero(subnormal, splat(24)));
+  // log(1 + f) is 2 atanh s, and 2s is f − sf.
+  const Vector s = hn::Div(f, hn::Add(f, splat(2.0F)));
+  const Vector square = hn::Mul(s, s);
+  const Vector series = polynomial(square, 2.0F / 3, 2.0F / 5, 2.0F / 7, 2.0F / 9);
+  const Vector rest = hn::MulAdd(s, hn::MulSub(series, square, f), f);
+  const Vector result = hn::MulAdd(n, splat(kLn2High), hn::MulAdd(n, splat(kLn2Low), rest));
+  // The root is right for infinity, NaN and negative numbers.
+  const Vector special = hn::IfThenElse(hn::Eq(x, zero()), splat(-kInfinity), hn::Sqrt(x));
+  return hn::IfThenElse(hn::And(hn::Gt(x, zero()), hn::Lt(x, splat(kInfinity))), result, special);
 }
 
 HWY_INLINE Vector sigmoid(Vector x) {

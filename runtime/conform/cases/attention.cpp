@@ -51,6 +51,44 @@ Cases attention_cases() {
          %bias = select(%mask, %open, %closed))",
            biased),
        lengths, Tolerance::sum},
+      {"attention/long",
+       R"(
+         input %q: f32[2, s, 64]  input %k: f32[2, t, 64]  input %v: f32[2, t, e]
+         %y = attention(%q, %k, %v) {scale = 0.125}
+         output %y)",
+       {{"s", {140, 1, 2, 5}}, {"t", {330, 200}}, {"e", {64, 75, 64}}},
+       Tolerance::sum},
+      // With few keys, some queries see none.
+      {"attention/guarded_against_nan",
+       str(heads, R"(
+         input %seen: bool[b, 1, s, t]  input %bias: f32[3, s, t]
+         constant %zero: f32[] = 0  constant %closed: f32[] = -inf  constant %half: f32[] = 0.5
+         %kt = transpose(%k) {perm = [0, 1, 3, 2]}
+         %qs = mul(%q, %half)  %ks = mul(%kt, %half)  %scores = matmul(%qs, %ks)
+         %masked = select(%seen, %scores, %closed)  %logits = add(%bias, %masked)
+         %weights = softmax(%logits) {axis = 3}
+         %same = equal(%weights, %weights)  %nan = bit_not(%same)
+         %safe = select(%nan, %zero, %weights)  %y = matmul(%safe, %v)
+         output %y)"),
+       {{"b", {2}}, {"s", {1, 7, 2, 33, 19}}, {"t", {1, 2, 2, 40, 0}}},
+       Tolerance::sum},
+      {"attention/batched_products", str(heads, R"(
+         input %bias: f32[b, 1, s, t]
+         %q3 = reshape(%q) {shape = [3*b, s, 20]}  %k3 = reshape(%k) {shape = [3*b, t, 20]}
+         %v3 = reshape(%v) {shape = [3*b, t, 9]}   %kt = transpose(%k3) {perm = [0, 2, 1]}
+         %scores = matmul(%q3, %kt)  %by_head = reshape(%scores) {shape = [b, 3, s, t]}
+         %masked = add(%by_head, %bias)  %logits = reshape(%masked) {shape = [3*b, s, t]}
+         %weights = softmax(%logits) {axis = 2}  %y = matmul(%weights, %v3)
+         output %y)"),
+       lengths, Tolerance::sum},
+      {"attention/shared_heads", R"(
+         input %q: f32[b, 6, s, 8]  input %bias: f32[b, 6, 1, t]
+         input %keys: f32[b, 2, 1, t, 8]  input %values: f32[b, 2, 1, t, 8]
+         %k5 = broadcast(%keys) {shape = [b, 2, 3, t, 8]}    %k = reshape(%k5) {shape = [b, 6, t, 8]}
+         %v5 = broadcast(%values) {shape = [b, 2, 3, t, 8]}  %v = reshape(%v5) {shape = [b, 6, t, 8]}
+         %y = attention(%q, %k, %v, %bias) {scale = 0.25}
+         output %y)",
+       lengths, Tolerance::sum},
       {"attention/as_exported", R"(
          input %x: f32[b, s, 48]  input %keys: f32[b, t, 48]  input %values: f32[b, t, 48]
          input %bias: f32[b, 1, 1, t]  constant %root: f32[] = 4

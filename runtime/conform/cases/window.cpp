@@ -45,6 +45,10 @@ Cases convolutions() {
       conv("channels_last", "b, h, w, 6", "10, 3, 3, 3",
            str("groups = 2, channels_last = 1, ", kHalving)),
       conv("1d", "b, 4, w", "5, 4, 3", str("groups = 1, ", kLine)),
+      conv("1d_groups", "b, 6, w", "10, 3, 4", str("groups = 2, ", kLine)),
+      conv("1d_depthwise", "b, 70, w", "70, 1, 3", str("groups = 70, ", kLine)),
+      conv("1d_stride_past_the_window", "b, 4, w", "6, 2, 1", str("groups = 2, ", kLine)),
+      conv("wide_groups", "b, 4, h, w", "80, 2, 3, 2", str("groups = 2, ", kUneven)),
       conv("3d", "b, 3, 4, h, w", "5, 3, 2, 3, 3", str("groups = 1, ", kVolume)),
       conv("no_channels", "b, 0, h, w", "3, 0, 3, 3", str("groups = 1, ", kSame)),
       conv("padding_past_the_window", "b, 2, h, w", "3, 2, 2, 2",
@@ -63,6 +67,29 @@ Cases convolutions() {
            "  constant %scale: f32[20, 1, 1] = random  constant %shift: f32[20, 1, 1] = random",
            "  %c = conv(%x, %w) ", same,
            "  %s = mul(%c, %scale)  %t = add(%s, %shift)  %y = relu(%t)  output %y"),
+       images(), Tolerance::sum},
+      {"conv/leaky_relu_after_each_method",
+       str("input %x: f32[b, 16, h, w]  constant %slope: f32[] = 0.1  constant %bias: f32[16] = "
+           "random",
+           "  constant %u: f32[16, 16, 3, 3] = random  constant %v: f32[16, 1, 3, 3] = random",
+           "  constant %w: f32[16, 4, 3, 3] = random", "  %c = conv(%x, %u) ", same,
+           "  %cs = mul(%c, %slope)  %p = max(%c, %cs)",
+           "  %d = conv(%p, %v, %bias) {groups = 16, ", kSame, "}  %dr = add(%d, %p)",
+           "  %ds = mul(%dr, %slope)  %q = max(%dr, %ds)",
+           "  %e = conv(%q, %w, %bias) {groups = 4, ", kSame, "}  %er = add(%e, %q)",
+           "  %es = mul(%er, %slope)  %y = max(%er, %es)  output %y"),
+       images(), Tolerance::sum},
+      {"conv/shuffled_and_flattened",
+       str("input %x: f32[b, 2, h, w]  constant %w: f32[12, 2, 3, 3] = random",
+           "  constant %picks: i64[3] = [2, 0, -1]  %c = conv(%x, %w) ", same, R"(
+           %split = reshape(%c) {shape = [b, 3, 2, 2, h, w]}
+           %spread = transpose(%split) {perm = [0, 1, 4, 2, 5, 3]}
+           %large = reshape(%spread) {shape = [b, 3, 2*h, 2*w]}
+           %picked = gather(%large, %picks) {axis = 2}  %summed = cumsum(%picked) {axis = 3}
+           %mixed = transpose(%split) {perm = [0, 2, 3, 1, 4, 5]}
+           %shuffled = reshape(%mixed) {shape = [b, 12, 1, h*w, 1]}  %positive = relu(%shuffled)
+           %flat = reshape(%c) {shape = [b, 12*h*w]}
+           output %summed  output %positive  output %flat)"),
        images(), Tolerance::sum},
       {"conv/residual_block",
        str("input %x: f32[b, 16, h, w]  constant %bias: f32[16] = random",

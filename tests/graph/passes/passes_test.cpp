@@ -58,6 +58,37 @@ TEST(Simplify, KeepsAReversal) {
               ElementsAre("slice"));
 }
 
+TEST(FoldConstants, LeavesTheTranspositionOfWeightsToPacking) {
+  const std::string text = R"(input %x: f32[n, 2]  constant %w: f32[3, 2] = random
+      %t = transpose(%w) {perm = [1, 0]}  %y = matmul(%x, %t))";
+  EXPECT_THAT(ops(optimised(text)), ElementsAre("transpose", "matmul"));
+  EXPECT_THAT(ops(optimised(text + " output %t")), ElementsAre("matmul"));
+}
+
+TEST(Simplify, BroadcastsAfterTheArithmetic) {
+  EXPECT_THAT(ops(optimised(R"(input %x: f32[n, 1]
+      %wide = broadcast(%x) {shape = [n, 9]}  %e = exp(%wide)  %y = add(%e, %wide))")),
+              ElementsAre("exp", "add", "broadcast"));
+}
+
+TEST(Simplify, DropsTheReshapesAroundAGemm) {
+  EXPECT_THAT(ops(optimised(R"(input %x: f32[a, b, 2]
+      constant %w: f32[2, 3] = random  constant %bias: f32[3] = random
+      %rows = reshape(%x) {shape = [a*b, 2]}  %p = matmul(%rows, %w)  %s = add(%p, %bias)
+      %y = reshape(%s) {shape = [a, b, 3]})")),
+              ElementsAre("matmul", "add"));
+}
+
+TEST(Simplify, MovesOnlyZeroPaddingIntoAConvolution) {
+  const std::string text = R"(input %x: f32[n, 1, l]  constant %w: f32[2, 1, 3] = random
+      %p = pad(%x, %value) {before = [0, 0, 2], after = [0, 0, 0], mode = "constant"}
+      %y = conv(%p, %w) {strides = 1, dilations = 1, pads_before = 1, pads_after = 0, groups = 1})";
+  const Graph graph = optimised("constant %value: f32[] = 0 " + text);
+  ASSERT_THAT(ops(graph), ElementsAre("conv"));
+  EXPECT_EQ(graph.nodes[0].attrs.integer("pads_before"), 3);
+  EXPECT_THAT(ops(optimised("constant %value: f32[] = 1 " + text)), ElementsAre("pad", "conv"));
+}
+
 TEST(MergeDuplicates, MergesEqualNodesOnly) {
   EXPECT_THAT(ops(optimised(R"(input %x: f32[n, n] constant %p: f32[] = 2 constant %q: f32[] = 2
       %a = add(%x, %p)  %b = add(%x, %q)
@@ -127,6 +158,37 @@ TEST(RecogniseComposites, FindsMaskedAttention) {
 
 TEST(RecogniseComposites, LeavesAttentionWhoseWeightsAreAnOutput) {
   EXPECT_THAT(ops(optimised(kAttention + " output %w")), Not(Contains("attention")));
+}
+
+TEST(RecogniseComposites, FindsRmsNormByDivisionAndByReciprocal) {
+  const std::string root =
+      R"(input %x: f32[n, 2]  constant %one: f32[] = 1  constant %g: f32[2] = [3, 4]
+      %s = mul(%x, %x)  %m = reduce_mean(%s) {axes = 1}  %e = add(%m, %one)  %r = sqrt(%e) )";
+  for (const char* normal : {"%q = div(%x, %r)", "%i = div(%one, %r)  %q = mul(%x, %i)"}) {
+    const Graph graph = optimised(root + normal + " %y = mul(%g, %q)");
+    ASSERT_THAT(ops(graph), ElementsAre("rms_norm")) << normal;
+    EXPECT_THAT(operand(graph, 1), ElementsAre(3, 4));
+  }
+}
+
+TEST(RecogniseComposites, FindsAttentionThroughReshapesMasksAndTheNanGuard) {
+  const auto text = [](const char* closed) {
+    return str("constant %closed: f32[] = ", closed, R"(
+      input %q: f32[n, 2, s, 4]  input %k: f32[n, 2, t, 4]  input %v: f32[n, 2, t, 4]
+      input %seen: bool[s, t]  constant %zero: f32[] = 0
+      %q3 = reshape(%q) {shape = [2*n, s, 4]}  %k3 = reshape(%k) {shape = [2*n, t, 4]}
+      %v3 = reshape(%v) {shape = [2*n, t, 4]}  %kt = transpose(%k3) {perm = [0, 2, 1]}
+      %p = matmul(%q3, %kt)  %p4 = reshape(%p) {shape = [n, 2, s, t]}
+      %m = select(%seen, %p4, %closed)  %l = reshape(%m) {shape = [2*n, s, t]}
+      %w = softmax(%l) {axis = 2}  %same = equal(%w, %w)  %nan = bit_not(%same)
+      %safe = select(%nan, %zero, %w)  %o = matmul(%safe, %v3)
+      %y = reshape(%o) {shape = [n, 2, s, 4]})");
+  };
+  const Graph graph = optimised(text("-inf"));
+  ASSERT_THAT(ops(graph), ElementsAre("select", "attention"));
+  EXPECT_TRUE(graph.nodes[1].attrs.flag("zero_nan"));
+  // A score would not be lost beside this.
+  EXPECT_THAT(ops(optimised(text("-10000"))), Not(Contains("attention")));
 }
 
 const std::string kConv = R"(input %x: f32[n, 1, 2]  constant %w: f32[2, 1, 1] = [1, 2]

@@ -37,6 +37,7 @@ TEST_P(ChainTest, FunctionsAreAccurateOverTheWholeRange) {
       {ChainOp::relu, [](double x) { return activated(Activation::relu, x); }, 0, 0},
       {ChainOp::sqrt, [](double x) { return std::sqrt(x); }, 0, 6e-8},
       {ChainOp::exp, [](double x) { return std::exp(x); }, 2e-45, 2e-7},
+      {ChainOp::log, [](double x) { return std::log(x); }, 0, 2e-7},
       {ChainOp::erf, [](double x) { return std::erf(x); }, 0, 3e-7},
       {ChainOp::tanh, [](double x) { return std::tanh(x); }, 0, 3e-7},
       {ChainOp::sigmoid, [](double x) { return activated(Activation::sigmoid, x); }, 2e-38, 3e-7},
@@ -44,7 +45,8 @@ TEST_P(ChainTest, FunctionsAreAccurateOverTheWholeRange) {
       {ChainOp::gelu_tanh, [](double x) { return activated(Activation::gelu_tanh, x); }, 1e-7,
        2e-7},
   };
-  Floats inputs{0, 0.5, 1.5, -2.5, 88.7F, 88.8F, -103, 1e10, -1e10, 3e38, -3e38, kInf, -kInf, kNan};
+  Floats inputs{0,     0.5,  1.5,   -2.5, 88.7F, 88.8F, -103, 1e10,
+                -1e10, 3e38, -3e38, kInf, -kInf, kNan,  1};
   for (const float limit : {1e-20F, 0.01F, 1.0F, 3.0F, 7.0F, 110.0F}) {
     for (const float value : random(2000, limit)) inputs.push_back(value);
   }
@@ -54,6 +56,17 @@ TEST_P(ChainTest, FunctionsAreAccurateOverTheWholeRange) {
     EXPECT_TRUE(near(applied(entry.op, inputs, inputs), expected, entry.absolute, entry.relative))
         << "operation " << static_cast<int>(entry.op);
   }
+}
+
+// Models such as T5 truncate quotients of these into buckets.
+TEST_P(ChainTest, LogOfAPowerOfTwoIsCorrectlyRounded) {
+  Floats powers;
+  Floats expected;
+  for (int exponent = -149; exponent < 128; ++exponent) {
+    powers.push_back(std::ldexp(1.0F, exponent));
+    expected.push_back(static_cast<float>(std::log(double{powers.back()})));
+  }
+  EXPECT_TRUE(same_bits(applied(ChainOp::log, powers, powers), expected));
 }
 
 TEST_P(ChainTest, MinAndMaxPassOnANanFromEitherSide) {

@@ -89,7 +89,7 @@ TEST_P(WindowTest, PatchesAndPoolsCoverTheRightPixels) {
     ASSERT_TRUE(near(pooled(Pooling::average_with_padding), padded_averages, 2e-7));
 
     Floats rows(patches.size(), kNan);
-    gather_patches(windows, input.data(), pixels, rows.data());
+    gather_patches(windows, input.data(), pixels, {0, windows.channels}, rows.data());
     std::ranges::transform(patches, patches.begin(), zero_padded);
     ASSERT_TRUE(near(rows, patches, 0));
   }

@@ -74,7 +74,7 @@ TEST(Conv, TakesDilationAndUnevenPadding) {
       check(conv("[n, 5, l]", weights("[7, 5, 4]"),
                  "groups = 1, strides = [3], dilations = [2], pads_before = [1], pads_after = [2]"),
             {{1, 4}, {2, 50}}),
-      Contains("conv"));
+      Contains("line conv"));
 }
 
 TEST(Conv, GroupsServeMoreShapesThanAreCached) {
@@ -84,8 +84,11 @@ TEST(Conv, GroupsServeMoreShapesThanAreCached) {
       ", strides = [2, 1], dilations = [1, 2], pads_before = [1, 0], pads_after = [0, 2]";
   EXPECT_THAT(
       check(conv("[n, 16, h, w]", weights("[16, 1, 3, 3]"), "groups = 16" + window), shapes),
-      Contains("onednn conv"));
+      Contains("depthwise conv"));
   EXPECT_THAT(check(conv("[n, 16, h, w]", weights("[32, 8, 3, 3]"), "groups = 2" + window), shapes),
+              Contains("conv"));
+  EXPECT_THAT(check(conv("[n, 16, h, w]", weights("[32, 8, 3, 3]"), "groups = 2" + window), shapes,
+                    {"channels-last"}),
               Contains("onednn conv"));
 }
 
@@ -116,7 +119,8 @@ TEST(Conv, AFusedReluPassesNanOn) {
 }
 
 TEST(Conv, TheLayoutLastsThroughPadsAndConcatenations) {
-  EXPECT_THAT(check(R"(
+  EXPECT_THAT(
+      check(R"(
     input %x: f32[n, 4, 7, 6]
     input %map: f32[4, 3]
     constant %zero: f32[] = 0
@@ -127,9 +131,53 @@ TEST(Conv, TheLayoutLastsThroughPadsAndConcatenations) {
     %y = avg_pool(%p) {window = [2, 2], strides = [1, 1], dilations = [1, 1], pads_before = [1, 1], pads_after = [0, 0]}
     output %y
   )",
-                    {{1}, {2}}),
-              ElementsAre("transpose", "avg_pool", "mul", "concat", "reference pad", "avg_pool",
+            {{1}, {2}}),
+      ElementsAre("transpose", "avg_pool", "mul", "concat", "pad", "avg_pool", "transpose"));
+}
+
+TEST(Conv, LongLinesAreCutAnywhereWithTheSameBits) {
+  for (const std::string form :
+       {"strides = 1, dilations = 5", "strides = 2, dilations = 1", "strides = 2, dilations = 3"}) {
+    EXPECT_THAT(check(conv("[n, 192, l]", weights("[40, 96, 3]"),
+                           "groups = 2, pads_before = 9, pads_after = 2, " + form),
+                      {{1, 0}, {2, 1}, {2, 401}}),
+                Contains("line conv"));
+  }
+}
+
+TEST(Conv, TheLayoutLastsThroughSlicesNormsAndInterleavedPhases) {
+  EXPECT_THAT(check(R"(
+    input %x: f32[n, 4, l]
+    constant %w: f32[24, 4, 2] = random
+    constant %v: f32[3, 4, 1] = random
+    %c = conv(%x, %w) {groups = 1, strides = 1, dilations = 1, pads_before = 1, pads_after = 0}
+    %dealt = reshape(%c) {shape = [n, 3, 8, l]}
+    %turned = transpose(%dealt) {perm = [0, 2, 3, 1]}
+    %long = reshape(%turned) {shape = [n, 8, 3*l]}
+    %half = slice(%long) {starts = [0, 4, 0], steps = [1, 1, 1], shape = [n, 4, 3*l]}
+    %rows = transpose(%half) {perm = [0, 2, 1]}
+    %normal = layer_norm(%rows) {axis = 2, epsilon = 0.1}
+    %back = transpose(%normal) {perm = [0, 2, 1]}
+    %t = tanh(%back)
+    %y = conv(%t, %v) {groups = 1, strides = 1, dilations = 1, pads_before = 0, pads_after = 0}
+    output %y
+  )",
+                    {{1, 1}, {2, 9}, {0, 3}}),
+              ElementsAre("transpose", "line conv", "slice", "layer_norm", "tanh", "pointwise conv",
                           "transpose"));
+}
+
+TEST(Conv, WinogradTakesABoundedAmountOfMemory) {
+  // 4×4 tiles would add 27 MiB to each layer's 9, and 2×2 add 7. With no images, nothing runs.
+  std::string text = "input %v0: f32[n, 512, 28, 28]\n" + weights("[512, 512, 3, 3]");
+  for (int i = 0; i < 4; ++i) {
+    text += " %v" + std::to_string(i + 1) + " = conv(%v" + std::to_string(i) +
+            ", %w) {groups = 1, strides = [1, 1], dilations = [1, 1], pads_before = [1, 1], "
+            "pads_after = [1, 1]}";
+  }
+  EXPECT_THAT(check(text + " output %v4", {{0}}),
+              ElementsAre("transpose", "winograd 2x2 conv", "winograd 2x2 conv",
+                          "winograd 2x2 conv", "conv", "transpose"));
 }
 
 }  // namespace

@@ -136,6 +136,26 @@ TEST(Fusion, AChainTakesADiamondButNotWhatItBroadcasts) {
               ElementsAre("exp", "mul+sigmoid+mul+min"));
 }
 
+TEST(Fusion, AnEpilogueTakesAnyFunctionOfOneElement) {
+  const std::string swish = R"(
+    input %x: f32[n, 5]
+    constant %w: f32[5, 300] = random
+    constant %limit: f32[] = 0.25
+    %p = matmul(%x, %w)
+    %gate = sigmoid(%p)
+    %s = mul(%p, %gate)
+    %low = less(%s, %limit)
+    %y = select(%low, %s, %limit)
+    output %y
+  )";
+  const std::vector<Request> rows{{1}, {0}, {3}, {20}};
+  EXPECT_THAT(check(swish, rows), ElementsAre("linear+sigmoid+mul+less+select"));
+  EXPECT_THAT(check(swish + "output %low", rows),
+              ElementsAre("linear+sigmoid+mul", "less", "select"));
+  EXPECT_THAT(check(swish + "output %gate", rows),
+              ElementsAre("linear", "sigmoid", "mul+less+select"));
+}
+
 TEST(Fusion, AChainThatIsTooLongIsCut) {
   std::string text = "input %v0: f32[n]\n";
   for (int i = 0; i < 30; ++i) {

@@ -56,8 +56,7 @@ TEST(Steps, NormsAndSumsFollowEachRequestsShape) {
 }
 
 TEST(Steps, FormsWithoutAKernelRunAllTheSame) {
-  EXPECT_THAT(
-      check(R"(
+  EXPECT_THAT(check(R"(
     input %x: f32[2, 3, 4]
     input %d: f64[2, 3]
     %soft = softmax(%x) {axis = 1}
@@ -66,7 +65,7 @@ TEST(Steps, FormsWithoutAKernelRunAllTheSame) {
     output %y
     output %z
   )"),
-      testing::IsSupersetOf({"reference reduce_max", "reference reduce_sum", "reference erf"}));
+              testing::IsSupersetOf({"reduce_max", "reference reduce_sum", "reference erf"}));
 }
 
 TEST(Steps, ScalarsAreTensors) {
@@ -106,6 +105,51 @@ TEST(Steps, GatherNamesAnIndexOutOfRange) {
     EXPECT_THAT([&] { gather(index); }, testing::ThrowsMessage<std::runtime_error>(
                                             HasSubstr("index " + index + " is out of range")));
   }
+}
+
+TEST(Steps, MasksAndPositionsNeedNoReferenceKernel) {
+  EXPECT_THAT(check(R"(
+    input %mask: i64[b, s]
+    constant %zero: i64[] = 0  constant %open: f32[] = 0  constant %closed: f32[] = -9
+    %count = cumsum(%mask) {axis = 1}
+    %list = iota() {length = s}
+    %length = dims() {values = s, shape = [], to = "i64"}
+    %left = sub(%length, %list)
+    %short = less(%count, %left)  %set = cast(%mask) {to = "bool"}  %both = bit_and(%short, %set)
+    %y = select(%both, %open, %closed)
+    %most = reduce_max(%count) {axes = 1}
+    %z = pad(%most, %zero) {before = [0, 1], after = [0, 2], mode = "constant"}
+    output %y  output %z
+  )",
+                    {{1, 1}, {2, 0}, {3, 700}}),
+              ElementsAre("cumsum", "iota", "dims", "sub", "less+cast+bit_and+select", "reduce_max",
+                          "pad"));
+}
+
+TEST(Steps, ATiedTableIsKeptOnlyAsPackedWeights) {
+  constexpr std::string_view kTied = R"(
+    input %ids: i64[n]
+    constant %table: f32[70, 9] = random
+    %rows = gather(%table, %ids) {axis = 0}
+    %columns = transpose(%table) {perm = [1, 0]}
+    %y = matmul(%rows, %columns)
+    output %y
+  )";
+  EXPECT_THAT(check(kTied, {{1}, {0}, {40}}), ElementsAre("gather from packed weights", "linear"));
+  EXPECT_THAT(check(kTied, {{5}}, {"share-tables"}), ElementsAre("gather", "linear"));
+}
+
+TEST(Steps, AttentionReadsBroadcastHeadsInPlace) {
+  EXPECT_THAT(check(R"(
+    input %q: f32[b, 4, s, 8]
+    input %one: f32[b, 1, t, 8]
+    %k = broadcast(%one) {shape = [b, 4, t, 8]}
+    %v = broadcast(%one) {shape = [b, 4, t, 8]}
+    %y = attention(%q, %k, %v) {scale = 0.5}
+    output %y
+  )",
+                    {{1, 1, 1}, {2, 1, 30}, {2, 140, 400}}),
+              ElementsAre("attention"));
 }
 
 }  // namespace

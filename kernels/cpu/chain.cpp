@@ -1,0 +1,109 @@
+#include "kernels/cpu/chain.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "kernels/cpu/routines.h"
+
+namespace plait::cpu {
+namespace {
+
+constexpr std::int64_t kBlock = 256;
+
+using Values = std::array<const void*, kMaxChainValues>;
+
+std::int64_t size_of(ChainType type) {
+  if (type == ChainType::boolean) return 1;
+  return type == ChainType::f64 || type == ChainType::i64 ? 8 : 4;
+}
+
+ChainRoutine routine_of(const ChainStep& step) {
+  const ChainRoutine routine = step.from == ChainType::f32 ? vector_routine(step.op) : nullptr;
+  return routine != nullptr ? routine : plain_routine(step);
+}
+
+/// Room for one block of each value.
+class Blocks {
+ public:
+  void* take(ChainType type) {
+    return bytes_.data() + std::exchange(used_, used_ + kBlock * size_of(type));
+  }
+
+ private:
+  alignas(64) std::array<std::byte, kMaxChainValues * kBlock * sizeof(double)> bytes_;
+  std::int64_t used_ = 0;
+};
+
+}  // namespace
+
+bool is_supported(const ChainStep& step) { return routine_of(step) != nullptr; }
+
+void evaluate_chain(std::span<const ChainStep> steps, std::span<const ChainInput> inputs,
+                    void* output, Range elements) {
+  Blocks memory;
+  std::array<void*, kMaxChainValues> blocks;
+  std::array<ChainRoutine, kMaxChainValues> routines;
+  Values values{};
+  std::size_t index = 0;
+  for (const ChainInput& input : inputs) blocks[index++] = memory.take(input.type);
+  for (const ChainStep& step : steps) {
+    routines[index] = routine_of(step);
+    blocks[index++] = memory.take(step.to);
+  }
+
+  for (std::int64_t first = elements.begin; first < elements.end; first += kBlock) {
+    const std::int64_t count = std::min(kBlock, elements.end - first);
+    index = 0;
+    for (const auto& [data, layout, type] : inputs) {
+      if (layout->rank > 0 && layout->dense()) {
+        values[index] = static_cast<const std::byte*>(data) + first * size_of(type);
+      } else if (!layout->uniform() || first == elements.begin) {
+        copy_strided(*layout, size_of(type), data, blocks[index], {first, first + count});
+        values[index] = blocks[index];
+      }
+      ++index;
+    }
+    for (const ChainStep& step : steps) {
+      void* result = &step == &steps.back()
+                         ? static_cast<std::byte*>(output) + first * size_of(step.to)
+                         : blocks[index];
+      routines[index](values[step.first], values[step.second], values[step.third], result, count);
+      values[index++] = result;
+    }
+  }
+}
+
+Curve::Curve(std::span<const float> constants, std::vector<ChainStep> steps)
+    : steps_(std::move(steps)) {
+  for (const float constant : constants) {
+    constant_blocks_.insert(constant_blocks_.end(), kBlock, constant);
+  }
+  for (const ChainStep& step : steps_) routines_.push_back(routine_of(step));
+}
+
+void Curve::apply(float* data, std::int64_t rows, std::int64_t columns, std::int64_t stride) const {
+  if (columns == stride) columns *= std::exchange(rows, 1);
+  Blocks memory;
+  std::array<void*, kMaxChainValues> results;
+  Values values;
+  std::size_t index = 1;
+  for (std::size_t i = 0; i < constant_blocks_.size(); i += kBlock) {
+    values[index++] = &constant_blocks_[i];
+  }
+  for (std::size_t i = 0; i < steps_.size(); ++i) {
+    values[index++] = results[i] = memory.take(steps_[i].to);
+  }
+  for (std::int64_t row = 0; row < rows; ++row) {
+    for (std::int64_t first = 0; first < columns; first += kBlock) {
+      values[0] = results[steps_.size() - 1] = data + row * stride + first;
+      for (std::size_t i = 0; i < steps_.size(); ++i) {
+        const ChainStep& step = steps_[i];
+        routines_[i](values[step.first], values[step.second], values[step.third], results[i],
+                     std::min(kBlock, columns - first));
+      }
+    }
+  }
+}
+
+}  // namespace plait::cpu

@@ -1,0 +1,47 @@
+#include "plugins/cpu/grouped_weights.h"
+
+#include <vector>
+
+#include "plugins/cpu/epilogue.h"
+
+namespace plait::cpu {
+
+GroupedWeights::GroupedWeights(Compilation& compilation, const ir::Node& node)
+    : groups_(node.attrs.integer("groups")) {
+  const std::vector<std::int64_t> extents = compilation.graph().extents(node.inputs[1]);
+  const std::int64_t taps = ir::element_count(std::span(extents).subspan(2));
+  channels_ = extents[1];
+  filters_ = extents[0] / groups_;
+  depth_ = taps * channels_;
+  group_panels_ = panel_count(filters_);
+
+  const ir::Bytes source = compilation.lowering.take_constant(node.inputs[1]);
+  const std::int64_t width = panel_width();
+  const std::shared_ptr<float> packed = compilation.weights.allocate(panels() * width * depth_);
+  std::vector<float> reordered(static_cast<std::size_t>(width * depth_));
+  for (std::int64_t panel = 0; panel < panels(); ++panel) {
+    const std::int64_t first = panel % group_panels_ * width;
+    const float* filters = reinterpret_cast<const float*>(source.get()) +
+                           (panel / group_panels_ * filters_ + first) * depth_;
+    // First across the filters, which is a plain transposition, and then whole rows.
+    pack({filters, depth_, std::min(width, filters_ - first), 1, depth_}, {0, 1}, reordered.data());
+    for (std::int64_t tap = 0; tap < taps; ++tap) {
+      copy_matrix({reordered.data() + tap * width, channels_, width, taps * width},
+                  packed.get() + (panel * depth_ + tap * channels_) * width, width);
+    }
+  }
+  packed_ = packed;
+}
+
+Gemm GroupedWeights::product(std::int64_t group, float* output, const Epilogue& epilogue,
+                             std::int64_t pixel) const {
+  const std::int64_t offset = (pixel * groups_ + group) * filters_;
+  return {.right = packed_.get() + group * packed_size(depth_, filters_),
+          .depth = depth_,
+          .columns = filters_,
+          .output = output + offset,
+          .output_stride = groups_ * filters_,
+          .epilogue = advanced(epilogue, offset, group * filters_)};
+}
+
+}  // namespace plait::cpu
