@@ -52,7 +52,7 @@ NEWEST_DISPUTES = {
         "it counts what a window covers past the padding",
         onnx_runtime,
     ),
-    r"test_logsoftmax_small_log_probability.*_expanded.*": (
+    r"test_logsoftmax_small_log_probability(?!_float16).*_expanded.*": (
         "the expansion loses what the stored outputs keep",
         onnx_reference,
     ),
