@@ -177,10 +177,14 @@ inline void add_field_rows(const NarrowLayout& layout, const std::byte* strip,
     return std::array{&add_field_tile<I + 1>...};
   }(std::make_integer_sequence<int, kTileRows>());
   const bool nibbles = layout.encoding == Encoding::u4;
-  if (rows == 1) return (nibbles ? add_few_field_rows<4, 1> : add_few_field_rows<2, 1>)(layout, strip, left, sums);
+  if (rows == 1)
+    return (nibbles ? add_few_field_rows<4, 1> : add_few_field_rows<2, 1>)(layout, strip, left,
+                                                                           sums);
   if (rows <= 4 && nibbles) {
     add_few_field_rows<4, 2>(layout, strip, left, sums);
-    if (rows > 2) add_field_rows(layout, strip, {layout, left.elements(2)}, rows - 2, scratch, sums + 2 * kStripWidth);
+    if (rows > 2)
+      add_field_rows(layout, strip, {layout, left.elements(2)}, rows - 2, scratch,
+                     sums + 2 * kStripWidth);
     return;
   }
   WidenedFields right{.panels = scratch, .heads = scratch + kStretch * kStripWidth};
