@@ -104,7 +104,7 @@ def main() -> int:
     threads = len(machine.physical_cores())
     print(f"{machine.cpu_name()}, {threads} cores, medians of {arguments.rounds} rounds")
 
-    passed = {}
+    passed: dict[str, bool] = {}
     if models := [row for row in rows if row in MODELS]:
         ratio = f"Ratio (at most {MOST_TIME}x)"
         print_heading("Model", "Plait", "ONNX Runtime", ratio, "Weights", "Resident", "At most")

@@ -1,5 +1,4 @@
-#include <map>
-#include <tuple>
+#include <unordered_map>
 
 #include "graph/ir/fault.h"
 #include "graph/passes/passes.h"
@@ -12,16 +11,16 @@ namespace {
 constexpr std::size_t kSmallBytes = 256;
 
 void merge_small_constants(Graph& graph) {
-  std::map<std::tuple<DType, std::vector<std::int64_t>, std::string_view>, ValueId> first;
+  std::unordered_map<std::string, ValueId> first;
   for (Node& node : graph.nodes) {
     for (ValueId& input : node.inputs) {
       if (!graph.is_constant(input)) continue;
       const Value& value = graph.values[input];
-      std::vector<std::int64_t> extents = graph.extents(input);
+      const std::vector<std::int64_t> extents = graph.extents(input);
       const std::size_t size = byte_count(value.type.dtype, extents);
       if (size > kSmallBytes) continue;
       const std::string_view bytes(reinterpret_cast<const char*>(value.data.get()), size);
-      input = first.try_emplace({value.type.dtype, std::move(extents), bytes}, input).first->second;
+      input = first.try_emplace(str(value.type.dtype, extents, bytes), input).first->second;
     }
   }
 }
@@ -46,7 +45,7 @@ std::string key_of(const Node& node, DimProgram& numbering) {
 void merge_duplicates(Graph& graph) {
   merge_small_constants(graph);
   DimProgram numbering;
-  std::map<std::string, ValueId> seen;
+  std::unordered_map<std::string, ValueId> seen;
   rewrite(graph, [&](Rewriter& /*rewriter*/, const Node& node) -> std::optional<ValueId> {
     if (is_host(node.op)) return std::nullopt;
     const auto [earlier, added] = seen.try_emplace(key_of(node, numbering), node.output);
