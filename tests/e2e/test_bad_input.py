@@ -34,6 +34,19 @@ def test_file_that_is_not_onnx(cli, content):
     assert_names(cli.error("run", "other.bin"), "other.bin", "ONNX")
 
 
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (b'\x08\0\0\0\0\0\0\0{"w":{}}', ["safetensors", "torch.onnx.export"]),
+        (b"\x80\x02\x8a\x0al\xfc\x9cF", ["PyTorch", "torch.onnx.export"]),
+        (b'<?xml version="1.0"?>\n<net name="m">', ["OpenVINO", "converted from"]),
+    ],
+)
+def test_file_of_another_framework(cli, content, words):
+    (cli.folder / "model.onnx").write_bytes(content)
+    assert_names(cli.error("run", "model.onnx"), *words)
+
+
 def test_empty_file(cli):
     (cli.folder / "model.onnx").touch()
     assert_names(cli.error("run", "model.onnx"), "model.onnx", "empty")
