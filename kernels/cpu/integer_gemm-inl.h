@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "kernels/cpu/integer_gemm.h"
-#include "kernels/cpu/simd/activation-inl.h"
 #include "kernels/cpu/simd/narrow-inl.h"
 #include "kernels/cpu/simd/tile-inl.h"
 
@@ -235,8 +234,8 @@ void multiply_integers(IntegerForm form, const IntegerGemm& product, Range rows,
       for (std::int64_t panel = block.begin; panel < block.end; ++panel) {
         multiply_tile(product, {row, row + count}, panel);
       }
-      activate(product.epilogue.activation, product.output + row * product.columns + columns.begin,
-               count, columns.size(), product.columns);
+      finish_sums(product.epilogue, product.output + row * product.columns + columns.begin, count,
+                  columns.size(), product.columns);
     });
   }
 }

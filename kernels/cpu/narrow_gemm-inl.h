@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "kernels/cpu/narrow_gemm.h"
-#include "kernels/cpu/simd/activation-inl.h"
 #include "kernels/cpu/simd/fields-inl.h"
 #include "kernels/cpu/simd/strips-inl.h"
 
@@ -183,8 +182,7 @@ void multiply_narrow(const NarrowGemm& product, Range all_rows, Range strips, fl
         store_sums([&](std::int64_t i) HWY_ATTR { return load(sums + row * kStripWidth + i); },
                    product.epilogue, product.output, offset + row * layout.columns, column, width);
       }
-      activate(product.epilogue.activation, product.output + offset, rows.size(), width,
-               layout.columns);
+      finish_sums(product.epilogue, product.output + offset, rows.size(), width, layout.columns);
     }
   }
 }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "graph/passes/widen.h"
+#include "kernels/cpu/chain.h"
 #include "plugins/cpu/epilogue.h"
 
 namespace plait::cpu {
@@ -55,8 +56,12 @@ void plan_narrow_steps(Compilation& compilation, ir::Fusion& fusion, const ir::P
       continue;
     if (cast != nullptr) fusion.take(*cast);
     fusion.take(node);
-    const Product product{&node, fuse ? fusion.take_epilogue(node, is_activation)
-                                      : ir::Epilogue{.output = node.output}};
+    Product product{&node, {.output = node.output}};
+    if (fuse) {
+      product.epilogue = fusion.take_epilogue(node, is_activation);
+      fusion.take_curve(product.epilogue, std::bind_front(fits_chain, std::cref(graph)),
+                        kMaxChainValues);
+    }
     if (node.op != Op::quantized_matmul) {
       plan(product.epilogue.output,
            [&compilation, product] { add_narrow_linear(compilation, product); });

@@ -10,7 +10,9 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "kernels/cpu/chain.h"
 #include "kernels/cpu/gemm.h"
+#include "kernels/cpu/simd/activation-inl.h"
 #include "kernels/cpu/simd/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -67,6 +69,13 @@ HWY_INLINE void store_sums(const Sums& sums, const Epilogue& epilogue, float* ou
     if (residual != nullptr) value = hn::Add(value, lanes.load(residual + offset + i));
     lanes.store(value, output + offset + i);
   });
+}
+
+/// The rest of the epilogue, for rows that `store_sums` has written.
+inline void finish_sums(const Epilogue& epilogue, float* data, std::int64_t rows,
+                        std::int64_t columns, std::int64_t stride) {
+  activate(epilogue.activation, data, rows, columns, stride);
+  if (epilogue.curve != nullptr) epilogue.curve->apply(data, rows, columns, stride);
 }
 
 }  // namespace plait::cpu::HWY_NAMESPACE

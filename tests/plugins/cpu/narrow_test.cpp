@@ -35,6 +35,18 @@ TEST(Narrow, PackedWeightsWeave) {
   EXPECT_THAT(woven_steps(kText), Contains("4-bit linear+residual"));
 }
 
+TEST(Narrow, ProductsApplyAnyCurve) {
+  EXPECT_THAT(check(R"(
+    input %x: f32[b, s, 32]  constant %grid: f32[2] = [0.01, 128]
+    constant %v: i8[32, 70] = random  constant %step: f32[70] = random  constant %zero: i8[70] = 1
+    constant %w: u8[70, 1, 16] = random  constant %scale: f32[70, 1] = random  constant %one: u8[] = 1
+    %p = quantized_matmul(%x, %grid, %v, %step, %zero)  %g = sigmoid(%p)  %y = mul(%p, %g)
+    %q = packed_matmul(%x, %w, %scale, %one) {bits = 4}  %h = sigmoid(%q)  %z = mul(%q, %h)
+    output %y  output %z)",
+                    sentences()),
+              ElementsAre("int8 linear+sigmoid+mul", "4-bit linear+sigmoid+mul"));
+}
+
 TEST(Narrow, HalvesAreCastOnlyAtTheEdges) {
   // Small whole numbers, so that f16 rounds nothing.
   constexpr std::string_view kText = R"(
