@@ -110,6 +110,7 @@ class Contest:
         self.model = workload.model.path()
         self.requests = workload.requests()
         self.for_latency = workload.in_flight == 1
+        self.misses: list[str] = []
 
     def cost(self, runner: Runner, passes: int) -> float:
         """Seconds a request, by the workload's measure."""
@@ -157,7 +158,7 @@ class Contest:
             verdict = oracle.judge(contender.runner.outputs())
             contender.error = verdict.error
             if not verdict:
-                sys.exit(f"error: the outputs of {contender.name} are wrong: {verdict}")
+                self.misses.append(f"{self.workload.title}: for {contender.name}, {verdict}")
 
     def groups(self) -> list[str]:
         """The ways in which the peers get their requests."""
@@ -245,12 +246,14 @@ def main() -> None:
 
     summary = []
     model_ratios = []
+    misses = []
     for name, workload in WORKLOADS.items():
         if name.startswith(tuple(arguments.rows or [""])):
             print(f"\n{workload.title}", flush=True)
             contest = Contest(workload, len(cores))
             ratios = contest.hold(arguments.rounds, arguments.seconds, arguments.search)
             summary += [f"| {workload.title} | {group} | {r:.2f}x |" for group, r in ratios.items()]
+            misses += contest.misses
             if name.startswith(MODEL_ROWS):
                 model_ratios.append(ratios[ONNX_RUNTIME])
     if len(model_ratios) > 1:
@@ -258,6 +261,8 @@ def main() -> None:
         mean = statistics.geometric_mean(model_ratios)
         summary.append(f"| {title} | {ONNX_RUNTIME} | {mean:.2f}x |")
     print("\n| Work | Against | Plait's speed |\n|---|---|---|", *summary, sep="\n")
+    if misses:
+        sys.exit("\n  ".join(["error: outputs are not close enough:", *misses]))
 
 
 if __name__ == "__main__":
