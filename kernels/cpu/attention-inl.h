@@ -105,7 +105,7 @@ struct MixTile {
 
 /// The weights of this many keys and a panel of their values stay in the nearest cache. Each such
 /// run is summed apart, since a long sum would round its small terms away.
-constexpr std::int64_t kKeysAtOnce = 2048 / kPanelWidth;
+constexpr std::int64_t kKeysAtOnce = 64;
 
 /// Values whose rows can be read in whole vectors, a panel's width at a time.
 struct ValuePanels {

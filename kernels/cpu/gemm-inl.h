@@ -19,7 +19,7 @@ constexpr std::int64_t kPrefetchesPerRound = kUnroll * kPanelWidth / kLineFloats
 
 /// A sum starts afresh at each multiple of this depth, because the error of one chain of
 /// multiply-adds grows with its length.
-constexpr std::int64_t kSumDepth = 256;
+constexpr std::int64_t kSumDepth = 128;
 
 // Limits on a block, which decide the traffic between caches and never a result. Speed is flat
 // for a factor of two around each.

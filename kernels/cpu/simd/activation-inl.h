@@ -8,6 +8,7 @@
 #endif
 
 #include <cstdint>
+#include <utility>
 
 #include "kernels/cpu/activation.h"
 #include "kernels/cpu/simd/math-inl.h"
@@ -38,6 +39,7 @@ void map_in_place(float* data, std::int64_t rows, std::int64_t columns, std::int
 /// Applies `activation` to `rows` rows of `columns` floats that start `stride` apart.
 inline void activate(Activation activation, float* data, std::int64_t rows, std::int64_t columns,
                      std::int64_t stride) {
+  if (columns == stride) columns *= std::exchange(rows, 1);
   switch (activation) {
     case Activation::none: break;
     case Activation::relu: map_in_place<relu>(data, rows, columns, stride); break;
