@@ -24,7 +24,7 @@ class NarrowLinearKernel {
   };
 
   NarrowLinearKernel(PackedMatrix matrix, FusedEpilogue epilogue)
-      : matrix_(std::move(matrix)), epilogue_(epilogue) {}
+      : matrix_(std::move(matrix)), epilogue_(std::move(epilogue)) {}
 
   void update(Params& params, const sdk::Shapes& shapes) const {
     params.rows = volume(shapes.inputs[0].first(shapes.inputs[0].size() - 1));
