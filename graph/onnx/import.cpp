@@ -48,7 +48,7 @@ void choose_outputs(GraphMessage& graph, const std::vector<std::string>& names) 
   for (const std::string& name : names) {
     if (name.empty() || !known.contains(name)) {
       throw BadOption(
-          ir::str("the model has no value '", name, "'; its outputs are ", graph.outputs));
+          ir::str("no node of the model computes '", name, "'; its outputs are ", graph.outputs));
     }
     const auto index = std::ranges::find(graph.outputs, name) - graph.outputs.begin();
     types.push_back(index < std::ssize(graph.outputs) ? graph.output_types[index] : TypeMessage());

@@ -1,3 +1,4 @@
+#include "graph/ir/fault.h"
 #include "graph/passes/match.h"
 #include "graph/passes/passes.h"
 #include "graph/shape/fold.h"
@@ -21,9 +22,15 @@ void fold_constants(Graph& graph, Evaluator evaluator) {
     if (left[node.output]) return std::nullopt;
     if (!is_foldable(graph, node) || !is_worth_keeping(graph, node)) return std::nullopt;
     const Type type = rewriter.type(node.output);
-    const ValueId folded = node.op == Op::reshape
-                               ? rewriter.constant(type, graph.values[node.inputs[0]].data)
-                               : fold_constant(rewriter, node, type, evaluator);
+    ValueId folded = 0;
+    try {
+      folded = node.op == Op::reshape ? rewriter.constant(type, graph.values[node.inputs[0]].data)
+                                      : fold_constant(rewriter, node, type, evaluator);
+    } catch (const Fault& fault) {
+      // It may be in a branch that no request takes.
+      if (fault.code() == Code::invalid_model) return std::nullopt;
+      throw;
+    }
     for (const ValueId input : node.inputs) rewriter.release_constant(input);
     return folded;
   });

@@ -125,8 +125,14 @@ class Search {
   std::string describe(const Difference& found) const {
     const auto value = std::ranges::find(values_, found.value, &onnx::NodeOutput::name);
     if (value == values_.end()) return "no node computes it";
-    return ir::str("the first node that differs is '", value->node, "' (", value->op_type,
-                   "): in its output '", found.value, "', ", found.how);
+    const std::string& type = value->op_type;
+    const bool is_random = type.starts_with("Random") || type == "Bernoulli" ||
+                           type == "Multinomial" || type == "Dropout";
+    return ir::str(
+        "the first node that differs is '", value->node, "' (", value->op_type,
+        "): in its output '", found.value, "', ", found.how,
+        is_random ? "\nit draws random numbers, which differ from run to run unless it has a seed"
+                  : "");
   }
 
   Core core_;

@@ -14,6 +14,7 @@
 #include "kernels/reference/evaluate.h"
 #include "runtime/core/pass_choice.h"
 #include "runtime/core/placement.h"
+#include "runtime/core/region_passes.h"
 #include "runtime/core/split.h"
 
 namespace plait::core {
@@ -45,27 +46,6 @@ class TensorTable {
   Program& program_;
   std::map<ir::ValueId, int> places_;
 };
-
-/// An operand that has become a constant is one inside the regions too, where it can be packed.
-void move_constants_into_regions(const ir::Graph& graph, ir::Node& node) {
-  const bool is_loop = node.op == ir::Op::loop;
-  const std::size_t carried = is_loop ? node.attrs.integer("carried") : 0;
-  std::size_t next = is_loop ? 2 : 1;
-  std::vector operands(node.inputs.begin(), node.inputs.begin() + static_cast<std::int64_t>(next));
-  for (ir::Graph& region : node.regions) {
-    const std::vector<ir::Port> ports = std::exchange(region.inputs, {});
-    for (std::size_t i = 0; i < ports.size(); ++i) {
-      const ir::ValueId operand = node.inputs[next++];
-      if (i >= carried && graph.is_constant(operand)) {
-        region.values[ports[i].value] = graph.values[operand];
-      } else {
-        region.inputs.push_back(ports[i]);
-        operands.push_back(operand);
-      }
-    }
-  }
-  node.inputs = std::move(operands);
-}
 
 void describe_host_node(const ir::Node& node, Program::Stage& stage) {
   stage.op = node.op;
@@ -196,10 +176,12 @@ class Compiler::Run {
     mark_finished(program);
     add_checks(graph, program);
 
-    std::vector<std::vector<ir::Graph>> regions;
-    for (const Subgraph& part : parts) {
-      regions.emplace_back();
-      if (part.device == kHost) regions.back().swap(graph.nodes[part.host_node].regions);
+    std::vector<std::vector<ir::Graph>> regions(parts.size());
+    for (std::size_t i = 0; i < parts.size(); ++i) {
+      if (parts[i].device != kHost) continue;
+      ir::Node& node = graph.nodes[parts[i].host_node];
+      if (node.op == ir::Op::loop) program.stages[i].appended = leave_appends_to_host(node);
+      regions[i].swap(node.regions);
     }
     const std::string ir_text = ir::to_text(graph);
     // The parts now hold the weights alone, so a plugin can free each one as it packs it.

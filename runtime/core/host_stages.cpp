@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "runtime/core/growing.h"
 #include "runtime/core/packing.h"
 
 namespace plait::core {
@@ -34,13 +35,14 @@ Tensor bind(const Stage& stage, Frame& frame) {
   return tensor;
 }
 
-/// From the kernel, so that forked workers do not repeat each other.
-Tensor nonce() {
-  std::array<std::int64_t, 1> bits{};
-  if (getentropy(bits.data(), sizeof(bits)) != 0) {
+/// The same in each variant that a request passes through, since those repeat its first nodes.
+Tensor nonce(const Stage& stage, Work& work) {
+  // From the kernel, so that forked workers do not repeat each other.
+  if (work.seed == 0 && getentropy(&work.seed, sizeof(work.seed)) != 0) {
     ir::fail(ir::Code::unavailable, "the system gives no random numbers");
   }
-  return Tensor::copy(bits, {});
+  const std::string key = ir::str(work.seed, " ", work.draws[stage.node]++, " ", stage.node);
+  return Tensor::copy(std::array{static_cast<std::int64_t>(std::hash<std::string>()(key))}, {});
 }
 
 Tensor text(const Stage& stage, const Member& member) {
@@ -125,6 +127,7 @@ TensorList loop(const Stage& stage, Runner& body, const Member& member) {
   bool go_on = is_true(outer.tensors[stage.inputs[1]]);
   Frame frame = enter(body.program(), stage, outer, 2);
   const std::size_t carried = stage.carried.size();
+  std::vector<Growing> growing(carried);
   std::vector<Stack> stacks(body.program().results.size() - 1 - carried);
   for (std::int64_t iteration = 0; iteration < limit && go_on; ++iteration) {
     frame.symbols[stage.symbols[0]] = iteration;
@@ -132,7 +135,10 @@ TensorList loop(const Stage& stage, Runner& body, const Member& member) {
       set_symbols(stage.carried[i], frame.tensors[i], frame);
     TensorList results = run_region(body, *member.work, frame);
     go_on = is_true(results[0]);
-    for (std::size_t i = 0; i < carried; ++i) frame.tensors[i] = std::move(results[1 + i]);
+    for (std::size_t i = 0; i < carried; ++i) {
+      frame.tensors[i] = stage.appended[i] ? growing[i].append(frame.tensors[i], results[1 + i])
+                                           : std::move(results[1 + i]);
+    }
     for (const Program::Produced& output : stage.outputs) {
       if (std::cmp_less(output.index, carried)) continue;
       stacks[output.index - carried].push(stage, results[1 + output.index]);
@@ -150,7 +156,7 @@ TensorList loop(const Stage& stage, Runner& body, const Member& member) {
 TensorList results_of(const Stage& stage, std::span<Runner> regions, const Member& member) {
   switch (stage.op) {
     case ir::Op::bind: return {bind(stage, *member.frame)};
-    case ir::Op::nonce: return {nonce()};
+    case ir::Op::nonce: return {nonce(stage, *member.work)};
     case ir::Op::text: return {text(stage, member)};
     case ir::Op::branch: return branch(stage, regions, member);
     default: return loop(stage, regions[0], member);

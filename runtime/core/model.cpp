@@ -17,10 +17,11 @@ const std::map<std::string, std::string>& Model::metadata() const noexcept {
   return model_->metadata();
 }
 
-Tensors Model::infer(const Tensors& inputs, const Tensors& buffers) const {
+Tensors Model::infer(const Tensors& inputs, const InferOptions& options) const {
   const std::shared_ptr<core::CompiledModel> model = model_;
   core::Scheduler& scheduler = *model->scheduler();
-  const std::shared_ptr<core::Job> job = scheduler.prepare(inputs, buffers, nullptr);
+  const std::shared_ptr<core::Job> job = scheduler.prepare(inputs, options.buffers, nullptr);
+  job->work.priority = options.priority;
   scheduler.run_or_submit(job);
   job->wait(std::nullopt);
   job->result();

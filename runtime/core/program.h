@@ -49,6 +49,8 @@ struct Program {
     std::vector<int> symbols;
     /// For a loop: what the shape of each carried value sets in its region.
     std::vector<std::vector<Binding>> carried;
+    /// And for each, whether the region gives only the rows that are added to it.
+    std::vector<bool> appended;
     /// The requirements whose last symbol it sets.
     SizeChecks checks;
 

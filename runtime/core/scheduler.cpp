@@ -189,8 +189,13 @@ void Scheduler::run(std::span<const std::shared_ptr<Job>> group, Lock& lock) {
 }
 
 std::shared_ptr<Job> Scheduler::take_from_queue(const Job& job) {
-  const auto found = std::ranges::find(queue_, &job, &std::shared_ptr<Job>::get);
-  if (found == queue_.end()) return nullptr;
+  if (job.work.ticket == 0) return nullptr;
+  const auto place_of = [](const Job& queued) {
+    return std::pair(-std::int64_t{queued.work.priority}, queued.work.ticket);
+  };
+  const auto found = std::ranges::lower_bound(
+      queue_, place_of(job), {}, [&](const auto& queued) { return place_of(*queued); });
+  if (found == queue_.end() || found->get() != &job) return nullptr;
   std::shared_ptr<Job> taken = std::move(*found);
   queue_.erase(found);
   taken->work.ticket = 0;

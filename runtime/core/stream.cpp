@@ -75,6 +75,7 @@ void Stream::run_to_the_end(Work& work) {
     held = variants_.next(*variant, frame.tensors[variant->program.results[0].tensor]);
     const Program& program = held->program;
     work.texts.use_constants(held->strings);
+    work.draws.clear();
     frame.tensors.resize(program.input_count);
     frame.tensors.resize(program.tensor_count);
     frame.symbols.resize(program.symbols.names.size());

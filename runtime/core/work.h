@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "plait/error.h"
@@ -21,6 +23,9 @@ struct Frame {
 struct Work {
   Frame frame;
   Texts texts;
+  /// For random operators: 0 until one runs, and by node, how often it has in this variant.
+  std::uint64_t seed = 0;
+  std::map<std::string, std::int64_t> draws;
   /// Empty, or by output: the caller's memory for it.
   std::vector<std::optional<NamedTensor>> buffers;
   /// Its share of a group.

@@ -36,11 +36,7 @@ class Submission {
             {.on_done = std::move(on_done), .priority = priority, .buffers = buffers_.tensors()})) {
   }
 
-  ~Submission() {
-    if (pending_.wait_for(0s)) return;
-    cancel();
-    while (!wait_for(1h)) continue;
-  }
+  ~Submission() { stop(); }
   Submission(const Submission&) = delete;
   Submission& operator=(const Submission&) = delete;
 
@@ -49,6 +45,12 @@ class Submission {
     return pending_.wait_for(timeout);
   }
   void cancel() const { pending_.cancel(); }
+  /// Cancels the request, and waits until it has let go of the arrays.
+  void stop() const {
+    if (pending_.wait_for(0s)) return;
+    cancel();
+    while (!wait_for(1h)) continue;
+  }
   nb::list outputs() const { return to_python(pending_.get()); }
 
  private:
@@ -68,7 +70,7 @@ nb::list infer(const Model& model, const nb::list& input_items, const nb::list& 
   const Borrowed buffers(buffer_items);
   return to_python([&] {
     const InRuntime scope;
-    return model.infer(inputs.tensors(), buffers.tensors());
+    return model.infer(inputs.tensors(), {.buffers = buffers.tensors()});
   }());
 }
 
@@ -193,6 +195,7 @@ void define(nb::module_& module) {
 
   nb::class_<Submission>(module, "Submission")
       .def("cancel", &Submission::cancel)
+      .def("stop", &Submission::stop)
       .def("outputs", &Submission::outputs);
 
   nb::class_<Model>(module, "Model")

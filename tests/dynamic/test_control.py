@@ -163,3 +163,78 @@ def test_deeply_nested_loops_are_refused_rather_than_imported_without_end(build)
             w{depth} = Concat<axis=0>(v{depth}, grown{depth})"""
     with pytest.raises(plait.Error, match="expand to over"):
         build(f"(int64 count, float[1] v29) => (float[n] w29) {{ {body} }}")
+
+
+def while_loop(carried, body, outputs, results, before=""):
+    """A loop with a condition of its own over the rows of x, whose first carried value is given."""
+    return f"""(float[n, 3] x) => ({outputs}) {{
+        zero = Constant<value_int=0>() one = Constant<value_int=1>() axes = Constant<value_ints=[0]>()
+        size = Shape(x) rows = Gather(size, zero) some = Less(zero, rows) {before}
+        {results} = Loop("", some, start) <body = b (int64 i, bool c, {carried}) => (bool go, {body}
+            after = Add(i, one) go = Less(after, rows)
+        }}>
+    }}"""
+
+
+def test_a_loop_reads_the_list_that_it_builds(build):
+    body = """seq(float[]) t) {
+        row = Gather(x, i) later = Less(zero, i)
+        item = If(later) <then_branch = a () => (float[] r) {
+                              last = Sub(i, one) old = SequenceAt(s, last) dot = MatMul(old, row)
+                              r = Add(row, dot) },
+                          else_branch = b () => (float[] r) { r = Identity(row) }>
+        t = SequenceInsert(s, item)"""
+    model = build(
+        while_loop("seq(float[]) s", body, "seq(float[]) y", "y", "start = SequenceEmpty()")
+    )
+    for rows in 0, 1, 4:
+        model.matches_peer(x=floats(rows, 3))
+
+
+def test_a_scalar_sum_becomes_a_row_in_the_first_iteration(build):
+    body = "float[] t, float[] seen) { row = Gather(x, i) t = Add(s, row) seen = Neg(t)"
+    start = "start = Constant<value_float=0.0>()"
+    model = build(while_loop("float[] s", body, "float[] y, float[] z", "y, z", start))
+    for x in floats(1, 3), floats(1500, 3).round():
+        model.gives(x.sum(0), -x.cumsum(0), x=x)
+    model.gives(np.zeros((), np.float32), floats(0, 3), x=floats(0, 3))
+
+
+def test_a_slice_of_one_row_is_squeezed_in_a_loop(build):
+    body = """float[] t) {
+        first = Unsqueeze(i, axes) ones = Constant<value_ints=[1]>() end = Add(first, ones)
+        part = Slice(x, first, end) length = Shape<end=1>(part) is_one = Equal(length, ones)
+        row = If(is_one) <then_branch = a () => (float[] r) { r = Squeeze(part, axes) },
+                          else_branch = b () => (float[] r) { r = Identity(part) }>
+        t = Add(s, row)"""
+    start = "start = Constant<value_floats=[0.0, 0.0, 0.0]>()"
+    build(while_loop("float[] s", body, "float[] y", "y", start)).matches_peer(x=floats(4, 3))
+
+
+def test_the_counter_has_the_rank_that_the_body_declares(build):
+    model = build("""(int64 count, float[n, 2] x) => (float[] y) {
+        y = Loop(count, "") <body = b (int64[1] i, bool[1] c) => (bool[1] go, float[] row) {
+            go = Identity(c) row = Gather(x, i)
+        }>
+    }""")
+    model.gives(floats(3, 2)[:2, None], count=ints(2), x=floats(3, 2))
+
+
+def test_a_branch_that_is_not_taken_asks_nothing_of_the_request(build):
+    model = build("""(bool c, float[2, 3] x, int64[k] a) => (float[] y) {
+        y = If(c) <then_branch = a () => (float[] r) {
+                       one = Constant<value_ints=[1]>() axes = Reshape(a, one) r = ReduceSum(x, axes) },
+                   else_branch = b () => (float[] r) { r = Neg(x) }>
+    }""")
+    model.matches_peer(c=FALSE, x=floats(2, 3), a=ints([0, 1]))
+    model.matches_peer(c=TRUE, x=floats(2, 3), a=ints([1]))
+
+
+def test_a_variant_sees_the_random_numbers_that_chose_it(build):
+    model = build("""(float[1] x) => (float[] y, bool heads) {
+        draw = RandomUniformLike(x) half = Constant<value_float=0.5>() heads = Less(draw, half)
+        y = If(heads) <then_branch = a () => (float[] r) { r = ReduceSum<keepdims=0>(x) },
+                       else_branch = b () => (float[] r) { r = Identity(x) }>
+    }""")
+    runs = [model(x=floats(1)) for _ in range(100)]
+    assert {(y.ndim, bool(heads[0])) for y, heads in runs} == {(0, True), (1, False)}

@@ -49,7 +49,7 @@ def request(op, ways, lengths):
 def test_each_direction_with_and_without_the_optional_inputs(build, op, direction):
     plain = build(recurrent(op, False, direction=direction))
     complete = build(recurrent(op, True, direction=direction))
-    for lengths in [1], [4, 1, 6]:
+    for lengths in [1], [4, 1, 0, 6]:
         inputs = request(op, 2 if direction == "bidirectional" else 1, lengths)
         plain.matches_peer(X=inputs["X"])
         complete.matches_peer(**inputs)
@@ -84,3 +84,8 @@ def test_layout_one_has_the_batch_first(build):
     swapped = {name: a.swapaxes(0, 1) if a.ndim == 3 else a for name, a in inputs.items()}
     actual = build(recurrent("LSTM", True, direction="bidirectional", layout=1))(**swapped)
     assert_same(actual, [y.transpose(2, 0, 1, 3), *(state.swapaxes(0, 1) for state in states)])
+
+
+def test_a_fixed_length_of_zero_gives_no_steps(build):
+    model = build(recurrent("GRU", False), dimensions={"a": 0})
+    model.gives(floats(0, 1, 2, HIDDEN), np.zeros((1, 2, HIDDEN), "f4"), X=floats(0, 2, FEATURES))

@@ -74,7 +74,15 @@ def test_pads_may_be_negative(build):
 @pytest.mark.parametrize(("name", "dtype"), [("float", np.float32), ("int32", np.int32)])
 def test_range_counts_at_run_time(build, name, dtype):
     model = build(f"({name} a, {name} b, {name} d) => ({name}[n] y) {{ y = Range(a, b, d) }}")
-    for a, b, d in (1, 8, 2), (1, 7, 2), (5, -4, -3), (3, 3, 1), (3, 2, 4), (2, 3, -4):
+    for a, b, d in (
+        (1, 8, 2),
+        (1, 7, 2),
+        (5, -4, -3),
+        (3, 3, 1),
+        (3, 2, 4),
+        (2, 3, -4),
+        (0, 5, 2**31 - 1),
+    ):
         model.gives(np.arange(a, b, d, dtype), a=dtype(a), b=dtype(b), d=dtype(d))
     with pytest.raises(plait.Error, match="'delta' is not 0"):
         model(a=dtype(0), b=dtype(1), d=dtype(0))

@@ -1,5 +1,9 @@
 """Metadata, bounds on dimensions, a choice of outputs, and buffers for them."""
 
+import asyncio
+import queue
+import time
+
 import numpy as np
 import onnx
 import pytest
@@ -42,7 +46,7 @@ def test_a_bound_includes_its_ends():
         ({"dimensions": {"batch": 1}}, r"no dynamic dimension 'batch'; it has \[n\]"),
         ({"dimensions": {"n": (3, 2)}}, "cannot be from 3 to 2"),
         ({"dimensions": {"n": -1}}, "must be a size"),
-        ({"outputs": ["q"]}, r"no value 'q'; its outputs are \[z, a\]"),
+        ({"outputs": ["q"]}, r"computes 'q'; its outputs are \[z, a\]"),
         ({"outputs": "z"}, "must be a list"),
     ],
 )
@@ -102,3 +106,49 @@ def test_a_buffer_that_cannot_be_used_is_an_error():
     ]:
         with pytest.raises(plait.Error, match=message):
             model.infer(INPUTS, out=out)
+
+
+def test_a_cancelled_request_no_longer_writes_to_its_buffer():
+    model = plait.Core().compile(
+        models.content("(float[n, n] x) => (float[n, n] y) { y = MatMul(x, x) }"), threads=1
+    )
+    x = np.ones((1500, 1500), np.float32)
+    buffer = np.zeros_like(x)
+    future = model.submit({"x": x}, out={"y": buffer})
+    while not buffer[0, 0] and not future.done():
+        time.sleep(0.001)
+    assert future.cancel() == future.cancelled()
+    buffer[:] = -1
+    model.infer({"x": x[:1, :1]})
+    assert (buffer == -1).all()
+
+
+@pytest.mark.parametrize(
+    ("type_name", "numbers"),
+    [
+        ("int32", [np.array([2**32 + 5, 1])]),
+        ("uint8", [[np.int64(-1), 1]]),
+        ("int4", [[8, 1]]),
+        ("int4", [[1.5, 1]]),
+    ],
+)
+def test_a_list_is_not_narrowed_to_other_values(type_name, numbers):
+    model = plait.Core().compile(models.transpose(type_name))
+    assert model.infer({"x": [np.array([7, 1])]})["y"].tolist() == [[7], [1]]
+    with pytest.raises(plait.Error, match=type_name):
+        model.infer({"x": numbers})
+
+
+def test_a_callback_may_await_another_request():
+    model = plait.Core().compile(models.power(), streams=1)
+    results = queue.SimpleQueue()
+
+    async def again():
+        return await model.submit({"x": models.shift(7)})
+
+    blocker = model.submit(models.endless())
+    model.submit({"x": models.shift(7)}).add_done_callback(
+        lambda _: results.put(asyncio.run(again()))
+    )
+    blocker.cancel()
+    models.assert_is_power(results.get(timeout=60), 7)

@@ -74,6 +74,11 @@ Expr attend(Operation& op, Expr q, Expr k, Expr v) {
   const double cap = op.real("softcap", 0);
   const std::int64_t stage = op.integer("qk_matmul_output_mode", 0);
   if (stage < 0 || stage > 3) refuse("qk_matmul_output_mode ", stage);
+  // Releases of onnx up to 1.21 add the mask before the cap, and later ones after it.
+  if (op.wants(3) && (stage == 1 || stage == 2) && op.opset() < 25 && (bias || cap > 0) &&
+      (stage == 1 || cap > 0)) {
+    refuse("before opset 25, qk_matmul_output_mode ", stage, " has had two meanings, and so");
+  }
   if (!(cap > 0) && !op.wants(3)) {
     return unless_all_masked(op, grouped_attention(q, k, v, bias, scale), bias);
   }

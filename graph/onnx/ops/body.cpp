@@ -1,6 +1,7 @@
 #include "graph/onnx/ops/body.h"
 
 #include "graph/ir/fault.h"
+#include "graph/shape/infer.h"
 
 namespace plait::onnx {
 namespace {
@@ -26,7 +27,8 @@ Body::Body(Body* outer)
     : outer_(outer),
       graph_{.symbols = outer->graph_.symbols},
       builder_(graph_, outer->builder_.evaluator()),
-      inherited_(static_cast<int>(graph_.symbols.size())) {
+      inherited_(static_cast<int>(graph_.symbols.size())),
+      guessed_rank_(outer->guessed_rank_) {
   builder_.set_name(outer->builder_.name());
 }
 
@@ -134,6 +136,9 @@ std::optional<Expr> Body::hoist(ir::ValueId id, int steps_left) {
     if (!operand) return std::nullopt;
     operands.push_back(operand->id());
   }
+  // A requirement holds only where the region runs.
+  if (!ir::infer(outer_->graph_, {node->op, operands, 0, node->attrs}).requirements.empty())
+    return std::nullopt;
   return Expr(outer_->builder_, outer_->builder_.add(node->op, operands, node->attrs));
 }
 

@@ -41,6 +41,10 @@ class Body {
   /// Whether a size means the same in the outer graph.
   bool is_inherited(const Dim& dim) { return last_symbol_.of(dim) < inherited_; }
 
+  /// In a loop's body: the rank to assume for an item of a sequence that has had none so far.
+  std::optional<int> guessed_rank() const { return guessed_rank_; }
+  void guess_rank(int rank) { guessed_rank_ = rank; }
+
   /// The elements of an integer tensor. Those that do not follow from sizes are bound in mid-run;
   /// with `Sign::any` they are first clamped to ±2^48.
   Shape sizes(Expr x, Sign sign);
@@ -65,6 +69,7 @@ class Body {
   ir::Graph graph_;
   ir::Builder builder_;
   int inherited_ = 0;
+  std::optional<int> guessed_rank_;
   ir::LastSymbol last_symbol_;
 
   std::vector<ir::ValueId> captured_;

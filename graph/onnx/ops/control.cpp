@@ -5,6 +5,7 @@
 
 #include "graph/onnx/ops/regions.h"
 #include "graph/onnx/ops/table.h"
+#include "graph/onnx/tensors.h"
 
 namespace plait::onnx {
 namespace {
@@ -49,14 +50,21 @@ Data branch(Operation& op) {
 }
 
 Data loop(Operation& op) {
-  op.ignore("body");
+  const std::vector<ValueMessage> declared = op.graph("body").inputs;
+  if (declared.size() < 2) reject("its body has too few inputs");
+  // Some exporters give the counter and the condition an axis.
+  const auto as_declared = [&](Expr x, std::size_t index) {
+    const auto& shape = declared[index].type.shape;
+    return with_trailing_axes(x, shape && shape->size() == 1 ? 1 : 0);
+  };
   const Expr limit = op.has_input(0)
                          ? op.input(0)
                          : size_value(op.builder(), std::numeric_limits<std::int64_t>::max());
   LoopState start{op.has_input(1) ? op.input(1) : truth(op.body(), true)};
   for (std::size_t i = 2; i < op.input_count(); ++i) start.carried.push_back(op.datum(i));
   const auto step = [&](Body& body, const Dim& iteration, Data inputs) {
-    inputs.insert(inputs.begin(), {size_value(body.builder(), iteration), truth(body, true)});
+    inputs.insert(inputs.begin(), {as_declared(size_value(body.builder(), iteration), 0),
+                                   as_declared(truth(body, true), 1)});
     const Data results = op.subgraph("body", body, inputs);
     if (results.empty()) reject("its body has no outputs");
     return state_from(as_tensor(results[0], "the condition"), std::span(results).subspan(1),
@@ -66,7 +74,7 @@ Data loop(Operation& op) {
 }
 
 Expr layer(Expr x, int axis, const Dim& position) {
-  return without_axes(slice_axis(x, axis, position, 1), {axis});
+  return gather(x, size_value(x.builder(), position), axis);
 }
 
 /// An input or output of Scan.
@@ -155,8 +163,8 @@ Data map_sequence(Operation& op) {
     if (sequence != nullptr) op.require(sequence->length(), ir::Relation::equal, length);
   }
   LoopState start{truth(op.body(), true)};
-  for (const DType dtype : op.subgraph_output_types("body")) {
-    start.carried.emplace_back(sequence_of(dtype, {}));
+  for (const TypeMessage& type : op.graph("body").output_types) {
+    start.carried.emplace_back(sequence_of(element_type(type.data_type), {}));
   }
   const auto step = [&](Body& body, const Dim& iteration, Data lists) {
     Data items;

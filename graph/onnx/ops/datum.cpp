@@ -186,6 +186,7 @@ Expr item_at(Body& body, const Sequence& sequence, Expr position) {
   const Expr offset = offset_of(items, from_the_front(position, sequence.length()));
   const Expr row = gather(items.shapes, reshape(cast(position, DType::i64), {}), 0);
   std::int64_t rank = sequence.rank;
+  if (rank == Sequence::kNoItems) rank = body.guessed_rank().value_or(rank);
   if (rank < 0) {
     const Expr answer = body.constant_value(slice_axis(row, 0, 0, 1), "the rank of a tensor");
     rank = constant_position(answer).value_or(0);
@@ -233,7 +234,7 @@ Datum content_of(Body& body, const Optional& optional) {
   require(body, present, ir::Relation::equal, 1, "the optional has a value");
   if (optional.holds_sequence) return optional.content;
   // In terms of `present`, so that the look-up comes after the check.
-return item_at(body, optional.content, size_value(body.builder(), present - 1));
+  return item_at(body, optional.content, size_value(body.builder(), present - 1));
 }
 
 }  // namespace plait::onnx

@@ -42,10 +42,12 @@ Dim counted_length(Operation& op) {
   const auto operand = [&](std::size_t index) { return reshape(cast(op.input(index), wide), {1}); };
   const Expr distance = operand(1) - operand(0);
   const Expr delta = operand(2);
-  const Expr length = wide == DType::f64 ? make(Op::ceil, {distance / delta})
-                                         : (distance + delta - make(Op::sign, {delta})) / delta;
+  const Expr direction = make(Op::sign, {delta});
+  const Expr length =
+      wide == DType::f64 ? make(Op::ceil, {distance / delta}) : (distance - direction) / delta + 1;
   const Expr moves = ~equal(delta, delta.scalar(0));
-  const Expr counted = select(moves, max(length, length.scalar(0)), length.scalar(0));
+  const Expr counted =
+      select(moves & less(delta.scalar(0), distance * direction), length, length.scalar(0));
   const Shape sizes =
       op.bind_sizes(concat({cast(counted, DType::i64), cast(moves, DType::i64)}, 0));
   op.builder().require({sizes[1], ir::Relation::equal, 1,
@@ -61,7 +63,8 @@ Dim range_length(Operation& op) {
   if (!start || !limit || !step || !step->is_constant()) return counted_length(op);
   if (*step == 0) reject("its input 'delta' is 0");
   const Dim direction = step->constant() > 0 ? 1 : -1;
-  return ir::ceil_div(ir::max((*limit - *start) * direction, 0), *step * direction);
+  return ir::ceil_div(ir::max((*limit - *start) * direction, 0),
+                      ir::min(*step * direction, std::int64_t{1} << 60));
 }
 
 Expr range(Operation& op) {

@@ -191,11 +191,8 @@ std::vector<Datum> Operation::subgraph(std::string_view name, Body& body,
   return run_subgraph_(attribute(name, AttributeKind::graph, "a graph").bytes, body, inputs);
 }
 
-std::vector<DType> Operation::subgraph_output_types(std::string_view name) {
-  const GraphMessage graph = parse_graph(attribute(name, AttributeKind::graph, "a graph").bytes);
-  std::vector<DType> types;
-  for (const TypeMessage& type : graph.output_types) types.push_back(element_type(type.data_type));
-  return types;
+GraphMessage Operation::graph(std::string_view name) {
+  return parse_graph(attribute(name, AttributeKind::graph, "a graph").bytes);
 }
 
 void Operation::ignore(std::string_view name) {

@@ -107,7 +107,8 @@ class Operation {
   Expr tensor(std::string_view name);
   /// Adds the nodes of a graph attribute to `body`, and returns its outputs.
   std::vector<Datum> subgraph(std::string_view name, Body& body, const std::vector<Datum>& inputs);
-  std::vector<DType> subgraph_output_types(std::string_view name);
+  /// To read its declarations.
+  GraphMessage graph(std::string_view name);
 
   /// For what has no effect on the result.
   void ignore(std::string_view name);

@@ -184,7 +184,7 @@ class Recurrence {
         std::span(functions_).subspan(direction * form_.functions.size(), form_.functions.size());
     const auto step = [&](Body& body, const Dim& iteration, const std::vector<Datum>& carried) {
       const Dim time = backwards ? length - 1 - iteration : iteration;
-      const Expr input = reshape(slice_axis(body.local(inputs), 0, time, 1), {batch, width});
+      const Expr input = gather(body.local(inputs), size_value(body.builder(), time), 0);
       States before;
       for (const Datum& state : carried) before.push_back(std::get<Expr>(state));
       States after =
@@ -206,7 +206,10 @@ class Recurrence {
     const Expr y = reshape(last.stacked.at(0), {length, 1, batch, hidden_});
     States results{backwards ? reversed(y, 0) : y};
     for (const Datum& state : last.carried) {
-      results.push_back(reshape(std::get<Expr>(state), {1, batch, hidden_}));
+      Expr end = reshape(std::get<Expr>(state), {1, batch, hidden_});
+      // As in ONNX Runtime; the specification leaves it open.
+      if (lengths) end = select(less(lengths->scalar(0), *lengths), end, end.scalar(0));
+      results.push_back(end);
     }
     return results;
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "graph/onnx/ops/operation.h"
 
@@ -9,6 +10,7 @@ namespace plait::onnx {
 namespace {
 
 constexpr std::int64_t kMostUnrolled = 1024;
+constexpr int kHighestGuess = 5;
 
 /// A type as the outer graph can state it: a size that only the region knows is open.
 struct OpenType {
@@ -98,6 +100,17 @@ Expr as_condition(Expr x) {
   return reshape(x, {});
 }
 
+/// Whether the branches are PyTorch's for a squeeze: one drops an axis, and the other does nothing.
+bool is_squeeze(Body& outer, const Branch& branch) {
+  Body idle(&outer);
+  Body active(&outer);
+  const std::vector<Datum> kept = branch(idle, false);
+  const std::vector<Datum> squeezed = branch(active, true);
+  return idle.builder().graph().nodes.empty() && kept.size() == 1 && squeezed.size() == 1 &&
+         kind_of(squeezed[0]).form == ir::Form::tensor &&
+         kind_of(squeezed[0]).rank + 1 == kind_of(kept[0]).rank;
+}
+
 std::vector<Datum> choose_at_run_time(Body& outer, Expr condition, const Branch& branch) {
   std::array<Body, 2> regions{Body(&outer), Body(&outer)};
   const std::array results{branch(regions[0], true), branch(regions[1], false)};
@@ -135,14 +148,22 @@ class LoopBuilder {
         if (std::optional<LoopState> result = attempt()) return std::move(*result);
       } catch (const ir::Fault&) {
         // The step may not fit the first sizes, and yet never run with them.
-        if (all_open_) throw;
-        all_open_ = true;
-        start_from(kinds_);
+        if (!relax()) throw;
       }
     }
   }
 
  private:
+  /// Returns whether there is another way to try.
+  bool relax() {
+    const bool guesses = std::ranges::count(kinds_, Sequence::kNoItems, &Kind::rank) > 0;
+    if (guesses && ++guessed_rank_ <= kHighestGuess) return true;
+    if (std::exchange(all_open_, true)) return false;
+    guessed_rank_ = 0;
+    start_from(kinds_);
+    return true;
+  }
+
   void start_from(const std::vector<Kind>& kinds) {
     kinds_ = kinds;
     initial_ = all_parts(outer_, start_.carried, kinds_);
@@ -154,6 +175,7 @@ class LoopBuilder {
 
   std::optional<LoopState> attempt() {
     Body region(&outer_);
+    region.guess_rank(guessed_rank_);
     const Dim iteration = region.builder().new_symbol();
     std::vector<Expr> inputs;
     for (const OpenType& type : types_) {
@@ -213,21 +235,84 @@ class LoopBuilder {
   std::vector<Expr> initial_;
   std::vector<OpenType> types_;
   bool all_open_ = false;
+  /// It serves until the step has shown what it puts in an empty sequence.
+  int guessed_rank_ = 0;
 };
+
+Expr as_layer(Expr x) { return reshape(x, joined({1}, x.shape())); }
+
+/// What a loop gives that takes no step.
+LoopState without_steps(Body& outer, LoopState state, const Step& step) {
+  Body region(&outer);
+  std::vector<Datum> carried;
+  for (const Datum& datum : state.carried) carried.push_back(local(region, datum));
+  for (const Expr value : step(region, region.builder().new_symbol(), carried).stacked) {
+    Shape shape{0};
+    for (const auto& size : seen_from_outside(region, value).shape)
+      shape.push_back(size.value_or(0));
+    state.stacked.push_back(
+        broadcast({outer.builder(), outer.builder().scalar(value.dtype(), 0)}, shape));
+  }
+  return state;
+}
+
+/// Tries it in a graph of its own, which leaves the outer one as it is.
+bool settles_after_one_step(Body& outer, Expr limit, const LoopState& start, const Step& step) {
+  Body trial(&outer);
+  std::vector<Datum> carried;
+  for (const Datum& datum : start.carried) carried.push_back(local(trial, datum));
+  try {
+    const LoopState second{truth(trial, true), step(trial, 0, carried).carried};
+    LoopBuilder(trial, trial.local(limit), second, step).build();
+    return true;
+  } catch (const ir::Fault&) {
+    return false;
+  }
+}
+
+/// For a first step that changes a rank for good, as adding rows to a scalar 0 does.
+LoopState after_first_step(Body& body, Expr limit, const LoopState& start, const Step& step) {
+  const Expr runs = start.go_on & less(limit.scalar(0), limit);
+  if (decided(body.constant_value(runs, "whether a loop runs")) != true) {
+    return without_steps(body, start, step);
+  }
+  const LoopState first = step(body, 0, start.carried);
+  const LoopState second{as_condition(first.go_on), first.carried};
+  const Step later = [&](Body& region, const Dim& iteration, std::vector<Datum> carried) {
+    return step(region, iteration + 1, std::move(carried));
+  };
+  LoopState rest = LoopBuilder(body, limit - 1, second, later).build();
+  for (std::size_t i = 0; i < rest.stacked.size(); ++i) {
+    Expr& stack = rest.stacked[i];
+    const Expr layer = first.stacked[i];
+    if (stack.rank() != 1 + layer.rank()) refuse("a scan output that changes its rank");
+    // After no further step its sizes are 0.
+    const Dim steps = ir::min(stack.size(0), 1);
+    for (int axis = 0; axis < layer.rank(); ++axis) {
+      body.builder().require(
+          {stack.size(1 + axis) * steps, ir::Relation::equal, layer.size(axis) * steps,
+           ir::str("node '", body.builder().name(), "'"), "a scan output keeps its shape"});
+    }
+    stack = concat({as_layer(layer), reshape(stack, joined({stack.size(0)}, layer.shape()))}, 0);
+  }
+  return rest;
+}
 
 /// Nothing, if the steps' own conditions decide how many there are.
 std::optional<LoopState> unroll(Body& body, Expr limit, LoopState state, const Step& step) {
+  if (!decided(state.go_on)) return std::nullopt;
   const auto constant_limit = body.builder().contents(
       body.constant_value(limit, "the length of a loop that must be unrolled").id());
   const std::int64_t count = constant_limit.value_or(Shape{0}).front().constant();
   if (count > kMostUnrolled) return std::nullopt;
+  if (count <= 0 || decided(state.go_on) == false) return without_steps(body, state, step);
   std::vector<std::vector<Expr>> layers;
   for (std::int64_t i = 0; i < count && decided(state.go_on) != false; ++i) {
     if (!decided(state.go_on)) return std::nullopt;
     state = step(body, i, state.carried);
     layers.resize(state.stacked.size());
     for (std::size_t k = 0; k < layers.size(); ++k) {
-      layers[k].push_back(reshape(state.stacked[k], joined({1}, state.stacked[k].shape())));
+      layers[k].push_back(as_layer(state.stacked[k]));
     }
   }
   for (std::size_t k = 0; k < layers.size(); ++k) state.stacked[k] = concat(layers[k], 0);
@@ -245,7 +330,13 @@ std::vector<Datum> choose(Body& outer, Expr condition, const Branch& branch) {
       try {
         condition = outer.constant_value(condition, "the condition");
       } catch (const ir::Fault&) {
-        throw fault;  // NOLINT(*-catch-by-reference): the first one names the cause.
+        // NOLINTNEXTLINE(*-catch-by-reference): the first fault names the cause.
+        if (!is_squeeze(outer, branch)) throw fault;
+        const Dim holds = outer.sizes(cast(condition, DType::i64), Sign::never_negative)[0];
+        outer.builder().require({holds, ir::Relation::equal, 1,
+                                 ir::str("node '", outer.builder().name(), "'"),
+                                 "a squeeze inside a loop finds a size of 1"});
+        return branch(outer, true);
       }
     }
   }
@@ -259,9 +350,13 @@ LoopState repeat(Body& outer, Expr limit, const LoopState& start, const Step& st
   try {
     return LoopBuilder(outer, limit, first, step).build();
   } catch (const ir::Fault& fault) {
-    if (fault.code() != ir::Code::unsupported || !decided(first.go_on)) throw;
+    if (fault.code() != ir::Code::unsupported) throw;
+    if (settles_after_one_step(outer, limit, first, step)) {
+      return after_first_step(outer, limit, first, step);
+    }
     if (std::optional<LoopState> state = unroll(outer, limit, first, step)) return *state;
-    throw;
+    ir::fail(fault.code(), fault.what(), " in a loop that has a condition or over ", kMostUnrolled,
+             " iterations");
   }
 }
 

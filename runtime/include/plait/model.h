@@ -36,6 +36,17 @@ struct TensorInfo {
   bool is_optional = false;
 };
 
+struct InferOptions {
+  /// A queued request of higher priority goes first; one that is running is not interrupted.
+  int priority = 0;
+
+  /// An output that is named here is written to the start of that tensor, which must be writable,
+  /// have its type and at least its number of elements, and overlap no input. The result then
+  /// shares that memory, and has the output's own shape. After a failure the buffers may hold
+  /// anything.
+  Tensors buffers{};
+};
+
 struct SubmitOptions {
   /// Called exactly once, when the request has succeeded, failed or been cancelled; `get` then does
   /// not block. It runs on one of the model's threads, or on the thread that submitted or cancelled
@@ -46,10 +57,8 @@ struct SubmitOptions {
   /// `ErrorCode::queue_full`. In a callback, `true` puts the request in past the limit instead.
   bool wait_for_room = true;
 
-  /// A queued request of higher priority goes first; one that is running is not interrupted.
+  /// As in `InferOptions`.
   int priority = 0;
-
-  /// Memory for outputs, as `Model::infer` takes it.
   Tensors buffers{};
 };
 
@@ -76,11 +85,7 @@ class PLAIT_API Model {
   const std::map<std::string, std::string>& metadata() const noexcept;
 
   /// Runs one request and returns its outputs in the model's order.
-  ///
-  /// An output that is named in `buffers` is written to the start of that tensor, which must have
-  /// its type, at least its number of elements, and overlap no input. The result then shares that
-  /// memory, and has the output's own shape. After a failure the buffers may hold anything.
-  Tensors infer(const Tensors& inputs, const Tensors& buffers = {}) const;
+  Tensors infer(const Tensors& inputs, const InferOptions& options = {}) const;
 
   /// Queues one request. Every error, a bad input included, arrives through the result. The inputs'
   /// elements are not copied: leave them unchanged until the request has finished.

@@ -47,10 +47,10 @@ class PLAIT_API Request {
   /// Sets an input for the runs started from now on. Throws if the model has no such input.
   void set_input(std::string_view name, Tensor tensor);
 
-  /// Sets the memory for an output of those runs, as `Model::infer` takes it.
+  /// Sets the memory for an output of those runs, as in `InferOptions`.
   void set_buffer(std::string_view output, Tensor buffer);
 
-  /// As `SubmitOptions::priority`, for those runs.
+  /// As `InferOptions::priority`, for those runs.
   void set_priority(int priority);
 
   /// Sets what is called at the end of each later run, as `SubmitOptions::on_done` is. It may read

@@ -65,8 +65,17 @@ def _from_dlpack(tensor: Any) -> Array:
 def _from_numbers(numbers: object, dtype: np.dtype[Any]) -> Array:
     """Python's numbers have no width, so they take the model's, unless that would change kind."""
     array = np.asarray(numbers)
-    kinds = {"b": "b", "i": "biu", "u": "biu"}.get(dtype.kind, "biuf")
-    return np.asarray(numbers, dtype) if array.dtype.kind in kinds or array.size == 0 else array
+    is_integer = "int" in dtype.name
+    kinds = "biu" if is_integer else "b" if dtype.kind == "b" else "biuf"
+    if array.dtype.kind not in kinds and array.size > 0:
+        return array
+    converted = array.astype(dtype)
+    if is_integer and array.size > 0:
+        limits = ml_dtypes.iinfo(dtype)
+        for end in int(array.min()), int(array.max()):
+            if not limits.min <= end <= limits.max:
+                raise OverflowError(f"{end} is out of bounds for {dtype}")
+    return converted
 
 
 def _as_utf8(name: str, value: object) -> Array:

@@ -13,7 +13,7 @@ import queue
 import sys
 import threading
 from collections.abc import Callable, Generator
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from plait import _native
 from plait._arrays import Outputs
@@ -29,8 +29,14 @@ class Future(concurrent.futures.Future[Outputs]):
 
     __module__ = "plait"
     _submission: _native.Submission | None = None
+    _has_buffers = False
+    _stopped = False
 
     def cancel(self) -> bool:
+        # The caller may reuse the buffers as soon as the future is done.
+        if self._has_buffers and (running := self._submission) is not None:
+            self._stopped = True
+            running.stop()
         # The future before the request, whose end would otherwise settle it with an error.
         if not super().cancel():
             return False
@@ -53,7 +59,11 @@ class Future(concurrent.futures.Future[Outputs]):
             raise
 
     def add_done_callback(self, fn: _Callback) -> None:
-        super().add_done_callback(lambda future: _dispatcher.call_back(fn, future))
+        # asyncio's only wakes its loop, and need not queue behind a callback that may be that loop.
+        if getattr(fn, "__module__", None) == "asyncio.futures":
+            super().add_done_callback(cast(Any, fn))
+        else:
+            super().add_done_callback(lambda future: _dispatcher.call_back(fn, future))
 
     def __await__(self) -> Generator[Any, None, Outputs]:
         import asyncio  # Slow to import, and loaded already if anything awaits.
@@ -78,6 +88,7 @@ class _Dispatcher:
 
     def submit(self, model: _native.Model, call: Call, priority: int) -> Future:
         future = Future()
+        future._has_buffers = bool(call.buffers)
         with self.lock:
             if self._closed:
                 raise Error("cannot submit a request while the interpreter exits", "cancelled")
@@ -115,6 +126,8 @@ class _Dispatcher:
                 return
             future, call = self._in_flight.pop(ticket)
             submission, future._submission = future._submission, None
+            if future._stopped:
+                future.cancel()
             if not future.set_running_or_notify_cancel() or submission is None:
                 return
             try:

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "plait/tensor.h"
+
+namespace plait::core {
+
+/// A tensor that gains rows at its end, in time that is linear in their total size.
+class Growing {
+ public:
+  /// `front` with the rows of `back` after it. It is the last result, or the first time, any
+  /// tensor. Earlier results stay valid.
+  Tensor append(const Tensor& front, const Tensor& back);
+
+ private:
+  std::shared_ptr<std::byte> memory_;
+  std::size_t capacity_ = 0;
+};
+
+}  // namespace plait::core
