@@ -41,7 +41,6 @@ def wrapped(model, inputs):
 CORRECTED = ("later releases of onnx correct this case", onnx_runtime)
 ROUNDED = ("the stored outputs have more rounding error than the tolerance", in_f64)
 STORED_DISPUTES = {
-    r"test_attention_.*_qk_matmul_(softcap|bias(_.d_mask(_causal)?)?)": CORRECTED,
     r"test_maxunpool_export_with_output_shape": CORRECTED,
     r"test_qlinearmatmul_.D_int8_float(16|32)": CORRECTED,
     r"test_resize_downsample_scales_(cubic|linear)_align_corners": CORRECTED,
