@@ -20,6 +20,7 @@ constexpr std::int64_t kPrefetchesPerRound = kUnroll * kPanelWidth / kLineFloats
 /// A sum starts afresh at each multiple of this depth, because the error of one chain of
 /// multiply-adds grows with its length.
 constexpr std::int64_t kSumDepth = 128;
+constexpr std::int64_t kShortSumDepth = 32;
 
 // Limits on a block, which decide the traffic between caches and never a result. Speed is flat
 // for a factor of two around each.
@@ -37,6 +38,7 @@ struct TileWork {
   std::int64_t left_stride = 0;
   const float* right = nullptr;
   std::int64_t depth = 0;
+  std::int64_t sum_depth = kSumDepth;
   float* output = nullptr;
   std::int64_t output_stride = 0;
   bool resume = false;  ///< The output holds the sums over the depth before this part.
@@ -100,14 +102,14 @@ struct MultiplyTile {
     HWY_ALIGN float waiting[Rows * Vectors * kLanes];
     const float* earlier = work.resume ? output : nullptr;
     std::int64_t earlier_stride = stride;
-    for (std::int64_t first = 0;; first += kSumDepth) {
-      add_products(tile, work, {first, std::min(first + kSumDepth, work.depth)});
+    for (std::int64_t first = 0;; first += work.sum_depth) {
+      add_products(tile, work, {first, std::min(first + work.sum_depth, work.depth)});
       if (earlier != nullptr) {
         tile.for_each([&](Vector& sum, int row, std::int64_t column) HWY_ATTR {
           sum = hn::Add(sum, load(earlier + row * earlier_stride + column));
         });
       }
-      if (first + kSumDepth >= work.depth) break;
+      if (first + work.sum_depth >= work.depth) break;
       earlier = waiting;
       earlier_stride = Vectors * kLanes;
       tile.for_each([&](Vector& sum, int row, std::int64_t column) HWY_ATTR {
@@ -189,6 +191,7 @@ void multiply_block(const Gemm& product, Range rows, const Block& block, const B
 
   TileWork work{.left_stride = product.left_stride,
                 .depth = block.depth.size(),
+                .sum_depth = product.short_sums ? kShortSumDepth : kSumDepth,
                 .output_stride = product.output_stride,
                 .resume = block.depth.begin > 0,
                 .relu = last && epilogue.activation == Activation::relu,

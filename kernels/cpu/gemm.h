@@ -47,6 +47,8 @@ struct Gemm {
   /// The packed matrix that the caller will multiply by next, or null. Its start is fetched into
   /// the cache while this product ends.
   const float* upcoming = nullptr;
+  /// Sums in shorter runs, which takes a third off the rounding error and costs some speed.
+  bool short_sums = false;
 };
 
 /// Computes the given rows and panels of the output. Each element is summed in one fixed order, so

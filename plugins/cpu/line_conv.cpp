@@ -47,6 +47,8 @@ class LineConvKernel {
   static constexpr std::int64_t kFewestPixels = 96;
   static constexpr std::int64_t kFewestRows = 48;
   static constexpr std::int64_t kStagedFloats = 16384;
+  // Audio models do little of their work on signals this short, and amplify its rounding the most.
+  static constexpr std::int64_t kShortSignal = 512;
 
   /// `pixels` are of one image.
   void multiply(const Windows& windows, const sdk::Bindings& io, Range pixels, std::int64_t group,
@@ -74,6 +76,7 @@ class LineConvKernel {
       product.left = staged;
       product.left_stride = line.stride * width;
       product.output_stride *= line.dilation;
+      product.short_sums = line.output <= kShortSignal;
       gemm(product, {0, rows}, panels);
     }
   }

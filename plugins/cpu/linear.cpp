@@ -23,8 +23,8 @@ class LinearKernel {
     FusedEpilogue epilogue;
   };
 
-  LinearKernel(std::int64_t depth, std::vector<Projection> projections)
-      : depth_(depth), projections_(std::move(projections)) {
+  LinearKernel(std::int64_t depth, std::vector<Projection> projections, bool short_sums)
+      : depth_(depth), short_sums_(short_sums), projections_(std::move(projections)) {
     for (const Projection& projection : projections_) panels_ += panel_count(projection.columns);
   }
 
@@ -49,7 +49,8 @@ class LinearKernel {
                               .columns = columns,
                               .output = io.output<float>(i),
                               .output_stride = columns,
-                              .epilogue = epilogue.bind(io)},
+                              .epilogue = epilogue.bind(io),
+                              .short_sums = short_sums_},
                              rows, own);
                       }
                       panels = {panels.begin - count, panels.end - count};
@@ -59,6 +60,7 @@ class LinearKernel {
 
  private:
   std::int64_t depth_;
+  bool short_sums_;
   std::int64_t panels_ = 0;
   std::vector<Projection> projections_;
 };
@@ -134,7 +136,8 @@ class MatmulKernel {
             .columns = columns,
             .output = io.output<float>() + offset,
             .output_stride = params.columns,
-            .epilogue = epilogue},
+            .epilogue = epilogue,
+            .short_sums = true},
            rows, part);
     }
   }
@@ -168,6 +171,8 @@ void add_linear(Compilation& compilation, std::span<const Product> products) {
   const ir::Graph& graph = compilation.graph();
   const ir::Node& first = *products[0].node;
   const bool is_conv = first.op == ir::Op::conv;
+  // As in line_conv.cpp, but at every length, since a row must not depend on how many there are.
+  const bool is_line = is_conv && graph.type(first.output).rank() == 3;
   const std::int64_t depth = graph.extents(first.inputs[1])[is_conv ? 1 : 0];
   sdk::StepSpec spec = product_spec(graph, first, "", graph.type(first.output).rank() - 1);
   std::vector<LinearKernel::Projection> projections;
@@ -185,7 +190,7 @@ void add_linear(Compilation& compilation, std::span<const Product> products) {
       compilation.lowering.root(*residual) != compilation.lowering.root(first.inputs[0])) {
     spec.in_place = static_cast<int>(spec.inputs.size()) - 1;
   }
-  compilation.lowering.add(std::move(spec), LinearKernel(depth, std::move(projections)));
+  compilation.lowering.add(std::move(spec), LinearKernel(depth, std::move(projections), is_line));
 }
 
 void add_matmul(Compilation& compilation, const Product& product) {
