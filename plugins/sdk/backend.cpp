@@ -54,7 +54,9 @@ void open_device(PlaitOpenDeviceArgs& args) {
 }
 
 void measure_peak(PlaitMeasurePeakArgs& args) {
-  if (const auto measure = library().backend.measure_peak) args.flops = measure() * args.threads;
+  const auto measure = library().backend.measure_peak;
+  static const double kPeak = measure != nullptr ? measure() : 0;
+  args.flops = kPeak * args.threads;
 }
 
 void claim(PlaitClaimArgs& args) {

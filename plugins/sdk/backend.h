@@ -39,7 +39,7 @@ struct Backend {
   /// The most rows that a woven group may have.
   std::int64_t group_rows = 512;
 
-  /// Optional: measures the f32 operations a second that one thread can do, for profiles.
+  /// Optional: measures the f32 operations a second that one thread can do, once, for profiles.
   double (*measure_peak)() = nullptr;
 };
 

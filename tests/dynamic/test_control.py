@@ -42,8 +42,10 @@ def test_branches_may_differ_in_rank_in_every_layer(build):
 
 
 def test_a_loop_stops_by_count_or_by_condition(build):
-    model = build("""(int64 count, bool start, float[n] x, float most) => (float[n] y, float[k] sums) {
-        y, sums = Loop(count, start, x) <body = b (int64 i, bool c, float[n] v) => (bool go, float[n] w, float sum) {
+    model = build("""(int64 count, bool start, float[n] x, float most)
+        => (float[n] y, float[k] sums) {
+        y, sums = Loop(count, start, x) <body = b (int64 i, bool c, float[n] v)
+            => (bool go, float[n] w, float sum) {
             step = Cast<to=1>(i)
             w = Add(v, step)
             sum = ReduceSum<keepdims=0>(w)
@@ -61,8 +63,10 @@ def test_a_loop_stops_by_count_or_by_condition(build):
 
 
 def test_a_carried_cache_grows(build):
-    model = build("""(int64 count, float[n, 4] past, float[4, 4] w) => (float[k, 4] cache, float[c, 1, 4] news) {
-        cache, news = Loop(count, "", past) <body = b (int64 i, bool c, float[] keys) => (bool go, float[] more, float[] new) {
+    model = build("""(int64 count, float[n, 4] past, float[4, 4] w)
+        => (float[k, 4] cache, float[c, 1, 4] news) {
+        cache, news = Loop(count, "", past) <body = b (int64 i, bool c, float[] keys)
+            => (bool go, float[] more, float[] new) {
             go = Identity(c)
             axes = Constant<value_ints=[0]>()
             sum = ReduceSum(keys, axes)
@@ -79,13 +83,15 @@ def test_loops_and_branches_nest_and_see_all_outer_names(build):
     model = build("""(float[n, m] x) => (float total, int64[r] counts) {
         size = Shape(x) zero = Constant<value_int=0>() start = Constant<value_float=0.0>()
         rows = Gather(size, zero)
-        total, counts = Loop(rows, "", start) <body = outer (int64 i, bool c, float before) => (bool go, float after, int64 count) {
+        total, counts = Loop(rows, "", start) <body = outer (int64 i, bool c, float before)
+            => (bool go, float after, int64 count) {
             go = Identity(c)
             row = Gather(x, i)
             is_positive = Greater(row, start)
             kept = Compress(row, is_positive)
             count = Size(kept)
-            after = Loop(count, "", before) <body = inner (int64 j, bool d, float sum) => (bool on, float next) {
+            after = Loop(count, "", before) <body = inner (int64 j, bool d, float sum)
+                => (bool on, float next) {
                 on = Identity(d)
                 item = Gather(kept, j)
                 early = Less(j, i)
@@ -141,7 +147,8 @@ def test_an_endless_loop_can_be_cancelled(build):
 
 @pytest.mark.parametrize("backwards", [0, 1])
 def test_scan_follows_its_axes_and_directions(build, backwards):
-    model = build(f"""(float[3] start, float[3, t] a, float[t, 3] b) => (float[3] end, float[3, t] y) {{
+    model = build(f"""(float[3] start, float[3, t] a, float[t, 3] b)
+        => (float[3] end, float[3, t] y) {{
         end, y = Scan(start, a, b) <num_scan_inputs = 2, scan_input_axes = [-1, 0],
             scan_input_directions = [{backwards}, 0], scan_output_axes = [1],
             scan_output_directions = [{backwards}],
@@ -168,7 +175,8 @@ def test_deeply_nested_loops_are_refused_rather_than_imported_without_end(build)
 def while_loop(carried, body, outputs, results, before=""):
     """A loop with a condition of its own over the rows of x, whose first carried value is given."""
     return f"""(float[n, 3] x) => ({outputs}) {{
-        zero = Constant<value_int=0>() one = Constant<value_int=1>() axes = Constant<value_ints=[0]>()
+        zero = Constant<value_int=0>()
+            one = Constant<value_int=1>() axes = Constant<value_ints=[0]>()
         size = Shape(x) rows = Gather(size, zero) some = Less(zero, rows) {before}
         {results} = Loop("", some, start) <body = b (int64 i, bool c, {carried}) => (bool go, {body}
             after = Add(i, one) go = Less(after, rows)

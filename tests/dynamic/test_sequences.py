@@ -21,7 +21,8 @@ def test_items_of_any_shape_go_in_and_come_out(build):
 
 
 def test_positions_may_come_at_run_time(build):
-    model = build("""(seq(float[a, b]) s, int64 p, float[n, 2] x) => (float[] at, seq(float[]) more, seq(float[]) less) {
+    model = build("""(seq(float[a, b]) s, int64 p, float[n, 2] x)
+        => (float[] at, seq(float[]) more, seq(float[]) less) {
         at = SequenceAt(s, p)
         more = SequenceInsert(s, x, p)
         less = SequenceErase(s, p)
@@ -67,7 +68,8 @@ def test_uneven_items_are_joined(build, axis):
 def test_a_loop_appends_and_the_items_are_stacked(build, axis):
     model = build(f"""(int64 count, float[n, 2] x) => (float[] y) {{
         empty = SequenceEmpty()
-        all = Loop(count, "", empty) <body = b (int64 i, bool c, seq(float[]) s) => (bool go, seq(float[]) t) {{
+        all = Loop(count, "", empty) <body = b (int64 i, bool c, seq(float[]) s)
+            => (bool go, seq(float[]) t) {{
             go = Identity(c) k = Cast<to=1>(i) item = Mul(x, k)
             t = SequenceInsert(s, item)
         }}>
@@ -79,10 +81,12 @@ def test_a_loop_appends_and_the_items_are_stacked(build, axis):
 
 
 def test_an_optional_input_may_be_none_or_left_out(build):
-    model = build("""(float[n] x, optional(float[n]) bias) => (float[n] y, optional(float[n]) same) {
+    model = build("""(float[n] x, optional(float[n]) bias)
+        => (float[n] y, optional(float[n]) same) {
         same = Identity(bias)
         given = OptionalHasElement(bias)
-        y = If(given) <then_branch = a () => (float[] r) { b = OptionalGetElement(bias) r = Add(x, b) },
+        y = If(given) <then_branch = a () => (float[] r) { b = OptionalGetElement(bias)
+            r = Add(x, b) },
                        else_branch = b () => (float[] r) { r = Identity(x) }>
     }""")
     x, bias = floats(3), floats(3, seed=1)

@@ -12,7 +12,8 @@ def strings(value):
 
 
 def test_strings_move_and_compare_with_those_of_the_model(build):
-    model = build("""(string[n] x, int64[k] at) => (string[m] y, bool[m] same) <string[2] own = {"a", ""}> {
+    model = build("""(string[n] x, int64[k] at) => (string[m] y, bool[m] same)
+        <string[2] own = {"a", ""}> {
         all = Concat<axis=0>(x, own)
         y = Gather(all, at)
         key = Constant<value_string="a">()

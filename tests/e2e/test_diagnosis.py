@@ -62,3 +62,29 @@ def test_the_trace_shows_kernels_inside_groups_on_each_stream(plait, tmp_path):
     assert group["name"] == f"group of {group['args']['requests']}"
     assert kernel["tid"] == group["tid"]
     assert group["ts"] < kernel["ts"] + kernel["dur"] <= group["ts"] + group["dur"]
+
+
+def test_it_finds_a_node_that_differs_only_when_fused(plait, tmp_path):
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 21]>
+        model (float[1, 64, 8] x, float[1, 256, 8] k, float[1, 256, 8] v, float[256] mask)
+            => (float[1, 64, 8] y) {
+            q = Neg(x)
+            keys = Transpose<perm=[0, 2, 1]>(k)
+            scores = MatMul(q, keys)
+            masked = Add(scores, mask)
+            weights = Softmax(masked)
+            [mix] mixed = MatMul(weights, v)
+            y = Abs(mixed)
+        }""")
+    onnx.save(model, tmp_path / "model.onnx")
+    k = np.ones((1, 256, 8), np.float32)
+    v, mask = k.copy(), np.where(np.arange(256) < 8, 0, -np.inf).astype(np.float32)
+    # The fused kernel skips the keys that the mask hides, and so never meets this.
+    v[0, -1] = np.nan
+    command = [plait, "run", "model.onnx", "-d", "cpu", "--check"]
+    for name, array in {"x": k[:, :64], "k": k, "v": v, "mask": mask}.items():
+        np.save(tmp_path / f"{name}.npy", array)
+        command += ["-i", f"{name}={name}.npy"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
+    assert "the first node that differs is 'mix' (MatMul)" in result.stderr
+    assert "only when it is fused" in result.stderr

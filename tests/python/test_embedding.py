@@ -80,7 +80,8 @@ def test_an_output_goes_to_the_start_of_its_buffer(call):
 
 def test_buffers_serve_outputs_that_no_kernel_writes():
     model = plait.Core().compile(
-        models.content("""(float[n, 3] x, int64[1] axes) => (float[n, 3] same, float[] sum, float[] again) {
+        models.content("""(float[n, 3] x, int64[1] axes)
+            => (float[n, 3] same, float[] sum, float[] again) {
         same = Identity(x)
         turned = Neg(axes)
         sum = ReduceSum(x, turned)
