@@ -43,6 +43,8 @@ std::optional<double> coefficient(const Graph& graph, ValueId id, ValueId x, int
 /// `x`, where `curve` is erf(x / √2), or the tanh that approximates it.
 Found gelu_argument(const Graph& graph, const Node& curve, ValueId factor) {
   const DType dtype = graph.type(factor).dtype;
+  // In f64 a rounded constant shows in the result.
+  if (dtype == DType::f64) return std::nullopt;
   // A 16-bit type rounds the constants far more than an exporter does.
   const auto is_about = [&](std::optional<double> number, double wanted) {
     const double step = dtype == DType::f16 ? 0x1p-10 : 0x1p-7;

@@ -77,6 +77,12 @@ std::optional<ValueId> absorb_padding(Rewriter& b, Node conv) {
       scalar_value(b.graph(), pad->inputs[1]) != 0) {
     return std::nullopt;
   }
+  // Libraries, which devices call for these forms, refuse an empty image.
+  const bool is_plain = b.rank(conv.inputs[0]) <= 4 && b.graph().is_constant(conv.inputs[1]);
+  const Shape image = b.shape(pad->inputs[0]);
+  if (!is_plain && !std::all_of(image.begin() + 2, image.end(),
+                                [](const Dim& size) { return never_equal(size, 0); }))
+    return std::nullopt;
   for (const std::string side : {"before", "after"}) {
     const Shape& added = pad->attrs.dims(side);
     if (added[0] != 0 || added[1] != 0) return std::nullopt;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 #include "graph/shape/fold.h"
 
@@ -30,8 +31,16 @@ bool is_movement(Op op) { return op >= Op::reshape && op <= Op::gather; }
 
 class Widening {
  public:
-  Widening(const NodeFilter& wanted, Evaluator evaluator)
-      : wanted_(wanted), evaluator_(evaluator) {}
+  Widening(const Graph& graph, const NodeFilter& wanted, Evaluator evaluator)
+      : wanted_(wanted), evaluator_(evaluator), stays_rounded_(graph.values.size()) {
+    for (const Node& node : graph.nodes | std::views::reverse) {
+      const bool decides =
+          info(node.op).elementwise && node.op != Op::cast &&
+          (!is_arithmetic(node.op) || graph.type(node.output).dtype == DType::boolean);
+      if (!decides && !(is_movement(node.op) && stays_rounded_[node.output])) continue;
+      for (const ValueId input : node.inputs) stays_rounded_[input] = true;
+    }
+  }
 
   std::optional<ValueId> visit(Rewriter& b, const Node& node) {
     const DType dtype = b.dtype(node.output);
@@ -54,7 +63,7 @@ class Widening {
     }
     const ValueId result = b.add(node.op, inputs, node.attrs);
     const ValueId narrow = b.cast(result, dtype);
-    unrounded_[narrow] = result;
+    if (!stays_rounded_[node.output]) unrounded_[narrow] = result;
     return narrow;
   }
 
@@ -81,6 +90,9 @@ class Widening {
 
   const NodeFilter& wanted_;
   Evaluator evaluator_;
+  /// What Floor, a comparison or the like reads. All must see one number, or x - floor(x) could be
+  /// negative.
+  std::vector<bool> stays_rounded_;
   /// By narrow value: the f32 that this pass rounds to make it, or else converts it to.
   std::map<ValueId, ValueId> unrounded_;
   std::map<ValueId, ValueId> converted_;
@@ -91,7 +103,7 @@ class Widening {
 void widen_halves(Graph& graph, const NodeFilter& wanted, Evaluator evaluator) {
   const auto is_narrow = [](const Value& value) { return is_half(value.type.dtype); };
   if (std::ranges::none_of(graph.values, is_narrow)) return;
-  Widening widening(wanted, evaluator);
+  Widening widening(graph, wanted, evaluator);
   rewrite(graph, [&](Rewriter& b, const Node& node) { return widening.visit(b, node); });
 }
 

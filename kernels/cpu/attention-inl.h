@@ -18,6 +18,9 @@ namespace {
 // Scores are held transposed, a row for each key and a lane for each query. So keys and values are
 // read where they lie, and the softmax needs no sums across lanes.
 
+/// A bias this low stands for the score, as it does where the model selects it, even over a NaN.
+constexpr float kHidden = -1e30F;
+
 struct ScoreWork {
   const float* keys = nullptr;
   std::int64_t key_stride = 0;
@@ -46,13 +49,15 @@ struct ScoreTile {
     const Vector scale = splat(work.scale);
     float* HWY_RESTRICT scores = work.scores;
     float* HWY_RESTRICT maxima = work.maxima;
+    const auto biased = [&](Vector sum, Vector bias) HWY_ATTR {
+      return hn::IfThenElse(hn::Le(bias, splat(kHidden)), bias, hn::MulAdd(sum, scale, bias));
+    };
     if (work.scores_hold_bias) {
-      tile.for_each([&](Vector& sum, int row, std::int64_t column) HWY_ATTR {
-        sum = hn::MulAdd(sum, scale, load(scores + row * kPanelWidth + column));
-      });
+      tile.for_each([&](Vector& sum, int row, std::int64_t column)
+                        HWY_ATTR { sum = biased(sum, load(scores + row * kPanelWidth + column)); });
     } else {
       tile.for_each([&](Vector& sum, int row, std::int64_t /*column*/) HWY_ATTR {
-        sum = hn::MulAdd(sum, scale, splat(work.key_bias[row * work.key_bias_stride]));
+        sum = biased(sum, splat(work.key_bias[row * work.key_bias_stride]));
       });
     }
     HWY_UNROLL(4)
@@ -229,7 +234,6 @@ void mix(const AttentionHead& head, const ValuePanels& values, Range queries, co
 
 /// The head without the last keys that its bias hides from all of `queries`.
 AttentionHead without_hidden_keys(AttentionHead head, Range queries) {
-  constexpr float kHidden = -1e30F;
   constexpr float kClearlySeen = -1e20F;
   if (head.bias.data == nullptr || head.bias.column_stride != 1) return head;
   if (head.bias.row_stride == 0) queries.end = queries.begin + 1;
@@ -262,7 +266,9 @@ void attend_one(const AttentionHead& head, std::int64_t query, float* scores) {
     });
     scores[key] = hn::ReduceSum(kFloats, sum) * head.scale;
     if (head.bias.data != nullptr) {
-      scores[key] += head.bias.data[query * head.bias.row_stride + key * head.bias.column_stride];
+      const float bias =
+          head.bias.data[query * head.bias.row_stride + key * head.bias.column_stride];
+      scores[key] = bias <= kHidden ? bias : scores[key] + bias;
     }
   }
   softmax(keys, scores, scores, {0, 1});

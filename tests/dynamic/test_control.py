@@ -231,7 +231,8 @@ def test_the_counter_has_the_rank_that_the_body_declares(build):
 def test_a_branch_that_is_not_taken_asks_nothing_of_the_request(build):
     model = build("""(bool c, float[2, 3] x, int64[k] a) => (float[] y) {
         y = If(c) <then_branch = a () => (float[] r) {
-                       one = Constant<value_ints=[1]>() axes = Reshape(a, one) r = ReduceSum(x, axes) },
+                       one = Constant<value_ints=[1]>() axes = Reshape(a, one)
+                       r = ReduceSum(x, axes) },
                    else_branch = b () => (float[] r) { r = Neg(x) }>
     }""")
     model.matches_peer(c=FALSE, x=floats(2, 3), a=ints([0, 1]))
