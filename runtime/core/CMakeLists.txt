@@ -2,10 +2,11 @@ find_package(nlohmann_json 3.11 REQUIRED)
 
 # The runtime with its internals in reach, for the command line and the tests.
 plait_library(plait_core
-  SOURCES compile.cpp compiler.cpp core.cpp cores.cpp counter.cpp device.cpp host_stages.cpp job.cpp
-          model.cpp packing.cpp partition.cpp placement.cpp plugins.cpp process.cpp program.cpp
-          request.cpp runner.cpp scheduler.cpp signature.cpp size_checks.cpp split.cpp status.cpp
-          step_costs.cpp stream.cpp team.cpp tensor.cpp growing.cpp region_passes.cpp texts.cpp timeline.cpp variants.cpp
+  SOURCES compile.cpp compiler.cpp core.cpp cores.cpp counter.cpp device.cpp growing.cpp
+          host_stages.cpp job.cpp model.cpp packing.cpp partition.cpp placement.cpp plugins.cpp
+          process.cpp program.cpp region_passes.cpp request.cpp runner.cpp scheduler.cpp
+          signature.cpp size_checks.cpp split.cpp status.cpp step_costs.cpp stream.cpp team.cpp
+          tensor.cpp texts.cpp timeline.cpp variants.cpp
   LINKS plait_headers plait_abi plait_passes
   PRIVATE_LINKS plait_hub plait_onnx plait_kernels_reference nlohmann_json::nlohmann_json
                 Threads::Threads ${CMAKE_DL_LIBS})

@@ -1,138 +1,15 @@
-#include "graph/onnx/ops/regions.h"
-
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include "graph/onnx/ops/operation.h"
+#include "graph/onnx/ops/region_types.h"
+#include "graph/onnx/ops/regions.h"
 
 namespace plait::onnx {
 namespace {
 
 constexpr std::int64_t kMostUnrolled = 1024;
 constexpr int kHighestGuess = 5;
-
-/// A type as the outer graph can state it: a size that only the region knows is open.
-struct OpenType {
-  DType dtype = DType::f32;
-  std::vector<std::optional<Dim>> shape;
-
-  bool operator==(const OpenType&) const = default;
-};
-
-OpenType type_of(Expr x) {
-  const Shape shape = x.shape();
-  return {x.dtype(), {shape.begin(), shape.end()}};
-}
-
-OpenType seen_from_outside(Body& region, Expr x) {
-  OpenType type = type_of(x);
-  for (std::optional<Dim>& size : type.shape) {
-    if (!region.is_inherited(*size)) size.reset();
-  }
-  return type;
-}
-
-/// Opens the sizes in which `other` may differ.
-void widen(OpenType& type, const OpenType& other) {
-  for (std::size_t axis = 0; axis < type.shape.size(); ++axis) {
-    if (type.shape[axis] != other.shape[axis]) type.shape[axis].reset();
-  }
-}
-
-ir::Type with_new_symbols(Body& body, const OpenType& type) {
-  Shape shape;
-  for (const auto& size : type.shape) shape.push_back(size ? *size : body.builder().new_symbol());
-  return {type.dtype, shape};
-}
-
-std::vector<Expr> add_results(Body& outer, ir::ValueId node, const std::vector<OpenType>& types) {
-  std::vector<Expr> results;
-  for (const OpenType& type : types) {
-    Integers open;
-    for (std::int64_t axis = 0; axis < std::ssize(type.shape); ++axis) {
-      if (!type.shape[axis]) open.push_back(axis);
-    }
-    const ir::Attrs attrs{{"index", results.size()},
-                          {"to", type.dtype},
-                          {"shape", with_new_symbols(outer, type).shape},
-                          {"axes", open}};
-    results.push_back(make(Op::result, {{outer.builder(), node}}, attrs));
-  }
-  return results;
-}
-
-std::vector<Expr> all_parts(Body& body, const std::vector<Datum>& data,
-                            const std::vector<Kind>& kinds) {
-  std::vector<Expr> parts;
-  for (std::size_t i = 0; i < data.size(); ++i) {
-    for (const Expr part : parts_of(body, data[i], kinds[i])) parts.push_back(part);
-  }
-  return parts;
-}
-
-std::vector<Datum> assemble_all(const std::vector<Kind>& kinds, std::span<const Expr> parts) {
-  std::vector<Datum> data;
-  for (const Kind& kind : kinds) data.push_back(assemble(kind, parts));
-  return data;
-}
-
-std::vector<Kind> kinds_of(const std::vector<Datum>& data) {
-  std::vector<Kind> kinds;
-  for (const Datum& datum : data) kinds.push_back(kind_of(datum));
-  return kinds;
-}
-
-std::vector<Kind> common_kinds(std::vector<Kind> kinds, const std::vector<Datum>& data) {
-  if (kinds.size() != data.size()) reject("a subgraph has the wrong number of outputs");
-  for (std::size_t i = 0; i < kinds.size(); ++i) {
-    const auto common = common_kind(kinds[i], kind_of(data[i]));
-    if (!common) {
-      refuse("a value that changes from ", describe(kinds[i]), " to ", describe(kind_of(data[i])));
-    }
-    kinds[i] = *common;
-  }
-  return kinds;
-}
-
-Expr as_condition(Expr x) {
-  if (x.dtype() != DType::boolean) reject("a condition must be bool");
-  return reshape(x, {});
-}
-
-/// Whether the branches are PyTorch's for a squeeze: one drops an axis, and the other does nothing.
-bool is_squeeze(Body& outer, const Branch& branch) {
-  Body idle(&outer);
-  Body active(&outer);
-  const std::vector<Datum> kept = branch(idle, false);
-  const std::vector<Datum> squeezed = branch(active, true);
-  return idle.builder().graph().nodes.empty() && kept.size() == 1 && squeezed.size() == 1 &&
-         kind_of(squeezed[0]).form == ir::Form::tensor &&
-         kind_of(squeezed[0]).rank + 1 == kind_of(kept[0]).rank;
-}
-
-std::vector<Datum> choose_at_run_time(Body& outer, Expr condition, const Branch& branch) {
-  std::array<Body, 2> regions{Body(&outer), Body(&outer)};
-  const std::array results{branch(regions[0], true), branch(regions[1], false)};
-  const std::vector<Kind> kinds = common_kinds(kinds_of(results[0]), results[1]);
-
-  std::vector<OpenType> types;
-  std::vector<ir::ValueId> operands{condition.id()};
-  std::vector<ir::Graph> graphs;
-  for (std::size_t side = 0; side < regions.size(); ++side) {
-    Body& region = regions[side];
-    const std::vector<Expr> parts = all_parts(region, results[side], kinds);
-    for (std::size_t i = 0; i < parts.size(); ++i) {
-      region.builder().output({}, parts[i].id());
-      if (side == 0) types.push_back(seen_from_outside(region, parts[i]));
-      widen(types[i], seen_from_outside(region, parts[i]));
-    }
-    operands.insert(operands.end(), region.captured().begin(), region.captured().end());
-    graphs.push_back(region.take_graph());
-  }
-  const ir::ValueId node = outer.builder().add(Op::branch, operands, {}, std::move(graphs));
-  return assemble_all(kinds, add_results(outer, node, types));
-}
 
 /// Finds types for the carried values that a step keeps, by widening them until it does.
 class LoopBuilder {
@@ -320,28 +197,6 @@ std::optional<LoopState> unroll(Body& body, Expr limit, LoopState state, const S
 }
 
 }  // namespace
-
-std::vector<Datum> choose(Body& outer, Expr condition, const Branch& branch) {
-  condition = as_condition(condition);
-  if (!decided(condition)) {
-    try {
-      return choose_at_run_time(outer, condition, branch);
-    } catch (const ir::Fault& fault) {
-      try {
-        condition = outer.constant_value(condition, "the condition");
-      } catch (const ir::Fault&) {
-        // NOLINTNEXTLINE(*-catch-by-reference): the first fault names the cause.
-        if (!is_squeeze(outer, branch)) throw fault;
-        const Dim holds = outer.sizes(cast(condition, DType::i64), Sign::never_negative)[0];
-        outer.builder().require({holds, ir::Relation::equal, 1,
-                                 ir::str("node '", outer.builder().name(), "'"),
-                                 "a squeeze inside a loop finds a size of 1"});
-        return branch(outer, true);
-      }
-    }
-  }
-  return branch(outer, decided(condition) == true);
-}
 
 LoopState repeat(Body& outer, Expr limit, const LoopState& start, const Step& step) {
   if (limit.dtype() != DType::i64) reject("the trip count must be i64");
