@@ -16,3 +16,8 @@ target_compile_definitions(plait_kernels_cpu PUBLIC "HWY_DISABLED_TARGETS=(${dis
 string(REPLACE "|HWY_AVX3_DL" "" disabled_targets "${disabled_targets}")
 set_source_files_properties(dispatch_integer.cpp PROPERTIES
   COMPILE_OPTIONS "-UHWY_DISABLED_TARGETS;-DHWY_DISABLED_TARGETS=(${disabled_targets})")
+
+# A race does not depend on the instruction set, and each takes long to compile under a sanitizer.
+if(PLAIT_SANITIZE STREQUAL "thread")
+  target_compile_definitions(plait_kernels_cpu PUBLIC HWY_COMPILE_ONLY_STATIC)
+endif()
