@@ -85,9 +85,11 @@ class Translator {
       // What lies ahead will be imported for a request, which is too late to learn of this.
       check_operators(plan, functions_, true);
       body.builder().output({}, question.value);
-      return question.reason; } catch (const TooLarge&) {
-ir::fail(Code::unsupported, "functions and subgraphs expand to over ", kMaxInlinedNodes, " nodes, or to over ", kMostImports, " copies of one subgraph");
-}
+      return question.reason;
+    } catch (const TooLarge&) {
+      ir::fail(Code::unsupported, "functions and subgraphs expand to over ", kMaxInlinedNodes,
+               " nodes, or to over ", kMostImports, " copies of one subgraph");
+    }
   }
 
  private:
@@ -215,7 +217,7 @@ ir::fail(Code::unsupported, "functions and subgraphs expand to over ", kMaxInlin
   std::vector<Datum> run_subgraph(std::string_view encoded, Body& body,
                                   const std::vector<Datum>& inputs, Scope& outer) {
     if (++imports_[encoded.data()] > kMostImports) throw TooLarge();
-const GraphMessage graph = parse_graph(encoded);
+    const GraphMessage graph = parse_graph(encoded);
     if (inputs.size() > graph.inputs.size()) {
       reject("its subgraph takes ", graph.inputs.size(), " inputs, but gets ", inputs.size());
     }
@@ -230,8 +232,8 @@ const GraphMessage graph = parse_graph(encoded);
   Functions functions_;
   TensorLoader& tensors_;
   std::size_t inlined_ = 0;
-/// By subgraph.
-std::unordered_map<const char*, int> imports_;
+  /// By subgraph.
+  std::unordered_map<const char*, int> imports_;
 };
 
 }  // namespace

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "graph/passes/match.h"
 #include "graph/passes/passes.h"
 

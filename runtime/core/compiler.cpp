@@ -192,7 +192,7 @@ class Compiler::Run {
       Program::Stage& stage = program.stages[i];
       steps += ir::str("\nPartition ", i + 1, " of ", parts.size(), ", on ");
       steps += parts[i].device == kHost
-                   ? compile_regions(stage, std::move(regions[i]))
+                   ? compile_regions(stage, regions[i])
                    : compile_partition(stage, placement.devices[parts[i].device],
                                        std::move(parts[i].graph));
     }
@@ -217,7 +217,7 @@ class Compiler::Run {
   }
 
   // These two return their part of the description.
-  std::string compile_regions(Program::Stage& stage, std::vector<ir::Graph> regions) {
+  std::string compile_regions(Program::Stage& stage, std::span<ir::Graph> regions) {
     std::string text = ir::str("the host: ", ir::label(stage.op, stage.node), "\n");
     for (ir::Graph& region : regions) {
       Program& program = stage.regions.emplace_back(compile(std::move(region)));

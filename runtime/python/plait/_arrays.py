@@ -71,7 +71,7 @@ def _from_numbers(numbers: object, dtype: np.dtype[Any]) -> Array:
         return array
     converted = array.astype(dtype)
     if is_integer and array.size > 0:
-        limits = ml_dtypes.iinfo(dtype)
+        limits = ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call]
         for end in int(array.min()), int(array.max()):
             if not limits.min <= end <= limits.max:
                 raise OverflowError(f"{end} is out of bounds for {dtype}")
