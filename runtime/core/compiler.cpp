@@ -191,10 +191,13 @@ class Compiler::Run {
     for (std::size_t i = 0; i < parts.size(); ++i) {
       Program::Stage& stage = program.stages[i];
       steps += ir::str("\nPartition ", i + 1, " of ", parts.size(), ", on ");
-      steps += parts[i].device == kHost
-                   ? compile_regions(stage, regions[i])
-                   : compile_partition(stage, placement.devices[parts[i].device],
-                                       std::move(parts[i].graph));
+      if (parts[i].device == kHost) {
+        steps += compile_regions(stage, regions[i]);
+        continue;
+      }
+      const std::string text =
+          compile_partition(stage, placement.devices[parts[i].device], std::move(parts[i].graph));
+      steps += text;
     }
     program.description = ir::str(describe_placement(placement), "\nPasses: ", passes_.summary(),
                                   "\n", steps, "\nIR after the device-neutral passes:\n", ir_text);
