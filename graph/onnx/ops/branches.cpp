@@ -3,6 +3,7 @@
 #include "graph/onnx/ops/operation.h"
 #include "graph/onnx/ops/region_types.h"
 #include "graph/onnx/ops/regions.h"
+#include "graph/onnx/ops/require.h"
 
 namespace plait::onnx {
 namespace {
@@ -55,9 +56,8 @@ std::vector<Datum> choose(Body& outer, Expr condition, const Branch& branch) {
         // NOLINTNEXTLINE(*-catch-by-reference): the first fault names the cause.
         if (!is_squeeze(outer, branch)) throw fault;
         const Dim holds = outer.sizes(cast(condition, DType::i64), Sign::never_negative)[0];
-        outer.builder().require({holds, ir::Relation::equal, 1,
-                                 ir::str("node '", outer.builder().name(), "'"),
-                                 "a squeeze inside a loop finds a size of 1"});
+        require(outer.builder(), holds, ir::Relation::equal, 1,
+                "a squeeze inside a loop finds a size of 1");
         return branch(outer, true);
       }
     }

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "graph/onnx/ops/regions.h"
+#include "graph/onnx/ops/require.h"
 #include "graph/onnx/ops/table.h"
 #include "graph/onnx/tensors.h"
 
@@ -101,9 +102,8 @@ LoopState scan_along(Operation& op, Body& outer, const std::vector<Expr>& inputs
   const std::size_t states = inputs.size() - scanned.size();
   const Dim length = inputs[states].size(scanned[0].axis);
   for (std::size_t i = 1; i < scanned.size(); ++i) {
-    outer.builder().require({inputs[states + i].size(scanned[i].axis), ir::Relation::equal, length,
-                             ir::str("node '", outer.builder().name(), "'"),
-                             "its inputs are equally long"});
+    require(outer.builder(), inputs[states + i].size(scanned[i].axis), ir::Relation::equal, length,
+            "its inputs are equally long");
   }
   const auto step = [&](Body& body, const Dim& iteration, Data values) {
     for (std::size_t i = 0; i < scanned.size(); ++i) {

@@ -1,6 +1,7 @@
 #include "graph/onnx/ops/datum.h"
 
 #include "graph/onnx/ops/operation.h"
+#include "graph/onnx/ops/require.h"
 
 namespace plait::onnx {
 namespace {
@@ -10,12 +11,6 @@ using ir::Form;
 int common_rank(int a, int b) {
   if (a == b || b == Sequence::kNoItems) return a;
   return a == Sequence::kNoItems ? b : Sequence::kAnyRank;
-}
-
-void require(Body& body, const Dim& lhs, ir::Relation relation, const Dim& rhs,
-             std::string_view purpose) {
-  const std::string origin = ir::str("node '", body.builder().name(), "'");
-  body.builder().require({lhs, relation, rhs, origin, purpose});
 }
 
 std::optional<std::int64_t> constant_position(Expr position) {
@@ -55,7 +50,7 @@ Packed splice(Body& body, const Packed& items, Expr position, int removed, const
   const Shape cuts =
       body.sizes(concat({first, offset_of(items, first), offset_of(items, first + removed)}, 0),
                  Sign::never_negative);
-  require(body, cuts[0] + removed, ir::Relation::at_most, length,
+  require(body.builder(), cuts[0] + removed, ir::Relation::at_most, length,
           "its position is in the sequence");
   const auto replace = [](Expr x, const Dim& from, const Dim& to, Expr middle) {
     return concat({slice_axis(x, 0, 0, from), middle, slice_axis(x, 0, to, x.size(0) - to)}, 0);
@@ -193,7 +188,7 @@ Expr item_at(Body& body, const Sequence& sequence, Expr position) {
   }
   const Shape sizes =
       body.sizes(concat({offset, slice_axis(row, 0, 0, 1 + rank)}, 0), Sign::never_negative);
-  require(body, sizes[1], ir::Relation::equal, rank, "the tensor has the declared rank");
+  require(body.builder(), sizes[1], ir::Relation::equal, rank, "the tensor has the declared rank");
   const Shape shape(sizes.begin() + 2, sizes.end());
   return reshape(slice_axis(items.elements, 0, sizes[0], ir::product(shape)), shape);
 }
@@ -231,7 +226,7 @@ Sequence erased(Body& body, const Sequence& sequence, std::optional<Expr> positi
 
 Datum content_of(Body& body, const Optional& optional) {
   const Dim present = body.sizes(cast(optional.present, DType::i64), Sign::never_negative)[0];
-  require(body, present, ir::Relation::equal, 1, "the optional has a value");
+  require(body.builder(), present, ir::Relation::equal, 1, "the optional has a value");
   if (optional.holds_sequence) return optional.content;
   // In terms of `present`, so that the look-up comes after the check.
   return item_at(body, optional.content, size_value(body.builder(), present - 1));

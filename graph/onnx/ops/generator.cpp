@@ -2,6 +2,7 @@
 #include <array>
 
 #include "graph/onnx/ops/formulas.h"
+#include "graph/onnx/ops/require.h"
 #include "graph/onnx/ops/sizes.h"
 #include "graph/onnx/ops/table.h"
 #include "graph/onnx/tensors.h"
@@ -50,8 +51,7 @@ Dim counted_length(Operation& op) {
       select(moves & less(delta.scalar(0), distance * direction), length, length.scalar(0));
   const Shape sizes =
       op.bind_sizes(concat({cast(counted, DType::i64), cast(moves, DType::i64)}, 0));
-  op.builder().require({sizes[1], ir::Relation::equal, 1,
-                        ir::str("node '", op.builder().name(), "'"), "its input 'delta' is not 0"});
+  require(op.builder(), sizes[1], ir::Relation::equal, 1, "its input 'delta' is not 0");
   op.require(sizes[0], ir::Relation::at_most, std::int64_t{1} << 48);
   return sizes[0];
 }

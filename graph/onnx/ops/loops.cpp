@@ -4,6 +4,7 @@
 #include "graph/onnx/ops/operation.h"
 #include "graph/onnx/ops/region_types.h"
 #include "graph/onnx/ops/regions.h"
+#include "graph/onnx/ops/require.h"
 
 namespace plait::onnx {
 namespace {
@@ -166,9 +167,8 @@ LoopState after_first_step(Body& body, Expr limit, const LoopState& start, const
     // After no further step its sizes are 0.
     const Dim steps = ir::min(stack.size(0), 1);
     for (int axis = 0; axis < layer.rank(); ++axis) {
-      body.builder().require(
-          {stack.size(1 + axis) * steps, ir::Relation::equal, layer.size(axis) * steps,
-           ir::str("node '", body.builder().name(), "'"), "a scan output keeps its shape"});
+      require(body.builder(), stack.size(1 + axis) * steps, ir::Relation::equal,
+              layer.size(axis) * steps, "a scan output keeps its shape");
     }
     stack = concat({as_layer(layer), reshape(stack, joined({stack.size(0)}, layer.shape()))}, 0);
   }

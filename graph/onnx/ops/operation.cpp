@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/onnx/ops/require.h"
 #include "graph/onnx/ops/sizes.h"
 #include "graph/onnx/tensors.h"
 #include "graph/shape/fold.h"
@@ -43,7 +44,7 @@ void Operation::needs_opset(int version) const {
 }
 
 void Operation::require(const Dim& lhs, ir::Relation relation, const Dim& rhs) const {
-  builder().require({lhs, relation, rhs, ir::str("node '", builder().name(), "'")});
+  onnx::require(builder(), lhs, relation, rhs);
 }
 
 Expr Operation::strings(const Names& texts) {

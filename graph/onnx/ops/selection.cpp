@@ -4,12 +4,11 @@
 #include <algorithm>
 #include <array>
 
+#include "graph/onnx/ops/indexing.h"
 #include "graph/onnx/ops/table.h"
 
 namespace plait::onnx {
 namespace {
-
-Expr flattened(Expr x) { return reshape(x, {ir::product(x.shape())}); }
 
 Expr non_zero(Operation& op) {
   const Expr x = op.input(0);

@@ -1,6 +1,8 @@
 // Operators on sequences and optionals.
 #include <array>
 
+#include "graph/onnx/ops/indexing.h"
+#include "graph/onnx/ops/require.h"
 #include "graph/onnx/ops/table.h"
 #include "graph/onnx/tensors.h"
 #include "graph/onnx/values.h"
@@ -40,13 +42,12 @@ Sequence split_evenly(Body& body, Expr x, int axis, const Dim& chunk, bool keep_
   const auto rows = [&](const Dim& size, const Dim& count) {
     return shape_rows(body, joined(keep_axis ? joined(front, {size}) : front, back), count);
   };
-  const auto flat = [](Expr y) { return reshape(y, {ir::product(y.shape())}); };
   const Expr blocks = reshape(slice_axis(x, axis, 0, whole * chunk),
                               {ir::product(front), whole, chunk * ir::product(back)});
   const Expr last = slice_axis(x, axis, whole * chunk, rest);
   return {x.dtype(), keep_axis ? x.rank() : x.rank() - 1,
           Packed{concat({rows(chunk, whole), rows(rest, ir::min(rest, 1))}, 0),
-                 concat({flat(transpose(blocks, {1, 0, 2})), flat(last)}, 0)}};
+                 concat({flattened(transpose(blocks, {1, 0, 2})), flattened(last)}, 0)}};
 }
 
 Data split(Operation& op) {
@@ -82,8 +83,7 @@ void require_alike(Operation& op, const Packed& items, int free_axis) {
       equal(iota(op.builder(), ir::kPackedRow),
             size_value(op.builder(), free_axis < 0 ? ir::kPackedRow : 1 + free_axis));
   const Expr count = reduce(Op::reduce_sum, cast(differs & ~is_free, DType::i64), {0, 1});
-  op.builder().require({op.bind_sizes(count)[0], ir::Relation::equal, 0,
-                        ir::str("node '", op.builder().name(), "'"), "the items' shapes agree"});
+  require(op.builder(), op.bind_sizes(count)[0], ir::Relation::equal, 0, "the items' shapes agree");
 }
 
 /// `shape` is that of the first item.
