@@ -14,6 +14,7 @@ constexpr auto kOps = std::to_array<OpInfo>({
     {Op::text, "text", 1, 2, Domain::any},
     {Op::branch, "branch", 1, kMany, Domain::any},
     {Op::loop, "loop", 2, kMany, Domain::any},
+    {Op::custom, "custom", 0, kMany, Domain::any},
     {Op::result, "result", 1, 1, Domain::any},
     {Op::neg, "neg", 1, 1, Domain::number, true},
     {Op::abs, "abs", 1, 1, Domain::number, true},

@@ -33,6 +33,9 @@ enum class Op : std::uint8_t {
   /// condition, the next carried values, and values to be stacked. Symbols after `iteration` in the
   /// shapes of its inputs are set from those.
   loop,
+  /// (operands...) {operator, index, to, shape, ...}: one output of an ONNX operator that a plugin
+  /// adds. See graph/onnx/custom.h.
+  custom,
   /// (a branch or loop) {index, to, shape, axes}: one of a branch's outputs, or of a loop's carried
   /// and stacked values. The sizes of `axes` are new symbols, which it sets.
   result,

@@ -434,6 +434,7 @@ Type apply_rule(Rule& r) {
     case Op::text: return {r.attrs.dtype("to"), r.in(0).shape};
     case Op::branch:
     case Op::loop: return {DType::boolean, {}};
+    case Op::custom:
     case Op::result: return {r.attrs.dtype("to"), r.attrs.dims("shape")};
     case Op::dims: return dims(r);
     case Op::iota: return {DType::i64, r.list("length", 1)};
