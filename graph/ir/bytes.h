@@ -22,6 +22,10 @@ constexpr std::size_t align_up(std::size_t bytes) {
 /// Uninitialised memory; never null, even for 0 bytes. Throws a fault that states the size.
 std::shared_ptr<std::byte> allocate(std::size_t bytes);
 
+/// The same, on huge pages where it would fill one: the rows of a matrix then neither miss the TLB
+/// nor fall unevenly on the cache's sets. Only the pages that are touched take memory.
+std::shared_ptr<std::byte> allocate_pages(std::size_t bytes);
+
 /// The product of `extents`. Throws if one is negative or the product is too large to address.
 std::int64_t element_count(std::span<const std::int64_t> extents);
 

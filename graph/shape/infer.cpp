@@ -26,7 +26,7 @@ class Rule {
   std::vector<std::int64_t> extents(int index) const { return graph_.extents(node_.inputs[index]); }
 
   void require(const Dim& lhs, Relation relation, const Dim& rhs, std::string_view purpose = {}) {
-    Requirement requirement{lhs, relation, rhs, {}, purpose};
+    Requirement requirement{lhs, relation, rhs, {}, std::string(purpose)};
     if (requirement.always_holds()) return;
     if (requirement.never_holds()) {
       fail(Code::invalid_model, "it needs ", requirement.to_string(graph_.symbols));

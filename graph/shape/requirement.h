@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <span>
 #include <string>
-#include <string_view>
 
 #include "graph/shape/dim.h"
 
@@ -24,7 +23,7 @@ struct Requirement {
   /// Who needs it, such as "node 'fc1' (matmul)".
   std::string origin;
   /// Why, where the sizes alone would not tell.
-  std::string_view purpose;
+  std::string purpose;
 
   bool always_holds() const;
   bool never_holds() const;

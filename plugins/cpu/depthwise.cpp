@@ -53,9 +53,10 @@ void add_depthwise(Compilation& compilation, const Product& product) {
   const std::int64_t filters = extents[0];
   const std::int64_t taps = ir::element_count(extents) / filters;
   const ir::Bytes source = compilation.lowering.take_constant(node.inputs[1]);
-  const std::shared_ptr<float> weights = compilation.weights.allocate(taps * filters);
-  copy_matrix({reinterpret_cast<const float*>(source.get()), taps, filters, 1, taps}, weights.get(),
-              filters);
+  const Weights weights = compilation.pack(taps * filters, [&](float* packed) {
+    copy_matrix({reinterpret_cast<const float*>(source.get()), taps, filters, 1, taps}, packed,
+                filters);
+  });
   add_window_step<DepthwiseKernel>(compilation, product, "depthwise conv", weights, filters,
                                    node.attrs.integer("groups"));
 }

@@ -20,24 +20,25 @@ GroupedWeights::GroupedWeights(Compilation& compilation, const ir::Node& node, b
   const ir::Bytes source = compilation.lowering.take_constant(node.inputs[1]);
   const std::int64_t width = panel_width();
   const std::int64_t panel_floats = width * depth_ / (bf16_ ? 2 : 1);
-  const std::shared_ptr<float> packed = compilation.weights.allocate(panels() * panel_floats);
-  std::vector<float> unrounded(static_cast<std::size_t>(bf16_ ? width * depth_ : 0));
-  std::vector<float> reordered(static_cast<std::size_t>(width * depth_));
-  for (std::int64_t panel = 0; panel < panels(); ++panel) {
-    const std::int64_t first = panel % group_panels_ * width;
-    const float* filters = reinterpret_cast<const float*>(source.get()) +
-                           (panel / group_panels_ * filters_ + first) * depth_;
-    // First across the filters, which is a plain transposition, and then whole rows.
-    pack({filters, depth_, std::min(width, filters_ - first), 1, depth_}, {0, 1}, reordered.data());
-    float* const place = packed.get() + panel * panel_floats;
-    float* const rows = bf16_ ? unrounded.data() : place;
-    for (std::int64_t tap = 0; tap < taps; ++tap) {
-      copy_matrix({reordered.data() + tap * width, channels_, width, taps * width},
-                  rows + tap * channels_ * width, width);
+  packed_ = compilation.pack(panels() * panel_floats, [&](float* packed) {
+    std::vector<float> unrounded(static_cast<std::size_t>(bf16_ ? width * depth_ : 0));
+    std::vector<float> reordered(static_cast<std::size_t>(width * depth_));
+    for (std::int64_t panel = 0; panel < panels(); ++panel) {
+      const std::int64_t first = panel % group_panels_ * width;
+      const float* filters = reinterpret_cast<const float*>(source.get()) +
+                             (panel / group_panels_ * filters_ + first) * depth_;
+      // First across the filters, which is a plain transposition, and then whole rows.
+      pack({filters, depth_, std::min(width, filters_ - first), 1, depth_}, {0, 1},
+           reordered.data());
+      float* const place = packed + panel * panel_floats;
+      float* const rows = bf16_ ? unrounded.data() : place;
+      for (std::int64_t tap = 0; tap < taps; ++tap) {
+        copy_matrix({reordered.data() + tap * width, channels_, width, taps * width},
+                    rows + tap * channels_ * width, width);
+      }
+      if (bf16_) pair_panel(rows, depth_, place);
     }
-    if (bf16_) pair_panel(rows, depth_, place);
-  }
-  packed_ = packed;
+  });
 }
 
 Gemm GroupedWeights::product(std::int64_t group, float* output, const Epilogue& epilogue,

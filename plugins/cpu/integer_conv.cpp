@@ -97,19 +97,26 @@ void add_integer_conv(Compilation& compilation, const Product& product) {
   const ir::Node& node = *product.node;
   const std::vector<std::int64_t> extents = graph.extents(node.inputs[2]);
   const auto window = std::span(extents).subspan(2);
-  IntegerMatrix matrix =
+  const IntegerMatrix matrix =
       integer_matrix(graph, node, extents[1] * ir::element_count(window), extents[0]);
-  const std::vector<std::uint8_t> levels = as_columns(matrix, extents[1]);
-  matrix.levels = levels.data();
-  const IntegerForm form = fastest_form(matrix);
+  std::vector<std::uint8_t> levels;
+  const auto arranged = [&] {
+    if (levels.empty()) levels = as_columns(matrix, extents[1]);
+    IntegerMatrix columns = matrix;
+    columns.levels = levels.data();
+    return columns;
+  };
+  const bool in_quads =
+      compilation.decide([&] { return fastest_form(arranged()) == IntegerForm::quads; });
+  const IntegerForm form = in_quads ? IntegerForm::quads : IntegerForm::pairs;
 
   const ir::ValueId grid = node.inputs[1];
   sdk::StepSpec spec = product_spec(graph, node, "int8 conv", graph.is_constant(grid) ? 1 : 0);
   spec.inputs.push_back(grid);
   spec.scalars = WindowParams::scalars(node);
   const IntegerConvKernel kernel(form,
-                                 {take_integers(compilation, node, form, matrix), matrix.columns,
-                                  FusedEpilogue(graph, product, spec)},
+                                 {take_integers(compilation, node, form, matrix, arranged),
+                                  matrix.columns, FusedEpilogue(graph, product, spec)},
                                  is_pointwise(node, window));
   compilation.lowering.add(std::move(spec), kernel, WindowParams::prototype(node, window));
 }

@@ -122,7 +122,9 @@ void add_integer_linear(Compilation& compilation, std::span<const Product> produ
     return fastest_form(matrix_of(graph, *product.node)) == IntegerForm::quads;
   };
   const IntegerForm form =
-      std::ranges::all_of(products, takes_quads) ? IntegerForm::quads : IntegerForm::pairs;
+      compilation.decide([&] { return std::ranges::all_of(products, takes_quads); })
+          ? IntegerForm::quads
+          : IntegerForm::pairs;
   std::vector<Projection> projections;
   for (const Product& product : products) {
     const IntegerMatrix matrix = matrix_of(graph, *product.node);

@@ -20,12 +20,15 @@ inline IntegerMatrix integer_matrix(const ir::Graph& graph, const ir::Node& node
           .columns = columns};
 }
 
-/// Packs the node's matrix, and takes the constants that it was made from.
+/// Packs the node's matrix, or what `arranged` makes of it, and takes the constants that it is
+/// from.
 inline Weights take_integers(Compilation& compilation, const ir::Node& node, IntegerForm form,
-                             const IntegerMatrix& matrix) {
-  const std::shared_ptr<float> packed =
-      compilation.weights.allocate(packed_integer_bytes(matrix.depth, matrix.columns) / 4);
-  pack_integers(form, matrix, reinterpret_cast<std::byte*>(packed.get()));
+                             const IntegerMatrix& matrix,
+                             const std::function<IntegerMatrix()>& arranged = nullptr) {
+  const Weights packed =
+      compilation.pack(packed_integer_bytes(matrix.depth, matrix.columns) / 4, [&](float* place) {
+        pack_integers(form, arranged ? arranged() : matrix, reinterpret_cast<std::byte*>(place));
+      });
   for (const ir::ValueId id : std::span(node.inputs).last(3))
     compilation.lowering.take_constant(id);
   return packed;

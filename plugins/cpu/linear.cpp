@@ -169,10 +169,10 @@ Weights packed_matrix(Compilation& compilation, ir::ValueId id) {
                                 ? MatrixView{data, extents[1], extents[0], 1, extents[1]}
                                 : MatrixView{data, extents[0], extents[1], extents[1], 1};
   const bool bf16 = compilation.in_bf16(matrix.rows);
-  const std::shared_ptr<float> packed = compilation.weights.allocate(
-      packed_size(bf16 ? matrix.rows / 2 : matrix.rows, matrix.columns));
-  (bf16 ? pack_pairs : pack)(matrix, {0, panel_count(matrix.columns)}, packed.get());
-  kept = packed;
+  kept = compilation.pack(
+      packed_size(bf16 ? matrix.rows / 2 : matrix.rows, matrix.columns), [&](float* packed) {
+        (bf16 ? pack_pairs : pack)(matrix, {0, panel_count(matrix.columns)}, packed);
+      });
   return kept;
 }
 

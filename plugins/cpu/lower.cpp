@@ -21,6 +21,11 @@ namespace {
 
 using ir::Op;
 
+// Weights that stay in the last-level cache cost little to read again, so a group of such a model
+// gains most by keeping its activations in the core's own cache.
+constexpr std::int64_t kCachedWeights = 16 << 20;
+constexpr std::size_t kCachedActivations = 1 << 20;
+
 bool is_f32(const ir::Graph& graph, const ir::Node& node) {
   return graph.type(node.output).dtype == ir::DType::f32;
 }
@@ -205,7 +210,7 @@ std::string decline(const ir::Graph& graph, const ir::Node& node) {
   return has_kernel ? "" : "it has no kernel for this composite";
 }
 
-sdk::Lowering lower(ir::Graph graph, const sdk::CompileSettings& settings) {
+void prepare(ir::Graph& graph, const sdk::CompileSettings& settings) {
   const ir::PassEnabled& enabled = settings.pass_enabled;
 
   // A composite that has been claimed has no other kernel.
@@ -222,12 +227,19 @@ sdk::Lowering lower(ir::Graph graph, const sdk::CompileSettings& settings) {
     if (enabled("simplify")) ir::simplify(graph);
     if (enabled("merge-duplicates")) ir::merge_duplicates(graph);
   }
-  const bool bf16 = settings.precision == PLAIT_PRECISION_BF16 && has_bf16_gemm();
   if (settings.precision == PLAIT_PRECISION_F16) round_weights(graph, ir::DType::f16);
-  if (settings.precision == PLAIT_PRECISION_BF16 && !bf16) round_weights(graph, ir::DType::bf16);
-  Compilation compilation{sdk::Lowering(std::move(graph)), settings.threads, bf16};
+  if (settings.precision == PLAIT_PRECISION_BF16 && !has_bf16_gemm())
+    round_weights(graph, ir::DType::bf16);
+}
+
+sdk::Lowering lower(ir::Graph graph, const sdk::CompileSettings& settings) {
+  const ir::PassEnabled& enabled = settings.pass_enabled;
+  const bool bf16 = settings.precision == PLAIT_PRECISION_BF16 && has_bf16_gemm();
+  Compilation compilation{sdk::Lowering(std::move(graph)), settings.threads, bf16, settings.saved};
   if (enabled("winograd")) compilation.winograd_sides = choose_winograd_sides(compilation);
   Scheduler(compilation, enabled).add_steps();
+  if (compilation.packed_bytes <= kCachedWeights)
+    compilation.lowering.limit_group_bytes(kCachedActivations);
   return std::move(compilation.lowering);
 }
 

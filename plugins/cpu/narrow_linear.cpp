@@ -50,27 +50,26 @@ class NarrowLinearKernel {
 };
 
 PackedMatrix pack_matrix(Compilation& compilation, const NarrowLayout& layout,
-                         const NarrowSource& source) {
-  const std::shared_ptr<float> packed =
-      compilation.weights.allocate(packed_narrow_bytes(layout) / 4);
-  pack_narrow(layout, source, reinterpret_cast<std::byte*>(packed.get()));
-  return {layout, packed};
+                         const std::function<void(std::byte*)>& fill) {
+  return {layout, compilation.pack(packed_narrow_bytes(layout) / 4, [&](float* packed) {
+            fill(reinterpret_cast<std::byte*>(packed));
+          })};
 }
 
 PackedMatrix pack_reals(Compilation& compilation, ir::ValueId id) {
   const ir::Graph& graph = compilation.graph();
   const std::vector<std::int64_t> extents = graph.extents(id);
   const Encoding encoding = graph.type(id).dtype == ir::DType::f16 ? Encoding::f16 : Encoding::bf16;
-  return pack_matrix(compilation, {encoding, extents[0], extents[1]},
-                     {compilation.lowering.take_constant(id).get()});
+  const NarrowLayout layout{encoding, extents[0], extents[1]};
+  const ir::Bytes source = compilation.lowering.take_constant(id);
+  return pack_matrix(compilation, layout,
+                     [&](std::byte* packed) { pack_narrow(layout, {source.get()}, packed); });
 }
 
 /// A scale or a zero point for each of `count` blocks.
 template <class T>
-std::vector<T> take_per_block(Compilation& compilation, ir::ValueId id, ir::DType as,
-                              std::int64_t count) {
-  const ir::Type& type = compilation.graph().type(id);
-  const ir::Bytes data = compilation.lowering.take_constant(id);
+std::vector<T> per_block(const ir::Value& value, ir::DType as, std::int64_t count) {
+  const auto& [type, data, producer] = value;
   if (type.rank() == 0)
     return std::vector<T>(count, static_cast<T>(ir::load_real(type.dtype, data.get(), 0)));
   const T* same = reinterpret_cast<const T*>(data.get());
@@ -97,15 +96,24 @@ PackedMatrix pack_fields(Compilation& compilation, const ir::Node& node) {
                             .block_words = extents[2] / 4,
                             .real_zeros = real_zeros};
   const std::int64_t count = extents[0] * extents[1];
-  const ir::Bytes fields = compilation.lowering.take_constant(node.inputs[1]);
-  const auto scales = take_per_block<float>(compilation, node.inputs[2], ir::DType::f32, count);
-  if (layout.real_zeros) {
-    const auto zeros = take_per_block<float>(compilation, node.inputs[3], ir::DType::f32, count);
-    return pack_matrix(compilation, layout, {fields.get(), scales.data(), zeros.data()});
-  }
-  const auto zeros =
-      take_per_block<std::uint8_t>(compilation, node.inputs[3], ir::DType::u8, count);
-  return pack_matrix(compilation, layout, {fields.get(), scales.data(), zeros.data()});
+  const PackedMatrix matrix = pack_matrix(compilation, layout, [&](std::byte* packed) {
+    const std::byte* fields = graph.values[node.inputs[1]].data.get();
+    const auto scales = per_block<float>(graph.values[node.inputs[2]], ir::DType::f32, count);
+    const ir::Value& zeros = graph.values[node.inputs[3]];
+    if (real_zeros) {
+      pack_narrow(layout,
+                  {fields, scales.data(), per_block<float>(zeros, ir::DType::f32, count).data()},
+                  packed);
+    } else {
+      pack_narrow(
+          layout,
+          {fields, scales.data(), per_block<std::uint8_t>(zeros, ir::DType::u8, count).data()},
+          packed);
+    }
+  });
+  for (const ir::ValueId id : std::span(node.inputs).subspan(1, 3))
+    compilation.lowering.take_constant(id);
+  return matrix;
 }
 
 }  // namespace

@@ -293,8 +293,12 @@ void add_onednn_conv(Compilation& compilation, const Product& product) {
         std::min(dnnl::get_primitive_cache_capacity(), kSharedPrimitives));
     OnednnConvKernel kernel(graph, node, FusedEpilogue(graph, product, spec));
     if (constant_weights) {
-      kernel.pack(compilation.lowering.take_constant(node.inputs[1]).get(),
-                  example_request(graph, node), compilation.threads, compilation.weights);
+      // The cache keeps these as they are, since another oneDNN may want another layout.
+      const ir::Bytes weights = compilation.saved != nullptr
+                                    ? graph.values[node.inputs[1]].data
+                                    : compilation.lowering.take_constant(node.inputs[1]);
+      kernel.pack(weights.get(), example_request(graph, node), compilation.threads,
+                  compilation.weights);
     }
     compilation.lowering.add(std::move(spec), std::move(kernel));
   } catch (const dnnl::error& error) {

@@ -30,6 +30,10 @@ std::vector<sdk::DeviceEntry> devices() {
 
 const PlaitPlugin* plait_plugin(const PlaitHost* host) {
   namespace cpu = plait::cpu;
-  return plait::sdk::export_backend(
-      host, {cpu::devices, cpu::decline, cpu::lower, cpu::kGroupRows, cpu::measure_peak});
+  return plait::sdk::export_backend(host, {.devices = cpu::devices,
+                                           .decline = cpu::decline,
+                                           .lower = cpu::lower,
+                                           .group_rows = cpu::kGroupRows,
+                                           .measure_peak = cpu::measure_peak,
+                                           .prepare = cpu::prepare});
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <map>
 #include <span>
 #include <vector>
@@ -9,6 +10,7 @@
 #include "graph/passes/fusion.h"
 #include "plugins/cpu/weights.h"
 #include "plugins/sdk/lowering.h"
+#include "plugins/sdk/saved_parts.h"
 
 namespace plait::cpu {
 
@@ -18,10 +20,19 @@ struct Compilation {
 
   bool in_bf16(std::int64_t depth) const { return bf16 && depth % 2 == 0; }
 
+  /// Packed weights of that many floats, which `fill` writes unless they are restored from the
+  /// cache. Only `fill` and `decide`'s function may read the elements of a constant that is taken.
+  Weights pack(std::int64_t floats, const std::function<void(float*)>& fill);
+  /// A choice that depends on such elements.
+  bool decide(const std::function<bool()>& choose) const;
+
   sdk::Lowering lowering;
   int threads = 1;
   /// Whether products of even depth by constants are to be in bf16.
   bool bf16 = false;
+  /// As in `sdk::CompileSettings`.
+  sdk::SavedParts* saved = nullptr;
+  std::int64_t packed_bytes = 0;
   /// From `choose_winograd_sides`.
   std::map<ir::ValueId, std::int64_t> winograd_sides;
   WeightStore weights;

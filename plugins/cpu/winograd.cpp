@@ -171,10 +171,11 @@ void add_winograd(Compilation& compilation, const Product& product, std::int64_t
   const std::int64_t filters = extents[0];
   const std::int64_t channels = extents[1];
   const ir::Bytes source = compilation.lowering.take_constant(node.inputs[1]);
-  const std::shared_ptr<float> packed =
-      compilation.weights.allocate(winograd_points(side) * packed_size(channels, filters));
-  pack_winograd_weights(side, reinterpret_cast<const float*>(source.get()), filters, channels,
-                        packed.get());
+  const Weights packed =
+      compilation.pack(winograd_points(side) * packed_size(channels, filters), [&](float* place) {
+        pack_winograd_weights(side, reinterpret_cast<const float*>(source.get()), filters, channels,
+                              place);
+      });
   add_window_step<WinogradKernel>(
       compilation, product, ir::str("winograd ", side, "x", side, " conv"), side, packed, filters);
 }

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "graph/ir/fault.h"
+#include "plugins/sdk/compile_plan.h"
 #include "plugins/sdk/graph_view.h"
 #include "plugins/sdk/plan.h"
 #include "plugins/sdk/stream.h"
@@ -120,30 +121,12 @@ void claim(PlaitClaimArgs& args) {
 }
 
 void compile(PlaitCompileArgs& args) {
-  const auto take = [&](std::size_t value) {
-    const PlaitHold hold = args.take_constant(args.context, value);
-    return ir::Bytes(static_cast<const std::byte*>(args.graph->values[value]->data),
-                     [hold](const std::byte*) { hold.release(hold.owner); });
-  };
-  ir::Graph graph = read_graph(*args.graph, take, [&](std::size_t node) {
-    ir::fail(ir::Code::unsupported, "the plugin does not know ", args.graph->nodes[node]->op);
-  });
-  const CompileSettings settings{
-      args.threads,
-      [&](const std::string& name) { return args.pass_enabled(args.context, name.c_str()) != 0; },
-      args.precision};
-  const Backend& backend = library().backend;
-  Device* device = device_of(args.device);
-  const GroupLimits limits =
-      device != nullptr ? device->group_limits() : GroupLimits{backend.group_rows};
-  args.program = hand_over<PlaitProgram>(std::make_unique<Plan>(
-      device != nullptr ? device->lower(std::move(graph), settings)
-                        : backend.lower(std::move(graph), settings),
-      PlanOptions{.group_rows = settings.pass_enabled("weave") ? limits.rows : 0,
-                  .group_bytes = limits.bytes,
-                  .reuse_memory = settings.pass_enabled("reuse-memory"),
-                  .carries = {args.carries, args.carries + args.carry_count},
-                  .device = device}));
+  args.program =
+      hand_over<PlaitProgram>(compile_plan(library().backend, device_of(args.device), args));
+}
+
+void restore(PlaitRestoreArgs& args) {
+  args.program = hand_over<PlaitProgram>(restore_plan(library().backend, args));
 }
 
 void describe(PlaitDescribeArgs& args) {
@@ -159,11 +142,6 @@ void weigh(PlaitWeighArgs& args) { args.load = plan_of(args.program).load(args.s
 void create_stream(PlaitCreateStreamArgs& args) {
   args.stream = hand_over<PlaitStream>(
       std::make_unique<Stream>(*library().host, plan_of(args.program), ThreadPool(args.pool)));
-}
-
-void create_state(PlaitCreateStateArgs& args) {
-  const Plan& plan = plan_of(args.program);
-  args.state = hand_over<PlaitState>(std::make_unique<State>(plan.carries.size(), plan.device));
 }
 
 void submit(PlaitSubmitArgs* args) noexcept {
@@ -184,8 +162,7 @@ constexpr PlaitPlugin kPlugin{
     .submit = submit,
     .describe = guarded<PlaitDescribeArgs, describe>,
     .weigh = guarded<PlaitWeighArgs, weigh>,
-    .create_state = guarded<PlaitCreateStateArgs, create_state>,
-    .release_state = release<PlaitState, State>,
+
     .allocate = guarded<PlaitAllocateArgs, allocate>,
     .copy = guarded<PlaitCopyArgs, copy>,
     .measure_peak = guarded<PlaitMeasurePeakArgs, measure_peak>,
@@ -196,7 +173,12 @@ constexpr PlaitPlugin kPlugin{
 const PlaitPlugin* export_backend(const PlaitHost* host, const Backend& backend) {
   const Library first{host, backend};
   library(&first);
-  return &kPlugin;
+  static const PlaitPlugin kTable = [&] {
+    PlaitPlugin table = kPlugin;
+    if (backend.prepare != nullptr) table.restore = guarded<PlaitRestoreArgs, restore>;
+    return table;
+  }();
+  return &kTable;
 }
 
 }  // namespace plait::sdk

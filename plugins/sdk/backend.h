@@ -5,9 +5,10 @@
 #include <vector>
 
 #include "graph/passes/pass.h"
-#include "plugins/sdk/abi.h"
+#include "plait/plugin.h"
 #include "plugins/sdk/device.h"
 #include "plugins/sdk/lowering.h"
+#include "plugins/sdk/saved_parts.h"
 
 namespace plait::sdk {
 
@@ -25,6 +26,8 @@ struct CompileSettings {
   ir::PassEnabled pass_enabled;
   /// A `PlaitPrecision`.
   std::int32_t precision = PLAIT_PRECISION_F32;
+  /// Null unless the program is being saved or restored.
+  SavedParts* saved = nullptr;
 };
 
 /// What the author of a plugin writes. The SDK adds the ABI, streams, memory planning, parameter
@@ -50,6 +53,11 @@ struct Backend {
 
   /// Optional: a quick test that spares "auto" the call of `devices`.
   bool (*may_beat_cpu)() = nullptr;
+
+  /// Optional: the back end's passes, apart from `lower`. With it the cache keeps the graph as they
+  /// left it, and `CompileSettings::saved` in place of the constants that `lower` takes. So `lower`
+  /// may read those only to make a saved part.
+  void (*prepare)(ir::Graph& graph, const CompileSettings& settings) = nullptr;
 };
 
 /// The whole of a plugin's entry point. A library has one back end:

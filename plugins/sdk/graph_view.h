@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "graph/ir/graph.h"
-#include "plugins/sdk/abi.h"
+#include "plait/plugin.h"
 
 namespace plait::sdk {
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstddef>
+#include <limits>
 #include <string>
 #include <utility>
 #include <vector>
@@ -60,6 +62,10 @@ class Lowering {
   /// Runs a primitive node on the reference kernels, or as an alias if it is a reshape.
   void add_reference(const ir::Node& node);
 
+  /// Keeps the activations of this graph's woven groups smaller than the back end's limit.
+  void limit_group_bytes(std::size_t bytes) { group_bytes_ = bytes; }
+  std::size_t group_bytes() const { return group_bytes_; }
+
   /// The value that owns the memory of `id`.
   ir::ValueId root(ir::ValueId id) const { return roots_[id]; }
   const std::vector<Step>& steps() const { return steps_; }
@@ -69,6 +75,7 @@ class Lowering {
   std::vector<int> uses_left_;
   std::vector<ir::ValueId> roots_;
   std::vector<Step> steps_;
+  std::size_t group_bytes_ = std::numeric_limits<std::size_t>::max();
 };
 
 /// `StepSpec::row_axes` for an element-wise step: the leading axes along which no constant varies.

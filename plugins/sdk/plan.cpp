@@ -35,13 +35,12 @@ std::string step_line(const ir::Graph& graph, const StepSpec& step, const Weavin
 
 }  // namespace
 
-Plan::Plan(const Lowering& lowering, PlanOptions options)
+Plan::Plan(const Lowering& lowering, const PlanOptions& options)
     : device(options.device),
-      group_bytes(options.group_bytes),
+      group_bytes(std::min(options.group_bytes, lowering.group_bytes())),
       symbol_count(lowering.graph().symbols.size()),
       input_count(lowering.graph().inputs.size()),
-      output_count(lowering.graph().outputs.size()),
-      carries(std::move(options.carries)) {
+      output_count(lowering.graph().outputs.size()) {
   const ir::Graph& graph = lowering.graph();
   std::vector<bool> is_woven;
   TypicalSizes typical;
@@ -83,14 +82,6 @@ Plan::Plan(const Lowering& lowering, PlanOptions options)
             : device->copy_of({data.get(), ir::byte_count(type.dtype, graph.extents(place.index))});
   }
   sizes.assign(size_registers.begin(), size_registers.end());
-
-  for (const auto& [input, output] : carries) {
-    if (input >= graph.inputs.size() || output >= graph.outputs.size()) {
-      ir::fail(ir::Code::invalid_argument, "there is no input ", input, " or no output ", output);
-    }
-    carried_bytes.emplace_back(lone.places[graph.inputs[input].value].bytes,
-                               lone.places[graph.outputs[output].value].bytes);
-  }
 
   const double share = all_flops > 0 ? woven_flops / all_flops : 0;
   if (share >= kWorthWeaving) group_rows = options.group_rows;

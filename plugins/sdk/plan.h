@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "graph/shape/dim_program.h"
-#include "plugins/sdk/abi.h"
+#include "plait/plugin.h"
 #include "plugins/sdk/device.h"
 #include "plugins/sdk/lowering.h"
 #include "plugins/sdk/memory_plan.h"
@@ -37,14 +37,14 @@ struct PlanOptions {
   std::int64_t group_rows = 0;
   std::size_t group_bytes = GroupLimits().bytes;
   bool reuse_memory = true;
-  std::vector<PlaitCarry> carries;
+
   /// Null where the kernels work on host memory.
   Device* device = nullptr;
 };
 
 /// A compiled partition. Streams share it, and only read it.
 struct Plan {
-  Plan(const Lowering& lowering, PlanOptions options);
+  Plan(const Lowering& lowering, const PlanOptions& options);
 
   /// As `PlaitWeighArgs::load`.
   double load(const std::int64_t* symbols) const;
@@ -63,9 +63,7 @@ struct Plan {
   MemoryPlan woven;
   /// The registers of the byte sizes of all that is in the arena.
   std::vector<int> sizes;
-  std::vector<PlaitCarry> carries;
-  /// For each carry, the registers of its input's and its output's size in bytes.
-  std::vector<std::pair<int, int>> carried_bytes;
+
   /// 0 if requests are better run alone; else the register `rows` counts a request's rows.
   std::int64_t group_rows = 0;
   int rows = 0;

@@ -22,8 +22,6 @@ std::size_t add_bytes(std::size_t a, std::size_t b) {
   return a + b;
 }
 
-State* state_of(const PlaitMember& request) { return reinterpret_cast<State*>(request.state); }
-
 }  // namespace
 
 void Stream::run(std::span<const PlaitMember* const> group, const PlaitTracer* tracer) noexcept {
@@ -74,16 +72,6 @@ void Stream::admit(const PlaitMember& request) {
   plan_.dims.evaluate({request.symbols, plan_.symbol_count}, member.registers);
   member.inputs.assign(request.inputs, request.inputs + plan_.input_count);
   member.outputs.assign(request.outputs, request.outputs + plan_.output_count);
-  if (State* state = state_of(request)) {
-    const std::int32_t memory = plan_.device != nullptr ? PLAIT_MEMORY_DEVICE : PLAIT_MEMORY_HOST;
-    for (std::size_t i = 0; i < plan_.carries.size(); ++i) {
-      const auto [input_bytes, output_bytes] = plan_.carried_bytes[i];
-      member.inputs[plan_.carries[i].input] = {state->read(i, member.registers[input_bytes]), 0,
-                                               memory};
-      member.outputs[plan_.carries[i].output] = {state->write(i, member.registers[output_bytes]), 0,
-                                                 memory};
-    }
-  }
   if (plan_.device != nullptr) check_addresses(member);
   member.request = &request;
   member.running = true;
@@ -238,7 +226,7 @@ void Stream::launch(std::size_t index, std::span<Member> members) {
 
 void Stream::finish(Member& member) {
   if (!member.running) return;
-  if (State* state = state_of(*member.request)) state->commit();
+
   member.running = false;
   host_.set_status(member.request->status, PLAIT_OK, nullptr);
 }

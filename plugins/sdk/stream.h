@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "graph/ir/fault.h"
-#include "plugins/sdk/abi.h"
+#include "plait/plugin.h"
 #include "plugins/sdk/plan.h"
-#include "plugins/sdk/state.h"
+
 #include "plugins/sdk/workspace.h"
 
 namespace plait::sdk {

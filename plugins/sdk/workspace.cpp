@@ -1,7 +1,5 @@
 #include "plugins/sdk/workspace.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 
 #include "graph/ir/bytes.h"
@@ -9,28 +7,13 @@
 
 namespace plait::sdk {
 
-namespace {
-
-/// On huge pages where it would fill one: the rows of a matrix then neither miss the TLB nor fall
-/// unevenly on the cache's sets.
-std::shared_ptr<std::byte> allocate_pages(std::size_t bytes) {
-  constexpr std::size_t kHugePage = std::size_t{2} << 20;
-  if (bytes < kHugePage) return ir::allocate(bytes);
-  const std::shared_ptr<std::byte> owner = ir::allocate(bytes + kHugePage);
-  std::byte* start = owner.get() + -reinterpret_cast<std::uintptr_t>(owner.get()) % kHugePage;
-  madvise(start, bytes, MADV_HUGEPAGE);
-  return {owner, start};
-}
-
-}  // namespace
-
 std::byte* Arena::reserve(std::size_t bytes) {
   if (!memory_ || bytes > capacity_) {
     // Pages that are never touched cost nothing, and the slack keeps slow growth from reallocating.
     const std::size_t capacity = std::max(bytes, std::min(2 * capacity_, bytes + (32 << 20)));
     memory_.reset();
     capacity_ = 0;
-    memory_ = device_ != nullptr ? device_->allocate(capacity) : allocate_pages(capacity);
+    memory_ = device_ != nullptr ? device_->allocate(capacity) : ir::allocate_pages(capacity);
     capacity_ = capacity;
   }
   recent_peak_ = std::max(recent_peak_, bytes);

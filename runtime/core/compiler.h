@@ -18,6 +18,9 @@ class Compiler {
   /// A copy for that device. Among them, the copies warn of fallbacks once.
   Compiler on(std::shared_ptr<const Device> device) const;
 
+  /// Leaves out the warning that nodes fall back.
+  void keep_quiet() { warned_->test_and_set(); }
+
   const Plugins& plugins() const { return plugins_; }
 
   /// What a graph is of its model. See `onnx::Import::resume`.

@@ -5,7 +5,7 @@
 
 #include "graph/ir/fault.h"
 #include "plait/error.h"
-#include "plugins/sdk/abi.h"
+#include "plait/plugin.h"
 
 /// What a plugin reports through `PlaitHost::set_status`.
 struct PlaitStatus {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "plait/model.h"
-#include "plugins/sdk/abi.h"
+#include "plait/plugin.h"
 #include "runtime/core/timeline.h"
 
 namespace plait::core {

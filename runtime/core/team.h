@@ -5,7 +5,7 @@
 #include <thread>
 #include <vector>
 
-#include "plugins/sdk/abi.h"
+#include "plait/plugin.h"
 #include "runtime/core/counter.h"
 
 namespace plait::core {

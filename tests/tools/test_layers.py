@@ -8,13 +8,14 @@ from tools.linting import layers
 @pytest.mark.parametrize(
     ("file", "header", "allowed"),
     [
-        ("runtime/core/core.cpp", '"plugins/sdk/abi.h"', True),
+        ("runtime/core/core.cpp", '"plait/plugin.h"', True),
         ("runtime/core/core.cpp", '"plait/core.h"', True),
         ("plugins/cpu/plugin.cpp", '"graph/ir/graph.h"', True),
         ("graph/ir/graph.cpp", "<sys/mman.h>", True),
         ("tests/graph/graph_test.cpp", '"runtime/hub/hub.h"', True),
         ("graph/ir/graph.cpp", '"kernels/cpu/matmul.h"', False),
-        ("kernels/cpu/matmul.cpp", '"plugins/sdk/abi.h"', False),
+        ("plugins/cpu/plugin.cpp", '"plait/plugin.h"', True),
+        ("kernels/cpu/matmul.cpp", '"plait/plugin.h"', False),
         ("plugins/cpu/plugin.cpp", '"runtime/core/job.h"', False),
         ("plugins/cpu/plugin.cpp", "<plait/tensor.h>", False),
         ("runtime/core/core.cpp", '"tests/runtime/models.h"', False),

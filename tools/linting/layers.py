@@ -10,6 +10,8 @@ HEIGHTS = {name: height for height, name in enumerate(LAYERS)} | {
     "tests": len(LAYERS),
     "bench": len(LAYERS),
 }
+# But those that plugins are written against are the SDK's.
+SDK_HEADERS = Path(__file__).parents[2] / "plugins/sdk/include"
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 
 
@@ -23,9 +25,10 @@ def check(file: Path, text: str) -> list[tuple[int, str]]:
         if not (match := INCLUDE.match(line)):
             continue
         header = Path(match[1])
+        owner = "plugins" if (SDK_HEADERS / header).is_file() else header.parts[0]
         if ".." in header.parts:
             findings.append((number, f"include '{header}' by its path from the project's root"))
-        elif HEIGHTS.get(header.parts[0], 0) > HEIGHTS[layer]:
+        elif HEIGHTS.get(owner, 0) > HEIGHTS[layer]:
             order = " > ".join(reversed(LAYERS))
             findings.append((number, f"{layer}/ may not include '{header}' ({order})"))
     return findings

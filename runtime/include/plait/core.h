@@ -62,6 +62,11 @@ struct CompileOptions {
   std::map<std::string, DimensionRange> dimensions{};
   /// The outputs to compute, in this order; a value inside the graph may be named too. Empty: all.
   std::vector<std::string> outputs{};
+  /// A folder that keeps compiled models, so that the next `compile` of the same content and
+  /// options is quick, and processes share its weights. Empty: none.
+  std::string cache_dir{};
+  /// The most bytes in that folder. The models that were used longest ago make room.
+  std::int64_t cache_dir_bytes = std::int64_t{32} << 30;
   /// Time every step, for `Model::profile` and `Model::trace`.
   bool profile = false;
   /// Optimisations to leave out, by the names in `Model::describe`, or "all". For finding faults.

@@ -119,8 +119,11 @@ sdk::Lowering lower_for_cpu(const ir::Graph& graph, const std::set<std::string>&
   const auto declined = [](const ir::Graph& in, const ir::Node& node) {
     return !decline(in, node).empty();
   };
-  return lower(expanded(graph, declined),
-               {kThreads, [&](const std::string& name) { return !off.contains(name); }, precision});
+  const sdk::CompileSettings settings{
+      kThreads, [&](const std::string& name) { return !off.contains(name); }, precision};
+  ir::Graph prepared = expanded(graph, declined);
+  prepare(prepared, settings);
+  return lower(std::move(prepared), settings);
 }
 
 void expect_near(const Buffer& actual, const Buffer& expected, ir::DType dtype, double tolerance) {

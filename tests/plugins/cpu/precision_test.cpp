@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 #include <hwy/targets.h>
 
-#include "plugins/sdk/abi.h"
+#include "plait/plugin.h"
 #include "tests/plugins/cpu/harness.h"
 
 namespace plait::cpu {

@@ -122,45 +122,6 @@ TEST_F(OnDevice, AnAddressThatIsNotOnTheDeviceFailsItsRequest) {
               fails_with(ErrorCode::invalid_argument, "cannot hold tensors"));
 }
 
-TEST_F(OnDevice, AStateCarriesItsTensorsOnTheDevice) {
-  const auto device = core::Plugins().open(device_);
-  const PlaitPlugin& abi = device->plugin();
-  const ir::Graph graph = ir::parse(
-      "input %past: f32[n]  input %x: f32[1]  %all = concat(%past, %x) {axis = 0}  %y = neg(%all)  "
-      "output %all  output %y");
-  const sdk::GraphView view(graph);
-  const PlaitCarry carry{0, 0};
-  PlaitProgram* program =
-      core::call(abi.compile, {.device = device->handle(),
-                               .graph = view.get(),
-                               .threads = 1,
-                               .carry_count = 1,
-                               .carries = &carry,
-                               .pass_enabled = [](void*, const char*) { return 1; }})
-          .program;
-  PlaitStream* stream = core::call(abi.create_stream, {.program = program}).stream;
-  PlaitState* state = core::call(abi.create_state, {.program = program}).state;
-  const Tensor y = floats({0, 0, 0});
-  for (std::int64_t length = 0; length < 3; ++length) {
-    const Tensor x = floats({static_cast<float>(length + 1)});
-    const std::array<PlaitBuffer, 4> buffers{PlaitBuffer(), core::buffer_of(x), PlaitBuffer(),
-                                             core::buffer_of(y)};
-    PlaitStatus status;
-    const std::int32_t cancelled = 0;
-    const PlaitMember member{sizeof(PlaitMember), nullptr,     &status, &length,
-                             &buffers[0],         &buffers[2], state,   &cancelled};
-    const PlaitMember* group = &member;
-    PlaitSubmitArgs args{
-        .size = sizeof(args), .stream = stream, .member_count = 1, .members = &group};
-    abi.submit(&args);
-    EXPECT_EQ(status.message, "");
-  }
-  EXPECT_THAT(elements(y), ElementsAre(-1, -2, -3));
-  abi.release_state(state);
-  abi.release_stream(stream);
-  abi.release_program(program);
-}
-
 TEST_F(OnDevice, AForkedChildGetsAnErrorAndKeepsItsCpu) {
   std::optional<Model> model = compile(kNegate);
   const Tensors request{{"x", floats({1})}};

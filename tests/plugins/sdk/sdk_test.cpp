@@ -35,14 +35,14 @@ struct Call {
   std::vector<std::int64_t> symbols;
   std::vector<void*> inputs;
   std::vector<void*> outputs;
-  PlaitState* state = nullptr;
+
   std::int32_t cancelled = 0;
   PlaitStatus status;
 };
 
 class Abi : public testing::Test {
  protected:
-  void compile(const std::string& text, const std::vector<PlaitCarry>& carries = {}) {
+  void compile(const std::string& text) {
     graph_ = ir::parse(text);
     const GraphView view(graph_);
     PlaitStatus status;
@@ -51,8 +51,7 @@ class Abi : public testing::Test {
         .status = &status,
         .graph = view.get(),
         .threads = 1,
-        .carry_count = carries.size(),
-        .carries = carries.data(),
+
         .take_constant = [](void*, std::size_t) { return PlaitHold{nullptr, [](void*) {}}; },
         .pass_enabled = [](void*, const char*) { return 1; }};
     plugin_.compile(&args);
@@ -77,8 +76,7 @@ class Abi : public testing::Test {
     std::vector<const PlaitMember*> pointers;
     for (Call* call : group) {
       members.push_back({sizeof(PlaitMember), nullptr, &call->status, call->symbols.data(),
-                         on_host(call->inputs), on_host(call->outputs), call->state,
-                         &call->cancelled});
+                         on_host(call->inputs), on_host(call->outputs), &call->cancelled});
       pointers.push_back(&members.back());
     }
     int launches = 0;
@@ -127,7 +125,7 @@ TEST_F(Abi, AMemberThatFailsOrIsCancelledLeavesTheOthersAlone) {
   std::int64_t good_id = 1;
   std::array<float, 3> out{};
   Call bad{{1}, {&bad_id}, {out.data()}};
-  Call cancelled{{1}, {&good_id}, {&out[1]}, nullptr, 1};
+  Call cancelled{{1}, {&good_id}, {&out[1]}, 1};
   Call good{{1}, {&good_id}, {&out[2]}};
   submit({&bad, &cancelled, &good});
   EXPECT_EQ(bad.status.code, PLAIT_INVALID_ARGUMENT);
@@ -135,31 +133,6 @@ TEST_F(Abi, AMemberThatFailsOrIsCancelledLeavesTheOthersAlone) {
   EXPECT_EQ(cancelled.status.code, PLAIT_CANCELLED);
   EXPECT_EQ(good.status.code, PLAIT_OK);
   EXPECT_THAT(out, ElementsAre(0, 0, 34));
-}
-
-TEST_F(Abi, AStateGrowsAcrossRequestsAndStreamsAndSurvivesAFailure) {
-  compile(R"(input %past: f32[p]  input %x: f32[n]
-      %present = concat(%past, %x) {axis = 0}  %sum = reduce_sum(%present) {axes = 0}
-      output %present  output %sum)",
-          {{0, 0}});
-  PlaitStatus status;
-  PlaitCreateStateArgs create{.size = sizeof(create), .status = &status, .program = program_};
-  plugin_.create_state(&create);
-  float sum = 0;
-  const auto step = [&](std::int64_t past, std::vector<float> x, int stream,
-                        std::int32_t cancelled = 0) {
-    Call call{{past, std::ssize(x)}, {nullptr, x.data()}, {nullptr, &sum}, create.state, cancelled};
-    submit({&call}, stream);
-    return call.status.code;
-  };
-  EXPECT_EQ(step(0, {1, 2}, 0), PLAIT_OK);
-  EXPECT_EQ(step(2, {4}, 1), PLAIT_OK);
-  EXPECT_EQ(sum, 7);
-  EXPECT_EQ(step(3, {100}, 0, 1), PLAIT_CANCELLED);
-  EXPECT_EQ(step(5, {100}, 0), PLAIT_INVALID_ARGUMENT);
-  EXPECT_EQ(step(3, {8}, 0), PLAIT_OK);
-  EXPECT_EQ(sum, 15);
-  plugin_.release_state(create.state);
 }
 
 TEST(GraphView, CarriesAGraphUnchanged) {

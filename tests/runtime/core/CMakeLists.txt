@@ -5,7 +5,7 @@ plait_plugin(future FOLDER "${folder}" SOURCES plugins/remote.c)
 target_compile_definitions(plait_remote PRIVATE VERSIONS_AHEAD=0)
 target_compile_definitions(plait_future PRIVATE VERSIONS_AHEAD=1)
 foreach(plugin plait_remote plait_future)
-  target_include_directories(${plugin} PRIVATE "${PROJECT_SOURCE_DIR}")
+  target_link_libraries(${plugin} PRIVATE Plait::sdk)
 endforeach()
 
 plait_test(core_test SANITIZED_IN_CI

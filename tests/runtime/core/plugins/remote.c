@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "plugins/sdk/abi.h"
+#include "plait/plugin.h"
 
 struct PlaitProgram {
   float sign;

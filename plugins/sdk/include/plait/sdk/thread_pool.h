@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <exception>
 
-#include "plugins/sdk/abi.h"
+#include "plait/plugin.h"
 
 namespace plait::sdk {
 

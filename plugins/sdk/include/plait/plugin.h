@@ -2,18 +2,26 @@
  *
  * A plugin is a shared library named libplait_<name>.so that exports `plait_plugin`.
  *
- * Growth. A struct that starts with `size` may gain fields at its end; its writer sets `size` to
- * its own sizeof, and a reader treats the fields past that as zero. Arrays of such structs are
- * arrays of pointers. `next` is a chain of extensions, and a reader skips those that it does not
- * know. Other structs never change. Enumerations only gain values, and travel as int32_t.
+ * Its devices are named `<name>` or `<name>:<suffix>`, with no comma. It is never unloaded.
  *
- * Ownership. Arguments, strings included, are borrowed until the call returns, unless stated.
+ * Growth. A struct that starts with `size` may gain fields, which start at or past its old sizeof,
+ * and whose zero means what held without them. Its writer sets `size` to its own sizeof. A reader
+ * treats the fields past that as zero, and writes none of them: see PLAIT_HAS. So a plugin's table
+ * may be shorter or longer than the host's. Arrays of such structs are arrays of pointers. `next`
+ * is a chain of extensions, and a reader skips those that it does not know; kinds below 2^31 are
+ * Plait's, and the rest are for private use. Other structs never change.
+ *
+ * Enumerations only gain values, and travel as int32_t. An unknown code counts as PLAIT_INTERNAL,
+ * and an unknown precision as f32. A plugin declines a node with anything that it does not know.
+ *
+ * Ownership. Arguments are borrowed until the call returns, and strings are UTF-8 and not null,
+ * unless stated. The host zeroes the fields marked "out".
  *
  * Failure. A function that fails calls `PlaitHost.set_status` on the `status` it was given, and
- * leaves nothing to release.
+ * leaves nothing to release. A status starts as PLAIT_OK, but for a member's.
  *
- * Threads. Any thread may call any function, several at once, but a stream or a state is used by
- * one call at a time. An object is released once, after all that was made from it. The host makes
+ * Threads. Any thread may call any function, several at once, but a stream is used by one call at
+ * a time. An object is released once, after all that was made from it. The host makes
  * no call on a stream while the process forks.
  */
 #ifndef PLAIT_PLUGIN_ABI_H
@@ -29,6 +37,10 @@ extern "C" {
 
 /* Changes only if the rules above cannot be kept. */
 #define PLAIT_ABI_VERSION 1
+
+/* Whether the struct that `pointer` was given has that field. */
+#define PLAIT_HAS(type, pointer, field) \
+  ((pointer)->size >= offsetof(type, field) + sizeof((pointer)->field))
 
 enum PlaitCode {
   PLAIT_OK = 0,
@@ -49,7 +61,6 @@ typedef struct PlaitStatus PlaitStatus;
 typedef struct PlaitDevice PlaitDevice;
 typedef struct PlaitProgram PlaitProgram;
 typedef struct PlaitStream PlaitStream;
-typedef struct PlaitState PlaitState;
 
 /* The start of every extension. */
 typedef struct PlaitExtension {
@@ -87,7 +98,7 @@ typedef struct PlaitDim {
   int64_t rhs;
 } PlaitDim;
 
-/* A dense, row-major tensor. */
+/* A dense, row-major tensor. An element of under 8 bits, or a bool, takes a byte. */
 typedef struct PlaitValue {
   size_t size;
   int32_t dtype; /* numbered as in ONNX */
@@ -230,13 +241,6 @@ typedef struct PlaitClaimArgs {
   void (*decline)(void* context, size_t node, const char* reason);
 } PlaitClaimArgs;
 
-/* An output that becomes an input of the sequence's next request, such as a KV cache. Both are
- * positions in the graph's lists. */
-typedef struct PlaitCarry {
-  size_t input;
-  size_t output;
-} PlaitCarry;
-
 /* What the plugin may, but need not, round the operands of f32 products and convolutions to. */
 enum PlaitPrecision {
   PLAIT_PRECISION_F32 = 0,
@@ -250,19 +254,40 @@ typedef struct PlaitCompileArgs {
   const PlaitExtension* next;
   PlaitStatus* status;
   PlaitDevice* device;
-  const PlaitGraph* graph; /* only nodes that the device claimed */
+  const PlaitGraph* graph; /* any of the nodes that the device claimed */
   int32_t threads;         /* how many each stream will have */
   int32_t precision;
-  size_t carry_count;
-  const PlaitCarry* carries;
+
   void* context;
-  /* Takes over the host's hold on a constant, at most once for each. Releasing it as soon as the
-   * elements are packed keeps loading from needing twice the weights. */
+  /* Takes over the host's hold on a constant, at most once for each; the others are gone when
+   * `compile` returns. Releasing it as soon as the elements are packed keeps loading from needing
+   * twice the weights. */
   PlaitHold (*take_constant)(void* context, size_t value);
   /* Whether the user has left the plugin's optimisation of that name switched on. */
   int32_t (*pass_enabled)(void* context, const char* name);
+  /* Null unless the user caches and the plugin has `restore`. Call it, on this thread, with each
+   * part that `restore` will need. */
+  void (*save)(void* context, const void* data, size_t bytes);
   PlaitProgram* program; /* out: immutable, and shared by streams */
 } PlaitCompileArgs;
+
+/* What `PlaitCompileArgs.save` was given, checked and aligned to 64 bytes. It is mapped from a
+ * file, so processes that use it where it lies share it. */
+typedef struct PlaitPart {
+  const void* data;
+  size_t bytes;
+} PlaitPart;
+
+typedef struct PlaitRestoreArgs {
+  size_t size;
+  const PlaitExtension* next;
+  PlaitStatus* status;
+  PlaitDevice* device;
+  size_t part_count;
+  const PlaitPart* parts;
+  PlaitHold hold;        /* on the parts' data; the plugin releases it, even if it fails */
+  PlaitProgram* program; /* out */
+} PlaitRestoreArgs;
 
 typedef struct PlaitDescribeArgs {
   size_t size;
@@ -311,14 +336,6 @@ typedef struct PlaitCreateStreamArgs {
   PlaitStream* stream; /* out */
 } PlaitCreateStreamArgs;
 
-typedef struct PlaitCreateStateArgs {
-  size_t size;
-  const PlaitExtension* next;
-  PlaitStatus* status;
-  const PlaitProgram* program;
-  PlaitState* state; /* out: its tensors start empty. Any of the program's streams may use it. */
-} PlaitCreateStateArgs;
-
 /* One request of a group. */
 typedef struct PlaitMember {
   size_t size;
@@ -330,15 +347,14 @@ typedef struct PlaitMember {
    * size that depends on elements is bound by the host between partitions, so a symbol that this
    * program does not use may have any value. */
   const int64_t* symbols;
-  /* Aligned for their element type. Inputs are read-only. Outputs overlap nothing, but for a cache
-   * that grows: such an output starts at the address of an input, and its value starts with that
-   * input's bytes. A plugin need not copy those, and must write no others there. */
+  /* Aligned for their element type. Inputs are read-only. Outputs start undefined, and overlap
+   * nothing, but for a cache that grows: such an output starts at the address of an input, and its
+   * value starts with that input's bytes. A plugin need not copy those, and must write no others
+   * there. An empty tensor's handle may be null. */
   const PlaitBuffer* inputs;
   const PlaitBuffer* outputs;
-  /* If not null, carried inputs come from it and carried outputs go to it, and their buffers above
-   * are unused. A failure leaves it as it was. */
-  PlaitState* state;
-  /* Becomes non-zero when the result is no longer wanted. Read it atomically between steps. */
+  /* Becomes non-zero when the result is no longer wanted. Read it atomically between steps. The
+   * member then ends with PLAIT_CANCELLED, or with its right result. */
   const int32_t* cancelled;
 } PlaitMember;
 
@@ -372,7 +388,8 @@ typedef struct PlaitPlugin {
   void (*release_program)(PlaitProgram* program);
   void (*create_stream)(PlaitCreateStreamArgs* args);
   void (*release_stream)(PlaitStream* stream);
-  /* Runs a group, and returns when every member has its status. A member's result must not depend
+  /* Runs a group of any size, and returns when every member has its status and no buffer will be
+   * touched again. A member's result must not depend
    * on the others. Work overlaps by being on different streams. */
   void (*submit)(PlaitSubmitArgs* args);
 
@@ -381,9 +398,10 @@ typedef struct PlaitPlugin {
   /* Optional; without it the load is 0. */
   void (*weigh)(PlaitWeighArgs* args);
 
-  /* Needed only to compile graphs with carries. */
-  void (*create_state)(PlaitCreateStateArgs* args);
-  void (*release_state)(PlaitState* state);
+  /* Optional. Makes again the program of a `compile` that saved those parts, perhaps in another
+   * process. The plugin's file and the device's description are the same as they were then. If it
+   * fails, the host compiles anew. Without it, the cache keeps the graph and calls `compile`. */
+  void (*restore)(PlaitRestoreArgs* args);
 
   /* Needed only by a device with its own memory. `copy` returns when the bytes have arrived. */
   void (*allocate)(PlaitAllocateArgs* args);
@@ -393,7 +411,8 @@ typedef struct PlaitPlugin {
   void (*measure_peak)(PlaitMeasurePeakArgs* args);
 } PlaitPlugin;
 
-/* The entry point. It may be called more than once, and starts no thread. */
+/* The entry point. It may be called more than once, and starts no thread. It returns null to
+ * refuse the host. */
 __attribute__((visibility("default"))) const PlaitPlugin* plait_plugin(const PlaitHost* host);
 
 #ifdef __cplusplus

@@ -1,0 +1,101 @@
+// A saved plan is the back end's `SavedParts`, the constants that it has not taken, and last an
+// archive of the settings and the prepared graph. Restoring lowers that graph again, which is
+// quick.
+#include "plugins/sdk/compile_plan.h"
+
+#include <map>
+
+#include "graph/ir/archive.h"
+#include "graph/ir/fault.h"
+#include "plugins/sdk/graph_view.h"
+
+namespace plait::sdk {
+namespace {
+
+/// The answers of `CompileSettings::pass_enabled`.
+using Passes = std::map<std::string, bool>;
+
+ir::Bytes held(const void* data, PlaitHold hold) {
+  return {static_cast<const std::byte*>(data),
+          [hold](const std::byte*) { hold.release(hold.owner); }};
+}
+
+std::unique_ptr<Plan> plan_of(const Lowering& lowering, const Backend& backend, Device* device,
+                              const ir::PassEnabled& enabled) {
+  const GroupLimits limits =
+      device != nullptr ? device->group_limits() : GroupLimits{backend.group_rows};
+  return std::make_unique<Plan>(lowering,
+                                PlanOptions{.group_rows = enabled("weave") ? limits.rows : 0,
+                                            .group_bytes = limits.bytes,
+                                            .reuse_memory = enabled("reuse-memory"),
+
+                                            .device = device});
+}
+
+/// `prepared` is the graph that `lowering` started from.
+void save(const PlaitCompileArgs& args, const ir::Graph& prepared, const Lowering& lowering,
+          const SavedParts& saved, const Passes& passes) {
+  for (const auto& [data, bytes] : saved.parts()) args.save(args.context, data.get(), bytes);
+  std::int64_t count = std::ssize(saved.parts());
+  ir::ArchiveWriter archive;
+  archive.number(count);
+  archive.number(args.threads);
+  archive.number(args.precision);
+  archive.list(passes, [&](const auto& pass) {
+    archive.text(pass.first);
+    archive.number(pass.second);
+  });
+  archive.graph(prepared, [&](ir::ValueId id, std::span<const std::byte> elements) {
+    if (!lowering.graph().is_constant(id)) return std::int64_t{-1};
+    args.save(args.context, elements.data(), elements.size());
+    return count++;
+  });
+  args.save(args.context, archive.bytes().data(), archive.bytes().size());
+}
+
+}  // namespace
+
+std::unique_ptr<Plan> compile_plan(const Backend& backend, Device* device,
+                                   const PlaitCompileArgs& args) {
+  const auto take = [&](std::size_t value) {
+    return held(args.graph->values[value]->data, args.take_constant(args.context, value));
+  };
+  ir::Graph graph = read_graph(*args.graph, take, [&](std::size_t node) {
+    ir::fail(ir::Code::unsupported, "the plugin does not know ", args.graph->nodes[node]->op);
+  });
+  Passes passes;
+  const auto enabled = [&](const std::string& name) {
+    return passes[name] = args.pass_enabled(args.context, name.c_str()) != 0;
+  };
+  SavedParts saved;
+  const bool saving = args.save != nullptr;
+  const CompileSettings settings{args.threads, enabled, args.precision, saving ? &saved : nullptr};
+  if (backend.prepare != nullptr) backend.prepare(graph, settings);
+  const ir::Graph prepared = saving ? ir::outline(graph) : ir::Graph();
+  const Lowering lowering = device != nullptr ? device->lower(std::move(graph), settings)
+                                              : backend.lower(std::move(graph), settings);
+  auto plan = plan_of(lowering, backend, device, enabled);
+  if (saving) save(args, prepared, lowering, saved, passes);
+  return plan;
+}
+
+std::unique_ptr<Plan> restore_plan(const Backend& backend, const PlaitRestoreArgs& args) {
+  const ir::Bytes owner = held(nullptr, args.hold);
+  std::vector<SavedParts::Part> parts;
+  for (const auto& [data, bytes] : std::span(args.parts, args.part_count))
+    parts.push_back({{owner, static_cast<const std::byte*>(data)}, bytes});
+  ir::ArchiveReader archive(
+      {reinterpret_cast<const char*>(parts.back().data.get()), parts.back().bytes});
+  SavedParts saved({parts.begin(), parts.begin() + archive.number()});
+  const auto threads = static_cast<int>(archive.number());
+  const auto precision = static_cast<std::int32_t>(archive.number());
+  const auto listed =
+      archive.list([&] { return Passes::value_type{archive.text(), archive.number() != 0}; });
+  const Passes passes(listed.begin(), listed.end());
+  const auto enabled = [&](const std::string& name) { return passes.at(name); };
+  ir::Graph graph = archive.graph([&](std::int64_t number) { return parts.at(number).data; });
+  return plan_of(backend.lower(std::move(graph), {threads, enabled, precision, &saved}), backend,
+                 nullptr, enabled);
+}
+
+}  // namespace plait::sdk

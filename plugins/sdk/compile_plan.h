@@ -1,0 +1,18 @@
+#pragma once
+
+#include <memory>
+
+#include "plait/plugin.h"
+#include "plugins/sdk/backend.h"
+#include "plugins/sdk/plan.h"
+
+namespace plait::sdk {
+
+/// `PlaitPlugin::compile`. `device` is null for a back end on host memory.
+std::unique_ptr<Plan> compile_plan(const Backend& backend, Device* device,
+                                   const PlaitCompileArgs& args);
+
+/// `PlaitPlugin::restore`, for a back end with `prepare`.
+std::unique_ptr<Plan> restore_plan(const Backend& backend, const PlaitRestoreArgs& args);
+
+}  // namespace plait::sdk
