@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -15,6 +16,8 @@
 #include "graph/ir/strings.h"
 
 namespace plait::onnx {
+
+class CustomOperators;
 
 /// By the name of a dynamic dimension: the least and the most that it may be.
 using Bounds = std::map<std::string, std::pair<std::int64_t, std::int64_t>>;
@@ -34,6 +37,8 @@ struct ImportOptions {
   std::vector<std::string> outputs;
   /// If set, it computes each of the model's inputs, from inputs of its own that it adds.
   std::function<ir::ValueId(ir::Builder&, const Declared&)> supply_input;
+  /// May be null.
+  std::shared_ptr<const CustomOperators> custom;
 };
 
 /// The options do not fit the model.

@@ -60,7 +60,8 @@ const FunctionMessage* Functions::called_by(const NodeMessage& node) const {
   return found == by_name_.end() ? nullptr : found->second;
 }
 
-void check_operators(const Schedule& plan, const Functions& functions, bool in_subgraphs) {
+void check_operators(const Schedule& plan, const Functions& functions,
+                     const CustomOperators* custom, bool in_subgraphs) {
   std::deque<GraphMessage> subgraphs;
   std::map<std::string, Names> missing;
   std::set<const FunctionMessage*> seen;
@@ -72,7 +73,7 @@ void check_operators(const Schedule& plan, const Functions& functions, bool in_s
       const Schedule body = schedule(function->body, 0);
       nodes.insert(nodes.end(), body.nodes.begin(), body.nodes.end());
     } else if (const std::string type = qualified_type(node); find_lowering(type) == nullptr) {
-      missing[type].push_back(node.name);
+      if (custom == nullptr || !custom->has(type)) missing[type].push_back(node.name);
     }
     for (const AttributeMessage& attribute : node.attributes) {
       if (!in_subgraphs || attribute.kind != AttributeKind::graph) continue;
@@ -86,7 +87,7 @@ void check_operators(const Schedule& plan, const Functions& functions, bool in_s
   for (const auto& [op_type, users] : missing) {
     text += ir::str("\n  ", op_type, " (", list_nodes(users), ")");
   }
-  ir::fail(ir::Code::unsupported, text);
+  ir::fail(ir::Code::unsupported, text, custom != nullptr ? custom->remarks() : "");
 }
 
 void check_inlining(const GraphMessage& graph, const Functions& functions) {

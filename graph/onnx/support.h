@@ -3,6 +3,7 @@
 #include <map>
 #include <tuple>
 
+#include "graph/onnx/custom.h"
 #include "graph/onnx/messages.h"
 #include "graph/onnx/schedule.h"
 
@@ -25,7 +26,8 @@ class Functions {
 
 /// Throws one fault that lists every operator without a lowering in `plan` and in the functions
 /// that it calls, and if asked in its subgraphs, with the nodes that use it.
-void check_operators(const Schedule& plan, const Functions& functions, bool in_subgraphs = false);
+void check_operators(const Schedule& plan, const Functions& functions,
+                     const CustomOperators* custom, bool in_subgraphs = false);
 
 /// Throws if inlining the functions that `graph` calls, in any branch, would go too deep or give
 /// too many nodes. A few functions that each call the next twice would otherwise inline without

@@ -64,15 +64,15 @@ Attributes attributes_of(const NodeMessage& node, const Scope& scope) {
 
 class Translator {
  public:
-  Translator(const ModelMessage& model, TensorLoader& tensors)
-      : model_(model), functions_(model), tensors_(tensors) {}
+  Translator(const ModelMessage& model, TensorLoader& tensors, const CustomOperators* custom)
+      : model_(model), functions_(model), tensors_(tensors), custom_(custom) {}
 
   /// Returns the question at which it had to stop, if any.
   std::string translate_into(Body& body, const ImportOptions& options) {
     const GraphMessage& graph = model_.graph;
     if (graph.outputs.empty()) ir::fail(Code::invalid_model, "the graph has no outputs");
     const Schedule plan = schedule(graph, 0);
-    check_operators(plan, functions_);
+    check_operators(plan, functions_, custom_);
     if (!model_.functions.empty()) check_inlining(graph, functions_);
     try {
       Scope scope{.body = &body, .opset = model_.opset};
@@ -83,7 +83,7 @@ class Translator {
       return {};
     } catch (const Question& question) {
       // What lies ahead will be imported for a request, which is too late to learn of this.
-      check_operators(plan, functions_, true);
+      check_operators(plan, functions_, custom_, true);
       body.builder().output({}, question.value);
       return question.reason;
     } catch (const TooLarge&) {
@@ -183,13 +183,17 @@ class Translator {
                kNewestOpset, " or earlier");
     }
     scope.body->builder().set_name(name);
+    const std::string type = qualified_type(node);
+    const Lowering* lowering = find_lowering(type);
+    const Attributes attributes = lowering == nullptr ? operands.attributes : Attributes();
     Operation operation(*scope.body, static_cast<int>(opset), std::move(operands), tensors_,
                         [&](std::string_view graph, Body& body, const std::vector<Datum>& inputs) {
                           std::vector<Datum> outputs = run_subgraph(graph, body, inputs, scope);
                           body.builder().set_name(name);
                           return outputs;
                         });
-    return operation.lower(*find_lowering(qualified_type(node)));
+    if (lowering != nullptr) return operation.lower(*lowering);
+    return lower_custom(*custom_, type, attributes, operation);
   }
 
   Results call(const FunctionMessage& function, Operands operands, const std::string& name,
@@ -224,13 +228,14 @@ class Translator {
     Scope scope{&outer, &body, outer.depth + 1, outer.opset, outer.prefix, outer.arguments};
     for (std::size_t i = 0; i < inputs.size(); ++i) scope.values[graph.inputs[i].name] = inputs[i];
     const Schedule plan = schedule(graph, scope.depth);
-    check_operators(plan, functions_);
+    check_operators(plan, functions_, custom_);
     return run(graph, plan, scope);
   }
 
   const ModelMessage& model_;
   Functions functions_;
   TensorLoader& tensors_;
+  const CustomOperators* custom_;
   std::size_t inlined_ = 0;
   /// By subgraph.
   std::unordered_map<const char*, int> imports_;
@@ -242,7 +247,8 @@ Import translate(const ModelMessage& model, const ImportOptions& options,
                  std::span<const ir::Value> answers, TensorLoader& tensors,
                  ir::Evaluator evaluator) {
   Body body(evaluator, answers);
-  std::string question = Translator(model, tensors).translate_into(body, options);
+  std::string question =
+      Translator(model, tensors, options.custom.get()).translate_into(body, options);
   return {.graph = body.take_graph(), .question = std::move(question)};
 }
 

@@ -1,5 +1,3 @@
-find_path(PLAIT_PFR_INCLUDE_DIR boost/pfr/core.hpp REQUIRED)
-
 # The public headers for plugins.
 add_library(plait_plugin_headers INTERFACE)
 add_library(Plait::sdk ALIAS plait_plugin_headers)
@@ -14,4 +12,3 @@ plait_library(plait_sdk SANITIZED
           saved_parts.cpp stream.cpp weaving.cpp workspace.cpp
   LINKS plait_abi plait_passes
   PRIVATE_LINKS plait_kernels_reference)
-target_include_directories(plait_sdk SYSTEM PUBLIC "${PLAIT_PFR_INCLUDE_DIR}")

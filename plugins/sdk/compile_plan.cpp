@@ -56,7 +56,8 @@ void save(const PlaitCompileArgs& args, const ir::Graph& prepared, const Lowerin
 }  // namespace
 
 std::unique_ptr<Plan> compile_plan(const Backend& backend, Device* device,
-                                   const PlaitCompileArgs& args) {
+                                   const PlaitCompileArgs& args,
+                                   const std::function<Lowering(ir::Graph)>& lower) {
   const auto take = [&](std::size_t value) {
     return held(args.graph->values[value]->data, args.take_constant(args.context, value));
   };
@@ -73,6 +74,7 @@ std::unique_ptr<Plan> compile_plan(const Backend& backend, Device* device,
   if (backend.prepare != nullptr) backend.prepare(graph, settings);
   const ir::Graph prepared = saving ? ir::outline(graph) : ir::Graph();
   const Lowering lowering = device != nullptr ? device->lower(std::move(graph), settings)
+                            : lower           ? lower(std::move(graph))
                                               : backend.lower(std::move(graph), settings);
   auto plan = plan_of(lowering, backend, device, enabled);
   if (saving) save(args, prepared, lowering, saved, passes);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "plait/plugin.h"
@@ -8,9 +9,11 @@
 
 namespace plait::sdk {
 
-/// `PlaitPlugin::compile`. `device` is null for a back end on host memory.
+/// `PlaitPlugin::compile`. `device` is null for a back end on host memory. `lower` stands in for
+/// that of a back end that is made at run time.
 std::unique_ptr<Plan> compile_plan(const Backend& backend, Device* device,
-                                   const PlaitCompileArgs& args);
+                                   const PlaitCompileArgs& args,
+                                   const std::function<Lowering(ir::Graph)>& lower = {});
 
 /// `PlaitPlugin::restore`, for a back end with `prepare`.
 std::unique_ptr<Plan> restore_plan(const Backend& backend, const PlaitRestoreArgs& args);

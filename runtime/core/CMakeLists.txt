@@ -7,8 +7,9 @@ plait_library(plait_core SANITIZED
           process.cpp program.cpp region_passes.cpp request.cpp runner.cpp scheduler.cpp
           signature.cpp size_checks.cpp split.cpp status.cpp step_costs.cpp stream.cpp team.cpp
           tensor.cpp texts.cpp timeline.cpp transfer.cpp variants.cpp
+          executor.cpp kernel_plugin.cpp node_view.cpp operators.cpp plugin_step.cpp
   LINKS plait_headers plait_abi plait_passes
-  PRIVATE_LINKS plait_hub plait_onnx plait_kernels_reference nlohmann_json::nlohmann_json
+  PRIVATE_LINKS plait_sdk plait_hub plait_onnx plait_kernels_reference nlohmann_json::nlohmann_json
                 Threads::Threads ${CMAKE_DL_LIBS})
 set_source_files_properties(core.cpp PROPERTIES
                             COMPILE_DEFINITIONS "PLAIT_VERSION=\"${PROJECT_VERSION}\"")

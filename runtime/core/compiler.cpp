@@ -12,6 +12,7 @@
 #include "graph/passes/passes.h"
 #include "graph/shape/last_symbol.h"
 #include "kernels/reference/evaluate.h"
+#include "runtime/core/operators.h"
 #include "runtime/core/pass_choice.h"
 #include "runtime/core/placement.h"
 #include "runtime/core/region_passes.h"
@@ -144,9 +145,12 @@ void add_checks(const ir::Graph& graph, Program& program) {
 std::string describe_placement(const Placement& placement) {
   std::string text = "Devices:\n";
   for (int i = 0; i < std::ssize(placement.devices); ++i) {
-    text += ir::str("  ", placement.devices[i]->name(), " runs ",
-                    std::ranges::count(placement.device_of, i), " of ", placement.device_of.size(),
-                    i == 0 ? " nodes, as the chosen device\n" : " nodes, as a fallback\n");
+    const std::string& name = placement.devices[i]->name();
+    const char* role = name == kOperatorDevice ? "whose operators plugins add"
+                       : i == 0                ? "as the chosen device"
+                                               : "as a fallback";
+    text += ir::str("  ", name, " runs ", std::ranges::count(placement.device_of, i), " of ",
+                    placement.device_of.size(), " nodes, ", role, "\n");
   }
   for (const auto* lines : {&placement.expansions, &placement.fallbacks}) {
     for (const std::string& line : *lines) text += "  " + line + "\n";

@@ -3,6 +3,7 @@
 #include "graph/onnx/import.h"
 #include "kernels/reference/evaluate.h"
 #include "runtime/core/compile.h"
+#include "runtime/core/operators.h"
 #include "runtime/core/status.h"
 #include "runtime/core/transfer.h"
 #include "runtime/hub/hub.h"
@@ -11,8 +12,8 @@ namespace plait {
 
 namespace {
 
-onnx::ImportOptions import_options(const CompileOptions& options) {
-  onnx::ImportOptions result{.outputs = options.outputs};
+onnx::ImportOptions import_options(const CompileOptions& options, const core::Plugins& plugins) {
+  onnx::ImportOptions result{.outputs = options.outputs, .custom = core::custom_operators(plugins)};
   for (const auto& [name, range] : options.dimensions) {
     if (range.least < 0 || range.least > range.most) {
       ir::fail(ir::Code::invalid_argument, "dimension '", name, "' cannot be from ", range.least,
@@ -35,7 +36,7 @@ Model Core::compile(const std::string& model, const CompileOptions& options) con
   return core::translating([&] {
     // A wrong device is reported before any download.
     plugins_->open_all(options.device);
-    const onnx::ImportOptions wanted = import_options(options);
+    const onnx::ImportOptions wanted = import_options(options, *plugins_);
     return core::compile_import(
         onnx::import_model(hub::resolve(model), reference::evaluate, wanted), options, *plugins_);
   });
@@ -45,7 +46,7 @@ Model Core::compile_bytes(std::span<const std::byte> model, const CompileOptions
   return core::translating([&] {
     const std::string_view bytes(reinterpret_cast<const char*>(model.data()), model.size());
     return core::compile_import(
-        onnx::import_bytes(bytes, reference::evaluate, import_options(options)), options,
+        onnx::import_bytes(bytes, reference::evaluate, import_options(options, *plugins_)), options,
         *plugins_);
   });
 }

@@ -3,13 +3,15 @@
 #include <algorithm>
 
 #include "plugins/sdk/graph_view.h"
+#include "runtime/core/kernel_plugin.h"
 #include "runtime/core/status.h"
 
 namespace plait::core {
 
 Device::Device(const PlaitPlugin& plugin, std::string name)
     : plugin_(plugin), name_(std::move(name)) {
-  const auto opened = call(plugin_.open_device, {.name = name_.c_str()});
+  const auto opened =
+      call(plugin_.open_device, {.next = kernel_chain(plugin_), .name = name_.c_str()});
   handle_ = opened.device;
   memory_ = opened.memory;
   if (memory_ != PLAIT_MEMORY_HOST && (!plugin_.allocate || !plugin_.copy)) {

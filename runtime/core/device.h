@@ -16,6 +16,9 @@ inline constexpr const char* kReferenceDevice = "reference";
 class Device {
  public:
   Device(const PlaitPlugin& plugin, std::string name);
+  /// Takes over one on host memory that is open already.
+  Device(const PlaitPlugin& plugin, std::string name, PlaitDevice* handle)
+      : plugin_(plugin), name_(std::move(name)), handle_(handle) {}
   ~Device();
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;

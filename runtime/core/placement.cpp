@@ -5,6 +5,7 @@
 
 #include "graph/ir/fault.h"
 #include "graph/passes/pass.h"
+#include "runtime/core/operators.h"
 
 namespace plait::core {
 namespace {
@@ -50,6 +51,16 @@ class Notes {
  private:
   std::map<std::string, std::vector<std::string>> names_;
 };
+
+void place_custom_nodes(const ir::Graph& graph, const Plugins& plugins, Placement& placement) {
+  const auto index = static_cast<int>(placement.devices.size());
+  for (std::size_t i = 0; i < graph.nodes.size(); ++i) {
+    if (graph.nodes[i].op != ir::Op::custom) continue;
+    if (std::ssize(placement.devices) == index)
+      placement.devices.push_back(operator_device(plugins));
+    placement.device_of[i] = index;
+  }
+}
 
 }  // namespace
 
@@ -98,6 +109,7 @@ Placement place(ir::Graph& graph, const Plugins& plugins, std::shared_ptr<const 
     latest = claim(*placement.devices.emplace_back(plugins.open(fallback)), graph);
   }
   placement.fallbacks = fallbacks.lines();
+  place_custom_nodes(graph, plugins, placement);
   return placement;
 }
 

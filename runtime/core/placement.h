@@ -14,7 +14,7 @@ inline constexpr int kHost = -1;
 
 /// Which device runs each node.
 struct Placement {
-  /// The device that was asked for, then those that it falls back to.
+  /// The device that was asked for, those that it falls back to, and then any for `custom` nodes.
   std::vector<std::shared_ptr<const Device>> devices;
   /// By node: an index into `devices`, or `kHost`.
   std::vector<int> device_of;

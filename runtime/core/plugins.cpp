@@ -10,6 +10,7 @@
 #include <mutex>
 #include <sstream>
 
+#include "runtime/core/kernel_plugin.h"
 #include "runtime/core/status.h"
 
 namespace plait::core {
@@ -44,6 +45,7 @@ PlaitPlugin open_library(const fs::path& file) {
   }
   PlaitPlugin plugin{};
   std::memcpy(&plugin, given, std::min(given->size, sizeof(PlaitPlugin)));
+  supply_executor(plugin);
   if (!plugin.list_devices || !plugin.open_device || !plugin.release_device || !plugin.claim ||
       !plugin.compile || !plugin.release_program || !plugin.create_stream ||
       !plugin.release_stream || !plugin.submit) {
@@ -81,6 +83,7 @@ struct Plugins::Known {
   std::mutex mutex;
   std::map<std::pair<std::string, bool>, std::vector<Entry>> entries;
   std::map<std::string, std::shared_ptr<const Device>> open;
+  std::map<std::string, Library> libraries;
 };
 
 Plugins::Plugins(const std::vector<fs::path>& folders)
@@ -107,7 +110,10 @@ std::vector<Plugins::Entry> Plugins::entries_of(const std::string& plugin, bool 
     std::vector<Entry> found;
     try {
       const PlaitPlugin functions = open_library(file);
-      call(functions.list_devices, {.context = &found, .add = add, .choosing = choosing ? 1 : 0});
+      call(functions.list_devices, {.next = kernel_chain(functions),
+                                    .context = &found,
+                                    .add = add,
+                                    .choosing = choosing ? 1 : 0});
       for (Entry& entry : found) entry.plugin = functions;
     } catch (const ir::Fault& fault) {
       found = {{{plugin, ir::str("cannot load ", file.string(), ": ", fault.what()), false}}};
@@ -174,6 +180,20 @@ std::vector<std::shared_ptr<const Device>> Plugins::open_all(const std::string& 
     devices.push_back(std::move(device));
   }
   return devices;
+}
+
+std::vector<Plugins::Library> Plugins::libraries() const {
+  std::vector<Library> all;
+  for (const auto& entry : files_) {
+    all.push_back(known_->find_or(known_->libraries, entry.first, [&]() -> Library {
+      try {
+        return {entry.second, open_library(entry.second)};
+      } catch (const ir::Fault& fault) {
+        return {entry.second, {}, fault.what()};
+      }
+    }));
+  }
+  return all;
 }
 
 std::string Plugins::fallback_for(const std::string& device) const {

@@ -35,6 +35,16 @@ class Plugins {
   /// The name of the device that takes what `device` declines; empty if there is none.
   std::string fallback_for(const std::string& device) const;
 
+  struct Library {
+    std::string file;
+    PlaitPlugin plugin{};
+    /// Why it did not load, or empty.
+    std::string error;
+  };
+
+  /// Loads every plugin, and asks none for its devices.
+  std::vector<Library> libraries() const;
+
  private:
   struct Entry {
     DeviceInfo info;

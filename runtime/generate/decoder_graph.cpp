@@ -149,12 +149,14 @@ ValueId last_row(ir::Builder& b, ValueId x, int steps_left = 16) {
 
 }  // namespace
 
-DecoderGraph import_decoder(const std::filesystem::path& path) {
+DecoderGraph import_decoder(const std::filesystem::path& path,
+                            std::shared_ptr<const onnx::CustomOperators> custom) {
   DecoderGraph decoder;
   const auto supply_input = [&](ir::Builder& b, const onnx::Declared& input) {
     return supply(b, input, decoder);
   };
-  decoder.model = onnx::import_model(path, reference::evaluate, {.supply_input = supply_input});
+  decoder.model = onnx::import_model(path, reference::evaluate,
+                                     {.supply_input = supply_input, .custom = std::move(custom)});
   if (decoder.model.resume) refuse(decoder.model.question);
   if (decoder.parts.empty())
     refuse("it has no inputs named '", kPast, "...'; export it with its past");

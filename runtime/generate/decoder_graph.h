@@ -33,6 +33,7 @@ struct DecoderGraph {
   std::int64_t vocabulary = 0;
 };
 
-DecoderGraph import_decoder(const std::filesystem::path& path);
+DecoderGraph import_decoder(const std::filesystem::path& path,
+                            std::shared_ptr<const onnx::CustomOperators> custom = nullptr);
 
 }  // namespace plait::generate

@@ -1,5 +1,6 @@
 #include "plait/generate.h"
 
+#include "runtime/core/operators.h"
 #include "runtime/core/status.h"
 #include "runtime/generate/engine.h"
 #include "runtime/hub/hub.h"
@@ -14,8 +15,9 @@ Generator::Generator(const Core& core, const std::string& model, GeneratorOption
     }
     // A wrong device is reported before any download.
     core.plugins_->open_all(options.compile.device);
-    generate::Decoder decoder(generate::import_decoder(hub::resolve(model)), options.compile,
-                              *core.plugins_);
+    generate::Decoder decoder(
+        generate::import_decoder(hub::resolve(model), core::custom_operators(*core.plugins_)),
+        options.compile, *core.plugins_);
     return std::make_shared<generate::Engine>(std::move(decoder), std::move(options));
   });
 }

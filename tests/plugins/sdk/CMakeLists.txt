@@ -9,7 +9,7 @@ target_compile_options(plain_params PRIVATE -O0)
 function(rejects_params name member)
   add_test(NAME params_reject_${name}
            COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only "-DMEMBER=${member}"
-                   -I "${PROJECT_SOURCE_DIR}" -idirafter "${PLAIT_PFR_INCLUDE_DIR}"
+                   -I "${PROJECT_SOURCE_DIR}" -I "${PROJECT_SOURCE_DIR}/plugins/sdk/include"
                    "${CMAKE_CURRENT_SOURCE_DIR}/aliasing_params.cpp")
   set_tests_properties(params_reject_${name} PROPERTIES
                        PASS_REGULAR_EXPRESSION "Params must be a plain value")
