@@ -23,6 +23,41 @@ double typical_result(ir::DimKind kind, double lhs, double rhs) {
   }
 }
 
+/// By root value: the keys and values that attention reads, and both ends of an appending from an
+/// input to an output. To copy those for each token would cost more than to use them.
+std::vector<bool> find_caches(const Lowering& lowering) {
+  const ir::Graph& graph = lowering.graph();
+  const auto stored = [&](ir::ValueId id) {
+    for (const ir::Node* view = graph.producer(id); view != nullptr; view = graph.producer(id)) {
+      if (view->op != ir::Op::transpose && view->op != ir::Op::reshape &&
+          view->op != ir::Op::broadcast) {
+        break;
+      }
+      id = view->inputs[0];
+    }
+    return id;
+  };
+  const auto is_among = [&](const std::vector<ir::Port>& ports, ir::ValueId id) {
+    return std::ranges::any_of(
+        ports, [&](const ir::Port& port) { return lowering.root(port.value) == id; });
+  };
+  std::vector<bool> is_cache(graph.values.size());
+  for (const ir::Node& node : graph.nodes) {
+    if (node.op == ir::Op::attention) {
+      for (const ir::ValueId id : {stored(node.inputs[1]), stored(node.inputs[2])})
+        is_cache[id] = is_cache[id] || is_among(graph.inputs, id);
+    } else if (node.op == ir::Op::concat) {
+      const ir::ValueId past = lowering.root(node.inputs[0]);
+      const auto outer = std::span(graph.shape(node.output)).first(node.attrs.integer("axis"));
+      if (ir::product(outer) == 1 && is_among(graph.inputs, past) &&
+          is_among(graph.outputs, node.output)) {
+        is_cache[past] = is_cache[node.output] = true;
+      }
+    }
+  }
+  return is_cache;
+}
+
 class Planner {
  public:
   Planner(const Lowering& lowering, const std::vector<bool>& woven, MemoryRules rules,
@@ -32,7 +67,8 @@ class Planner {
         dims_(dims),
         reuse_(rules.reuse),
         last_use_(graph_.values.size(), -1),
-        packed_(graph_.values.size()) {
+        packed_(graph_.values.size()),
+        is_cache_(rules.pack_ports ? find_caches(lowering) : packed_) {
     plan_.places.resize(graph_.values.size());
     const std::vector<Step>& steps = lowering.steps();
     for (int i = 0; i < std::ssize(steps); ++i) {
@@ -46,8 +82,10 @@ class Planner {
     for (const ir::Port& port : graph_.outputs) {
       last_use_[lowering.root(port.value)] = static_cast<int>(steps.size());
     }
-    for (std::size_t id = 0; rules.pack_ports && id < packed_.size(); ++id)
+    for (std::size_t id = 0; rules.pack_ports && id < packed_.size(); ++id) {
+      is_cache_[id] = is_cache_[id] && !packed_[id];
       packed_[id] = last_use_[id] >= 0;
+    }
   }
 
   MemoryPlan plan() && {
@@ -56,9 +94,11 @@ class Planner {
     for (int i = 0; i < std::ssize(steps); ++i) place_step(steps[i].spec, i);
     for (int i = 0; i < std::ssize(graph_.outputs); ++i) {
       const Place from = ready(graph_.outputs[i].value, "an output");
-      if (from.kind != Kind::output || from.index != i) {
-        plan_.copies_out.push_back({{Kind::output, i, from.bytes}, from});
-      }
+      if (from.kind == Kind::output && from.index == i) continue;
+      const Place output{Kind::output, i, from.bytes};
+      if (from.cache >= 0 && plan_.caches[from.cache].port.kind == Kind::nowhere)
+        plan_.caches[from.cache].port = output;
+      plan_.copies_out.push_back({output, from});
     }
     for (ir::ValueId id = 0; id < std::ssize(graph_.values); ++id) {
       plan_.places[id] = plan_.places[lowering_.root(id)];
@@ -85,7 +125,9 @@ class Planner {
       const ir::ValueId id = graph_.inputs[i].value;
       const Place input = place(Kind::input, i, id);
       plan_.places[id] = packed_[id] ? take_slot(id) : input;
-      if (packed_[id]) plan_.copies_in.push_back({plan_.places[id], input});
+      if (!packed_[id]) continue;
+      if (is_cache_[id]) plan_.caches[plan_.places[id].cache].port = input;
+      plan_.copies_in.push_back({plan_.places[id], input});
     }
     for (int i = 0; i < std::ssize(graph_.outputs); ++i) {
       const ir::ValueId id = lowering_.root(graph_.outputs[i].value);
@@ -114,9 +156,14 @@ class Planner {
       slot = fit->second;
       free_.erase(fit);
     }
-    const Place taken = place(Kind::slot, slot, id);
+    Place taken = place(Kind::slot, slot, id);
     std::vector<int>& sizes = plan_.slots[slot];
-    if (std::ranges::find(sizes, taken.bytes) == sizes.end()) sizes.push_back(taken.bytes);
+    if (is_cache_[id]) {
+      taken.cache = static_cast<int>(plan_.caches.size());
+      plan_.caches.push_back({.slot = slot});
+    } else if (std::ranges::find(sizes, taken.bytes) == sizes.end()) {
+      sizes.push_back(taken.bytes);
+    }
     typical_sizes_[slot] = std::max(typical_sizes_[slot], size);
     return taken;
   }
@@ -126,6 +173,7 @@ class Planner {
     const ir::ValueId source = lowering_.root(step.inputs[step.in_place]);
     const auto is_source = [&](ir::ValueId id) { return lowering_.root(id) == source; };
     return plan_.places[source].kind == Kind::slot && last_use_[source] == index &&
+           !is_cache_[source] && !is_cache_[step.outputs[0]] &&
            bytes_of(source) == bytes_of(step.outputs[0]) &&
            std::ranges::count_if(step.inputs, is_source) == 1;
   }
@@ -161,6 +209,7 @@ class Planner {
   /// By root value: the last step that needs it, or -1 once it has given up its slot.
   std::vector<int> last_use_;
   std::vector<bool> packed_;
+  std::vector<bool> is_cache_;
   std::map<ir::ValueId, int> output_of_;
   TypicalSizes typical_;
   std::vector<double> typical_sizes_;

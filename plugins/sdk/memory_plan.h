@@ -17,11 +17,19 @@ struct Place {
   int index = 0;
   /// The register that holds the size in bytes for one request.
   int bytes = 0;
+  /// Which of `MemoryPlan::caches` it is, or -1.
+  int cache = -1;
 };
 
 struct Copy {
   Place to;
   Place from;
+};
+
+/// A port that may hold a KV cache. Its slot is needed only if it does not lie on the device.
+struct CachePort {
+  Place port;
+  int slot = 0;
 };
 
 /// Assigns values to slots of the arena. The assignment holds for all shapes: only the slots' sizes
@@ -30,18 +38,19 @@ struct Copy {
 struct MemoryPlan {
   /// By value.
   std::vector<Place> places;
-  /// For each slot, the registers of the different sizes that it must hold.
+  /// For each slot, the registers of the different sizes that it must hold, but for `caches`.
   std::vector<std::vector<int>> slots;
   /// Inputs that must be packed before the first step.
   std::vector<Copy> copies_in;
   /// Outputs that no step writes in the caller's memory.
   std::vector<Copy> copies_out;
+  std::vector<CachePort> caches;
 };
 
 struct MemoryRules {
   /// Values that are never alive at once share a slot.
   bool reuse = true;
-  /// Steps touch no input or output where it is, since that may be on the host.
+  /// Every input and output gets a slot, since it may be on the host.
   bool pack_ports = false;
 };
 

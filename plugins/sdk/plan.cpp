@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <set>
 
 #include "graph/ir/fault.h"
@@ -97,12 +98,16 @@ double Plan::load(const std::int64_t* symbols) const {
   if (group_rows == 0) return 0;
   std::vector<std::int64_t> registers(dims.size());
   dims.evaluate({symbols, symbol_count}, registers);
-  double bytes = 0;
-  for (const std::vector<int>& slot : woven.slots) {
-    std::int64_t largest = 0;
-    for (const int size : slot) largest = std::max(largest, registers[size]);
-    bytes += static_cast<double>(largest);
+  std::vector<std::int64_t> largest(woven.slots.size());
+  for (std::size_t slot = 0; slot < largest.size(); ++slot) {
+    for (const int size : woven.slots[slot])
+      largest[slot] = std::max(largest[slot], registers[size]);
   }
+  for (const auto& [port, slot] : woven.caches)
+    largest[slot] = std::max(largest[slot], registers[port.bytes]);
+  const double bytes = std::accumulate(
+      largest.begin(), largest.end(), 0.0,
+      [](double sum, std::int64_t size) { return sum + static_cast<double>(size); });
   const auto counted = static_cast<double>(std::max<std::int64_t>(registers[rows], 1));
   return std::max(counted / static_cast<double>(group_rows),
                   bytes / static_cast<double>(group_bytes));

@@ -99,15 +99,37 @@ void Stream::lay_out() {
     }
     totals_[size] = total;
   }
+  slot_bytes_.clear();
+  for (const std::vector<int>& slot : memory_->slots) {
+    std::size_t& largest = slot_bytes_.emplace_back();
+    for (const int size : slot) largest = std::max(largest, totals_[size]);
+  }
+  cache_stays_.clear();
+  for (const auto& [port, slot] : memory_->caches) {
+    cache_stays_.push_back(is_on_device(port));
+    if (!cache_stays_.back()) slot_bytes_[slot] = std::max(slot_bytes_[slot], totals_[port.bytes]);
+  }
   slot_offsets_.clear();
   std::size_t end = 0;
-  for (const std::vector<int>& slot : memory_->slots) {
+  for (const std::size_t bytes : slot_bytes_) {
     slot_offsets_.push_back(end);
-    std::size_t largest = 0;
-    for (const int size : slot) largest = std::max(largest, totals_[size]);
-    end = add_bytes(end, ir::align_up(largest));
+    end = add_bytes(end, ir::align_up(bytes));
   }
   base_ = arena_.reserve(end);
+}
+
+bool Stream::is_on_device(const Place& port) {
+  return std::ranges::all_of(members(), [&](const Member& member) {
+    const PlaitBuffer& buffer =
+        port.kind == Place::Kind::input ? member.inputs[port.index] : member.outputs[port.index];
+    // A vendor's routine may rely on the arena's alignment.
+    return buffer.memory != PLAIT_MEMORY_HOST &&
+           reinterpret_cast<std::uintptr_t>(address_of(buffer)) % ir::kAlignment == 0;
+  });
+}
+
+const Place& Stream::actual(const Place& place) const {
+  return place.cache >= 0 && cache_stays_[place.cache] ? memory_->caches[place.cache].port : place;
 }
 
 std::byte* Stream::writable(const Place& place, const Member& member) const {
@@ -124,7 +146,10 @@ const std::byte* Stream::readable(const Place& place, const Member& member) cons
 void Stream::copy(const std::vector<Copy>& copies) {
   Queue* queue = workspace_.queue();
   // In this order the members' tensors follow each other in the arena, and travel as one.
-  for (const auto& [to, from] : copies) {
+  for (const Copy& planned : copies) {
+    const Place& to = actual(planned.to);
+    const Place& from = actual(planned.from);
+    if (to.kind == from.kind && to.index == from.index) continue;
     for (const Member& member : members()) {
       const std::size_t bytes = member.registers[from.bytes];
       if (bytes == 0 || !member.running) continue;
@@ -187,7 +212,7 @@ void Stream::launch(std::size_t index, std::span<Member> members) {
     return std::span(numbers_).subspan(start);
   };
   const auto add_operand = [&](const Operand& operand) -> const Place& {
-    const Place& place = memory_->places[operand.value];
+    const Place& place = actual(memory_->places[operand.value]);
     const std::span<std::int64_t> extents = evaluate(operand.shape);
     if (members.size() > 1 && place.kind != Place::Kind::constant) {
       std::fill_n(extents.begin(), step.woven_axes, 1);

@@ -52,6 +52,10 @@ class Stream {
   void fail(Member& member, const ir::Fault& fault);
   ir::Fault in_step(std::size_t index, const ir::Fault& cause) const;
 
+  /// Whether every member has that port where kernels can use it.
+  bool is_on_device(const Place& port);
+  /// For a cache that stays where it is in this group, its port; else `place`.
+  const Place& actual(const Place& place) const;
   std::byte* writable(const Place& place, const Member& member) const;
   const std::byte* readable(const Place& place, const Member& member) const;
   void copy(const std::vector<Copy>& copies);
@@ -69,7 +73,9 @@ class Stream {
   std::size_t member_count_ = 0;
   std::size_t running_count_ = 0;
   std::vector<std::size_t> totals_;
+  std::vector<std::size_t> slot_bytes_;
   std::vector<std::size_t> slot_offsets_;
+  std::vector<bool> cache_stays_;
   std::byte* base_ = nullptr;
 
   // The arguments of the step that is running.

@@ -1,7 +1,5 @@
 #include "runtime/generate/decoder.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -12,11 +10,16 @@
 namespace plait::generate {
 namespace {
 
-CompileOptions for_one_stream(CompileOptions options) {
-  if (options.device.find(',') != std::string::npos) {
-    ir::fail(ir::Code::invalid_argument, "a generator runs on one device, not on '", options.device,
-             "'");
+std::shared_ptr<const core::Device> sole_device(const std::string& name,
+                                                const core::Plugins& plugins) {
+  if (name.find(',') != std::string::npos) {
+    ir::fail(ir::Code::invalid_argument, "a generator runs on one device, not on '", name,
+             "': make one for each");
   }
+  return plugins.open(name);
+}
+
+CompileOptions for_one_stream(CompileOptions options) {
   options.hint = Hint::throughput;
   options.streams = 1;
   options.queue_limit = 1;
@@ -24,79 +27,55 @@ CompileOptions for_one_stream(CompileOptions options) {
   return options;
 }
 
-/// Not from the heap, which might keep the pages of a cache that has gone.
-std::shared_ptr<std::byte> map_pages(std::size_t bytes) {
-  void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
-                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (pages == MAP_FAILED) {
-    ir::fail(ir::Code::out_of_memory, "out of memory: cannot reserve a cache of ", bytes, " bytes");
-  }
-  // Each part would take a whole huge page with its first token.
-  madvise(pages, bytes, MADV_NOHUGEPAGE);
-  return {static_cast<std::byte*>(pages), [bytes](std::byte* start) { munmap(start, bytes); }};
-}
-
 }  // namespace
 
 Decoder::Decoder(DecoderGraph graph, CompileOptions options, const core::Plugins& plugins)
-    : parts_(std::move(graph.parts)),
+    : layout_(std::move(graph.parts), sole_device(options.device, plugins)),
       vocabulary_(graph.vocabulary),
       model_(core::compile_import(std::move(graph.model), for_one_stream(std::move(options)),
                                   plugins)) {
-  for (const CachePart& part : parts_) token_bytes_ += part.token_bytes();
   if (!takes_several_tokens()) chunk_ = 1;
 }
 
-Decoder::Ports Decoder::ports_of(const Step& step) const {
-  Cache& cache = *step.cache;
-  const auto room = [&](const CachePart& part) {
-    return ir::align_up(part.token_bytes() * static_cast<std::size_t>(cache.capacity));
-  };
-  if (!cache.memory) {
-    std::size_t bytes = 0;
-    for (const CachePart& part : parts_) bytes += room(part);
-    cache.memory = map_pages(bytes);
-  }
-  std::vector<NamedTensor> inputs{
-      {"input_ids", Tensor::wrap(step.tokens, {1, std::ssize(step.tokens)})}};
+std::shared_ptr<core::Job> Decoder::job_of(const Step& step, const Cache& grown) const {
+  const std::int64_t count = std::ssize(step.tokens);
+  // Where the cache has new memory, the model's own appending moves the past there.
+  std::vector<Tensor> pasts = layout_.views(grown.length > 0 ? *step.cache : grown, grown.length);
+  std::vector<Tensor> presents = layout_.views(grown, grown.length + count);
+  std::vector<NamedTensor> inputs{{"input_ids", Tensor::wrap(step.tokens, {1, count})}};
   std::vector<std::optional<NamedTensor>> buffers(1);
-  std::byte* start = cache.memory.get();
-  for (const CachePart& part : parts_) {
-    const auto first = [&](std::int64_t tokens) {
-      return Tensor::wrap(static_cast<DataType>(part.dtype), {1, tokens, part.heads, part.depth},
-                          start, part.token_bytes() * static_cast<std::size_t>(tokens));
-    };
-    inputs.push_back({part.past, first(cache.length)});
-    buffers.emplace_back(NamedTensor{part.present, first(cache.length + std::ssize(step.tokens))});
-    start += room(part);
+  for (std::size_t i = 0; i < pasts.size(); ++i) {
+    inputs.push_back({layout_.parts()[i].past, std::move(pasts[i])});
+    buffers.emplace_back(NamedTensor{layout_.parts()[i].present, std::move(presents[i])});
   }
-  return {Tensors(std::move(inputs)), std::move(buffers)};
+  std::shared_ptr<core::Job> job =
+      core::CompiledModel::scheduler_of(model_).prepare(Tensors(std::move(inputs)), {}, nullptr);
+  // Past the check that no buffer overlaps an input.
+  job->work.buffers = std::move(buffers);
+  return job;
 }
 
 void Decoder::run(std::span<Step> steps) const {
-  core::Scheduler& scheduler = core::CompiledModel::scheduler_of(model_);
   std::vector<std::shared_ptr<core::Job>> jobs;
-  std::vector<Step*> started;
+  std::vector<std::pair<Step*, Cache>> started;
+  started.reserve(steps.size());
   for (Step& step : steps) {
     try {
-      Ports ports = ports_of(step);
-      const std::shared_ptr<core::Job> job = scheduler.prepare(ports.inputs, {}, nullptr);
-      // Past the check that no buffer overlaps an input.
-      job->work.buffers = std::move(ports.buffers);
-      started.reserve(steps.size());
-      jobs.push_back(job);
-      started.push_back(&step);
+      Cache grown = layout_.with_room(*step.cache, step.room);
+      jobs.push_back(job_of(step, grown));
+      started.emplace_back(&step, std::move(grown));
     } catch (...) {
       step.error = core::current_error();
     }
   }
-  if (!jobs.empty()) scheduler.run_together(jobs);
+  if (!jobs.empty()) core::CompiledModel::scheduler_of(model_).run_together(jobs);
   for (std::size_t i = 0; i < jobs.size(); ++i) {
-    Step& step = *started[i];
-    step.error = std::move(jobs[i]->work.error);
-    if (step.error) continue;
-    step.logits = jobs[i]->work.outputs[0];
-    step.cache->length += std::ssize(step.tokens);
+    auto& [step, grown] = started[i];
+    step->error = std::move(jobs[i]->work.error);
+    if (step->error) continue;
+    step->logits = jobs[i]->work.outputs[0];
+    grown.length += std::ssize(step->tokens);
+    *step->cache = std::move(grown);
   }
 }
 
@@ -106,12 +85,12 @@ bool Decoder::takes_several_tokens() const {
   const std::array<std::int64_t, 3> tokens{0, vocabulary_ / 3, vocabulary_ / 2};
   Cache at_once{std::ssize(tokens)};
   Cache in_turn = at_once;
-  Step whole{tokens, &at_once};
+  Step whole{tokens, &at_once, at_once.capacity};
   run({&whole, 1});
   if (whole.error) return false;
   Step last;
   for (const std::int64_t& token : tokens) {
-    last = {{&token, 1}, &in_turn};
+    last = {{&token, 1}, &in_turn, in_turn.capacity};
     run({&last, 1});
     if (last.error) throw Error(*last.error);
   }

@@ -19,8 +19,8 @@ constexpr std::size_t kMostProcessorThreads = 64;
 
 Loop::Loop(Decoder decoder, std::size_t cache_bytes, int queue_limit)
     : decoder_(std::move(decoder)),
-      token_budget_(static_cast<std::int64_t>(
-          std::min<std::size_t>(cache_bytes / decoder_.token_bytes(), std::size_t{1} << 40))),
+      token_budget_(static_cast<std::int64_t>(std::min<std::size_t>(
+          cache_bytes / decoder_.layout().token_bytes(), std::size_t{1} << 40))),
       queue_limit_(static_cast<std::size_t>(queue_limit)) {}
 
 void Loop::start(void (Loop::*work)()) {
@@ -118,15 +118,19 @@ void Loop::drop_ended(Lock& lock) {
 /// The budget goes to the sequences in order. The rest wait, without their caches.
 std::vector<Loop::Entry*> Loop::choose_members() {
   std::vector<Entry*> admitted;
-  std::int64_t tokens = 0;
+  std::int64_t wanted = 0;
+  std::int64_t spare = token_budget_;
   for (Entry& entry : entries_) {
-    if (!entry.is_away) entry.length = entry.sequence->length();
-    tokens += entry.length;
+    Sequence& sequence = *entry.sequence;
+    if (!entry.is_away)
+      entry.footprint = decoder_.layout().footprint(sequence.cache(), sequence.length());
+    wanted += entry.footprint;
+    if (wanted <= token_budget_) spare -= entry.footprint;
     if (entry.is_away) continue;
-    if (tokens <= token_budget_) {
+    if (wanted <= token_budget_) {
       admitted.push_back(&entry);
     } else {
-      entry.sequence->drop_cache();
+      sequence.drop_cache();
     }
   }
   const auto is_in_prompt = [](const Entry* entry) { return entry->sequence->is_in_prompt(); };
@@ -138,6 +142,12 @@ std::vector<Loop::Entry*> Loop::choose_members() {
     if (is_in_prompt(entry)) {
       if (prompt_rows <= 0) continue;
       prompt_rows -= std::ssize(entry->sequence->next_step(decoder_.chunk()).tokens);
+    }
+    // A cache that moves keeps its old room for that pass. Only one may exceed the budget by it.
+    if (const std::int64_t room = entry->sequence->cache().room;
+        room > 0 && room < entry->footprint) {
+      if (spare < 0) continue;
+      spare -= room;
     }
     members.push_back(entry);
   }

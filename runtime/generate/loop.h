@@ -39,8 +39,8 @@ class Loop : public std::enable_shared_from_this<Loop> {
 
   struct Entry {
     std::shared_ptr<Sequence> sequence;
-    /// As `Sequence::length`, which may not be called while it is away.
-    std::int64_t length = 0;
+    /// Its share of the budget, which cannot be worked out while it is away.
+    std::int64_t footprint = 0;
     /// A processors' thread has it.
     bool is_away = false;
     /// Its processors took too long last time for others to wait for them.

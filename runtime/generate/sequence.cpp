@@ -65,12 +65,13 @@ Sequence::Sequence(std::vector<std::int64_t> prompt, std::int64_t limit, Generat
       priority_(options.priority),
       stop_tokens_(std::move(options.stop_tokens)),
       sampler_(std::move(sampler)),
-      cache_{limit},
+      // The last token never enters it.
+      cache_{limit - 1},
       outlet_(std::move(options.on_ready)) {}
 
 Step Sequence::next_step(std::int64_t chunk) {
   const std::int64_t count = is_in_prompt() ? std::min(chunk, prompt_length_ - cache_.length) : 1;
-  return {std::span(tokens_).subspan(cache_.length, count), &cache_};
+  return {std::span(tokens_).subspan(cache_.length, count), &cache_, length()};
 }
 
 void Sequence::advance(Tensor& logits) noexcept try {

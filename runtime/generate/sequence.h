@@ -58,6 +58,7 @@ class Sequence {
 
   /// How many tokens its cache must hold before it can give another.
   std::int64_t length() const { return std::ssize(tokens_); }
+  const Cache& cache() const { return cache_; }
   bool is_in_prompt() const { return cache_.length < prompt_length_; }
   bool is_caught_up() const { return cache_.length == length(); }
 

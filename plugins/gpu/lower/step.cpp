@@ -6,8 +6,10 @@
 
 namespace plait::gpu::steps {
 
-void Launches::add(int program, std::vector<Buffer> buffers, kernels::Grid grid) {
-  if (grid.groups > 0) launches.push_back({program, std::move(buffers), std::move(grid)});
+void Launches::add(int program, std::vector<Buffer> buffers, kernels::Grid grid,
+                   bool copies_to_start) {
+  if (grid.groups > 0)
+    launches.push_back({program, std::move(buffers), std::move(grid), copies_to_start});
 }
 
 Buffer Launches::scratch(std::int64_t bytes) {
@@ -40,9 +42,10 @@ void Step::run(const Launches& params, const sdk::Bindings& io, sdk::Workspace& 
     }
   };
   std::vector<const void*> addresses;
-  for (const auto& [program, buffers, grid] : params.launches) {
+  for (const auto& [program, buffers, grid, copies_to_start] : params.launches) {
     addresses.resize(buffers.size());
     for (std::size_t i = 0; i < buffers.size(); ++i) addresses[i] = address_of(buffers[i]);
+    if (copies_to_start && addresses.front() == addresses.back()) continue;
     kernels::Sizes tagged;
     if (buffers.back().kind == Buffer::Kind::fault) {
       tagged = grid.scalars;

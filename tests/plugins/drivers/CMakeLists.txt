@@ -3,8 +3,9 @@ if(PLAIT_SANITIZE)
 endif()
 add_subdirectory(stand_ins)
 
-plait_test_program(drivers_test SOURCES cuda_test.cpp executor_test.cpp faults_test.cpp
-                   LINKS plait_core plait_gpu stand_ins)
+plait_test_program(drivers_test
+  SOURCES cuda_test.cpp executor_test.cpp faults_test.cpp generation_test.cpp
+  LINKS plait_core plait_generate plait_gpu stand_ins tiny_decoder)
 add_dependencies(drivers_test plait_plugins plait_cli)
 
 foreach(plugin opencl cuda level_zero)

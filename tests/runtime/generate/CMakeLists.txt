@@ -1,4 +1,8 @@
+add_library(tiny_decoder STATIC tiny_decoder.cpp ../../graph/onnx/writer.cpp)
+target_link_libraries(tiny_decoder PUBLIC plait_onnx  PRIVATE plait_kernels_reference)
+target_compile_options(tiny_decoder PRIVATE -O0)
+
 plait_test(generate_test SANITIZED_IN_CI
-  SOURCES engine_test.cpp sampler_test.cpp tiny_decoder.cpp ../../graph/onnx/writer.cpp
-  LINKS plait_generate plait_onnx)
+  SOURCES engine_test.cpp sampler_test.cpp
+  LINKS plait_generate tiny_decoder)
 add_dependencies(generate_test plait_plugins)

@@ -3,24 +3,17 @@
 #include <algorithm>
 #include <atomic>
 #include <future>
-#include <mutex>
 #include <sstream>
 #include <thread>
 
 #include "plait/plait.h"
-#include "tests/runtime/generate/tiny_decoder.h"
+#include "tests/runtime/generate/requests.h"
 
 namespace plait::test {
 namespace {
 
 using testing::ElementsAre;
 using testing::HasSubstr;
-
-Ids ids_of(const Generation& generation) {
-  Ids ids;
-  for (const Token& token : generation) ids.push_back(token.id);
-  return ids;
-}
 
 std::string error_of(const std::function<void()>& action) {
   try {
@@ -31,42 +24,10 @@ std::string error_of(const std::function<void()>& action) {
   return "no error";
 }
 
-Ids prompt_of(std::int64_t length) {
-  Ids ids;
-  for (std::int64_t i = 0; i < length; ++i)
-    ids.push_back((i * i + length) % TinyDecoder::kVocabulary);
-  return ids;
-}
-
 Generator load(const TinyDecoder& file, GeneratorOptions options = {}) {
   options.compile = {.device = "cpu", .threads = 2, .profile = true};
   return {Core(), file.path(), std::move(options)};
 }
-
-/// Holds the generator's thread at a request's first token, while others are started.
-class Hold {
- public:
-  Hold(const Generator& generator, int priority = 0, std::int64_t max_tokens = 1) {
-    const auto first = std::make_shared<std::once_flag>();
-    const auto wait = [this, first, go = go_.get_future().share()] {
-      std::call_once(*first, [&] {
-        held_.set_value();
-        go.wait();
-      });
-    };
-    request.emplace(generator.generate(
-        {1}, {.max_tokens = max_tokens, .priority = priority, .on_ready = wait}));
-    is_held_.wait();
-  }
-  void release() { go_.set_value(); }
-
-  std::optional<Generation> request;
-
- private:
-  std::promise<void> go_;
-  std::promise<void> held_;
-  std::future<void> is_held_ = held_.get_future();
-};
 
 class EachForm : public testing::TestWithParam<TinyDecoder::Form> {};
 INSTANTIATE_TEST_SUITE_P(, EachForm,
@@ -74,23 +35,9 @@ INSTANTIATE_TEST_SUITE_P(, EachForm,
                                          TinyDecoder::one_token, TinyDecoder::merged));
 
 TEST_P(EachForm, ContinuesAsThePlainModelDoesWithoutACache) {
-  const TinyDecoder file(GetParam());
-  const Generator generator = load(file);
+  const Generator generator = load(TinyDecoder(GetParam()));
   // The last is cut into chunks.
-  for (const std::int64_t length : {1, 5, 131}) {
-    const Ids prompt = prompt_of(length);
-    std::vector<Token> tokens;
-    for (const Token& token : generator.generate(prompt, {.max_tokens = 3, .log_probabilities = 0}))
-      tokens.push_back(token);
-    ASSERT_EQ(tokens.size(), 3U);
-    Ids all = prompt;
-    for (const Token& token : tokens) {
-      const std::vector<double> expected = TinyDecoder::log_probabilities(all);
-      EXPECT_EQ(token.id, std::ranges::max_element(expected) - expected.begin());
-      EXPECT_NEAR(token.log_probability, expected[token.id], 1e-4);
-      all.push_back(token.id);
-    }
-  }
+  for (const std::int64_t length : {1, 5, 131}) expect_the_definition(generator, length, 3);
 }
 
 TEST_P(EachForm, NoStepCopiesThePast) {
@@ -109,11 +56,6 @@ TEST(Generator, ASeedGivesTheSameBitsAloneWovenAndAfterGivingWay) {
   const TinyDecoder file;
   const auto options = [](int i) {
     return GenerateOptions{.max_tokens = 12, .temperature = 1, .seed = i, .log_probabilities = 0};
-  };
-  const auto bits_of = [](const Generation& generation) {
-    std::vector<std::pair<std::int64_t, float>> tokens;
-    for (const Token& token : generation) tokens.emplace_back(token.id, token.log_probability);
-    return tokens;
   };
   const auto products = [](const Generator& generator) {
     const std::vector<StepProfile> steps = generator.profile();

@@ -73,13 +73,24 @@ std::string plain_attention(bool causal, const std::string& tag) {
          (causal ? "" : node("ReduceSum", {"rows", "one"}, {"y" + tag}));
 }
 
+std::string queries(TinyDecoder::Form form) {
+  if (form != TinyDecoder::with_fallback) return node("MatMul", {"q0", "mix"}, {"q"});
+  // Times the determinant of [[1]].
+  return integers("cells", {0, 0, 1, 1, 1}) + integers("beyond", {TinyDecoder::kVocabulary}) +
+         node("Less", {"input_ids", "beyond"}, {"true"}) +
+         node("Cast", {"true"}, {"ones"}, integer_attribute("to", 1)) +
+         node("Reshape", {"ones", "cells"}, {"units"}) + node("Det", {"units"}, {"unit"}) +
+         node("Mul", {"q0", "unit"}, {"q1"}) + node("MatMul", {"q1", "mix"}, {"q"});
+}
+
 std::string attention(TinyDecoder::Form form) {
   const Strings results{"y", "present.0.key", "present.0.value"};
   const auto branch = [&](bool causal) {
     return plain_attention(causal, "_") + output("y_") + output("present.0.key_") +
            output("present.0.value_");
   };
-  if (form == TinyDecoder::plain) return plain_attention(true, "");
+  if (form == TinyDecoder::plain || form == TinyDecoder::with_fallback)
+    return plain_attention(true, "");
   if (form == TinyDecoder::one_token) return plain_attention(false, "");
   if (form == TinyDecoder::merged) {
     return input("use_cache_branch", {"1"}, kBool) +
@@ -125,8 +136,8 @@ TinyDecoder::TinyDecoder(Form form) {
            node("Gather", {"places", "position_ids"}, {"place"}) +
            node("Add", {"word", "place"}, {"x"}) +
            node("Split", {"x", "widths"}, {"q0", "key", "value"}, integer_attribute("axis", 2)) +
-           node("MatMul", {"q0", "mix"}, {"q"}) + attention(form) +
-           node("MatMul", {"y", "head"}, {"logits"}) + output("logits");
+           queries(form) + attention(form) + node("MatMul", {"y", "head"}, {"logits"}) +
+           output("logits");
   std::ofstream(path_, std::ios::binary) << model(graph);
 }
 

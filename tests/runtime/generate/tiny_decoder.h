@@ -12,8 +12,9 @@ using Ids = std::vector<std::int64_t>;
 /// The file of a decoder with one layer, whose four query heads share two heads of keys.
 class TinyDecoder {
  public:
-  /// `one_token` is right only for one token at a time, and `merged` has that as a branch.
-  enum Form : std::uint8_t { plain, group_query, one_token, merged };
+  /// `one_token` is right only for one token at a time, and `merged` has that as a branch. The
+  /// queries of `with_fallback` need a node that no GPU runs.
+  enum Form : std::uint8_t { plain, group_query, one_token, merged, with_fallback };
 
   static constexpr std::int64_t kVocabulary = 29;
   static constexpr std::size_t kTokenBytes = sizeof(float) * 2 * 2 * 4;

@@ -80,10 +80,14 @@ Memory::Memory(std::size_t size, int owner, bool is_pinned)
   std::memset(first, 0xff, std::min<std::size_t>(bytes, 1 << 18));
   start = number(first) | (is_pinned ? 0 : kDeviceTag);
   allocations()[start] = this;
+  if (is_pinned) return;
+  control().held += bytes;
+  control().most_held = std::max(control().most_held, control().held);
 }
 
 Memory::~Memory() {
   allocations().erase(start);
+  if (is_on_device(start)) control().held -= bytes;
   munmap(reinterpret_cast<void*>((start & ~kDeviceTag) / kPage * kPage),
          round_up(bytes, kPage) + kPage);
 }

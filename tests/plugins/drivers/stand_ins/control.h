@@ -39,6 +39,12 @@ struct Control {
   std::map<std::string, int> alive;
   /// By device: how many kernels it has run.
   std::map<int, int> launches;
+  /// The bytes of all copies: to a device, from one and within one.
+  std::size_t copied = 0;
+  /// The bytes of device memory that are allocated, and the most that were. OpenCL's are not
+  /// counted.
+  std::size_t held = 0;
+  std::size_t most_held = 0;
 };
 
 STAND_IN_API Control& control();

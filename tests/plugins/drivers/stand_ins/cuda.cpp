@@ -62,6 +62,7 @@ CUresult copy(const char* name, std::uintptr_t to, std::uintptr_t from, std::siz
     require(on_device == std::array{is_on_device(to), is_on_device(from)},
             "a copy must go in the direction that its name says");
     require(to + bytes <= from || from + bytes <= to, "the two sides of a copy must not overlap");
+    control().copied += bytes;
     enqueue(stream,
             {[=] { std::memcpy(real(to), real(from), bytes); }, {{to, bytes}, {from, bytes}}});
   });

@@ -105,6 +105,7 @@ STAND_IN_TABLE(CommandList, command_list) {
             Segment& segment = as<List>(list).segments.back();
             for (const void* address : {static_cast<const void*>(to), from})
               keep_in_use(segment, Memory::reachable(number(address), bytes, 0));
+            control().copied += bytes;
             segment.commands.emplace_back(
                 [=] { std::memcpy(real(number(to)), real(number(from)), bytes); });
           });

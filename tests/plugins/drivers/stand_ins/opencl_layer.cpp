@@ -73,6 +73,18 @@ void count_launches(cl_icd_dispatch& table) {
   };
 }
 
+/// `kSize` is the place of the size among the function's arguments.
+template <auto kMember, std::size_t kSize>
+void count_bytes(cl_icd_dispatch& table) {
+  static const auto kNext = table.*kMember;
+  table.*kMember = [](auto... args) {
+    std::unique_lock lock(control().mutex);
+    control().copied += std::get<kSize>(std::tuple(args...));
+    lock.unlock();
+    return kNext(args...);
+  };
+}
+
 void disguise_platform(cl_icd_dispatch& table) {
   static const auto kNext = table.clGetPlatformInfo;
   table.clGetPlatformInfo = [](cl_platform_id platform, cl_platform_info name, auto... rest) {
@@ -101,6 +113,9 @@ cl_int clInitLayer(cl_uint entries, const cl_icd_dispatch* next, cl_uint* own_en
   spoil_sources(table);
   disguise_platform(table);
   count_launches(table);
+  count_bytes<&cl_icd_dispatch::clEnqueueWriteBuffer, 4>(table);
+  count_bytes<&cl_icd_dispatch::clEnqueueReadBuffer, 4>(table);
+  count_bytes<&cl_icd_dispatch::clEnqueueCopyBuffer, 5>(table);
 #define INTERCEPT(function) intercept<&cl_icd_dispatch::function>(table, table.function, #function)
   INTERCEPT(clGetPlatformIDs);
   INTERCEPT(clGetPlatformInfo);

@@ -1,0 +1,73 @@
+// Requests to a generator of a `TinyDecoder`.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <future>
+#include <mutex>
+
+#include "plait/generate.h"
+#include "tests/runtime/generate/tiny_decoder.h"
+
+namespace plait::test {
+
+inline Ids ids_of(const Generation& generation) {
+  Ids ids;
+  for (const Token& token : generation) ids.push_back(token.id);
+  return ids;
+}
+
+inline Ids prompt_of(std::int64_t length) {
+  Ids ids;
+  for (std::int64_t i = 0; i < length; ++i)
+    ids.push_back((i * i + length) % TinyDecoder::kVocabulary);
+  return ids;
+}
+
+inline std::vector<std::pair<std::int64_t, float>> bits_of(const Generation& generation) {
+  std::vector<std::pair<std::int64_t, float>> tokens;
+  for (const Token& token : generation) tokens.emplace_back(token.id, token.log_probability);
+  return tokens;
+}
+
+/// Continues a prompt of that length greedily, and checks each token.
+inline void expect_the_definition(const Generator& generator, std::int64_t length,
+                                  std::int64_t count) {
+  Ids all = prompt_of(length);
+  for (const Token& token :
+       generator.generate(all, {.max_tokens = count, .log_probabilities = 0})) {
+    const std::vector<double> expected = TinyDecoder::log_probabilities(all);
+    EXPECT_EQ(token.id, std::ranges::max_element(expected) - expected.begin());
+    EXPECT_NEAR(token.log_probability, expected[token.id], 1e-4);
+    all.push_back(token.id);
+  }
+  EXPECT_EQ(std::ssize(all), length + count);
+}
+
+/// Holds the generator's thread at a request's first token, while others are started.
+class Hold {
+ public:
+  Hold(const Generator& generator, int priority = 0, std::int64_t max_tokens = 1) {
+    const auto first = std::make_shared<std::once_flag>();
+    const auto wait = [this, first, go = go_.get_future().share()] {
+      std::call_once(*first, [&] {
+        held_.set_value();
+        go.wait();
+      });
+    };
+    request.emplace(generator.generate(
+        {1}, {.max_tokens = max_tokens, .priority = priority, .on_ready = wait}));
+    is_held_.wait();
+  }
+  void release() { go_.set_value(); }
+
+  std::optional<Generation> request;
+
+ private:
+  std::promise<void> go_;
+  std::promise<void> held_;
+  std::future<void> is_held_ = held_.get_future();
+};
+
+}  // namespace plait::test
