@@ -51,6 +51,8 @@ def transcribe(model: plait.Model, letters: dict[int, str], path: Path) -> str:
     best: list[int] = []
     for index, samples in enumerate(windows(path)):
         logits = model.infer({"input_values": samples[None]})["logits"][0]
+        if not letters.keys() >= set(range(logits.shape[1])):
+            raise ValueError(f"the vocabulary does not name the model's {logits.shape[1]} letters")
         # Each window takes over from the last in the middle of what they share.
         skip = MARGIN * FRAMES_PER_SECOND if index else 0
         best[index * STEP * FRAMES_PER_SECOND + skip :] = logits[skip:].argmax(axis=1).tolist()

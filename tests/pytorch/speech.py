@@ -135,3 +135,5 @@ def test_the_windows_of_a_long_file_give_each_frame_once(tmp_path, seconds):
     text = transcribe.transcribe(model, {0: "A", 1: "B"}, tmp_path / "long.wav")
     assert text == "".join("AB"[bit] for bit in runs)
     assert max(map(len, transcribe.windows(tmp_path / "long.wav"))) <= 24 * 16_000
+    with pytest.raises(ValueError, match="does not name the model's 2 letters"):
+        transcribe.transcribe(model, {0: "A"}, tmp_path / "long.wav")

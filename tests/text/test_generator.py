@@ -158,6 +158,27 @@ def test_a_damaged_file_is_named(tmp_path, name, content, cause):
         plait.Generator(tmp_path).generate(HELLO)
 
 
+@pytest.mark.parametrize(
+    ("files", "prompt"),
+    [
+        ({"chat_template.jinja": "{{ messages[0].content }}!"}, "Hello!"),
+        ({"chat_template.jinja": "{{ tools is none and documents is none }}"}, "True"),
+        (
+            {
+                "tokenizer_config.json": json.dumps({"chat_template": "{{ bos_token }}a"}),
+                "special_tokens_map.json": json.dumps({"bos_token": {"content": "<start>"}}),
+            },
+            "<start>a",
+        ),
+    ],
+)
+def test_a_template_is_found_and_filled_in_as_transformers_does(tmp_path, files, prompt):
+    tiny.save(tmp_path)
+    for name, content in files.items():
+        (tmp_path / name).write_text(content)
+    assert plait.Generator(tmp_path).generate(HELLO).prompt_tokens == tiny.encode(prompt)
+
+
 def test_a_stuck_processor_holds_up_nobody_and_can_be_cancelled(generator, tmp_path):
     stuck = generator.generate("a", processors={"Gate": {"folder": tmp_path, "after": 1}})
     wait_until((tmp_path / "waiting").exists)

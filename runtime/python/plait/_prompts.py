@@ -46,9 +46,12 @@ class Prompts:
         self._files = files
         self.tokenizer = files.tokenizer()
         self._config = files.json("tokenizer_config.json")
+        # Older versions of Transformers kept these in a file of their own.
+        is_old = "added_tokens_decoder" not in self._config
+        named = self._config | (files.json("special_tokens_map.json") if is_old else {})
         self._special = {
             name: token.get("content") if isinstance(token, dict) else token
-            for name, token in self._config.items()
+            for name, token in named.items()
             if name.endswith("_token") and isinstance(token, dict | str)
         }
 
@@ -60,7 +63,7 @@ class Prompts:
 
     @functools.cached_property
     def _template(self) -> Any:
-        source = self._config.get("chat_template") or self._files.text("chat_template.jinja")
+        source = self._files.text("chat_template.jinja") or self._config.get("chat_template")
         if not source:
             raise Error("the model has no chat template: give it text to continue", "unsupported")
         try:
@@ -78,8 +81,10 @@ class Prompts:
                 found = _checks.mapping(f"message {index}", message).get(key)
                 _checks.text(f"the {key} of message {index}", found)
         render = self._template.render
+        # Templates test these for none, which an undefined name is not.
+        given = {"tools": None, "documents": None, **self._special}
         try:
-            return str(render(messages=messages, add_generation_prompt=True, **self._special))
+            return str(render(messages=messages, add_generation_prompt=True, **given))
         except Exception as error:
             raise Error(f"the chat template refuses these messages: {error}") from None
 
