@@ -67,6 +67,34 @@ std::vector<Run> order_by_device(const ir::Graph& graph, const std::vector<int>&
   return runs;
 }
 
+/// Moves a node that only rearranges or repeats elements to the one later run that uses it. Less
+/// then crosses the host, and attention can read a cache where it is.
+std::vector<Run> delay_views(const ir::Graph& graph, const std::vector<int>& device_of,
+                             std::vector<Run> runs) {
+  constexpr int kNone = -1;
+  constexpr int kSeveral = -2;
+  std::vector<int> run_of(graph.nodes.size());
+  for (int run = 0; run < std::ssize(runs); ++run) {
+    for (const ir::NodeId id : runs[run]) run_of[id] = run;
+  }
+  std::vector<int> user_of(graph.values.size(), kNone);
+  for (const ir::Port& port : graph.outputs) user_of[port.value] = kSeveral;
+  for (auto id = static_cast<ir::NodeId>(graph.nodes.size()); id-- > 0;) {
+    const ir::Node& node = graph.nodes[id];
+    const int user = user_of[node.output];
+    const bool is_view =
+        node.op == ir::Op::transpose || node.op == ir::Op::reshape || node.op == ir::Op::broadcast;
+    if (is_view && user >= 0 && device_of[runs[user][0]] == device_of[id]) run_of[id] = user;
+    for (const ir::ValueId input : node.inputs)
+      user_of[input] =
+          user_of[input] == kNone || user_of[input] == run_of[id] ? run_of[id] : kSeveral;
+  }
+  for (Run& run : runs) run.clear();
+  for (ir::NodeId id = 0; id < std::ssize(graph.nodes); ++id) runs[run_of[id]].push_back(id);
+  std::erase(runs, Run());
+  return runs;
+}
+
 Subgraph extract(const ir::Graph& graph, const Run& run, const std::vector<int>& uses) {
   Subgraph part;
   part.graph.symbols = graph.symbols;
@@ -120,7 +148,7 @@ void add_host_parts(const ir::Graph& graph, const Run& run, std::vector<Subgraph
 std::vector<Subgraph> split(const ir::Graph& graph, const std::vector<int>& device_of) {
   const std::vector<int> uses = graph.use_counts();
   std::vector<Subgraph> parts;
-  for (const Run& run : order_by_device(graph, device_of)) {
+  for (const Run& run : delay_views(graph, device_of, order_by_device(graph, device_of))) {
     if (device_of[run[0]] == kHost) {
       add_host_parts(graph, run, parts);
     } else {

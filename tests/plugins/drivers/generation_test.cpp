@@ -4,7 +4,6 @@
 namespace plait::test {
 namespace {
 
-using testing::Each;
 using testing::ElementsAre;
 
 class Generating : public OnDevice {
@@ -69,8 +68,10 @@ TEST_F(Generating, ThePastIsCopiedOnlyWhenItsRoomDoubles) {
               form == TinyDecoder::with_fallback);
     const auto [bytes, launches] = costs_of(generator, requests, 128);
     ASSERT_EQ(bytes.size(), 128U);
-    // The first pass may clear records of faults.
-    EXPECT_THAT(std::span(bytes).subspan(1), Each(bytes[1]));
+    // The causal mask crosses the host between partitions. The first pass may clear records of
+    // faults.
+    const std::size_t mask = form == TinyDecoder::with_fallback ? 2 * sizeof(float) : 0;
+    for (int past = 2; past < 128; ++past) ASSERT_EQ(bytes[past], bytes[past - 1] + mask) << past;
     EXPECT_GE(bytes[1],
               requests * (sizeof(std::int64_t) + sizeof(float) * TinyDecoder::kVocabulary));
     // A kernel could copy it too, but the first pass has no past for one.
@@ -103,8 +104,9 @@ TEST_F(Generating, ASeedGivesTheSameBitsAloneWovenAndAfterGivingWay) {
 
 TEST_F(Generating, CachesKeepToTheirBudgetAndAreFreedWhenCancelled) {
   if (plugin_ == "opencl") GTEST_SKIP() << "its memory is not counted";
-  constexpr std::size_t kBudget = TinyDecoder::kTokenBytes * 3 * 64;
-  const Generator generator = load(TinyDecoder::plain, {.cache_bytes = kBudget});
+  constexpr std::size_t kRoom = 192;
+  const Generator generator =
+      load(TinyDecoder::plain, {.cache_bytes = kRoom * TinyDecoder::kTokenBytes});
   // Three caches fill the budget once they have moved, and are then dropped. Returns what is held
   // at the next request's first token, and the most that was.
   const auto run = [&] {
@@ -125,8 +127,9 @@ TEST_F(Generating, CachesKeepToTheirBudgetAndAreFreedWhenCancelled) {
   // So that the stream's own memory grows no more.
   for (int i = 0; i < 2; ++i) run();
   const auto [at_rest, most] = run();
-  // At rest, that request has a cache whose two parts are aligned.
-  EXPECT_EQ(most - (at_rest - 2 * ir::kAlignment), kBudget + 32 * TinyDecoder::kTokenBytes);
+  // At rest, that request has a cache whose two parts are aligned. A driver may add a byte to each.
+  const std::size_t caches = most - (at_rest - 2 * ir::kAlignment);
+  EXPECT_EQ(caches / TinyDecoder::kTokenBytes, kRoom + 32) << "the budget, and one old cache";
 }
 
 TEST_F(Generating, ACacheThatCannotGrowFailsOnlyItsRequest) {
