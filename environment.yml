@@ -19,6 +19,7 @@ dependencies:
   - libgrpc=1.83.1
   - simdjson=4.6
   - zlib=1.3
+  - xxhash=0.8.3
   # Headers for the GPU plugins, which load their drivers at run time.
   - opencl-headers=2025.06.13
   - ocl-icd=2.3.4

@@ -18,6 +18,8 @@ class Strings {
   /// Throws if the two have different texts for one element.
   void check_against(const Strings& other) const;
 
+  const std::unordered_map<std::int64_t, std::string>& texts() const { return texts_; }
+
  private:
   std::unordered_map<std::int64_t, std::string> texts_;
 };

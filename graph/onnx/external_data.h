@@ -26,9 +26,10 @@ class ExternalData {
   /// process can, so this refuses a file outside the model's folder.
   Part find(const TensorMessage& tensor, std::size_t size);
 
- private:
+  /// The file at `location`, under that rule.
   std::filesystem::path resolve(std::string_view location) const;
 
+ private:
   std::filesystem::path folder_;
   std::map<std::string_view, std::shared_ptr<const MappedFile>> files_;
 };

@@ -5,3 +5,8 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/integer_gemm-inl.h"
+#include "kernels/cpu/target.h"
+
+#if HWY_ONCE
+bool plait::cpu::has_vnni() { return hwy::SupportedAndGeneratedTargets().front() <= HWY_AVX3_DL; }
+#endif

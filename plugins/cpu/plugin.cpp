@@ -2,6 +2,8 @@
 #include <fstream>
 #include <string>
 
+#include "graph/ir/fault.h"
+#include "kernels/cpu/bf16_gemm.h"
 #include "kernels/cpu/peak.h"
 #include "kernels/cpu/target.h"
 #include "plugins/cpu/lower.h"
@@ -22,7 +24,11 @@ std::string processor_name() {
 }
 
 std::vector<sdk::DeviceEntry> devices() {
-  return {{"cpu", processor_name() + ", with " + target_name(), true, 100}};
+  // The cache tells processors apart by this, so it names all that decides how weights are packed.
+  const std::string description =
+      ir::str(processor_name(), ", with ", target_name(), has_vnni() ? ", VNNI" : "",
+              has_bf16_gemm() ? ", bf16" : "");
+  return {{"cpu", description, true, 100}};
 }
 
 }  // namespace

@@ -39,7 +39,7 @@ void save(const PlaitCompileArgs& args, const ir::Graph& prepared, const Lowerin
   std::int64_t count = std::ssize(saved.parts());
   ir::ArchiveWriter archive;
   archive.number(count);
-  archive.number(args.threads);
+
   archive.number(args.precision);
   archive.list(passes, [&](const auto& pass) {
     archive.text(pass.first);
@@ -89,15 +89,15 @@ std::unique_ptr<Plan> restore_plan(const Backend& backend, const PlaitRestoreArg
   ir::ArchiveReader archive(
       {reinterpret_cast<const char*>(parts.back().data.get()), parts.back().bytes});
   SavedParts saved({parts.begin(), parts.begin() + archive.number()});
-  const auto threads = static_cast<int>(archive.number());
+
   const auto precision = static_cast<std::int32_t>(archive.number());
   const auto listed =
       archive.list([&] { return Passes::value_type{archive.text(), archive.number() != 0}; });
   const Passes passes(listed.begin(), listed.end());
   const auto enabled = [&](const std::string& name) { return passes.at(name); };
   ir::Graph graph = archive.graph([&](std::int64_t number) { return parts.at(number).data; });
-  return plan_of(backend.lower(std::move(graph), {threads, enabled, precision, &saved}), backend,
-                 nullptr, enabled);
+  return plan_of(backend.lower(std::move(graph), {args.threads, enabled, precision, &saved}),
+                 backend, nullptr, enabled);
 }
 
 }  // namespace plait::sdk

@@ -28,6 +28,9 @@ struct BenchOptions {
 };
 void bench(const BenchOptions& options);
 
+/// Into the cache. Prints the files.
+void compile(const ModelOptions& options);
+
 void inspect(const ModelOptions& options);
 
 void devices(bool json);

@@ -64,6 +64,18 @@ void add_model_options(CLI::App& command, ModelOptions& options) {
   add_count(command, "--threads", compile.threads, "Threads in all (default: one per core)");
   add_count(command, "--streams", compile.streams,
             "Requests or groups that run at once (default: as the hint says)");
+  command
+      .add_option("--cache-dir", compile.cache_dir,
+                  "Keep compiled models there, and load them from there")
+      ->option_text("DIR");
+  const auto set_size = [&compile](int mebibytes) {
+    compile.cache_dir_bytes = std::int64_t{mebibytes} << 20;
+  };
+  command
+      .add_option_function<int>("--cache-dir-size", set_size,
+                                "The most that it may hold (default: 32768)")
+      ->option_text("MIB")
+      ->check(CLI::Range(1, 1 << 30));
   const auto disable = [&](const std::string& pass) { compile.disabled_passes.push_back(pass); };
   add_repeated(command, "--disable-pass", "NAME", disable,
                "Leave out an optimisation that `plait inspect` lists, or all");
@@ -138,6 +150,18 @@ void add_inspect(CLI::App& app) {
   command.callback([options] { inspect(*options); });
 }
 
+void add_compile(CLI::App& app) {
+  const auto options = std::make_shared<ModelOptions>();
+  CLI::App& command =
+      *app.add_subcommand("compile", "Put a model in the cache, so that it loads quickly");
+  add_model_options(command, *options);
+  const auto refuse_empty = [](const std::string& folder) {
+    return folder.empty() ? "name a folder" : "";
+  };
+  command.get_option("--cache-dir")->required()->check(refuse_empty);
+  command.callback([options] { compile(*options); });
+}
+
 void add_devices(CLI::App& app) {
   CLI::App& command = *app.add_subcommand("devices", "List the devices");
   const CLI::Option* json = command.add_flag("--json", "Print JSON");
@@ -178,6 +202,7 @@ int parse_and_run(int argc, char** argv) {
   add_bench(app);
   app.add_subcommand("serve", "Serve models over HTTP and gRPC");
   app.add_subcommand("generate", "Continue a prompt with a language model");
+  add_compile(app);
   add_inspect(app);
   add_devices(app);
   add_conform(app);

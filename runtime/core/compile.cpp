@@ -1,6 +1,7 @@
 #include "runtime/core/compile.h"
 
 #include <algorithm>
+#include <cstdio>
 
 #include "runtime/core/cores.h"
 #include "runtime/core/scheduler.h"
@@ -27,6 +28,9 @@ Schedule schedule_for(const CompileOptions& options,
   if (options.group_wait.count() < 0 || options.group_wait > std::chrono::hours(1)) {
     ir::fail(ir::Code::invalid_argument, "group_wait must be from 0 to an hour");
   }
+  if (options.cache_dir_bytes < 1 || options.cache_dir.find('\0') != std::string::npos) {
+    ir::fail(ir::Code::invalid_argument, "cache_dir must be a path, and cache_dir_bytes above 0");
+  }
   const bool throughput = options.hint == Hint::throughput;
   const int threads = options.threads > 0 ? options.threads : usable_cores();
   const auto count = static_cast<int>(devices.size());
@@ -48,15 +52,27 @@ Schedule schedule_for(const CompileOptions& options,
 
 CompiledModel::~CompiledModel() { scheduler_->close(); }
 
-Model compile_import(onnx::Import model, const CompileOptions& options, const Plugins& plugins) {
+Model compile_source(const Source& source, const CompileOptions& options, const Plugins& plugins) {
   return translating([&] {
     const Schedule schedule = schedule_for(options, plugins.open_all(options.device));
-    CompiledModel::Metadata metadata = std::move(model.metadata);
+    const Compiler compiler(plugins, options, schedule.threads_per_stream);
+    const bool caches = !options.cache_dir.empty() && source.content;
+    Loaded loaded = caches ? load_through_cache(source, options, compiler, schedule.devices)
+                           : Loaded{source.import()};
+    if (!loaded.report.problem.empty()) {
+      std::fprintf(stderr, "warning: the model is not cached in '%s': %s\n",
+                   options.cache_dir.c_str(), loaded.report.problem.c_str());
+    }
+    CompiledModel::Metadata metadata = std::move(loaded.model.metadata);
     return CompiledModel::make_model(
-        std::make_shared<Scheduler>(Compiler(plugins, options, schedule.threads_per_stream),
-                                    std::move(model), schedule),
-        std::move(metadata));
+        std::make_shared<Scheduler>(compiler, std::move(loaded.model), schedule,
+                                    std::move(loaded.programs)),
+        std::move(metadata), std::move(loaded.report));
   });
+}
+
+Model compile_import(onnx::Import model, const CompileOptions& options, const Plugins& plugins) {
+  return compile_source({.import = [&] { return std::move(model); }}, options, plugins);
 }
 
 Model compile_graph(ir::Graph graph, const CompileOptions& options, const Plugins& plugins) {

@@ -4,6 +4,7 @@
 
 #include "graph/onnx/import.h"
 #include "plait/core.h"
+#include "runtime/core/model_cache.h"
 #include "runtime/core/plugins.h"
 
 namespace plait::core {
@@ -16,17 +17,23 @@ class CompiledModel {
  public:
   using Metadata = std::map<std::string, std::string>;
 
-  CompiledModel(std::shared_ptr<Scheduler> scheduler, Metadata metadata)
-      : scheduler_(std::move(scheduler)), metadata_(std::move(metadata)) {}
+  CompiledModel(std::shared_ptr<Scheduler> scheduler, Metadata metadata, CacheReport cache)
+      : scheduler_(std::move(scheduler)),
+        metadata_(std::move(metadata)),
+        cache_(std::move(cache)) {}
   ~CompiledModel();
   CompiledModel(const CompiledModel&) = delete;
   CompiledModel& operator=(const CompiledModel&) = delete;
 
-  static Model make_model(std::shared_ptr<Scheduler> scheduler, Metadata metadata) {
-    return Model(std::make_shared<CompiledModel>(std::move(scheduler), std::move(metadata)));
+  static Model make_model(std::shared_ptr<Scheduler> scheduler, Metadata metadata,
+                          CacheReport cache = {}) {
+    return Model(std::make_shared<CompiledModel>(std::move(scheduler), std::move(metadata),
+                                                 std::move(cache)));
   }
 
   static Scheduler& scheduler_of(const Model& model) { return *model.model_->scheduler_; }
+
+  static const CacheReport& cache_of(const Model& model) { return model.model_->cache_; }
 
   const std::shared_ptr<Scheduler>& scheduler() const { return scheduler_; }
   const Metadata& metadata() const { return metadata_; }
@@ -34,9 +41,13 @@ class CompiledModel {
  private:
   std::shared_ptr<Scheduler> scheduler_;
   Metadata metadata_;
+  CacheReport cache_;
 };
 
-/// `Core::compile` from the importer on. Throws `Error`.
+/// `Core::compile`, once the model has been found. Throws `Error`.
+Model compile_source(const Source& source, const CompileOptions& options, const Plugins& plugins);
+
+/// The same from the importer on, and so without the cache.
 Model compile_import(onnx::Import model, const CompileOptions& options, const Plugins& plugins);
 
 /// The same for a graph that is in the IR already.

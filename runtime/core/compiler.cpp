@@ -15,6 +15,7 @@
 #include "runtime/core/operators.h"
 #include "runtime/core/pass_choice.h"
 #include "runtime/core/placement.h"
+#include "runtime/core/record.h"
 #include "runtime/core/region_passes.h"
 #include "runtime/core/split.h"
 
@@ -163,22 +164,26 @@ std::string describe_placement(const Placement& placement) {
 /// One call of `compile`.
 class Compiler::Run {
  public:
-  explicit Run(const Compiler& compiler)
-      : compiler_(compiler), passes_(compiler.options_.disabled_passes) {}
+  /// With `reader`, the graphs come from there.
+  Run(const Compiler& compiler, RecordWriter* writer, RecordReader* reader)
+      : compiler_(compiler),
+        writer_(writer),
+        reader_(reader),
+        passes_(compiler.options_.disabled_passes) {}
 
   const PassChoice& passes() const { return passes_; }
   /// A line for each kind of node that has fallen back, each after a line break.
   const std::string& fallbacks() const { return fallbacks_; }
 
   Program compile(ir::Graph graph) {
-    optimise(graph);
-    const Placement placement = place(graph, compiler_.plugins_, compiler_.device_);
+    const Placement placement =
+        reader_ != nullptr ? reader_->placed(graph, compiler_.plugins_) : optimise_and_place(graph);
     for (const std::string& line : placement.fallbacks) fallbacks_ += "\n  " + line;
     if (!fallbacks_.empty() && !compiler_.options_.fallback) {
       ir::fail(ir::Code::unsupported,
                "some nodes need a fallback, which is switched off:", fallbacks_);
     }
-    ir::verify(graph);
+
     std::vector<Subgraph> parts = split(graph, placement.device_of);
     Program program{.symbols = SymbolNames(graph)};
     TensorTable table(graph, program);
@@ -194,7 +199,7 @@ class Compiler::Run {
       if (node.op == ir::Op::loop) program.stages[i].appended = leave_appends_to_host(node);
       regions[i].swap(node.regions);
     }
-    const std::string ir_text = ir::to_text(graph);
+    const std::string ir_text = reader_ != nullptr ? "" : ir::to_text(graph);
     // The parts now hold the weights alone, so a plugin can free each one as it packs it.
     graph = {};
 
@@ -216,7 +221,7 @@ class Compiler::Run {
   }
 
  private:
-  void optimise(ir::Graph& graph) {
+  Placement optimise_and_place(ir::Graph& graph) {
     const bool is_oracle = compiler_.device_->name() == kReferenceDevice;
     ir::remove_dead_code(graph);
     ir::optimise(
@@ -225,6 +230,10 @@ class Compiler::Run {
     for (ir::Node& node : graph.nodes) {
       if (!node.regions.empty()) move_constants_into_regions(graph, node);
     }
+    Placement placement = place(graph, compiler_.plugins_, compiler_.device_);
+    ir::verify(graph);
+    if (writer_ != nullptr) writer_->placed(graph, placement);
+    return placement;
   }
 
   // These two return their part of the description.
@@ -239,9 +248,8 @@ class Compiler::Run {
 
   std::string compile_partition(Program::Stage& stage, std::shared_ptr<const Device> device,
                                 ir::Graph graph) {
-    const Partition& partition = stage.partition.emplace(
-        std::move(device), std::move(graph), compiler_.threads_, compiler_.options_.precision,
-        [&](const std::string& name) { return passes_.ask(name); });
+    const Partition& partition =
+        stage.partition.emplace(make_partition(std::move(device), std::move(graph)));
     if (compiler_.options_.profile) {
       const auto [peak, is_new] = peaks_.try_emplace(partition.device().name());
       if (is_new) peak->second = partition.device().measure_peak(compiler_.threads_);
@@ -250,7 +258,24 @@ class Compiler::Run {
     return ir::str(partition.device().name(), ":\n", partition.description());
   }
 
+  Partition make_partition(std::shared_ptr<const Device> device, ir::Graph graph) {
+    if (reader_ != nullptr) {
+      const std::span<const PlaitPart> parts = reader_->compiled();
+      if (device->plugin().restore != nullptr)
+        return {std::move(device), compiler_.threads_, parts, reader_->owner()};
+    }
+    CacheFolder::Draft* draft = writer_ != nullptr ? &writer_->draft() : nullptr;
+    const std::int64_t first = draft != nullptr ? draft->part_count() : 0;
+    Partition partition(
+        std::move(device), std::move(graph), compiler_.threads_, compiler_.options_.precision,
+        [&](const std::string& name) { return passes_.ask(name); }, draft);
+    if (writer_ != nullptr) writer_->compiled(first);
+    return partition;
+  }
+
   const Compiler& compiler_;
+  RecordWriter* writer_;
+  RecordReader* reader_;
   PassChoice passes_;
   std::string fallbacks_;
   /// By device.
@@ -266,20 +291,33 @@ Compiler Compiler::on(std::shared_ptr<const Device> device) const {
   return copy;
 }
 
-Program Compiler::compile(ir::Graph graph, Role role) const {
-  Run run(*this);
+Program Compiler::compile(ir::Graph graph, Role role, RecordWriter* record) const {
+  Run run(*this, record, nullptr);
   Program program = run.compile(std::move(graph));
   if (role != Role::question) mark_model_outputs(program);
   // A part of a model may not meet every pass.
   if (role == Role::whole) run.passes().check_names();
-  if (!run.fallbacks().empty() && !warned_->test_and_set()) {
-    std::fprintf(stderr, "warning: some nodes fall back:%s\n", run.fallbacks().c_str());
-  }
+  if (record != nullptr) record->finish(program.description);
+  warn_of_fallbacks(run.fallbacks());
 #ifdef __GLIBC__
   // The weights as they were read are free now, but lie between the packed ones in the heap.
   malloc_trim(0);
 #endif
   return program;
+}
+
+Program Compiler::restore(RecordReader& record) const {
+  Run run(*this, nullptr, &record);
+  Program program = run.compile({});
+  mark_model_outputs(program);
+  program.description = record.finish();
+  warn_of_fallbacks(run.fallbacks());
+  return program;
+}
+
+void Compiler::warn_of_fallbacks(const std::string& lines) const {
+  if (!lines.empty() && !warned_->test_and_set())
+    std::fprintf(stderr, "warning: some nodes fall back:%s\n", lines.c_str());
 }
 
 }  // namespace plait::core

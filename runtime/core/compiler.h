@@ -9,6 +9,9 @@
 
 namespace plait::core {
 
+class RecordReader;
+class RecordWriter;
+
 /// Turns graphs into programs for one device and one set of options. Any thread may use it.
 class Compiler {
  public:
@@ -27,10 +30,15 @@ class Compiler {
   enum class Role : std::uint8_t { whole, question, variant };
 
   /// Optimises, places and compiles `graph`.
-  Program compile(ir::Graph graph, Role role) const;
+  Program compile(ir::Graph graph, Role role, RecordWriter* record = nullptr) const;
+
+  /// The same program, from the record.
+  Program restore(RecordReader& record) const;
 
  private:
   class Run;
+
+  void warn_of_fallbacks(const std::string& lines) const;
 
   Plugins plugins_;
   CompileOptions options_;

@@ -2,6 +2,7 @@
 
 #include "graph/onnx/import.h"
 #include "kernels/reference/evaluate.h"
+#include "runtime/core/cache_key.h"
 #include "runtime/core/compile.h"
 #include "runtime/core/operators.h"
 #include "runtime/core/status.h"
@@ -37,17 +38,22 @@ Model Core::compile(const std::string& model, const CompileOptions& options) con
     // A wrong device is reported before any download.
     plugins_->open_all(options.device);
     const onnx::ImportOptions wanted = import_options(options, *plugins_);
-    return core::compile_import(
-        onnx::import_model(hub::resolve(model), reference::evaluate, wanted), options, *plugins_);
+    const std::filesystem::path file = hub::resolve(model);
+    return core::compile_source(
+        {[&] { return core::content_digest(file); },
+         [&] { return onnx::import_model(file, reference::evaluate, wanted); }},
+        options, *plugins_);
   });
 }
 
 Model Core::compile_bytes(std::span<const std::byte> model, const CompileOptions& options) const {
   return core::translating([&] {
     const std::string_view bytes(reinterpret_cast<const char*>(model.data()), model.size());
-    return core::compile_import(
-        onnx::import_bytes(bytes, reference::evaluate, import_options(options, *plugins_)), options,
-        *plugins_);
+    const onnx::ImportOptions wanted = import_options(options, *plugins_);
+    return core::compile_source(
+        {[&] { return core::content_digest_of_bytes(bytes); },
+         [&] { return onnx::import_bytes(bytes, reference::evaluate, wanted); }},
+        options, *plugins_);
   });
 }
 

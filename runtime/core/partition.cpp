@@ -13,13 +13,21 @@ static_assert(static_cast<int>(Precision::tf32) == PLAIT_PRECISION_TF32 &&
 struct Compilation {
   ir::Graph& graph;
   const ir::PassEnabled& pass_enabled;
+  CacheFolder::Draft* draft;
 };
 
+PlaitHold hold_on(std::shared_ptr<const void> memory) {
+  using Owner = std::shared_ptr<const void>;
+  return {std::make_unique<Owner>(std::move(memory)).release(),
+          [](void* owner) { const std::unique_ptr<Owner> hold(static_cast<Owner*>(owner)); }};
+}
+
 PlaitHold take_constant(void* context, std::size_t value) noexcept {
-  ir::Bytes& data = static_cast<Compilation*>(context)->graph.values[value].data;
-  return {std::make_unique<ir::Bytes>(std::move(data)).release(), [](void* owner) {
-            const std::unique_ptr<ir::Bytes> hold(static_cast<ir::Bytes*>(owner));
-          }};
+  return hold_on(std::move(static_cast<Compilation*>(context)->graph.values[value].data));
+}
+
+void save(void* context, const void* data, std::size_t bytes) noexcept {
+  static_cast<Compilation*>(context)->draft->add(data, bytes);
 }
 
 std::int32_t is_pass_enabled(void* context, const char* name) noexcept {
@@ -29,17 +37,32 @@ std::int32_t is_pass_enabled(void* context, const char* name) noexcept {
 }  // namespace
 
 Partition::Partition(std::shared_ptr<const Device> device, ir::Graph graph, int threads,
-                     Precision precision, const ir::PassEnabled& pass_enabled)
+                     Precision precision, const ir::PassEnabled& pass_enabled,
+                     CacheFolder::Draft* draft)
     : device_(std::move(device)), program_(nullptr, device_->plugin().release_program) {
   const sdk::GraphView view(graph);
-  Compilation compilation{graph, pass_enabled};
+  Compilation compilation{graph, pass_enabled, draft};
+  const bool saves = draft != nullptr && device_->plugin().restore != nullptr;
   program_.reset(call(device_->plugin().compile, {.device = device_->handle(),
                                                   .graph = view.get(),
                                                   .threads = threads,
                                                   .precision = static_cast<std::int32_t>(precision),
                                                   .context = &compilation,
                                                   .take_constant = take_constant,
-                                                  .pass_enabled = is_pass_enabled})
+                                                  .pass_enabled = is_pass_enabled,
+                                                  .save = saves ? save : nullptr})
+                     .program);
+  if (device_->plugin().describe != nullptr) describe();
+}
+
+Partition::Partition(std::shared_ptr<const Device> device, int threads,
+                     std::span<const PlaitPart> parts, const std::shared_ptr<const void>& owner)
+    : device_(std::move(device)), program_(nullptr, device_->plugin().release_program) {
+  program_.reset(call(device_->plugin().restore, {.device = device_->handle(),
+                                                  .threads = threads,
+                                                  .part_count = parts.size(),
+                                                  .parts = parts.data(),
+                                                  .hold = hold_on(owner)})
                      .program);
   if (device_->plugin().describe != nullptr) describe();
 }

@@ -7,6 +7,7 @@
 
 #include "graph/passes/pass.h"
 #include "plait/core.h"
+#include "runtime/core/cache_folder.h"
 #include "runtime/core/device.h"
 
 namespace plait::core {
@@ -14,9 +15,13 @@ namespace plait::core {
 /// A subgraph, compiled by its device's plugin. Immutable.
 class Partition {
  public:
-  /// `threads` is how many each stream will have.
+  /// `threads` is how many each stream will have. What the plugin saves goes to `draft`, if given.
   Partition(std::shared_ptr<const Device> device, ir::Graph graph, int threads, Precision precision,
-            const ir::PassEnabled& pass_enabled);
+            const ir::PassEnabled& pass_enabled, CacheFolder::Draft* draft = nullptr);
+
+  /// From what it saved, which `owner` keeps.
+  Partition(std::shared_ptr<const Device> device, int threads, std::span<const PlaitPart> parts,
+            const std::shared_ptr<const void>& owner);
 
   const Device& device() const { return *device_; }
   const std::shared_ptr<const Device>& shared_device() const { return device_; }

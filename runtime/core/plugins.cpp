@@ -114,7 +114,7 @@ std::vector<Plugins::Entry> Plugins::entries_of(const std::string& plugin, bool 
                                     .context = &found,
                                     .add = add,
                                     .choosing = choosing ? 1 : 0});
-      for (Entry& entry : found) entry.plugin = functions;
+      for (Entry& entry : found) std::tie(entry.plugin, entry.file) = std::tie(functions, file);
     } catch (const ir::Fault& fault) {
       found = {{{plugin, ir::str("cannot load ", file.string(), ": ", fault.what()), false}}};
     }
@@ -194,6 +194,12 @@ std::vector<Plugins::Library> Plugins::libraries() const {
     }));
   }
   return all;
+}
+
+std::pair<std::string, fs::path> Plugins::origin_of(const std::string& device) const {
+  const std::optional<Entry> entry = find(device);
+  if (!entry) fail(Code::not_found, "there is no device '", device, "'");
+  return {entry->info.description, entry->file};
 }
 
 std::string Plugins::fallback_for(const std::string& device) const {

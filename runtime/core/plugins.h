@@ -45,11 +45,15 @@ class Plugins {
   /// Loads every plugin, and asks none for its devices.
   std::vector<Library> libraries() const;
 
+  /// The description of a device that exists, and the file of its plugin.
+  std::pair<std::string, std::filesystem::path> origin_of(const std::string& device) const;
+
  private:
   struct Entry {
     DeviceInfo info;
     int preference = 0;
     PlaitPlugin plugin{};
+    std::filesystem::path file{};
   };
 
   struct Known;

@@ -23,18 +23,21 @@ void record_timing(std::span<const std::shared_ptr<Job>> group,
 
 }  // namespace
 
-Scheduler::Scheduler(const Compiler& compiler, onnx::Import model, const Schedule& schedule)
+Scheduler::Scheduler(const Compiler& compiler, onnx::Import model, const Schedule& schedule,
+                     std::vector<Program> programs)
     : signature_(model),
       plugins_(compiler.plugins()),
       queue_limit_(schedule.queue_limit),
       groups_(schedule.groups && !model.resume),
       group_wait_(groups_ ? schedule.group_wait : std::chrono::nanoseconds()),
       idle_(schedule.devices.size()) {
+  const auto ready = [&] { return programs.empty() ? nullptr : &programs[variants_.size()]; };
   for (const auto& device : std::span(schedule.devices).first(schedule.devices.size() - 1)) {
-    variants_.emplace_back(compiler.on(device), model, schedule.streams);
+    variants_.emplace_back(compiler.on(device), model, schedule.streams, ready());
   }
   // The last takes the weights, and can free each as it packs it.
-  variants_.emplace_back(compiler.on(schedule.devices.back()), std::move(model), schedule.streams);
+  variants_.emplace_back(compiler.on(schedule.devices.back()), std::move(model), schedule.streams,
+                         ready());
   for (int i = 0; i < schedule.streams; ++i) {
     const std::size_t device = i % variants_.size();
     idle_.add(streams_.emplace_back(variants_[device], device, i, schedule.threads_per_stream,

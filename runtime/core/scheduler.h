@@ -34,7 +34,9 @@ struct Schedule {
 /// first needed, and give their stream back before they call any callback.
 class Scheduler : public std::enable_shared_from_this<Scheduler> {
  public:
-  Scheduler(const Compiler& compiler, onnx::Import model, const Schedule& schedule);
+  /// `programs` are the model's for each device, if it has been compiled already.
+  Scheduler(const Compiler& compiler, onnx::Import model, const Schedule& schedule,
+            std::vector<Program> programs = {});
 
   const Signature& signature() const { return signature_; }
   /// By device.

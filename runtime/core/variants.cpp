@@ -19,18 +19,21 @@ ir::Value constant_of(const Tensor& tensor) {
 
 }  // namespace
 
-Variant::Variant(const Compiler& compiler, onnx::Import model, std::string answers, int streams)
+Variant::Variant(const Compiler& compiler, onnx::Import model, std::string answers, int streams,
+                 Program* ready)
     : key(std::move(answers)),
       resume(std::move(model.resume)),
       question(std::move(model.question)),
       strings(std::move(model.strings)),
-      program(compiler.compile(std::move(model.graph), resume        ? Compiler::Role::question
-                                                       : key.empty() ? Compiler::Role::whole
-                                                                     : Compiler::Role::variant)),
+      program(ready != nullptr ? std::move(*ready)
+                               : compiler.compile(std::move(model.graph),
+                                                  resume        ? Compiler::Role::question
+                                                  : key.empty() ? Compiler::Role::whole
+                                                                : Compiler::Role::variant)),
       runners(streams) {}
 
-Variants::Variants(Compiler compiler, onnx::Import model, int streams)
-    : compiler_(std::move(compiler)), first_(compiler_, std::move(model), {}, streams) {}
+Variants::Variants(Compiler compiler, onnx::Import model, int streams, Program* ready)
+    : compiler_(std::move(compiler)), first_(compiler_, std::move(model), {}, streams, ready) {}
 
 std::shared_ptr<Variant> Variants::find(const std::string& key) {
   const std::lock_guard lock(mutex_);

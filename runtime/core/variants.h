@@ -16,7 +16,9 @@ namespace plait::core {
 
 /// A model, compiled for the answers to its first questions. See `onnx::Import::resume`.
 struct Variant {
-  Variant(const Compiler& compiler, onnx::Import model, std::string answers, int streams);
+  /// `ready` is the model's program, if it has been compiled already.
+  Variant(const Compiler& compiler, onnx::Import model, std::string answers, int streams,
+          Program* ready = nullptr);
 
   /// Tells it from the model's other variants. Empty for the one that every request starts with.
   const std::string key;
@@ -36,7 +38,7 @@ class Variants {
   static constexpr std::size_t kMostFinal = 16;
   static constexpr std::size_t kMostAsking = 64;
 
-  Variants(Compiler compiler, onnx::Import model, int streams);
+  Variants(Compiler compiler, onnx::Import model, int streams, Program* ready);
 
   Variant& first() { return first_; }
   const Variant& first() const { return first_; }

@@ -134,7 +134,8 @@ nb::list devices(const Core& core) {
 
 Model compile(const Core& core, nb::handle source, bool is_path, const std::string& device,
               bool fallback, bool throughput, int precision, int threads, int streams,
-              const nb::list& dimensions, std::vector<std::string> outputs) {
+              const nb::list& dimensions, std::vector<std::string> outputs,
+              const nb::bytes& cache_dir, std::int64_t cache_dir_bytes) {
   // No limit on the queue: a wait for room would stall an event loop, and ignore Ctrl-C.
   CompileOptions options{.device = device,
                          .fallback = fallback,
@@ -143,7 +144,9 @@ Model compile(const Core& core, nb::handle source, bool is_path, const std::stri
                          .threads = threads,
                          .streams = streams,
                          .queue_limit = std::numeric_limits<int>::max(),
-                         .outputs = std::move(outputs)};
+                         .outputs = std::move(outputs),
+                         .cache_dir = {cache_dir.c_str(), cache_dir.size()},
+                         .cache_dir_bytes = cache_dir_bytes};
   for (const nb::handle item : dimensions) {
     options.dimensions[nb::cast<std::string>(item[0])] = {nb::cast<std::int64_t>(item[1]),
                                                           nb::cast<std::int64_t>(item[2])};

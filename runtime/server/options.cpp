@@ -79,6 +79,12 @@ constexpr auto kOptions = std::to_array<Option>({
      [](Options& o, const Value& v) { o.compile.threads = v.number(1, 4096); }},
     {"--streams", "N", "Groups that run at once, likewise (default: as the hint says)",
      [](Options& o, const Value& v) { o.compile.streams = v.number(1, 4096); }},
+    {"--cache-dir", "DIR", "Keep compiled models there; workers then share their weights",
+     [](Options& o, const Value& v) { o.compile.cache_dir = v.text; }},
+    {"--cache-dir-size", "MIB", "The most that it may hold (default: 32768)",
+     [](Options& o, const Value& v) {
+       o.compile.cache_dir_bytes = std::int64_t{v.number(1, 1 << 30)} << 20;
+     }},
     {"--logits-processor", "CLASS", "[NAME=]module:Class in Python, for requests to ask for",
      [](Options& o, const Value& v) { o.logits_processors.push_back(v.text); }},
     {"--cache-size", "MIB", "For each decoder's keys and values (default: 4096)",

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
+from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -98,6 +99,14 @@ def _names(outputs: object) -> list[str]:
     return list(outputs)
 
 
+def _cache(folder: object, most: object) -> tuple[bytes, int]:
+    if not isinstance(folder, str | os.PathLike | None):
+        raise Error(f"cache_dir is {folder!r}, but must be a path")
+    if not isinstance(most, Integral) or not 0 < int(most) < 2**63:
+        raise Error(f"cache_dir_bytes is {most!r}, but must be a number of bytes above 0")
+    return os.fsencode(Path(folder).absolute()) if folder else b"", int(most)
+
+
 def _encode(source: Source) -> tuple[bytes | memoryview, bool]:
     """The bytes to hand over, and whether they are a path."""
     if isinstance(source, bytes | bytearray | memoryview):
@@ -138,6 +147,8 @@ class Core:
         precision: Literal["f32", "tf32", "f16", "bf16"] = "f32",
         dimensions: Mapping[str, int | tuple[int, int]] | None = None,
         outputs: Sequence[str] | None = None,
+        cache_dir: str | os.PathLike[str] | None = None,
+        cache_dir_bytes: int = 32 << 30,
     ) -> Model:
         """Compiles a path, `hf:OWNER/REPO[/FILE]` or the bytes of an ONNX file, for every shape.
 
@@ -146,7 +157,8 @@ class Core:
         `precision` is what the device may round the operands of f32 products and convolutions to.
         `dimensions` gives dynamic dimensions a fixed size, or a least and a most. `outputs` names
         the values to compute, if not the model's outputs. Without `fallback`, a node that the
-        device declines is an error.
+        device declines is an error. `cache_dir` keeps compiled models, up to `cache_dir_bytes`, so
+        that later loads are quick and processes share the weights.
         """
         if not isinstance(device, str):
             raise Error(f"device is {device!r}, but must be a name such as 'cpu'")
@@ -157,6 +169,7 @@ class Core:
         goals = bool(fallback), hint == "throughput", _PRECISIONS.index(precision)
         counts = _count("threads", threads), _count("streams", streams)
         choices = _bounds(dimensions or {}), _names(outputs or [])
+        folder, most = _cache(cache_dir, cache_dir_bytes)
         source, is_path = _encode(model)
         recipe = Recipe.of(
             source,
@@ -169,9 +182,11 @@ class Core:
             precision=precision,
             dimensions={name: (least, most) for name, least, most in choices[0]},
             outputs=choices[1],
+            cache_dir=os.fsdecode(folder) or None,
+            cache_dir_bytes=most,
         )
         with _gate.holding_forks():
-            compiled = self._core.compile(source, is_path, device, *goals, *counts, *choices)
+            compiled = self._core.compile(source, is_path, device, *goals, *counts, *choices, folder, most)
         return Model(compiled, recipe)
 
     def copy(self, array: object, device: str) -> Any:

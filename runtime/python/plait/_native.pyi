@@ -98,5 +98,7 @@ class Core:
         streams: int,
         dimensions: list[tuple[str, int, int]],
         outputs: list[str],
+        cache_dir: bytes,
+        cache_dir_bytes: int,
         /,
     ) -> Model: ...

@@ -283,6 +283,7 @@ typedef struct PlaitRestoreArgs {
   const PlaitExtension* next;
   PlaitStatus* status;
   PlaitDevice* device;
+  int32_t threads; /* need not be as many as in `compile` */
   size_t part_count;
   const PlaitPart* parts;
   PlaitHold hold;        /* on the parts' data; the plugin releases it, even if it fails */

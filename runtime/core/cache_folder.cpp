@@ -1,0 +1,159 @@
+#include "runtime/core/cache_folder.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <random>
+#include <system_error>
+#include <tuple>
+
+#include "graph/ir/fault.h"
+#include "graph/onnx/mapped_file.h"
+
+namespace plait::core {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Nothing else in the folder is touched.
+constexpr std::string_view kEntry = ".plait-model";
+constexpr std::string_view kDraft = ".plait-draft";
+
+template <class T>
+std::string_view bytes_of(const T& value) {
+  return {reinterpret_cast<const char*>(&value), sizeof(T)};
+}
+
+/// Takes a value off the end of `bytes`.
+template <class T>
+T take_last(std::string_view& bytes) {
+  if (bytes.size() < sizeof(T)) ir::fail(ir::Code::invalid_model, "the entry is cut off");
+  T value{};
+  std::memcpy(&value, bytes.data() + bytes.size() - sizeof(T), sizeof(T));
+  bytes.remove_suffix(sizeof(T));
+  return value;
+}
+
+std::string last_error() { return std::generic_category().message(errno); }
+
+/// A writer holds a lock on its draft for as long as it lives.
+void remove_if_abandoned(const fs::path& draft) {
+  const int descriptor = ::open(draft.c_str(), O_WRONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) return;
+  if (::flock(descriptor, LOCK_EX | LOCK_NB) == 0) ::unlink(draft.c_str());
+  ::close(descriptor);
+}
+
+}  // namespace
+
+fs::path CacheFolder::file_of(const std::string& key) const {
+  return folder_ / ir::str(key, kEntry);
+}
+
+std::optional<CacheEntry> CacheFolder::find(const std::string& key) const {
+  try {
+    const auto file = std::make_shared<const onnx::MappedFile>(file_of(key));
+    std::string_view bytes = file->bytes();
+    const auto sum = take_last<Digest::Sum>(bytes);
+    Digest digest;
+    digest.add(key);
+    digest.add(bytes);
+    if (digest.sum() != sum) ir::fail(ir::Code::invalid_model, "the entry is damaged");
+    CacheEntry entry{file, std::vector<PlaitPart>(take_last<std::uint64_t>(bytes))};
+    for (auto part = entry.parts.rbegin(); part != entry.parts.rend(); ++part) {
+      const auto [offset, size] = take_last<std::array<std::uint64_t, 2>>(bytes);
+      *part = {bytes.data() + offset, size};
+    }
+    // What a plugin copies or never reads should not count as this process's memory.
+    file->release(file->bytes());
+    ::utimensat(AT_FDCWD, file_of(key).c_str(), nullptr, 0);
+    return entry;
+  } catch (const ir::Fault& fault) {
+    if (fault.code() == ir::Code::invalid_model) remove(key);
+    return std::nullopt;
+  }
+}
+
+void CacheFolder::remove(const std::string& key) const { ::unlink(file_of(key).c_str()); }
+
+void CacheFolder::trim() const {
+  std::vector<std::tuple<fs::file_time_type, std::uintmax_t, fs::path>> entries;
+  std::error_code error;
+  for (fs::directory_iterator file(folder_, error), end; file != end; file.increment(error)) {
+    if (file->path().extension() == kDraft) remove_if_abandoned(file->path());
+    if (file->path().extension() != kEntry) continue;
+    const std::uintmax_t bytes = file->file_size(error);
+    if (!error) entries.emplace_back(file->last_write_time(error), bytes, file->path());
+  }
+  std::ranges::sort(entries, std::greater());
+  std::uintmax_t total = 0;
+  for (const auto& [time, bytes, file] : entries) {
+    total += bytes;
+    if (total > most_bytes_) fs::remove(file, error);
+  }
+}
+
+CacheFolder::Draft::Draft(const CacheFolder& folder, const std::string& key)
+    : folder_(folder),
+      entry_(folder.file_of(key)),
+      file_(folder.folder_ / ir::str(key, "-", std::random_device()(), kDraft)) {
+  std::error_code error;
+  fs::create_directories(folder.folder_, error);
+  folder.trim();
+  descriptor_ = ::open(file_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+  if (descriptor_ < 0) {
+    failure_ = error ? error.message() : last_error();
+    return;
+  }
+  ::flock(descriptor_, LOCK_EX);
+  digest_.add(key);
+}
+
+CacheFolder::Draft::~Draft() {
+  if (descriptor_ < 0) return;
+  ::unlink(file_.c_str());
+  ::close(descriptor_);
+}
+
+void CacheFolder::Draft::write(std::string_view bytes) {
+  size_ += bytes.size();
+  if (failure_.empty() && size_ > folder_.most_bytes_)
+    failure_ = ir::str("it needs more than the folder's limit of ", folder_.most_bytes_, " bytes");
+  if (failure_.empty()) digest_.add(bytes);
+  while (failure_.empty() && !bytes.empty()) {
+    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
+    if (written >= 0) {
+      bytes.remove_prefix(static_cast<std::size_t>(written));
+    } else if (errno != EINTR) {
+      failure_ = last_error();
+    }
+  }
+}
+
+std::int64_t CacheFolder::Draft::add(const void* data, std::size_t bytes) noexcept {
+  places_.push_back({size_, bytes});
+  write({static_cast<const char*>(data), bytes});
+  write(std::string(ir::align_up(size_) - size_, '\0'));
+  return part_count() - 1;
+}
+
+void CacheFolder::Draft::publish() {
+  for (const auto& place : places_) write(bytes_of(place));
+  write(bytes_of<std::uint64_t>(places_.size()));
+  write(bytes_of(digest_.sum()));
+  // There is no fsync: what a power cut leaves of the file fails its sum. Some file systems have no
+  // links.
+  if (failure_.empty() && ::link(file_.c_str(), entry_.c_str()) != 0 && errno != EEXIST &&
+      ::rename(file_.c_str(), entry_.c_str()) != 0) {
+    failure_ = last_error();
+  }
+  if (!failure_.empty()) ir::fail(ir::Code::unavailable, failure_);
+  folder_.trim();
+}
+
+}  // namespace plait::core

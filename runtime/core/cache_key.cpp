@@ -1,0 +1,91 @@
+#include "runtime/core/cache_key.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <set>
+#include <span>
+
+#include "graph/ir/fault.h"
+#include "graph/onnx/external_data.h"
+#include "runtime/core/digest.h"
+
+namespace plait::core {
+namespace {
+
+void add_file(Digest& digest, const std::filesystem::path& path) {
+  // So much of it is in the process's memory at a time.
+  constexpr std::size_t kPiece = 16 << 20;
+  const onnx::MappedFile file(path);
+  digest.add_field(std::to_string(file.bytes().size()));
+  for (std::size_t start = 0; start < file.bytes().size(); start += kPiece) {
+    const std::string_view piece = file.bytes().substr(start, kPiece);
+    digest.add(piece);
+    file.release(piece);
+  }
+}
+
+/// The code and the constants of a library as it was loaded, since its file may be newer by now.
+void add_loaded_library(Digest& digest, const std::filesystem::path& file) {
+  void* library = dlopen(file.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+  link_map* map = nullptr;
+  if (library == nullptr || dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&map)) != 0)
+    ir::fail(ir::Code::internal, "the plugin ", file.string(), " is not loaded");
+  struct Search {
+    ElfW(Addr) base;
+    Digest& digest;
+  } search{map->l_addr, digest};
+  const auto visit = [](dl_phdr_info* info, std::size_t /*size*/, void* context) {
+    auto& [base, sum] = *static_cast<Search*>(context);
+    if (info->dlpi_addr != base) return 0;
+    const std::span segments(info->dlpi_phdr, info->dlpi_phnum);
+    for (const auto& segment : segments) {
+      if (segment.p_type != PT_LOAD || (segment.p_flags & (PF_R | PF_W)) != PF_R) continue;
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as numbers.
+      sum.add({reinterpret_cast<const char*>(base + segment.p_vaddr), segment.p_filesz});
+    }
+    return 1;
+  };
+  dl_iterate_phdr(visit, &search);
+  dlclose(library);
+}
+
+}  // namespace
+
+std::string content_digest(const std::filesystem::path& model) {
+  Digest digest;
+  add_file(digest, model);
+  const onnx::ExternalData external(model);
+  for (const std::string& name : onnx::external_data_files(model))
+    add_file(digest, external.resolve(name));
+  return digest.hex();
+}
+
+std::string content_digest_of_bytes(std::string_view model) {
+  Digest digest;
+  digest.add_field(std::to_string(model.size()));
+  digest.add(model);
+  return digest.hex();
+}
+
+std::string cache_key(const std::string& content, const CompileOptions& options,
+                      const Plugins& plugins, const std::string& device) {
+  Digest digest;
+  const auto add = [&](const auto&... fields) { (digest.add_field(ir::str(fields)), ...); };
+  add(version(), source_digest(), content, static_cast<int>(options.precision));
+  for (const auto& [name, range] : options.dimensions)
+    add("dimension", name, range.least, range.most);
+  for (const std::string& name : options.outputs) add("output", name);
+  for (const std::string& name :
+       std::set(options.disabled_passes.begin(), options.disabled_passes.end())) {
+    add("disabled", name);
+  }
+  for (std::string name = device; !name.empty(); name = plugins.fallback_for(name)) {
+    const auto [description, file] = plugins.origin_of(name);
+    add("device", name, description);
+    add_loaded_library(digest, file);
+  }
+  return digest.hex();
+}
+
+}  // namespace plait::core

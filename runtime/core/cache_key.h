@@ -1,0 +1,24 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "plait/core.h"
+#include "runtime/core/plugins.h"
+
+namespace plait::core {
+
+/// A sum of the sources that decide what a model is compiled to, made by the build.
+std::string_view source_digest();
+
+/// Of an ONNX file and its external data. Throws if one cannot be read.
+std::string content_digest(const std::filesystem::path& model);
+std::string content_digest_of_bytes(std::string_view model);
+
+/// Differs wherever the compiled model may. Threads and streams do not enter, so that one entry
+/// serves any number of workers. `content` also says how the model is imported.
+std::string cache_key(const std::string& content, const CompileOptions& options,
+                      const Plugins& plugins, const std::string& device);
+
+}  // namespace plait::core

@@ -1,0 +1,119 @@
+#include "runtime/core/model_cache.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "graph/ir/fault.h"
+#include "runtime/core/cache_key.h"
+#include "runtime/core/record.h"
+
+namespace plait::core {
+namespace {
+
+bool has_custom_operator(const ir::Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const ir::Node& node) {
+    return node.op == ir::Op::custom || std::ranges::any_of(node.regions, has_custom_operator);
+  });
+}
+
+/// Empty if nothing keeps the model out of the cache.
+std::string obstacle_of(const onnx::Import& model) {
+  if (model.resume) return ir::str("it is compiled for each value of ", model.question);
+  return has_custom_operator(model.graph) ? "it has a custom operator" : "";
+}
+
+class Loader {
+ public:
+  Loader(const Source& source, const CompileOptions& options, const Compiler& compiler)
+      : source_(source),
+        options_(options),
+        compiler_(compiler),
+        folder_(options.cache_dir, options.cache_dir_bytes) {}
+
+  Loaded load(const std::vector<std::shared_ptr<const Device>>& devices) {
+    content_ = try_content();
+    if (!content_) return {source_.import(), {}, {.problem = "its files cannot be read"}};
+    for (const auto& device : devices) {
+      const Compiler compiler = compiler_.on(device);
+      const std::string key = cache_key(*content_, options_, compiler.plugins(), device->name());
+      loaded_.report.files.push_back(folder_.file_of(key));
+      std::optional<Program> program = restore(compiler, key);
+      if (!program) {
+        onnx::Import model = source_.import();
+        if (std::string obstacle = obstacle_of(model); !obstacle.empty())
+          return {std::move(model), {}, {.problem = std::move(obstacle)}};
+        program = save(compiler, key, std::move(model));
+        // So that this process shares the weights too.
+        if (device->plugin().restore != nullptr && loaded_.report.problem.empty()) {
+          if (std::optional<Program> shared = restore(compiler, key)) program = std::move(shared);
+        }
+      }
+      loaded_.programs.push_back(std::move(*program));
+    }
+    return std::move(loaded_);
+  }
+
+ private:
+  /// The importer says better what is wrong with a file.
+  std::optional<std::string> try_content() const {
+    try {
+      return source_.content();
+    } catch (const ir::Fault&) {
+      return std::nullopt;
+    }
+  }
+
+  std::optional<Program> restore(const Compiler& compiler, const std::string& key) {
+    std::optional<CacheEntry> entry = folder_.find(key);
+    if (!entry) return std::nullopt;
+    try {
+      RecordReader record(std::move(*entry));
+      onnx::Import model = record.model();
+      Program program = compiler.restore(record);
+      program.description.insert(
+          0, ir::str("From the cache: ", folder_.file_of(key).string(), "\n\n"));
+      loaded_.model = std::move(model);
+      return program;
+    } catch (const std::exception&) {
+      // These two are not the entry's doing.
+      const ir::Code code = ir::current_fault().code();
+      if (code == ir::Code::unsupported && !options_.fallback) throw;
+      if (code != ir::Code::out_of_memory) folder_.remove(key);
+      return std::nullopt;
+    }
+  }
+
+  Program save(const Compiler& compiler, const std::string& key, onnx::Import model) {
+    CacheFolder::Draft draft(folder_, key);
+    RecordWriter record(draft, model);
+    const ir::Graph ports = ports_of(model.graph);
+    Program program = compiler.compile(std::move(model.graph), Compiler::Role::whole, &record);
+    loaded_.model = std::move(model);
+    loaded_.model.graph = ports;
+    try {
+      if (try_content() != content_) ir::fail(ir::Code::unavailable, "its files are changing");
+
+      draft.publish();
+    } catch (const ir::Fault& fault) {
+      loaded_.report.problem = fault.what();
+    }
+    return program;
+  }
+
+  const Source& source_;
+  const CompileOptions& options_;
+  const Compiler& compiler_;
+  CacheFolder folder_;
+  std::optional<std::string> content_;
+  Loaded loaded_;
+};
+
+}  // namespace
+
+Loaded load_through_cache(const Source& source, const CompileOptions& options,
+                          const Compiler& compiler,
+                          const std::vector<std::shared_ptr<const Device>>& devices) {
+  return Loader(source, options, compiler).load(devices);
+}
+
+}  // namespace plait::core
