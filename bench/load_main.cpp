@@ -1,6 +1,6 @@
 // Plait's side of the Python benchmarks: one compiled model, put under load on command.
 //
-//     plait_load MODEL REQUESTS DEVICE latency|throughput THREADS [bf16 | DISABLED_PASS]...
+//     plait_load MODEL REQUESTS DEVICE latency|throughput THREADS CACHE_DIR [bf16 | PASS_OFF]...
 //
 // Request N is the files REQUESTS/N/INPUT.npy. The first line of output has the version, the
 // seconds that compiling took, and the resident and the peak memory in bytes after it. Then each
@@ -103,13 +103,13 @@ void serve_commands(const std::string& path, const Model& model,
 
 int main(int argc, char** argv) {
   const std::vector<std::string> arguments(argv + 1, argv + argc);
-  if (arguments.size() < 5) {
+  if (arguments.size() < 6) {
     std::cerr << "usage: plait_load MODEL REQUESTS DEVICE latency|throughput THREADS "
-                 "[bf16 | DISABLED_PASS]...\n";
+                 "CACHE_DIR [bf16 | PASS_OFF]...\n";
     return 2;
   }
   try {
-    std::vector<std::string> passes(arguments.begin() + 5, arguments.end());
+    std::vector<std::string> passes(arguments.begin() + 6, arguments.end());
     const bool bf16 = std::erase(passes, "bf16") > 0;
     const auto start = std::chrono::steady_clock::now();
     const plait::Model model = plait::Core().compile(
@@ -118,6 +118,7 @@ int main(int argc, char** argv) {
          .hint = arguments[3] == "throughput" ? plait::Hint::throughput : plait::Hint::latency,
          .precision = bf16 ? plait::Precision::bf16 : plait::Precision::f32,
          .threads = std::stoi(arguments[4]),
+         .cache_dir = arguments[5],
          .disabled_passes = passes});
     const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
     const auto resident = plait::cli::resident_memory();

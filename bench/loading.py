@@ -21,6 +21,8 @@ from bench.plait_runner import PlaitRunner
 
 MOST_TIME = 2
 MOST_MEMORY = 1.3
+# How many times faster than ONNX Runtime a load of this model from the cache must be.
+LEAST_CACHED = {"bert": 3}
 FIXED_MEMORY = 50e6
 NODE_COUNTS = (1_000, 10_000, 100_000)
 # For the time for each node, from one count to the next. It would be 10 if time were quadratic.
@@ -36,8 +38,8 @@ def weight_bytes(path: Path) -> int:
     )
 
 
-def load_in_plait(path: Path, threads: int) -> PlaitRunner:
-    with PlaitRunner(path, [], "latency", threads, 1) as runner:
+def load_in_plait(path: Path, threads: int, cache_dir: str = "") -> PlaitRunner:
+    with PlaitRunner(path, [], "latency", threads, 1, cache_dir=cache_dir) as runner:
         return runner
 
 
@@ -63,17 +65,25 @@ def measure_model(name: str, threads: int, rounds: int) -> bool:
     path = MODELS[name].path()
     # This also brings the file into the page cache, for both.
     weights = weight_bytes(path)
-    loads, peer_seconds = [], []
-    for _ in range(rounds):
-        loads.append(load_in_plait(path, threads))
-        peer_seconds.append(seconds_in_onnx_runtime(path, threads))
+    loads, cached_seconds, peer_seconds = [], [], []
+    with tempfile.TemporaryDirectory() as cache:
+        load_in_plait(path, threads, cache)
+        for _ in range(rounds):
+            loads.append(load_in_plait(path, threads))
+            cached_seconds.append(load_in_plait(path, threads, cache).compile_seconds)
+            peer_seconds.append(seconds_in_onnx_runtime(path, threads))
+    cached = statistics.median(cached_seconds)
     ours = statistics.median(load.compile_seconds for load in loads)
     theirs = statistics.median(peer_seconds)
     memory = max(load.memory_after_loading for load in loads)
     limit = MOST_MEMORY * weights + FIXED_MEMORY
     times = f"{ours:.2f} s", f"{theirs:.2f} s", f"{ours / theirs:.2f}x"
-    print_row(name, *times, *(f"{size / 1e6:.0f} MB" for size in (weights, memory, limit)))
-    return ours <= MOST_TIME * theirs and memory <= limit
+    from_cache = f"{cached:.3f} s, {theirs / cached:.1f}x faster"
+    print_row(
+        name, *times, from_cache, *(f"{size / 1e6:.0f} MB" for size in (weights, memory, limit))
+    )
+    is_quick = ours <= MOST_TIME * theirs and cached * LEAST_CACHED.get(name, 0) <= theirs
+    return is_quick and memory <= limit
 
 
 def measure_form(form: str, threads: int, rounds: int) -> bool:
@@ -107,7 +117,16 @@ def main() -> int:
     passed: dict[str, bool] = {}
     if models := [row for row in rows if row in MODELS]:
         ratio = f"Ratio (at most {MOST_TIME}x)"
-        print_heading("Model", "Plait", "ONNX Runtime", ratio, "Weights", "Resident", "At most")
+        print_heading(
+            "Model",
+            "Plait",
+            "ONNX Runtime",
+            ratio,
+            "From the cache",
+            "Weights",
+            "Resident",
+            "At most",
+        )
         passed |= {name: measure_model(name, threads, arguments.rounds) for name in models}
     if forms := [row for row in rows if row in graphs.FORMS]:
         growth = f"Growth for each node (at most {MOST_GROWTH}x)"

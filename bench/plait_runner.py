@@ -42,6 +42,7 @@ class PlaitRunner:
         disabled_passes: Sequence[str] = (),
         device: str = "cpu",
         bf16: bool = False,
+        cache_dir: str = "",
     ) -> None:
         self.settings = f"hint {hint}, {in_flight} in flight"
         self.in_flight = in_flight
@@ -53,7 +54,7 @@ class PlaitRunner:
                     np.save(Path(folder, str(index), f"{name}.npy"), array)
             choices = [*disabled_passes, *(["bf16"] if bf16 else [])]
             self.process = subprocess.Popen(
-                [PROGRAM, model, folder, device, hint, str(threads), *choices],
+                [PROGRAM, model, folder, device, hint, str(threads), cache_dir, *choices],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 text=True,

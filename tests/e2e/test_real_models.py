@@ -141,3 +141,19 @@ def test_one_compilation_matches_at_three_shapes(name):
 def test_piper_speaks_single_words():
     """Over a sentence, rounding alone exceeds the tolerance, and judging that takes an f64 run."""
     assert_one_compilation_matches(replace(models.MODELS["piper"], sizes=((1, 9), (1, 3), (2, 7))))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        name if name in QUICK else pytest.param(name, marks=pytest.mark.slow)
+        for name in ("resnet18", "distilgpt2-dynamo", "piper", "whisper-decoder", *QUICK)
+    ],
+)
+def test_a_cached_model_gives_the_same_bits(cli, name):
+    path, inputs = models.MODELS[name].path(), models.MODELS[name].requests()[1]
+    entry = cli("compile", path, "--cache-dir", "cache").stdout.strip()
+    assert f"From the cache: {entry}" in cli("inspect", path, "--cache-dir", "cache").stdout
+    expected = cli.infer(path, inputs)
+    np.testing.assert_equal(cli.infer(path, inputs, "--cache-dir", "cache"), expected)
+    (cli.folder / entry).unlink()

@@ -23,7 +23,7 @@ def parse(graph, opset=22, functions=""):
     return onnx.parser.parse_model(f"{header} model {graph} {functions}")
 
 
-def run(plait, device, model, inputs):
+def run(plait, device, model, inputs, cached=False):
     """The outputs of a model, in its order."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -32,10 +32,12 @@ def run(plait, device, model, inputs):
         for index, (input_name, array) in enumerate(inputs.items()):
             np.save(folder / f"{index}.npy", array)
             command += ["-i", f"{input_name}={folder / f'{index}.npy'}"]
+        command += ["--cache-dir", folder / "cache"] if cached else []
         result = subprocess.run(command, capture_output=True, text=True, timeout=120)
         if result.returncode == 1:
             raise FailureError(result.stderr)
         assert result.returncode == 0, f"exit status {result.returncode}: {result.stderr}"
+        assert not cached or "each value of" in result.stderr or any((folder / "cache").iterdir())
         names = [quote(output.name, safe="") for output in model.graph.output]
         return [np.load(folder / "out" / f"{name}.npy") for name in names]
 

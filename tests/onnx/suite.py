@@ -134,13 +134,13 @@ def cause_of(error):
     return re.sub(r"^\((\S+)\)", r"\1", " ".join(text.split()))
 
 
-def outcome(case, device, disputes):
+def outcome(case, device, disputes, **options):
     """`PASSED`, or why the case does not count. A wrong value raises.
 
     `disputes` has a reason and a better oracle for each pattern of names whose outputs are wrong.
     """
     try:
-        outputs = plait.backend.prepare(case.model, device, threads=1).run(case.inputs)
+        outputs = plait.backend.prepare(case.model, device, threads=1, **options).run(case.inputs)
     except plait.Error as error:
         if error.code != "unsupported":
             raise
@@ -156,11 +156,11 @@ def outcome(case, device, disputes):
     return PASSED
 
 
-def outcomes(cases, device, disputes):
+def outcomes(cases, device, disputes, **options):
     found, wrong = {}, []
     for case in cases:
         try:
-            found[case.name] = outcome(case, device, disputes)
+            found[case.name] = outcome(case, device, disputes, **options)
         except (AssertionError, plait.Error) as error:
             wrong.append(f"{case.name}: {' '.join(str(error).split())[:400]}")
     assert not wrong, f"{len(wrong)} cases are wrong:\n" + "\n".join(wrong)

@@ -108,6 +108,13 @@ def test_the_reference_device_passes_the_same(cases, outcomes):
 
 
 @pytest.mark.slow
+def test_the_same_pass_from_the_cache(cases, outcomes, tmp_path):
+    assert suite.outcomes(cases, "cpu", STORED_DISPUTES, cache_dir=tmp_path) == outcomes
+    # An entry that cannot be restored is removed. The rest are refused, or have variants.
+    assert len([*tmp_path.iterdir()]) > 0.8 * len(cases)
+
+
+@pytest.mark.slow
 def test_the_same_pass_with_every_size_dynamic(cases, outcomes):
     dynamic = suite.outcomes(map(suite.with_open_sizes, cases), "cpu", STORED_DISPUTES)
     assert {name: dynamic[name] for name in passed(outcomes) - passed(dynamic)} == {}

@@ -14,7 +14,7 @@ from plait._model import Model
 __all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
 # Callers such as ONNX's test runner pass keywords of their own as well.
-_COMPILE_OPTIONS = ("hint", "threads", "streams", "precision", "dimensions", "outputs")
+_COMPILE_OPTIONS = ("hint", "threads", "streams", "precision", "dimensions", "outputs", "cache_dir")
 
 
 def _by_name(names: list[str], inputs: Any) -> Mapping[str, Any]:

@@ -1,5 +1,9 @@
 #include "tests/runtime/core/random_graph.h"
 
+#include <unistd.h>
+
+#include <filesystem>
+
 #include "graph/ir/fault.h"
 #include "graph/passes/passes.h"
 #include "kernels/reference/evaluate.h"
@@ -14,8 +18,8 @@ class RandomGraphs : public testing::Test {
  protected:
   /// Calls `check(graph, random)` for each seed.
   template <class Check>
-  void for_each_graph(const Check& check) {
-    for (int seed = 0; seed < kGraphs && !HasFailure(); ++seed) {
+  void for_each_graph(const Check& check, int count = kGraphs) {
+    for (int seed = 0; seed < count && !HasFailure(); ++seed) {
       std::mt19937 random(seed);
       const ir::Graph graph = random_graph(random);
       SCOPED_TRACE(ir::str("seed ", seed, "\n", ir::to_text(graph)));
@@ -29,6 +33,26 @@ class RandomGraphs : public testing::Test {
 
   const core::Plugins plugins_;
 };
+
+TEST_F(RandomGraphs, TheCacheGivesTheSameBitsWithoutImporting) {
+  const std::string folder = ir::str(testing::TempDir(), "plait-cache-", getpid());
+  for_each_graph(
+      [&](const ir::Graph& graph, std::mt19937& random) {
+        const Tensors inputs = random_inputs(random);
+        int imports = 0;
+        const core::Source source{[&] { return ir::to_text(graph); },
+                                  [&] { return ++imports, onnx::Import{.graph = graph}; }};
+        const CompileOptions options{.device = "cpu", .threads = 1, .cache_dir = folder};
+        core::compile_source(source, options, plugins_);
+        const Tensors found = core::compile_source(source, options, plugins_).infer(inputs);
+        const Tensors expected = compile(graph, options).infer(inputs);
+        EXPECT_EQ(imports, 1);
+        for (std::size_t i = 0; i < expected.size(); ++i)
+          EXPECT_TRUE(same_bits(found[i], expected[i]));
+        std::filesystem::remove_all(folder);
+      },
+      kGraphs / 10);
+}
 
 TEST_F(RandomGraphs, EachPassAloneKeepsTheResult) {
   std::map<std::string, int> changed;
