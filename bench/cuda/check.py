@@ -32,7 +32,7 @@ def conform(options: argparse.Namespace, cases: str = "", under: Sequence[str] =
 
     def run(part: int) -> tuple[bool, str]:
         command = [*under, str(PLAIT), "conform", "-d", "cuda", "--part", f"{part}/{parts}"]
-        command += ["--filter", options.filter or cases]
+        command += ["--filter", options.filter or cases, "--timeout", str(int(options.limit))]
         try:
             result = subprocess.run(
                 command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=options.limit
@@ -40,17 +40,19 @@ def conform(options: argparse.Namespace, cases: str = "", under: Sequence[str] =
         except subprocess.TimeoutExpired as late:
             output = (late.stdout or b"").decode(errors="replace")
             return False, f"{output}\npart {part} did not end in {options.limit} s\n"
-        return result.returncode == 0, result.stdout.decode(errors="replace")
+        output = result.stdout.decode(errors="replace")
+        # One part may get only cases that are declined, or none.
+        return result.returncode == 0 or "took no case" in output, output
 
     with ThreadPoolExecutor(parts) as pool:
         passed, outputs = zip(*pool.map(run, range(1, parts + 1)), strict=True)
-    routine = re.compile(r"declined: |warning: some nodes|  \w+ runs on|cuda: \d+ passed")
+    routine = re.compile(r"declined: |error: .* took no case|cuda: \d+ passed.* wrong$")
     lines = dict.fromkeys(line for line in "".join(outputs).splitlines() if not routine.match(line))
     print(*list(lines)[:40], sep="\n")
     counts = re.findall(r"(\d+) passed, (\d+) declined, (\d+) wrong", "".join(outputs))
     totals = [sum(int(count[column]) for count in counts) for column in range(3)]
     print("{} passed, {} declined, {} wrong".format(*totals))
-    return all(passed)
+    return all(passed) and totals[0] > 0
 
 
 def sanitize(options: argparse.Namespace) -> bool:
@@ -61,7 +63,8 @@ def sanitize(options: argparse.Namespace) -> bool:
     results = []
     for tool, cases in SANITIZERS.items():
         print(f"-- {tool}")
-        results.append(conform(options, cases, [program, "--tool", tool, "--error-exitcode", "1"]))
+        under = [program, "--tool", tool, "--target-processes", "all", "--error-exitcode", "1"]
+        results.append(conform(options, cases, under))
     return all(results)
 
 

@@ -13,6 +13,10 @@ void check_conformance(const conform::Options& options) {
     throw Error(ErrorCode::internal, "device '" + options.device + "' is wrong in " +
                                          std::to_string(counts.failed) + " of the cases");
   }
+  if (counts.taken == 0) {
+    throw Error(ErrorCode::unsupported,
+                "device '" + options.device + "' took no case, so nothing was checked");
+  }
 }
 
 }  // namespace plait::cli

@@ -187,6 +187,13 @@ void add_conform(CLI::App& app) {
       ->delimiter('/')
       ->option_text("I/N");
   command.add_option("--seed", options->seed, "Decides the inputs (default: 0)")->option_text("N");
+  command
+      .add_option("--timeout", options->timeout,
+                  "Seconds after which a step counts as hung (default: 60)")
+      ->check(CLI::Range(1, 1'000'000))
+      ->option_text("S");
+  command.add_option("--junit", options->junit, "Also write the results as JUnit XML")
+      ->option_text("FILE");
   command.callback([options] { check_conformance(*options); });
 }
 

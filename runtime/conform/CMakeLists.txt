@@ -3,7 +3,8 @@ set(cases
   cases/normalization.cpp cases/reduction.cpp cases/window.cpp cases/quantized.cpp
   cases/irregular.cpp)
 plait_library(plait_conform
-  SOURCES case.cpp compare.cpp conform.cpp inputs.cpp suite.cpp ${cases}
+  SOURCES case.cpp compare.cpp conform.cpp guarded_buffer.cpp inputs.cpp jitter.cpp judge.cpp
+          report.cpp trial.cpp watch.cpp watched_program.cpp worker.cpp ${cases}
   LINKS plait_core)
 # Long tables that are built once are not worth the optimiser's time.
 set_source_files_properties(${cases} PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)

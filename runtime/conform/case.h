@@ -10,6 +10,8 @@ namespace plait::conform {
 
 /// How far a floating-point result may be from the reference's. Any other must be equal.
 enum class Tolerance : std::uint8_t {
+  /// As `exact`, but the two zeros differ.
+  bits,
   exact,
   /// A few roundings of the element itself.
   element,
@@ -42,7 +44,7 @@ struct Case {
   std::vector<Fill> fills;
   /// Some runs have a bad element, which the device must report as the reference does.
   bool has_bad_runs = false;
-  /// Compiled for throughput, on several streams.
+  /// Compiled for three streams of one thread, not two of three, and run at once for longer.
   bool concurrent = false;
 };
 using Cases = std::vector<Case>;
@@ -72,5 +74,9 @@ Cases graph_cases();
 
 /// The cases of every family, each with one type, which ends its name.
 Cases all_cases();
+
+/// The parts of such a name: of "add/broadcast/f32", "add" and "add/broadcast".
+inline std::string family_of(const std::string& name) { return name.substr(0, name.find('/')); }
+inline std::string graph_of(const std::string& name) { return name.substr(0, name.rfind('/')); }
 
 }  // namespace plait::conform

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "graph/ir/dtype.h"
 #include "graph/ir/fault.h"
@@ -14,7 +15,7 @@ using ir::DType;
 /// The relative error that counts as a few roundings. The 16-bit types get fewer, since devices
 /// compute them in f32.
 double slack(DType dtype, Tolerance tolerance) {
-  if (tolerance == Tolerance::exact) return 0;
+  if (tolerance <= Tolerance::exact) return 0;
   switch (dtype) {
     case DType::f16: return 0x1p-9;
     case DType::bf16: return 0x1p-6;
@@ -36,7 +37,10 @@ std::optional<std::string> real_difference(const Tensor& actual, const Tensor& e
   for (std::int64_t i = 0; i < count; ++i) {
     const double got = ir::load_real(dtype, actual.data(), i);
     const double want = ir::load_real(dtype, expected.data(), i);
-    if (got == want || (std::isnan(got) && std::isnan(want))) continue;
+    if (std::isnan(got) && std::isnan(want)) continue;
+    if (tolerance == Tolerance::bits && std::signbit(got) != std::signbit(want))
+      return ir::str("element ", i, " is ", got, ", not ", want);
+    if (got == want) continue;
     const double allowed = slack(dtype, tolerance) * std::max(std::abs(want), least_scale);
     if (std::isfinite(want) && std::abs(got - want) <= allowed) continue;
     return ir::str("element ", i, " is ", got, ", not ", want);
@@ -51,6 +55,9 @@ std::optional<std::string> tensor_difference(const Tensor& actual, const Tensor&
                    to_string(expected.type()), expected.shape());
   }
   const auto dtype = static_cast<DType>(expected.type());
+  if (expected.size() == 0 ||
+      std::memcmp(actual.data(), expected.data(), expected.byte_size()) == 0)
+    return std::nullopt;
   if (ir::is_float(dtype)) return real_difference(actual, expected, tolerance);
   for (std::int64_t i = 0; i < static_cast<std::int64_t>(expected.size()); ++i) {
     const std::int64_t got = ir::load_integer(dtype, actual.data(), i);

@@ -8,8 +8,8 @@
 
 namespace plait::conform {
 
-/// The first way in which `actual` differs from `expected`, in words. NaN matches only NaN, an
-/// infinity only itself, and the two zeros each other.
+/// The first way in which `actual` differs from `expected`, in words. NaN matches only NaN,
+/// and an infinity only itself.
 std::optional<std::string> difference(const Tensors& actual, const Tensors& expected,
                                       Tolerance tolerance);
 

@@ -21,7 +21,8 @@ target_compile_options(plait_digest PRIVATE -O2 -fno-sanitize=all )
 # The runtime with its internals in reach, for the command line and the tests.
 plait_library(plait_core SANITIZED
   SOURCES compile.cpp compiler.cpp core.cpp cores.cpp counter.cpp device.cpp growing.cpp
-          host_stages.cpp job.cpp model.cpp packing.cpp partition.cpp placement.cpp plugins.cpp
+          host_stages.cpp job.cpp library_file.cpp
+          model.cpp packing.cpp partition.cpp placement.cpp plugins.cpp
           process.cpp program.cpp region_passes.cpp request.cpp runner.cpp scheduler.cpp
           signature.cpp size_checks.cpp split.cpp status.cpp step_costs.cpp stream.cpp team.cpp
           tensor.cpp texts.cpp timeline.cpp transfer.cpp variants.cpp

@@ -14,6 +14,11 @@ Device::Device(const PlaitPlugin& plugin, std::string name)
       call(plugin_.open_device, {.next = kernel_chain(plugin_), .name = name_.c_str()});
   handle_ = opened.device;
   memory_ = opened.memory;
+  if (memory_ < PLAIT_MEMORY_HOST || memory_ > PLAIT_MEMORY_EITHER) {
+    plugin_.release_device(handle_);
+    ir::fail(ir::Code::unavailable, "device '", name_, "' has an unknown kind of memory, ", memory_,
+             "; it may need a later release of Plait");
+  }
   if (memory_ != PLAIT_MEMORY_HOST && (!plugin_.allocate || !plugin_.copy)) {
     plugin_.release_device(handle_);
     ir::fail(ir::Code::unavailable, "device '", name_,

@@ -11,6 +11,7 @@
 #include <sstream>
 
 #include "runtime/core/kernel_plugin.h"
+#include "runtime/core/library_file.h"
 #include "runtime/core/status.h"
 
 namespace plait::core {
@@ -32,25 +33,45 @@ fs::path own_folder() {
   return fs::canonical(in_library ? module->l_name : "/proc/self/exe", ignored).parent_path();
 }
 
+void check_functions(const PlaitPlugin& plugin) {
+  std::vector<std::string_view> missing;
+  const auto need = [&](auto function, std::string_view name) {
+    if (function == nullptr) missing.push_back(name);
+  };
+  need(plugin.list_devices, "list_devices");
+  need(plugin.open_device, "open_device");
+  need(plugin.release_device, "release_device");
+  need(plugin.claim, "claim");
+  need(plugin.compile, "compile");
+  need(plugin.release_program, "release_program");
+  need(plugin.create_stream, "create_stream");
+  need(plugin.release_stream, "release_stream");
+  need(plugin.submit, "submit");
+  if (!missing.empty()) fail(Code::unavailable, "it lacks ", missing, ", which a plugin must have");
+}
+
 PlaitPlugin open_library(const fs::path& file) {
+  check_library_file(file);
   // Never closed: threads and exit handlers of the plugin's own libraries may outlive any owner.
   void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) fail(Code::unavailable, dlerror());
   const auto entry = reinterpret_cast<decltype(&plait_plugin)>(dlsym(library, "plait_plugin"));
-  const PlaitPlugin* given = entry != nullptr ? entry(&host()) : nullptr;
-  if (given == nullptr) fail(Code::unavailable, "it is not a Plait plugin");
+  if (entry == nullptr)
+    fail(Code::unavailable, "it is not a Plait plugin: it exports no plait_plugin");
+  const PlaitPlugin* given = entry(&host());
+  if (given == nullptr) fail(Code::unavailable, "its plait_plugin returned no table");
+  if (!PLAIT_HAS(PlaitPlugin, given, abi_version))
+    fail(Code::unavailable, "its table gives its size as ", given->size, " bytes");
   if (given->abi_version != PLAIT_ABI_VERSION) {
     fail(Code::unavailable, "it was built for plugin ABI ", given->abi_version,
          ", and this runtime has ABI ", PLAIT_ABI_VERSION);
   }
   PlaitPlugin plugin{};
-  std::memcpy(&plugin, given, std::min(given->size, sizeof(PlaitPlugin)));
+  // Half of a pointer is none.
+  const std::size_t size = given->size / sizeof(void*) * sizeof(void*);
+  std::memcpy(&plugin, given, std::min(size, sizeof plugin));
   supply_executor(plugin);
-  if (!plugin.list_devices || !plugin.open_device || !plugin.release_device || !plugin.claim ||
-      !plugin.compile || !plugin.release_program || !plugin.create_stream ||
-      !plugin.release_stream || !plugin.submit) {
-    fail(Code::unavailable, "it lacks a function that every plugin must have");
-  }
+  check_functions(plugin);
   return plugin;
 }
 
@@ -104,7 +125,8 @@ std::vector<Plugins::Entry> Plugins::entries_of(const std::string& plugin, bool 
   const auto add = [](void* context, const char* name, const char* description,
                       std::int32_t available, std::int32_t preference) noexcept {
     static_cast<std::vector<Entry>*>(context)->push_back(
-        {{name, description, available != 0}, preference});
+        {{name != nullptr ? name : "", description != nullptr ? description : "", available != 0},
+         preference});
   };
   return known_->find_or(known_->entries, {plugin, choosing}, [&] {
     std::vector<Entry> found;
@@ -114,7 +136,11 @@ std::vector<Plugins::Entry> Plugins::entries_of(const std::string& plugin, bool 
                                     .context = &found,
                                     .add = add,
                                     .choosing = choosing ? 1 : 0});
-      for (Entry& entry : found) std::tie(entry.plugin, entry.file) = std::tie(functions, file);
+      for (Entry& entry : found) {
+        if (entry.info.name.empty()) fail(Code::unavailable, "it lists a device without a name");
+        entry.plugin = functions;
+        entry.file = file;
+      }
     } catch (const ir::Fault& fault) {
       found = {{{plugin, ir::str("cannot load ", file.string(), ": ", fault.what()), false}}};
     }

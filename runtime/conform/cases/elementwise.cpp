@@ -29,10 +29,10 @@ void add_binary(Cases& cases, std::string_view op, std::string_view types, Toler
                    str("input %a: $T[p, 1, n]  input %b: $T[m, k]  input %s: $T[]", "  %y = ", op,
                        "(%a, %b)  %z = ", op, "(%s, %a)  %w = ", op, "(%s, %s)",
                        "  output %y  output %z  output %w"),
-                   {{"p", {2, 1, 3, 0, 1}},
-                    {"m", {3, 5, 1, 2, 1}},
-                    {"n", {17, 1, 33, 4, 1}},
-                    {"k", {17, 9, 1, 4, 0}}},
+                   {{"p", {2, 1, 3, 0, 1, 2, 3}},
+                    {"m", {3, 5, 1, 2, 1, 3, 2}},
+                    {"n", {17, 1, 33, 4, 1, 5, 1}},
+                    {"k", {17, 9, 1, 4, 0, 1, 7}}},
                    tolerance,
                    types == kBits ? "bool i32" : "f32 i64",
                    {{"", -4, 4}}});
@@ -143,6 +143,15 @@ Cases elementwise_cases() {
   for (const char* op : {"div", "pow"}) add_binary(cases, op, kNumbers, Tolerance::element);
   for (const char* op : {"bit_and", "bit_or", "bit_xor"})
     add_binary(cases, op, kBits, Tolerance::exact);
+  // For a device that declines an operand which may or may not broadcast.
+  for (const char* op : {"add", "sub", "mul", "div"}) {
+    cases.push_back({str(op, "/rows_and_columns"),
+                     str("input %x: f32[b, m, 6]  input %column: f32[m, 1]",
+                         "  constant %row: f32[6] = [1, -2, 3, 0.5, 5, 7]  %y = ", op,
+                         "(%x, %column)  %z = ", op, "(%row, %x)  output %y  output %z"),
+                     {{"b", {2, 1, 3, 0}}, {"m", {5, 6, 1, 2}}},
+                     Tolerance::element});
+  }
   add_binary(cases, "equal", kAllTypes, Tolerance::exact);
   add_casts(cases);
   return cases;

@@ -41,6 +41,13 @@ Cases matmul_cases() {
        "%y",
        {rows},
        Tolerance::sum},
+      {"matmul/other_ranks",
+       R"(
+         input %flat: f32[m, 12]  input %deep: f32[b, 2, m, 3, 12]  constant %w: f32[12, 21] = random
+         %y = matmul(%flat, %w)  %z = matmul(%deep, %w)
+         output %y  output %z)",
+       {{"b", {1, 2, 1}}, rows},
+       Tolerance::sum},
       // Enough for the largest tiles of the largest GPU.
       {"matmul/large",
        "input %x: f32[m, 19]  constant %w: f32[19, 1501] = random  %y = matmul(%x, %w)  output %y",

@@ -136,8 +136,9 @@ def test_opencl_conforms_and_declines_only_what_is_documented(plait):
     report = "".join(result.stdout for result in results)
     print(report)
     assert [result.returncode for result in results] == [0, 0]
-    declined = set(re.findall(r"^declined: (\S+)", report, re.MULTILINE))
-    assert declined == {"cast/narrow", "det/sizes", "fft/lengths", "suppress/crowded", "top_k/ties"}
+    # A line names one graph, or the operators of which nothing was taken.
+    lines = re.findall(r"^declined: (?:all of )?(.*?)(?: for .*)?$", report, re.MULTILINE)
+    assert set(" ".join(lines).split()) == {"cast/narrow", "det", "fft", "suppress", "top_k/ties"}
 
 
 def test_oclgrind_finds_a_race_and_a_read_past_the_end(checker, oclgrind):

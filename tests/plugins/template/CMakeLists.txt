@@ -1,7 +1,8 @@
 add_subdirectory("${PROJECT_SOURCE_DIR}/plugins/template" plugins)
 set(folder "${CMAKE_CURRENT_BINARY_DIR}/plugins")
 plait_plugin(probe FOLDER "${folder}" SOURCES probe.cpp LINKS Plait::sdk)
-plait_plugin(plain FOLDER "${folder}" SOURCES plain.c LINKS Plait::sdk)
+plait_plugin(plain FOLDER "${folder}" SOURCES plain.c)
+target_include_directories(plait_plain PRIVATE "${PROJECT_SOURCE_DIR}/tests/abi/first")
 target_compile_options(plait_probe PRIVATE -O0)
 
 plait_test(template_test SANITIZED SOURCES weaving_test.cpp ../../graph/onnx/writer.cpp

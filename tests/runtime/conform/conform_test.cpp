@@ -1,3 +1,4 @@
+// tests/abi has the devices with planted faults.
 #include "runtime/conform/conform.h"
 
 #include <gmock/gmock.h>
@@ -7,42 +8,54 @@
 #include <sstream>
 
 #include "graph/ir/text.h"
+#include "graph/shape/dim_program.h"
 #include "plait/error.h"
 #include "runtime/conform/case.h"
 #include "runtime/conform/compare.h"
-#include "runtime/conform/suite.h"
+#include "runtime/conform/inputs.h"
 #include "runtime/core/compile.h"
 
 namespace plait::conform {
 namespace {
 
-using testing::HasSubstr;
-
-Model compile(ir::Graph graph, const CompileOptions& options) {
-  return core::compile_graph(std::move(graph), options);
-}
-
-/// A device that computes `instead` where it should compute `op`.
-Compiler confusing(ir::Op op, ir::Op instead) {
-  return [=](ir::Graph graph, const CompileOptions& options) {
-    for (ir::Node& node : graph.nodes) {
-      if (node.op == op) node.op = instead;
-    }
-    return compile(std::move(graph), options);
-  };
-}
-
 Tensors output(const std::vector<float>& values) {
   return {{"y", Tensor::copy(values, {std::ssize(values)})}};
 }
 
-TEST(Conform, EveryOperatorHasACase) {
+/// The value of each symbol, in each run.
+std::vector<std::vector<std::int64_t>> symbols_of(const Case& c, const ir::Graph& graph) {
+  std::size_t count = 1;
+  for (const auto& [symbol, values] : c.sizes) count = std::max(count, values.size());
+  std::vector<std::vector<std::int64_t>> runs(count);
+  for (const std::string& symbol : graph.symbols) {
+    const auto& values = std::ranges::find(c.sizes, symbol, &Sizes::first)->second;
+    for (std::size_t i = 0; i < count; ++i) runs[i].push_back(values[i % values.size()]);
+  }
+  return runs;
+}
+
+TEST(Conform, EveryOperatorHasACaseAndMeetsAnEmptyTensor) {
   std::set<ir::Op> covered;
+  std::set<ir::Op> emptied;
   for (const Case& c : all_cases()) {
-    for (const ir::Node& node : ir::parse(c.text).nodes) covered.insert(node.op);
+    const ir::Graph graph = ir::parse(c.text);
+    const auto runs = symbols_of(c, graph);
+    for (const ir::Node& node : graph.nodes) {
+      covered.insert(node.op);
+      if (emptied.contains(node.op)) continue;
+      const ir::Dim count =
+          ir::product(graph.shape(node.output)) *
+          (node.inputs.empty() ? ir::Dim(1) : ir::product(graph.shape(node.inputs[0])));
+      for (const auto& symbols : runs) {
+        if (ir::evaluate(count, symbols) == 0) emptied.insert(node.op);
+      }
+    }
   }
   for (const ir::OpInfo& op : ir::all_ops()) {
-    EXPECT_TRUE(ir::is_host(op.op) || covered.contains(op.op)) << op.name;
+    if (ir::is_host(op.op)) continue;
+    EXPECT_TRUE(covered.contains(op.op)) << op.name;
+    // The shape of `dims` is constant.
+    EXPECT_TRUE(emptied.contains(op.op) || op.op == ir::Op::dims) << op.name;
   }
 }
 
@@ -53,45 +66,32 @@ TEST(Conform, EachCaseHasItsOwnName) {
 
 TEST(Conform, TheReferenceGivesTheSameResultsAfterThePasses) {
   std::ostringstream report;
-  const Counts counts = run({.device = "reference"}, report);
+  const Counts counts = run({.device = "reference", .timeout = 600}, report);
   EXPECT_EQ(counts.passed, std::ssize(all_cases())) << report.str();
-}
-
-TEST(Conform, AWrongDeviceIsCaughtWithTheCommandToRepeatIt) {
-  std::ostringstream report;
-  const Counts counts = run_suite({"reference", "round/", 7},
-                                  confusing(ir::Op::round, ir::Op::floor), compile, report);
-  EXPECT_EQ(counts.passed, 0);
-  EXPECT_EQ(counts.failed, 4);
-  EXPECT_THAT(report.str(), HasSubstr("wrong: round/lengths/f32 at n = "));
-  EXPECT_THAT(report.str(),
-              HasSubstr("plait conform -d reference --filter round/lengths/f32 --seed 7"));
+  EXPECT_EQ(counts.failed, 0) << report.str();
 }
 
 TEST(Conform, TheTanhFormOfGeluDoesNotPassForTheExactOne) {
-  const Compiler approximating = [](ir::Graph graph, const CompileOptions& options) {
-    graph.nodes[0].attrs.set({"tanh", 1});
-    return compile(std::move(graph), options);
-  };
-  std::ostringstream report;
-  EXPECT_EQ(run_suite({"reference", "gelu/lengths/f32"}, approximating, compile, report).failed, 1);
-}
-
-TEST(Conform, DecliningIsNotFailing) {
-  const Compiler declining = [](const ir::Graph&, const CompileOptions&) -> Model {
-    throw Error(ErrorCode::unsupported, "no such kernel");
-  };
-  std::ostringstream report;
-  const Counts counts = run_suite({"reference", "erf/"}, declining, compile, report);
-  EXPECT_EQ(counts.declined, 4);
-  EXPECT_EQ(counts.failed, 0);
-  EXPECT_THAT(report.str(), HasSubstr("declined: erf/lengths for f32 f16 bf16 f64"));
+  const Cases cases = all_cases();
+  const Case& c = *std::ranges::find(cases, "gelu/lengths/f32", &Case::name);
+  ir::Graph graph = ir::parse(c.text);
+  const Tensors inputs = make_runs(c, graph, 0).back().inputs;
+  const Tensors exact = core::compile_graph(graph, {.device = "reference"}).infer(inputs);
+  graph.nodes[0].attrs.set({"tanh", 1});
+  EXPECT_TRUE(difference(core::compile_graph(graph, {.device = "reference"}).infer(inputs), exact,
+                         c.tolerance));
 }
 
 TEST(Conform, AMissingDeviceOrAnEmptySelectionIsAnError) {
   std::ostringstream report;
   EXPECT_THROW(run({.device = "abacus"}, report), Error);
+  EXPECT_THROW(run({.device = "reference,cpu"}, report), Error);
   EXPECT_THROW(run({.device = "reference", .filter = "no such case"}, report), Error);
+}
+
+TEST(Conform, OnlyBitsTellTheZerosApart) {
+  EXPECT_FALSE(difference(output({0.0F}), output({-0.0F}), Tolerance::exact));
+  EXPECT_TRUE(difference(output({0.0F}), output({-0.0F}), Tolerance::bits));
 }
 
 TEST(Conform, NoToleranceHidesANanOrAnInfinity) {
