@@ -1,9 +1,22 @@
 cmake_minimum_required(VERSION 3.25)
-project(Plait VERSION 0.1.0 LANGUAGES C CXX)
+project(Plait VERSION 0.1.0 LANGUAGES NONE)
+
+set(for_another_project ON)
+if(PROJECT_IS_TOP_LEVEL AND NOT SKBUILD)
+  set(for_another_project OFF)
+endif()
+option(PLAIT_PINNED "Fetch the pinned toolchain and libraries, and build with those"
+       ${for_another_project})
+if(PLAIT_PINNED)
+  include(cmake/Pinned.cmake)
+  return()
+endif()
+enable_language(C CXX)
 
 option(PLAIT_BUILD_TESTS "Build the tests and the documentation's examples" OFF)
 option(PLAIT_BUILD_BENCH "Build the benchmarks" OFF)
 option(PLAIT_BUILD_PYTHON "Build the Python package" OFF)
+option(PLAIT_FOR_WHEEL "Build it, and install as its wheel has it" OFF)
 option(PLAIT_WERROR "Treat compiler warnings as errors" OFF)
 set(PLAIT_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize= takes them")
 set(PLAIT_PLAIN_BUILD "" CACHE PATH
@@ -18,6 +31,9 @@ add_subdirectory(graph)
 add_subdirectory(kernels)
 add_subdirectory(plugins)
 add_subdirectory(runtime)
+if(NOT PLAIT_SANITIZE)
+  include(cmake/Install.cmake)
+endif()
 
 if(PLAIT_BUILD_TESTS)
   enable_testing()

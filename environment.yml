@@ -9,6 +9,7 @@ dependencies:
   - cmake=4.4
   - ninja=1.13
   - ccache=4.14
+  - patchelf=0.19
   - onednn ==3.13.4 threadpool_*
   - libhwy=1.4.0
   - libboost-headers=1.91.0

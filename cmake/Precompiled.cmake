@@ -12,9 +12,11 @@ function(plait_precompile name)
   file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/empty.cpp" CONTENT "")
   add_library(${name} OBJECT EXCLUDE_FROM_ALL "${PROJECT_BINARY_DIR}/empty.cpp")
   target_precompile_headers(${name} PRIVATE ${PLAIT_COMMON_HEADERS} ${ARGN})
-  if(PLAIT_PLAIN_BUILD)
-    # The flags are another tree's too, and ccache would hand over its header, which names that tree.
-    target_compile_options(${name} PRIVATE -frandom-seed=partial)
+  if(DEFINED ENV{CCACHE_PCH_EXTSUM})
+    # ./plait lets build trees share objects. A precompiled header names its tree and fails once that
+    # is deleted, so each makes its own. ccache hashes this file instead, and the headers themselves.
+    set_target_properties(${name} PROPERTIES CXX_COMPILER_LAUNCHER "")
+    file(CONFIGURE OUTPUT CMakeFiles/${name}.dir/cmake_pch.hxx.pch.sum CONTENT ${name})
   endif()
 endfunction()
 

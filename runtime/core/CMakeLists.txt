@@ -38,9 +38,10 @@ set_source_files_properties(core.cpp PROPERTIES
 # What programs link to. It exports the public API alone.
 add_library(plait SHARED $<TARGET_OBJECTS:plait_core>)
 add_library(Plait::plait ALIAS plait)
-target_link_libraries(plait PUBLIC plait_headers PRIVATE plait_core)
+target_link_libraries(plait PUBLIC $<BUILD_INTERFACE:plait_headers> PRIVATE plait_core)
 set_target_properties(plait PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_compile_features(plait INTERFACE cxx_std_20)
 # Detached workers and fork handlers may outlive a dlclose.
 target_link_options(plait PRIVATE LINKER:-z,nodelete)
+target_link_options(plait PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/library.map")
 add_dependencies(plait plait_plugins)

@@ -12,27 +12,19 @@ target_compile_options(plait_python PRIVATE ${project_options})
 target_include_directories(plait_python PRIVATE "${PROJECT_SOURCE_DIR}")
 target_link_libraries(plait_python PRIVATE Plait::plait Threads::Threads)
 # The interpreter supplies Python's symbols.
-target_link_options(plait_python PRIVATE LINKER:-z,undefs)
+target_link_options(plait_python PRIVATE LINKER:-z,undefs
+                    "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 
 # With python/ of the build tree on its path, Python imports the sources as they are now.
 set(package "${PROJECT_BINARY_DIR}/python/plait")
 set_target_properties(plait_python PROPERTIES
-  OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY "${package}" INSTALL_RPATH "$ORIGIN/lib")
+  OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY "${package}")
 file(MAKE_DIRECTORY "${package}")
 file(CREATE_LINK "${PROJECT_BINARY_DIR}/lib" "${package}/lib" SYMBOLIC)
-file(GLOB sources CONFIGURE_DEPENDS plait/*.py plait/*.pyi plait/py.typed)
+# With the glob's own CONFIGURE_DEPENDS, Ninja would always find work to do.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS plait)
+file(GLOB sources plait/*.py plait/*.pyi plait/py.typed)
 foreach(source IN LISTS sources)
   cmake_path(GET source FILENAME name)
   file(CREATE_LINK "${source}" "${package}/${name}" SYMBOLIC)
 endforeach()
-
-if(SKBUILD)
-  if(TARGET plait_server)
-    add_dependencies(plait_python plait_server)
-    set_target_properties(plait_server PROPERTIES INSTALL_RPATH "$ORIGIN")
-    install(TARGETS plait_server DESTINATION plait/lib COMPONENT python)
-  endif()
-  install(TARGETS plait_python DESTINATION plait COMPONENT python)
-  install(PROGRAMS $<TARGET_FILE:plait> DESTINATION plait/lib COMPONENT python)
-  install(DIRECTORY "${PROJECT_BINARY_DIR}/lib/plait" DESTINATION plait/lib COMPONENT python)
-endif()

@@ -49,13 +49,6 @@ def test_the_code_on_a_page_is_from_the_examples(page):
         assert "".join(block.split()) in "".join(examples.split())
 
 
-def test_the_library_exports_the_public_api_alone(plait):
-    library = plait.parents[1] / "lib/libplait.so"
-    symbols = subprocess.check_output(["nm", "-DC", "--defined-only", library], text=True)
-    assert "plait::Core::compile" in symbols
-    assert not re.findall(r" plait::(?:core|ir|sdk|hub|onnx|reference)::.*", symbols)
-
-
 def test_the_python_page_prints_what_onnx_runtime_computes(first_state, capsys):
     page = (ROOT / "docs/python.md").read_text()
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})

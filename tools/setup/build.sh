@@ -3,18 +3,22 @@
 
 build=${root:?}/build/dev
 
-# The command line and the tests share one tree and one set of flags, so nothing is compiled twice.
-# The tests' targets appear once their libraries are installed.
-ensure_configured() {
-  local toolchain tests=OFF python=OFF
+discard_outdated_builds() {
+  local toolchain
   toolchain=$root$'\n'$(recipe "${prefix:?}" "$root/environment.yml")
   if [[ ! -f $root/build/.toolchain || $(<"$root/build/.toolchain") != "$toolchain" ]]; then
     # Packages keep the dates of their files, so Ninja would not see that they have changed.
-    rm -rf "$root"/build/{dev,asan,asan-core,tsan,tsan-core,fuzz}
+    rm -rf "$root"/build/{dev,asan,asan-core,tsan,tsan-core,fuzz,package,package-*}
     mkdir -p "$root/build"
     echo "$toolchain" >"$root/build/.toolchain"
   fi
+}
 
+# The command line and the tests share one tree and one set of flags, so nothing is compiled twice.
+# The tests' targets appear once their libraries are installed.
+ensure_configured() {
+  local tests=OFF python=OFF
+  discard_outdated_builds
   if has_test_tools; then tests=ON; fi
   if has_python; then python=ON; fi
   if [[ -f $build/build.ninja && $build/.configured -nt $prefix/.recipe ]]; then return; fi

@@ -119,5 +119,5 @@ activate_environment() {
   export CONDA_PREFIX=$prefix CMAKE_PREFIX_PATH=$prefix
   export LDFLAGS="-Wl,-rpath,$prefix/lib -L$prefix/lib"
   # Checkouts share compiled objects.
-  export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
+  export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1 CCACHE_PCH_EXTSUM=1
 }
