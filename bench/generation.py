@@ -1,4 +1,4 @@
-"""Greedy generation against ONNX Runtime: alone, 16 at once, and as the context grows."""
+"""Greedy generation against ONNX Runtime and llama.cpp: alone, 16 at once, in long contexts."""
 
 import argparse
 import os
@@ -7,12 +7,15 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tokenizers import Tokenizer
 
 from bench import machine
+from bench.llamacpp import decode, tune
 from bench.models import language_model
 from bench.peers import OnnxRuntime, Setup
 from bench.plait_runner import PROGRAM
@@ -25,6 +28,9 @@ Generate = Callable[[list[Ids], int], list[Result]]
 
 AT_ONCE = 16
 CONTEXTS = (100, 1000)
+# How far below the best logit a token may be where Plait and llama.cpp part. llama.cpp rounds to
+# f16 in GELU, and in attention with most settings.
+NEAR_TIE = 0.05
 
 
 def through_plait(process: "subprocess.Popen[str]") -> Generate:
@@ -38,35 +44,45 @@ def through_plait(process: "subprocess.Popen[str]") -> Generate:
     return generate
 
 
-def through_onnx_runtime(model: Path, threads: int) -> Generate:
-    """One request after another. The cache's arrays are ONNX Runtime's own, not copies."""
-    session = OnnxRuntime(model, [], Setup(1, threads)).sessions[0]
-    pasts = [each for each in session.get_inputs() if each.name.startswith("past_key_values.")]
-    outputs = ["logits", *(past.name.replace("past_key_values", "present") for past in pasts)]
-    empty = {p.name: np.zeros((1, p.shape[1], 0, p.shape[3]), np.float32) for p in pasts}
+class Reference:
+    """ONNX Runtime. The cache's arrays are its own, not copies."""
 
-    def continue_one(prompt: Ids, count: int, start: float) -> Result:
-        tokens, times, cache, seen = list(prompt), [], empty, 0
+    def __init__(self, model: Path, threads: int) -> None:
+        self.session = OnnxRuntime(model, [], Setup(1, threads)).sessions[0]
+        pasts = [p for p in self.session.get_inputs() if p.name.startswith("past_key_values.")]
+        self.outputs = ["logits", *(p.name.replace("past_key_values", "present") for p in pasts)]
+        self.empty = {p.name: np.zeros((1, p.shape[1], 0, p.shape[3]), np.float32) for p in pasts}
+
+    def generate(self, prompts: list[Ids], count: int) -> list[Result]:
+        """One request after another."""
+        start = time.perf_counter()
+        return [self._continue(prompt, count, start) for prompt in prompts]
+
+    def shortfall(self, prompt: Ids, tokens: Ids) -> float:
+        """The most that a token's logit is below the best, given the tokens before it."""
+        logits = self._step(prompt + tokens[:-1], 0, self.empty)[0][-len(tokens) :]
+        return float((logits.max(axis=1) - logits[np.arange(len(tokens)), tokens]).max())
+
+    def _continue(self, prompt: Ids, count: int, start: float) -> Result:
+        tokens, times, cache, seen = list(prompt), [], self.empty, 0
         for _ in range(count):
-            logits, *presents = session.run(
-                outputs,
-                {
-                    "input_ids": np.array([tokens[seen:]]),
-                    "attention_mask": np.ones((1, len(tokens)), np.int64),
-                    "position_ids": np.arange(seen, len(tokens))[None],
-                    **cache,
-                },
-            )
-            cache, seen = dict(zip(empty, presents, strict=True)), len(tokens)
-            tokens.append(int(logits[0, -1].argmax()))
+            logits, cache = self._step(tokens, seen, cache)
+            seen = len(tokens)
+            tokens.append(int(logits[-1].argmax()))
             times.append(time.perf_counter() - start)
         return tokens[len(prompt) :], times
 
-    def generate(prompts: list[Ids], count: int) -> list[Result]:
-        start = time.perf_counter()
-        return [continue_one(prompt, count, start) for prompt in prompts]
-
-    return generate
+    def _step(self, tokens: Ids, seen: int, cache: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        logits, *presents = self.session.run(
+            self.outputs,
+            {
+                "input_ids": np.array([tokens[seen:]]),
+                "attention_mask": np.ones((1, len(tokens)), np.int64),
+                "position_ids": np.arange(seen, len(tokens))[None],
+                **cache,
+            },
+        )
+        return logits[0], dict(zip(self.empty, presents, strict=True))
 
 
 def rate(results: list[Result]) -> float:
@@ -74,24 +90,67 @@ def rate(results: list[Result]) -> float:
     return sum(len(tokens) for tokens, _ in results) / max(times[-1] for _, times in results)
 
 
-def compare(plait: Generate, peer: Generate, prompts: list[Ids], count: int, rounds: int) -> None:
-    rates: dict[str, list[float]] = {"ONNX Runtime": [], "Plait alone": [], "Plait at once": []}
+def through_llama_cpp(decoder: decode.Decoder, prompts: list[Ids], count: int) -> Generate:
+    """With the settings that are fastest for that work."""
+    machine.wait_until_idle()
+    settings = tune.fastest(lambda each: rate(decoder.generate(each, prompts, count)))
+    print(f"  llama.cpp is fastest with {settings}", flush=True)
+    return partial(decoder.generate, settings)
+
+
+def near_ties(
+    reference: Reference, prompts: list[Ids], ours: list[Result], theirs: list[Result]
+) -> list[float]:
+    """The shortfall for each request on which Plait and llama.cpp part. Any other cause fails."""
+    ties = []
+    for prompt, (our, _), (their, _) in zip(prompts, ours, theirs, strict=True):
+        if our != their:
+            ties.append(max(reference.shortfall(prompt, tokens) for tokens in (our, their)))
+            if len(our) != len(their) or not ties[-1] <= NEAR_TIE:
+                sys.exit(
+                    f"error: Plait gives {our} and llama.cpp {their}: {ties[-1]:.3f} is no tie"
+                )
+    return ties
+
+
+def compare(
+    plait: Generate,
+    reference: Reference,
+    llama_cpp: Generate,
+    prompts: list[Ids],
+    count: int,
+    rounds: int,
+) -> None:
+    turns = {
+        "ONNX Runtime": (reference.generate, 1),
+        "Plait alone": (plait, 1),
+        "llama.cpp at once": (llama_cpp, len(prompts)),
+        "Plait at once": (plait, len(prompts)),
+    }
+    rates: dict[str, list[float]] = {name: [] for name in turns}
+    ties = []
     for first in range(rounds):
-        # Each round checks another prompt.
+        # Each round checks another prompt against ONNX Runtime.
         turned = prompts[first % len(prompts) :] + prompts[: first % len(prompts)]
-        turns = (peer, turned[:1]), (plait, turned[:1]), (plait, turned)
-        firsts = []
-        for name, (generate, some) in zip(rates, turns, strict=True):
+        results = {}
+        for name, (generate, requests) in turns.items():
             machine.wait_until_idle()
-            results = generate(some, count)
-            firsts.append(results[0][0])
-            rates[name].append(rate(results))
-        if firsts != firsts[:1] * len(turns):
+            results[name] = generate(turned[:requests], count)
+            rates[name].append(rate(results[name]))
+        theirs = results.pop("llama.cpp at once")
+        firsts = [each[0][0] for each in results.values()]
+        if firsts != firsts[:1] * len(firsts):
             sys.exit(f"error: the tokens differ: {firsts}")
-    base = statistics.median(rates["ONNX Runtime"])
-    for name, each in rates.items():
-        median = statistics.median(each)
-        print(f"  {name:16}{median:7.1f} tokens/s{median / base:7.2f}x")
+        ties += near_ties(reference, turned, results["Plait at once"], theirs)
+    medians = {name: statistics.median(each) for name, each in rates.items()}
+    for name, median in medians.items():
+        ratios = f"{median / medians['ONNX Runtime']:7.2f}x"
+        if name == "Plait at once":
+            ratios += f"{median / medians['llama.cpp at once']:7.2f}x llama.cpp"
+        print(f"  {name:18}{median:7.1f} tokens/s{ratios}")
+    total = rounds * len(prompts)
+    rest = f"; the rest part at ties within {max(ties):.3f}" if ties else ""
+    print(f"  llama.cpp has Plait's tokens in {total - len(ties)} of {total} requests{rest}")
 
 
 def main() -> None:
@@ -105,6 +164,7 @@ def main() -> None:
     cores = machine.physical_cores()
     os.sched_setaffinity(0, cores)
     print(f"{machine.cpu_name()}, {len(cores)} cores, medians of {arguments.rounds} rounds")
+    print(decode.build())
     for name in arguments.model or ["distilgpt2", "smollm2"]:
         folder = language_model(name)
         model = folder / "onnx/model.onnx"
@@ -112,28 +172,24 @@ def main() -> None:
         prompts = [tokenizer.encode(prompt).ids for prompt in PROMPTS[:AT_ONCE]]
         command = [str(PROGRAM.with_name("plait_generate_load")), str(model), str(len(cores))]
         pipe = subprocess.PIPE
-        with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as process:
-            runtimes = {
-                "Plait": through_plait(process),
-                "ONNX Runtime": through_onnx_runtime(model, len(cores)),
-            }
+        with (
+            subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as process,
+            decode.Decoder(name, len(cores)) as decoder,
+        ):
+            plait, reference = through_plait(process), Reference(model, len(cores))
+            runtimes = {"Plait": plait, "ONNX Runtime": reference.generate}
             for generate in runtimes.values():
                 generate(prompts[:1], 2)
             print(name, flush=True)
-            compare(
-                runtimes["Plait"],
-                runtimes["ONNX Runtime"],
-                prompts,
-                arguments.tokens,
-                arguments.rounds,
-            )
+            llama_cpp = through_llama_cpp(decoder, prompts, arguments.tokens)
+            compare(plait, reference, llama_cpp, prompts, arguments.tokens, arguments.rounds)
             for length in CONTEXTS:
                 for runtime, generate in runtimes.items():
                     machine.wait_until_idle()
                     ((_, times),) = generate([np.resize(prompts[0], length).tolist()], 16)
                     each = statistics.median(np.diff(times)) * 1e3
                     prompt = f"{length}, read in {times[0]:.2f} s"
-                    print(f"  {runtime:16}{each:7.1f} ms a token after {prompt}")
+                    print(f"  {runtime:18}{each:7.1f} ms a token after {prompt}")
 
 
 if __name__ == "__main__":
