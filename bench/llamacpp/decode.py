@@ -62,6 +62,8 @@ class Decoder:
         self.vocabulary = config_of(name)["vocab_size"]
         path = converted(name)
         options = self.api.llama_model_default_params()
+        # A copy of the weights is a little faster than a mapping of the file.
+        options.load_mode = self.api.LLAMA_LOAD_MODE_NONE
         self.model = self.api.llama_model_load_from_file(bytes(path), options)
         if not self.model:
             raise RuntimeError(f"llama.cpp cannot load {path}")
