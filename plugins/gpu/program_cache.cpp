@@ -26,7 +26,7 @@ std::string head(const std::string& key, std::string_view binary) {
 }  // namespace
 
 fs::path ProgramCache::default_folder() {
-  if (const char* given = secure_getenv("PLAIT_CACHE_DIR")) {
+  if (const char* given = secure_getenv("PLAIT_KERNEL_CACHE_DIR")) {
     return *given == '\0' ? fs::path() : fs::path(given) / "programs";
   }
   for (const auto& [variable, rest] : {std::pair("XDG_CACHE_HOME", "plait/programs"),

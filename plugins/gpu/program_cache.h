@@ -10,7 +10,8 @@ namespace plait::gpu {
 /// Binaries on disk, which processes share. It never fails: what cannot be read is built again.
 class ProgramCache {
  public:
-  /// `programs` in PLAIT_CACHE_DIR, or else in the user's cache. Empty if that variable is empty.
+  /// `programs` in PLAIT_KERNEL_CACHE_DIR, or else in the user's cache. Empty if that variable is
+  /// empty.
   static std::filesystem::path default_folder();
 
   /// An empty folder keeps nothing. Past `most_bytes`, the files that were used longest ago go.

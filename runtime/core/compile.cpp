@@ -71,12 +71,9 @@ Model compile_source(const Source& source, const CompileOptions& options, const 
   });
 }
 
-Model compile_import(onnx::Import model, const CompileOptions& options, const Plugins& plugins) {
-  return compile_source({.import = [&] { return std::move(model); }}, options, plugins);
-}
-
 Model compile_graph(ir::Graph graph, const CompileOptions& options, const Plugins& plugins) {
-  return compile_import({.graph = std::move(graph)}, options, plugins);
+  return compile_source({.import = [&] { return onnx::Import{.graph = std::move(graph)}; }},
+                        options, plugins);
 }
 
 }  // namespace plait::core

@@ -47,10 +47,7 @@ class CompiledModel {
 /// `Core::compile`, once the model has been found. Throws `Error`.
 Model compile_source(const Source& source, const CompileOptions& options, const Plugins& plugins);
 
-/// The same from the importer on, and so without the cache.
-Model compile_import(onnx::Import model, const CompileOptions& options, const Plugins& plugins);
-
-/// The same for a graph that is in the IR already.
+/// The same for a graph that is in the IR already, and so without the cache.
 Model compile_graph(ir::Graph graph, const CompileOptions& options = {},
                     const Plugins& plugins = Plugins());
 

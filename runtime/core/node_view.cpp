@@ -50,8 +50,8 @@ void NodeView::show_attrs(const ir::Node& node) {
     if (custom && !key.starts_with('@')) continue;
     const std::size_t start = custom ? 1 : 0;
     if (const auto* dims = std::get_if<ir::Shape>(&content)) {
-      Setting& setting = settings_[key.substr(start)];
-      for (const ir::Dim& dim : *dims) setting.integers.push_back(show(dim));
+      Attr& attr = attrs_[key.substr(start)];
+      for (const ir::Dim& dim : *dims) attr.integers.push_back(show(dim));
       continue;
     }
     const std::size_t end = custom ? key.rfind('#') : key.size();
@@ -60,14 +60,14 @@ void NodeView::show_attrs(const ir::Node& node) {
       list.resize(std::max(list.size(), index + 1), element);
       list[index] = element;
     };
-    Setting& setting = settings_[key.substr(start, end - start)];
+    Attr& attr = attrs_[key.substr(start, end - start)];
     const auto* real = std::get_if<double>(&content);
-    real != nullptr ? put(setting.reals, *real)
-                    : put(setting.texts, std::get<std::string>(content).c_str());
+    real != nullptr ? put(attr.reals, *real)
+                    : put(attr.texts, std::get<std::string>(content).c_str());
   }
-  for (auto& [name, setting] : settings_) {
-    auto& [integers, reals, texts, shown] = setting;
-    shown = {sizeof(PlaitSetting), name.c_str()};
+  for (auto& [name, attr] : attrs_) {
+    auto& [integers, reals, texts, shown] = attr;
+    shown = {sizeof(PlaitNodeAttr), name.c_str()};
     if (!reals.empty()) {
       shown.count = reals.size();
       shown.reals = reals.data();
@@ -78,7 +78,7 @@ void NodeView::show_attrs(const ir::Node& node) {
       shown.count = integers.size();
       shown.integers = integers.data();
     }
-    setting_list_.push_back(&shown);
+    attr_list_.push_back(&shown);
   }
 }
 
@@ -114,8 +114,8 @@ void NodeView::invoke(Function function, const void* self, PlaitNodeArgs args) {
   args.inputs = inputs_.data();
   args.output_count = outputs_.size();
   args.outputs = outputs_.data();
-  args.setting_count = setting_list_.size();
-  args.settings = setting_list_.data();
+  args.attr_count = attr_list_.size();
+  args.attrs = attr_list_.data();
   args.context = this;
   args.combine = [](void* context, std::int32_t kind, PlaitSize lhs, PlaitSize rhs) noexcept {
     PlaitSize result{};

@@ -53,11 +53,11 @@ class NodeView {
   PluginStep lower(Function function, const void* self);
 
  private:
-  struct Setting {
+  struct Attr {
     std::vector<PlaitSize> integers;
     std::vector<double> reals;
     std::vector<const char*> texts;
-    PlaitSetting shown{};
+    PlaitNodeAttr shown{};
   };
 
   PlaitSize show(const ir::Dim& dim);
@@ -80,10 +80,10 @@ class NodeView {
   ir::Shape dims_;
   std::map<ir::Dim, std::int64_t, ir::DimOrder> numbers_;
   std::deque<std::pair<PlaitOperand, std::vector<PlaitSize>>> operands_;
-  std::map<std::string, Setting> settings_;
+  std::map<std::string, Attr> attrs_;
   std::vector<const PlaitOperand*> inputs_;
   std::vector<const PlaitOperand*> outputs_;
-  std::vector<const PlaitSetting*> setting_list_;
+  std::vector<const PlaitNodeAttr*> attr_list_;
   Inferred inferred_;
   std::optional<PluginStep> step_;
   std::exception_ptr misuse_;

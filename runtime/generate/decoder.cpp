@@ -4,36 +4,52 @@
 #include <array>
 #include <cmath>
 
+#include "runtime/core/cache_key.h"
 #include "runtime/core/compile.h"
+#include "runtime/core/operators.h"
 #include "runtime/core/scheduler.h"
+#include "runtime/hub/hub.h"
 
 namespace plait::generate {
 namespace {
 
-std::shared_ptr<const core::Device> sole_device(const std::string& name,
-                                                const core::Plugins& plugins) {
-  if (name.find(',') != std::string::npos) {
-    ir::fail(ir::Code::invalid_argument, "a generator runs on one device, not on '", name,
+void check(const CompileOptions& options) {
+  if (options.device.find(',') != std::string::npos) {
+    ir::fail(ir::Code::invalid_argument, "a generator runs on one device, not on '", options.device,
              "': make one for each");
   }
-  return plugins.open(name);
+  for (const auto& [name, is_set] :
+       {std::pair("streams", options.streams != 0 && options.streams != 1),
+        std::pair("queue_limit", options.queue_limit != CompileOptions().queue_limit),
+        std::pair("group_wait", options.group_wait.count() != 0),
+        std::pair("dimensions", !options.dimensions.empty()),
+        std::pair("outputs", !options.outputs.empty())}) {
+    if (is_set) ir::fail(ir::Code::invalid_argument, "a generator cannot use compile.", name);
+  }
 }
 
-CompileOptions for_one_stream(CompileOptions options) {
+Model compile(const std::string& model, CompileOptions options, const core::Plugins& plugins) {
+  check(options);
+  // A wrong device is reported before any download.
+  plugins.open(options.device);
   options.hint = Hint::throughput;
   options.streams = 1;
   options.queue_limit = 1;
-  options.group_wait = {};
-  return options;
+  const std::filesystem::path file = hub::resolve(model);
+  // The same file is another graph as a decoder than as a plain model.
+  return core::compile_source(
+      {[&] { return "decoder " + core::content_digest(file); },
+       [&] { return import_decoder(file, core::custom_operators(plugins)); }},
+      options, plugins);
 }
 
 }  // namespace
 
-Decoder::Decoder(DecoderGraph graph, CompileOptions options, const core::Plugins& plugins)
-    : layout_(std::move(graph.parts), sole_device(options.device, plugins)),
-      vocabulary_(graph.vocabulary),
-      model_(core::compile_import(std::move(graph.model), for_one_stream(std::move(options)),
-                                  plugins)) {
+Decoder::Decoder(const std::string& model, const CompileOptions& options,
+                 const core::Plugins& plugins)
+    : model_(compile(model, options, plugins)),
+      layout_(cache_parts(model_), plugins.open(options.device)),
+      vocabulary_(model_.outputs()[0].shape[2].size) {
   if (!takes_several_tokens()) chunk_ = 1;
 }
 

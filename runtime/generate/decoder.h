@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 
 #include "plait/core.h"
 #include "plait/error.h"
@@ -27,7 +28,8 @@ struct Step {
 /// A compiled decoder.
 class Decoder {
  public:
-  Decoder(DecoderGraph graph, CompileOptions options, const core::Plugins& plugins);
+  /// `model` is as in `Core::compile`.
+  Decoder(const std::string& model, const CompileOptions& options, const core::Plugins& plugins);
 
   const Model& model() const { return model_; }
   std::int64_t vocabulary() const { return vocabulary_; }
@@ -43,10 +45,10 @@ class Decoder {
   std::shared_ptr<core::Job> job_of(const Step& step, const Cache& grown) const;
   bool takes_several_tokens() const;
 
+  Model model_;
   CacheLayout layout_;
   std::int64_t vocabulary_;
   std::int64_t chunk_ = 128;
-  Model model_;
 };
 
 }  // namespace plait::generate

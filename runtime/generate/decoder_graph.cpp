@@ -22,6 +22,10 @@ template <class... Parts>
   ir::fail(ir::Code::unsupported, "it is not a decoder that can generate: ", parts...);
 }
 
+CachePart part_of(const std::string& past, DType dtype, std::int64_t heads, std::int64_t depth) {
+  return {past, "present." + past.substr(kPast.size()), dtype, heads, depth};
+}
+
 /// Between the model's [1, heads, time, depth] and the cache's order, either way.
 ValueId swap_time(ir::Builder& b, ValueId x) { return b.transpose(x, {0, 2, 1, 3}); }
 
@@ -36,7 +40,7 @@ ValueId tail(ir::Builder& b, ValueId x, int axis, const Dim& count) {
 }
 
 /// Computes the model's inputs from the tokens and the cache. A lone sequence has no padding.
-ValueId supply(ir::Builder& b, const onnx::Declared& input, DecoderGraph& decoder) {
+ValueId supply(ir::Builder& b, const onnx::Declared& input, std::vector<CachePart>& parts) {
   const std::string& name = input.name;
   const DType dtype = input.dtype.value_or(DType::i64);
   const Dim tokens = b.symbol("tokens");
@@ -61,8 +65,7 @@ ValueId supply(ir::Builder& b, const onnx::Declared& input, DecoderGraph& decode
     refuse("the shape must be [batch, heads, past, depth], with numbers for heads and depth");
   }
   const CachePart& part =
-      decoder.parts.emplace_back(CachePart{name, "present." + name.substr(kPast.size()), dtype,
-                                           input.shape[1].first, input.shape[3].first});
+      parts.emplace_back(part_of(name, dtype, input.shape[1].first, input.shape[3].first));
   return swap_time(b, b.input(name, {dtype, {1, past, part.heads, part.depth}}));
 }
 
@@ -149,19 +152,18 @@ ValueId last_row(ir::Builder& b, ValueId x, int steps_left = 16) {
 
 }  // namespace
 
-DecoderGraph import_decoder(const std::filesystem::path& path,
+onnx::Import import_decoder(const std::filesystem::path& path,
                             std::shared_ptr<const onnx::CustomOperators> custom) {
-  DecoderGraph decoder;
+  std::vector<CachePart> parts;
   const auto supply_input = [&](ir::Builder& b, const onnx::Declared& input) {
-    return supply(b, input, decoder);
+    return supply(b, input, parts);
   };
-  decoder.model = onnx::import_model(path, reference::evaluate,
-                                     {.supply_input = supply_input, .custom = std::move(custom)});
-  if (decoder.model.resume) refuse(decoder.model.question);
-  if (decoder.parts.empty())
-    refuse("it has no inputs named '", kPast, "...'; export it with its past");
+  onnx::Import model = onnx::import_model(
+      path, reference::evaluate, {.supply_input = supply_input, .custom = std::move(custom)});
+  if (model.resume) refuse(model.question);
+  if (parts.empty()) refuse("it has no inputs named '", kPast, "...'; export it with its past");
 
-  ir::Graph& graph = decoder.model.graph;
+  ir::Graph& graph = model.graph;
   port_named(graph.inputs, "input_ids");
   ir::simplify(graph);
   append_in_place(graph);
@@ -171,16 +173,25 @@ DecoderGraph import_decoder(const std::filesystem::path& path,
       b.shape(all)[2] == 0) {
     refuse("its logits are not [batch, tokens, vocabulary]");
   }
-  decoder.vocabulary = b.shape(all)[2].constant();
   b.set_name("logits");
   std::vector<ir::Port> outputs{{"logits", b.cast(last_row(b, all), DType::f32)}};
-  for (const CachePart& part : decoder.parts) {
+  for (const CachePart& part : parts) {
     b.set_name(part.present);
     outputs.push_back({part.present, longer_cache(b, part)});
   }
   graph.outputs = std::move(outputs);
   ir::remove_dead_code(graph);
-  return decoder;
+  return model;
+}
+
+std::vector<CachePart> cache_parts(const Model& decoder) {
+  std::vector<CachePart> parts;
+  for (const TensorInfo& input : decoder.inputs()) {
+    if (!input.name.starts_with(kPast)) continue;
+    parts.push_back(part_of(input.name, static_cast<DType>(input.type), input.shape[2].size,
+                            input.shape[3].size));
+  }
+  return parts;
 }
 
 }  // namespace plait::generate

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "graph/onnx/import.h"
+#include "plait/model.h"
 
 namespace plait::generate {
 
@@ -27,13 +28,10 @@ struct CachePart {
 /// The inputs are `input_ids`, i64 [1, tokens], and the parts' pasts. The outputs are the last
 /// token's f32 logits, and the parts' presents. Time is a cache's outermost axis, so a present
 /// starts with the bytes of its past, and can be in the same memory.
-struct DecoderGraph {
-  onnx::Import model;
-  std::vector<CachePart> parts;
-  std::int64_t vocabulary = 0;
-};
+onnx::Import import_decoder(const std::filesystem::path& path,
+                            std::shared_ptr<const onnx::CustomOperators> custom);
 
-DecoderGraph import_decoder(const std::filesystem::path& path,
-                            std::shared_ptr<const onnx::CustomOperators> custom = nullptr);
+/// Of such a graph, once it is compiled: one that comes from the cache is never imported.
+std::vector<CachePart> cache_parts(const Model& decoder);
 
 }  // namespace plait::generate

@@ -21,8 +21,8 @@ void abandon(std::shared_ptr<T>& object) {
 Engine::Engine(Decoder decoder, GeneratorOptions options)
     : options_(std::move(options)),
       fork_depth_(core::fork_depth()),
-      loop_(
-          std::make_shared<Loop>(std::move(decoder), options_.cache_bytes, options_.queue_limit)) {}
+      loop_(std::make_shared<Loop>(std::move(decoder), options_.kv_cache_bytes,
+                                   options_.queue_limit)) {}
 
 Engine::~Engine() { is_inherited() ? abandon(loop_) : loop_->close(); }
 
@@ -38,10 +38,10 @@ Loop& Engine::loop() const {
 
 std::vector<LogitsProcessor> Engine::make_processors(const GenerateOptions& options) const {
   std::vector<LogitsProcessor> processors;
-  for (const auto& [name, parameters] : options.processors) {
-    const auto factory = options_.processors.find(name);
-    if (factory == options_.processors.end()) {
-      const auto keys = std::views::keys(options_.processors);
+  for (const auto& [name, parameters] : options.logits_processors) {
+    const auto factory = options_.logits_processors.find(name);
+    if (factory == options_.logits_processors.end()) {
+      const auto keys = std::views::keys(options_.logits_processors);
       const std::vector<std::string> known(keys.begin(), keys.end());
       ir::fail(Code::invalid_argument, "there is no processor '", name, "'; there are ", known);
     }
@@ -76,7 +76,7 @@ std::shared_ptr<Sequence> Engine::start(std::vector<std::int64_t> prompt,
   // The last token never enters the cache.
   if (limit - 1 > budget) {
     ir::fail(Code::out_of_memory, "the prompt and max_tokens come to ", limit,
-             " tokens, but cache_bytes has room for ", budget);
+             " tokens, but kv_cache_bytes has room for ", budget);
   }
   Sampler sampler(options, make_processors(options), vocabulary);
   auto sequence =

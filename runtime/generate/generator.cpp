@@ -1,9 +1,7 @@
 #include "plait/generate.h"
 
-#include "runtime/core/operators.h"
 #include "runtime/core/status.h"
 #include "runtime/generate/engine.h"
-#include "runtime/hub/hub.h"
 
 namespace plait {
 
@@ -13,11 +11,7 @@ Generator::Generator(const Core& core, const std::string& model, GeneratorOption
       ir::fail(ir::Code::invalid_argument,
                "context_length must be 2 or more, and queue_limit 1 or more");
     }
-    // A wrong device is reported before any download.
-    core.plugins_->open_all(options.compile.device);
-    generate::Decoder decoder(
-        generate::import_decoder(hub::resolve(model), core::custom_operators(*core.plugins_)),
-        options.compile, *core.plugins_);
+    generate::Decoder decoder(model, options.compile, *core.plugins_);
     return std::make_shared<generate::Engine>(std::move(decoder), std::move(options));
   });
 }
@@ -29,7 +23,7 @@ Generation Generator::generate(std::vector<std::int64_t> prompt, GenerateOptions
   });
 }
 
-std::int64_t Generator::vocabulary() const noexcept { return engine_->decoder().vocabulary(); }
+std::int64_t Generator::vocabulary_size() const noexcept { return engine_->decoder().vocabulary(); }
 
 std::string Generator::describe() const { return engine_->decoder().model().describe(); }
 

@@ -17,10 +17,10 @@ constexpr std::size_t kMostProcessorThreads = 64;
 
 }  // namespace
 
-Loop::Loop(Decoder decoder, std::size_t cache_bytes, int queue_limit)
+Loop::Loop(Decoder decoder, std::size_t kv_cache_bytes, int queue_limit)
     : decoder_(std::move(decoder)),
       token_budget_(static_cast<std::int64_t>(std::min<std::size_t>(
-          cache_bytes / decoder_.layout().token_bytes(), std::size_t{1} << 40))),
+          kv_cache_bytes / decoder_.layout().token_bytes(), std::size_t{1} << 40))),
       queue_limit_(static_cast<std::size_t>(queue_limit)) {}
 
 void Loop::start(void (Loop::*work)()) {

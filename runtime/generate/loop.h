@@ -21,7 +21,7 @@ namespace plait::generate {
 /// one. Its threads start when first needed, and keep it alive until they end.
 class Loop : public std::enable_shared_from_this<Loop> {
  public:
-  Loop(Decoder decoder, std::size_t cache_bytes, int queue_limit);
+  Loop(Decoder decoder, std::size_t kv_cache_bytes, int queue_limit);
 
   const Decoder& decoder() const { return decoder_; }
   /// How many tokens all caches may hold together.

@@ -127,7 +127,7 @@ void Sampler::adjust(std::span<const std::int64_t> tokens, std::span<float> logi
     }
   }
   for (std::size_t i = 0; i < processors_.size(); ++i) {
-    const std::string& name = options_.processors[i].first;
+    const std::string& name = options_.logits_processors[i].first;
     try {
       processors_[i](tokens, logits);
     } catch (const std::exception& error) {

@@ -19,6 +19,7 @@
 #include "plait/generate.h"
 #include "runtime/python/completions.h"
 #include "runtime/python/gil.h"
+#include "runtime/python/options.h"
 #include "runtime/python/processor_calls.h"
 
 namespace plait::python {
@@ -136,17 +137,14 @@ struct Engine {
 };
 
 std::unique_ptr<Engine> make_engine(const Core& core, const nb::bytes& model, const Mailbox& box,
-                                    const std::string& device, int precision, int threads,
-                                    std::int64_t context_length, std::size_t cache_bytes,
-                                    int queue_limit) {
-  GeneratorOptions options{.compile = {.device = device,
-                                       .precision = static_cast<Precision>(precision),
-                                       .threads = threads},
+                                    const nb::dict& given, std::int64_t context_length,
+                                    std::size_t kv_cache_bytes, int queue_limit) {
+  GeneratorOptions options{.compile = compile_options(given),
                            .context_length = context_length,
+                           .kv_cache_bytes = kv_cache_bytes,
                            .queue_limit = queue_limit};
-  if (cache_bytes > 0) options.cache_bytes = cache_bytes;
   // One call stands for all of a request's Python processors. Its parameter is the ticket.
-  options.processors["python"] = [mail = box.mail](std::string_view parameter) {
+  options.logits_processors["python"] = [mail = box.mail](std::string_view parameter) {
     const std::uint64_t ticket = std::stoull(std::string(parameter));
     return [mail, ticket](std::span<const std::int64_t> tokens, std::span<float> logits) {
       mail->calls.ask(ticket, tokens, logits);
@@ -177,7 +175,7 @@ std::unique_ptr<Tokens> start(const Engine& engine, std::vector<std::int64_t> pr
   read("seed", options.seed);
   read("log_probabilities", options.log_probabilities);
   read("priority", options.priority);
-  if (has_processors) options.processors.emplace_back("python", std::to_string(ticket));
+  if (has_processors) options.logits_processors.emplace_back("python", std::to_string(ticket));
   const auto watched = std::make_shared<std::atomic<bool>>(false);
   options.on_ready = [mail = engine.mail, watched, ticket] {
     if (watched->exchange(false)) mail->ready.post(ticket);

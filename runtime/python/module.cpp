@@ -17,6 +17,7 @@
 #include "runtime/python/completions.h"
 #include "runtime/python/generate.h"
 #include "runtime/python/gil.h"
+#include "runtime/python/options.h"
 
 namespace plait::python {
 namespace {
@@ -66,18 +67,20 @@ struct CompletionQueue {
   std::shared_ptr<Completions> completions = std::make_shared<Completions>();
 };
 
-nb::list infer(const Model& model, const nb::list& input_items, const nb::list& buffer_items) {
+nb::list infer(const Model& model, const nb::list& input_items, const nb::list& buffer_items,
+               int priority) {
   const Borrowed inputs(input_items);
   const Borrowed buffers(buffer_items);
   return to_python([&] {
     const InRuntime scope;
-    return model.infer(inputs.tensors(), {.buffers = buffers.tensors()});
+    return model.infer(inputs.tensors(), {.priority = priority, .buffers = buffers.tensors()});
   }());
 }
 
 // `Model::infer` runs the kernels on the calling thread, which could then not answer a signal.
-nb::list infer_interruptibly(const Model& model, const nb::list& inputs, const nb::list& buffers) {
-  const Submission submission(model, inputs, buffers, 0, {});
+nb::list infer_interruptibly(const Model& model, const nb::list& inputs, const nb::list& buffers,
+                             int priority) {
+  const Submission submission(model, inputs, buffers, priority, {});
   while (!submission.wait_for(20ms)) {
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
   }
@@ -120,6 +123,27 @@ nb::dict metadata(const Model& model) {
   return items;
 }
 
+template <std::string (Model::*kReport)() const>
+nb::object report(const Model& model) {
+  return text_of([&] {
+    const InRuntime scope;
+    return (model.*kReport)();
+  }());
+}
+
+nb::list profile(const Model& model) {
+  const std::vector<StepProfile> steps = [&] {
+    const InRuntime scope;
+    return model.profile();
+  }();
+  nb::list items;
+  for (const StepProfile& step : steps) {
+    items.append(nb::make_tuple(text_of(step.node), text_of(step.device), text_of(step.kernel),
+                                step.calls, step.seconds, step.flops, step.peak));
+  }
+  return items;
+}
+
 nb::list devices(const Core& core) {
   const std::vector<DeviceInfo> found = [&] {
     const InRuntime scope;
@@ -132,25 +156,10 @@ nb::list devices(const Core& core) {
   return items;
 }
 
-Model compile(const Core& core, nb::handle source, bool is_path, const std::string& device,
-              bool fallback, bool throughput, int precision, int threads, int streams,
-              const nb::list& dimensions, std::vector<std::string> outputs,
-              const nb::bytes& cache_dir, std::int64_t cache_dir_bytes) {
+Model compile(const Core& core, nb::handle source, bool is_path, const nb::dict& given) {
+  CompileOptions options = compile_options(given);
   // No limit on the queue: a wait for room would stall an event loop, and ignore Ctrl-C.
-  CompileOptions options{.device = device,
-                         .fallback = fallback,
-                         .hint = throughput ? Hint::throughput : Hint::latency,
-                         .precision = static_cast<Precision>(precision),
-                         .threads = threads,
-                         .streams = streams,
-                         .queue_limit = std::numeric_limits<int>::max(),
-                         .outputs = std::move(outputs),
-                         .cache_dir = {cache_dir.c_str(), cache_dir.size()},
-                         .cache_dir_bytes = cache_dir_bytes};
-  for (const nb::handle item : dimensions) {
-    options.dimensions[nb::cast<std::string>(item[0])] = {nb::cast<std::int64_t>(item[1]),
-                                                          nb::cast<std::int64_t>(item[2])};
-  }
+  options.queue_limit = std::numeric_limits<int>::max();
   const Buffer buffer(source);
   const std::span<const std::byte> bytes = buffer.bytes();
   const InRuntime scope;
@@ -223,6 +232,10 @@ void define(nb::module_& module) {
       .def("inputs", [](const Model& self) { return describe(self.inputs()); })
       .def("outputs", [](const Model& self) { return describe(self.outputs()); })
       .def("metadata", &metadata)
+      .def("streams", &Model::streams)
+      .def("describe", &report<&Model::describe>)
+      .def("trace", &report<&Model::trace>)
+      .def("profile", &profile)
       .def("infer", &infer)
       .def("infer_interruptibly", &infer_interruptibly)
       .def("submit", &submit);

@@ -87,9 +87,9 @@ constexpr auto kOptions = std::to_array<Option>({
      }},
     {"--logits-processor", "CLASS", "[NAME=]module:Class in Python, for requests to ask for",
      [](Options& o, const Value& v) { o.logits_processors.push_back(v.text); }},
-    {"--cache-size", "MIB", "For each decoder's keys and values (default: 4096)",
+    {"--kv-cache-size", "MIB", "For each decoder's keys and values (default: 4096)",
      [](Options& o, const Value& v) {
-       o.cache_bytes = static_cast<std::size_t>(v.number(1, 1 << 24)) << 20;
+       o.kv_cache_bytes = static_cast<std::size_t>(v.number(1, 1 << 24)) << 20;
      }},
     {"--allow-load", "", "Let clients load and unload these models",
      [](Options& o, const Value&) { o.allow_load = true; }},

@@ -28,8 +28,7 @@ struct Options {
   CompileOptions compile{.hint = Hint::throughput};
 
   std::vector<std::string> logits_processors;
-  /// 0: the engine's default.
-  std::size_t cache_bytes = 0;
+  std::size_t kv_cache_bytes = std::size_t{4} << 30;
 
   bool allow_load = false;
   std::chrono::milliseconds poll{0};

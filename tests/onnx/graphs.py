@@ -15,9 +15,7 @@ def floats(values):
     return np.array(values, np.float32)
 
 
-class Graph:
-    """Independent nodes over inputs whose every size is dynamic."""
-
+class Nodes:
     def __init__(self, opset=22):
         self.opset = opset
         self.nodes, self.constants, self.labels = [], [], []
@@ -37,17 +35,25 @@ class Graph:
         self.labels += [f"output {i} of {op_type} {attributes} of {names}" for i in wanted]
         return results[0] if outputs == 1 else results
 
-    def model(self, inputs):
+    def build(self, inputs, shape_of, outputs):
         declared = [
             helper.make_tensor_value_info(
-                name, helper.np_dtype_to_tensor_dtype(array.dtype), [None] * array.ndim
+                name, helper.np_dtype_to_tensor_dtype(array.dtype), shape_of(array)
             )
             for name, array in inputs.items()
         ]
-        outputs = [onnx.ValueInfoProto(name=y) for node in self.nodes for y in node.output if y]
-        graph = helper.make_graph(self.nodes, "forms", declared, outputs, self.constants)
+        results = [onnx.ValueInfoProto(name=y) for y in outputs]
+        graph = helper.make_graph(self.nodes, "forms", declared, results, self.constants)
         opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid("com.microsoft", 1)]
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)
+
+
+class Graph(Nodes):
+    """Independent nodes over inputs whose every size is dynamic."""
+
+    def model(self, inputs):
+        outputs = [y for node in self.nodes for y in node.output if y]
+        return self.build(inputs, lambda array: [None] * array.ndim, outputs)
 
     def check(self, infer, oracle, tolerance=1e-5, **inputs):
         model = self.model(inputs)

@@ -6,8 +6,9 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
-from onnx import helper, numpy_helper
+from onnx import helper
 
+from tests.onnx import graphs
 from tests.onnx.runner import FailureError, assert_matches, onnx_reference, onnx_runtime
 
 MICROSOFT = "com.microsoft."
@@ -28,21 +29,10 @@ def levels(dtype, *shape, limit=255):
     return np.random.default_rng([1, *shape]).integers(low, high + 1, shape).astype(dtype)
 
 
-class Graph:
+class Graph(graphs.Nodes):
     def __init__(self, **inputs):
-        self.inputs, self.nodes, self.constants = inputs, [], []
-
-    def add(self, op_type, *operands, outputs=1, **attributes):
-        """An operand is a name, or else a constant."""
-        names = []
-        for operand in operands:
-            names.append(operand if isinstance(operand, str) else f"c{len(self.constants)}")
-            if not isinstance(operand, str):
-                self.constants.append(numpy_helper.from_array(np.asarray(operand), names[-1]))
-        results = [f"y{len(self.nodes)}_{i}" for i in range(outputs)]
-        domain, _, name = op_type.rpartition(".")
-        self.nodes.append(helper.make_node(name, names, results, domain=domain, **attributes))
-        return results[0] if outputs == 1 else results
+        super().__init__(opset=21)
+        self.inputs = inputs
 
     def rounded(self, x, scale, zero):
         q = self.add("QuantizeLinear", x, np.float32(scale), zero)
@@ -50,16 +40,7 @@ class Graph:
 
     def model(self):
         """The first axis of each input is dynamic, and the last node gives the output."""
-        inputs = [
-            helper.make_tensor_value_info(
-                name, helper.np_dtype_to_tensor_dtype(x.dtype), ["n", *x.shape[1:]]
-            )
-            for name, x in self.inputs.items()
-        ]
-        output = helper.make_empty_tensor_value_info(self.nodes[-1].output[0])
-        graph = helper.make_graph(self.nodes, "graph", inputs, [output], self.constants)
-        opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
-        return helper.make_model(graph, ir_version=10, opset_imports=opsets)
+        return self.build(self.inputs, lambda x: ["n", *x.shape[1:]], self.nodes[-1].output[:1])
 
 
 @pytest.fixture

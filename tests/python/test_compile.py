@@ -1,4 +1,6 @@
+import json
 import pickle
+import time
 
 import numpy as np
 import pytest
@@ -34,6 +36,33 @@ def test_the_bytes_are_not_used_after_compiling():
     np.testing.assert_array_equal(compiled.infer({"x": X[0]})["y"], X[0] * X[1])
 
 
+def test_a_model_reports_its_steps_and_their_costs():
+    compiled = plait.Core().compile(models.two_outputs(), device="cpu", streams=2, profile=True)
+    model = pickle.loads(pickle.dumps(compiled))
+    for priority in range(3):
+        model.infer({"s": 2, "x": X}, priority=priority)
+    assert model.streams == 2
+    assert {(step.device, step.calls) for step in model.profile()} == {("cpu", 3)}
+    assert "cpu" in model.describe()
+    assert sum(event["ph"] == "X" for event in json.loads(model.trace())["traceEvents"]) >= 3
+    assert plait.Core().compile(models.two_outputs()).profile() == []
+
+
+def test_a_lone_request_waits_group_wait_seconds_for_company():
+    text = "(float[n, 3] x) => (float[n, 1] y) <float[3, 1] w = {1, 2, 3}> { y = MatMul(x, w) }"
+    content = models.parse(text).SerializeToString()
+    model = plait.Core().compile(content, device="cpu", hint="throughput", group_wait=0.2)
+    start = time.monotonic()
+    model.submit({"x": X}).result()
+    assert 0.2 <= time.monotonic() - start < 20
+
+
+def test_the_package_shows_only_what_it_lists():
+    shown = {name for name in vars(plait) if not name.startswith("_")}
+    assert shown - {"backend", "ray", "server"} == set(plait.__all__)
+    assert {getattr(plait, name).__module__ for name in plait.__all__} == {"plait"}
+
+
 def test_the_devices_are_listed():
     available = {device.name for device in plait.Core().devices() if device.available}
     assert available >= {"cpu", "reference"}
@@ -53,6 +82,10 @@ def test_the_devices_are_listed():
         ({"hint": "fast"}, "invalid_argument", "'fast'.*'throughput'"),
         ({"threads": -1}, "invalid_argument", "threads is -1"),
         ({"streams": "2"}, "invalid_argument", "streams is '2'"),
+        ({"group_wait": -1}, "invalid_argument", "group_wait is -1"),
+        ({"group_wait": float("nan")}, "invalid_argument", "group_wait is nan"),
+        ({"disabled_passes": "all"}, "invalid_argument", "a list of names"),
+        ({"disabled_passes": ["polish"]}, "invalid_argument", "polish"),
         ({"precision": "int8"}, "invalid_argument", "'int8'.*bf16"),
     ],
 )

@@ -45,3 +45,12 @@ def test_failures_have_a_status_and_a_cause(generate):
     status, _, error = generate("--prompt", "a", python="/nowhere/python")
     assert status == 1
     assert "needs Plait's Python package" in error
+
+
+def test_it_fills_and_uses_a_cache(generate, tmp_path):
+    expected = tiny.TOKENIZER.decode(tiny.greedy("a", 5)) + "\n"
+    options = ("--cache-dir", tmp_path, "--cache-dir-size", "8", "--kv-cache-size", "1")
+    for _ in range(2):
+        assert generate("--prompt", "a", "--max-tokens", "5", *options) == (0, expected, "")
+        assert len(list(tmp_path.iterdir())) == 1
+    assert generate("--prompt", "a", "--cache-dir-size", "0")[0] == 2

@@ -22,7 +22,7 @@ HELLO = [{"role": "user", "content": "Hello"}]
 
 @pytest.fixture(scope="module")
 def generator(tiny_folder):
-    return plait.Generator(tiny_folder, processors=processors.ALL)
+    return plait.Generator(tiny_folder, logits_processors=processors.ALL)
 
 
 def ids(generation):
@@ -81,7 +81,9 @@ def test_a_seed_a_bias_and_a_penalty_reach_the_engine(generator):
     ],
 )
 def test_text_ends_at_a_stop_or_at_the_limit(generator, options, text, reason):
-    generation = generator.generate("a", processors={"Say": {"text": "the end😀 and東"}}, **options)
+    generation = generator.generate(
+        "a", logits_processors={"Say": {"text": "the end😀 and東"}}, **options
+    )
     assert (generation.text(), generation.finish_reason) == (text, reason)
 
 
@@ -124,11 +126,15 @@ def test_defaults_come_from_the_generation_config(generator, tmp_path):
         ("a", {"top_p": 2}, "top_p is 2"),
         ("a", {"max_tokens": 0}, "max_tokens is 0"),
         ("a", {"stop": ""}, "stop is ''"),
-        ("a", {"processors": {"os.system": {}}}, "no processor 'os.system'"),
-        ("a", {"processors": {"Say": {"txt": ""}}}, "'Say' refuses its parameters"),
-        ("a", {"processors": {"Fail": {"after": 2}}}, "^the processor 'Fail' .*out of patience"),
-        ("a", {"processors": {"Fill": {"value": "-inf"}}}, "every token is masked"),
-        ("a", {"processors": {"Fill": {"value": "nan"}}}, "NaN"),
+        ("a", {"logits_processors": {"os.system": {}}}, "no processor 'os.system'"),
+        ("a", {"logits_processors": {"Say": {"txt": ""}}}, "'Say' refuses its parameters"),
+        (
+            "a",
+            {"logits_processors": {"Fail": {"after": 2}}},
+            "^the processor 'Fail' .*out of patience",
+        ),
+        ("a", {"logits_processors": {"Fill": {"value": "-inf"}}}, "every token is masked"),
+        ("a", {"logits_processors": {"Fill": {"value": "nan"}}}, "NaN"),
     ],
     ids=lambda value: ascii(value)[:30],
 )
@@ -180,9 +186,9 @@ def test_a_template_is_found_and_filled_in_as_transformers_does(tmp_path, files,
 
 
 def test_a_stuck_processor_holds_up_nobody_and_can_be_cancelled(generator, tmp_path):
-    stuck = generator.generate("a", processors={"Gate": {"folder": tmp_path, "after": 1}})
+    stuck = generator.generate("a", logits_processors={"Gate": {"folder": tmp_path, "after": 1}})
     wait_until((tmp_path / "waiting").exists)
-    assert generator.generate("a", processors={"Say": {"text": "free"}}).text() == "free"
+    assert generator.generate("a", logits_processors={"Say": {"text": "free"}}).text() == "free"
     stuck.cancel()
     assert next(stuck).id == tiny.greedy("a", 1)[0]
     with pytest.raises(plait.Error, match="cancelled"):
@@ -192,14 +198,14 @@ def test_a_stuck_processor_holds_up_nobody_and_can_be_cancelled(generator, tmp_p
 
 def test_cancelling_a_task_or_dropping_a_request_frees_its_place(tiny_folder, tmp_path):
     before = set(threading.enumerate())
-    generator = plait.Generator(tiny_folder, processors=processors.ALL, queue_limit=1)
+    generator = plait.Generator(tiny_folder, logits_processors=processors.ALL, queue_limit=1)
     gate = {"Gate": {"folder": tmp_path}}
-    stuck = generator.generate("a", processors=gate)
+    stuck = generator.generate("a", logits_processors=gate)
     with pytest.raises(plait.Error, match="queue is full"):
         generator.generate("a")
     with pytest.raises(asyncio.TimeoutError):
         asyncio.run(asyncio.wait_for(anext(stuck), 0.01))
-    generator.generate("a", processors=gate)
+    generator.generate("a", logits_processors=gate)
     assert ids(generator.generate("a", max_tokens=3)) == tiny.greedy("a", 3)
     (tmp_path / "open").touch()
     del generator, stuck
@@ -221,8 +227,8 @@ def stuck(interrupt):
         time.sleep(1000)
     return process
 
-generator = plait.Generator(sys.argv[1], processors={"stuck": stuck})
-waiting = generator.generate("a", processors={"stuck": {"interrupt": False}})
+generator = plait.Generator(sys.argv[1], logits_processors={"stuck": stuck})
+waiting = generator.generate("a", logits_processors={"stuck": {"interrupt": False}})
 threading.Thread(target=lambda: list(generator.generate([1])), daemon=True).start()
 if os.fork() == 0:
     try:
@@ -232,7 +238,7 @@ if os.fork() == 0:
     sys.exit()
 assert os.wait()[1] == 0
 try:
-    generator.generate("a", processors={"stuck": {"interrupt": True}}).text()
+    generator.generate("a", logits_processors={"stuck": {"interrupt": True}}).text()
 except KeyboardInterrupt:
     print("interrupted")
 """
@@ -258,3 +264,18 @@ def test_longrope_keeps_its_original_context_by_default(tmp_path):
     (tiny.save(tmp_path) / "config.json").write_text(json.dumps(config))
     assert plait.Generator(tmp_path).context_length == 10
     assert plait.Generator(tmp_path, context_length=40).context_length == 40
+
+
+def test_a_cached_decoder_is_loaded_and_not_compiled_again(tiny_folder, tmp_path):
+    plait.Generator(tiny_folder, cache_dir=tmp_path)
+    (entry,) = tmp_path.iterdir()
+    inode = entry.stat().st_ino
+    with entry.open():  # So that a new file cannot get its number.
+        cached = plait.Generator(tiny_folder, cache_dir=tmp_path)
+    assert [file.stat().st_ino for file in tmp_path.iterdir()] == [inode]
+    assert ids(cached.generate("the", max_tokens=20)) == tiny.greedy("the", 20)
+
+
+def test_the_budget_for_keys_and_values_reaches_the_engine(tiny_folder):
+    with pytest.raises(plait.Error, match="kv_cache_bytes has room for 0"):
+        plait.Generator(tiny_folder, kv_cache_bytes=1).generate("a")

@@ -246,3 +246,9 @@ def test_a_disconnect_a_crash_and_a_drain(tiny_folder, tmp_path):
 def test_a_processor_that_cannot_be_imported_stops_the_launch(tiny_folder):
     with pytest.raises(RuntimeError, match="error: cannot import the processor processors:Sing"):
         ServerProcess(tiny_folder, "--logits-processor", "processors:Sing")
+
+
+def test_a_decoder_goes_through_the_cache(tiny_folder, tmp_path):
+    with ServerProcess(tiny_folder, "--cache-dir", tmp_path, *PROCESSORS) as server:
+        reply = chat(client_of(server.http), {"Say": {"text": "abc"}})
+    assert (reply.choices[0].message.content, len(list(tmp_path.iterdir()))) == ("abc", 1)

@@ -33,19 +33,20 @@ using LogitsProcessor =
 
 /// Makes a request's processor from that request's parameters, or throws to refuse them. It runs
 /// inside `Generator::generate`.
-using ProcessorFactory = std::function<LogitsProcessor(std::string_view parameters)>;
+using LogitsProcessorFactory = std::function<LogitsProcessor(std::string_view parameters)>;
 
 struct GeneratorOptions {
-  /// `hint`, `streams`, `queue_limit`, `group_wait`, `dimensions` and `outputs` are not used.
+  /// A generator always weaves, on one stream of one device, whatever the `hint`. It refuses more
+  /// `streams`, and any change to `queue_limit`, `group_wait`, `dimensions` or `outputs`.
   CompileOptions compile{};
   /// The most tokens that a prompt and its continuation may have together.
   std::int64_t context_length = 4096;
   /// For the keys and values of all requests. Past it, requests wait or give way.
-  std::size_t cache_bytes = std::size_t{4} << 30;
+  std::size_t kv_cache_bytes = std::size_t{4} << 30;
   /// How many requests may be unfinished at once.
   int queue_limit = 1024;
   /// By the names that requests ask for.
-  std::map<std::string, ProcessorFactory> processors{};
+  std::map<std::string, LogitsProcessorFactory> logits_processors{};
 };
 
 /// The steps apply in the order of the fields from `logit_bias` to `min_p`.
@@ -60,7 +61,7 @@ struct GenerateOptions {
   /// Divides the positive logits of the tokens seen so far, and multiplies the negative ones.
   float repetition_penalty = 1;
   /// The names of processors, each with its parameters. By convention those are JSON.
-  std::vector<std::pair<std::string, std::string>> processors{};
+  std::vector<std::pair<std::string, std::string>> logits_processors{};
   /// 0 takes the likeliest token.
   float temperature = 0;
   /// Keeps that many of the likeliest tokens; 0 keeps all.
@@ -148,7 +149,7 @@ class PLAIT_API Generator {
   Generation generate(std::vector<std::int64_t> prompt, GenerateOptions options = {}) const;
 
   /// The number of logits.
-  std::int64_t vocabulary() const noexcept;
+  std::int64_t vocabulary_size() const noexcept;
 
   /// As in `Model`.
   std::string describe() const;

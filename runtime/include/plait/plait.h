@@ -1,6 +1,7 @@
 #pragma once
 
-// The whole public API.
+// The whole public API. Later releases may add enumerators, and fields anywhere in a struct, so
+// initialise options by their names. What lies in `plait::core` and `plait::generate` is private.
 #include "plait/core.h"      // IWYU pragma: export
 #include "plait/error.h"     // IWYU pragma: export
 #include "plait/generate.h"  // IWYU pragma: export

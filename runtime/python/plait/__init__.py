@@ -1,7 +1,7 @@
 """Plait runs ONNX models, and weaves concurrent requests through one pass over the weights."""
 
-import importlib
-from types import ModuleType
+import importlib as _importlib
+import types as _types
 
 try:
     from plait import _native
@@ -20,7 +20,7 @@ from plait._error import Error
 from plait._futures import Future
 from plait._generation import Generation, Token
 from plait._generator import Generator
-from plait._model import Model
+from plait._model import Model, StepProfile
 from plait._session import InferenceSession, SessionOptions
 from plait._signature import TensorInfo
 
@@ -35,14 +35,15 @@ __all__ = [
     "InferenceSession",
     "Model",
     "SessionOptions",
+    "StepProfile",
     "TensorInfo",
     "Token",
 ]
 __version__: str = _native.version()
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> _types.ModuleType:
     # On demand, because nothing else needs the onnx package.
     if name == "backend":
-        return importlib.import_module("plait.backend")
+        return _importlib.import_module("plait.backend")
     raise AttributeError(f"module 'plait' has no attribute {name!r}")

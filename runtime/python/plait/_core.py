@@ -5,13 +5,11 @@ import os
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Integral
-from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from plait import _native
+from plait import _native, _options
 from plait._arrays import ELEMENT_TYPES, as_array
 from plait._device_arrays import DeviceArray, on_device
 from plait._error import Error
@@ -20,9 +18,6 @@ from plait._recipe import Recipe
 from plait._signature import from_native
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
-
-# In the order of the C++ enumeration.
-_PRECISIONS = ("f32", "tf32", "f16", "bf16")
 
 
 class _ForkGate:
@@ -70,41 +65,11 @@ _gate = _ForkGate()
 class DeviceInfo:
     """`description` names the hardware, or says why the device cannot be used."""
 
+    __module__ = "plait"
+
     name: str
     description: str
     available: bool
-
-
-def _count(option: str, value: object) -> int:
-    if not isinstance(value, Integral) or not 0 <= int(value) < 2**31:
-        raise Error(f"{option} is {value!r}, but must be a count, or 0 for the default")
-    return int(value)
-
-
-def _bounds(dimensions: object) -> list[tuple[str, int, int]]:
-    if not isinstance(dimensions, Mapping):
-        raise Error(f"dimensions is {dimensions!r}, but must map names to sizes")
-    bounds = []
-    for name, given in dimensions.items():
-        ends = given if isinstance(given, tuple | list) else (given, given)
-        if len(ends) != 2 or not all(isinstance(n, Integral) and 0 <= int(n) < 2**63 for n in ends):
-            raise Error(f"dimension {name!r} is {given!r}, but must be a size or (least, most)")
-        bounds.append((str(name), int(ends[0]), int(ends[1])))
-    return bounds
-
-
-def _names(outputs: object) -> list[str]:
-    if not isinstance(outputs, list | tuple) or not all(isinstance(n, str) for n in outputs):
-        raise Error(f"outputs is {outputs!r}, but must be a list of names")
-    return list(outputs)
-
-
-def _cache(folder: object, most: object) -> tuple[bytes, int]:
-    if not isinstance(folder, str | os.PathLike | None):
-        raise Error(f"cache_dir is {folder!r}, but must be a path")
-    if not isinstance(most, Integral) or not 0 < int(most) < 2**63:
-        raise Error(f"cache_dir_bytes is {most!r}, but must be a number of bytes above 0")
-    return os.fsencode(Path(folder).absolute()) if folder else b"", int(most)
 
 
 def _encode(source: Source) -> tuple[bytes | memoryview, bool]:
@@ -141,14 +106,17 @@ class Core:
         *,
         device: str = "auto",
         fallback: bool = True,
-        hint: Literal["latency", "throughput"] = "latency",
+        hint: _options.Hint = "latency",
+        precision: _options.Precision = "f32",
         threads: int = 0,
         streams: int = 0,
-        precision: Literal["f32", "tf32", "f16", "bf16"] = "f32",
+        group_wait: float = 0,
         dimensions: Mapping[str, int | tuple[int, int]] | None = None,
         outputs: Sequence[str] | None = None,
         cache_dir: str | os.PathLike[str] | None = None,
-        cache_dir_bytes: int = 32 << 30,
+        cache_dir_bytes: int = _options.CACHE_DIR_BYTES,
+        profile: bool = False,
+        disabled_passes: Sequence[str] | None = None,
     ) -> Model:
         """Compiles a path, `hf:OWNER/REPO[/FILE]` or the bytes of an ONNX file, for every shape.
 
@@ -158,35 +126,29 @@ class Core:
         `dimensions` gives dynamic dimensions a fixed size, or a least and a most. `outputs` names
         the values to compute, if not the model's outputs. Without `fallback`, a node that the
         device declines is an error. `cache_dir` keeps compiled models, up to `cache_dir_bytes`, so
-        that later loads are quick and processes share the weights.
+        that later loads are quick and processes share the weights. With "throughput", a request may
+        wait `group_wait` seconds for others to fill its group. `profile` times every step.
+        `disabled_passes` leaves out optimisations, by the names in `Model.describe`, or "all".
         """
-        if not isinstance(device, str):
-            raise Error(f"device is {device!r}, but must be a name such as 'cpu'")
-        if hint not in ("latency", "throughput"):
-            raise Error(f"hint is {hint!r}, but must be 'latency' or 'throughput'")
-        if precision not in _PRECISIONS:
-            raise Error(f"precision is {precision!r}, but must be one of {', '.join(_PRECISIONS)}")
-        goals = bool(fallback), hint == "throughput", _PRECISIONS.index(precision)
-        counts = _count("threads", threads), _count("streams", streams)
-        choices = _bounds(dimensions or {}), _names(outputs or [])
-        folder, most = _cache(cache_dir, cache_dir_bytes)
-        source, is_path = _encode(model)
-        recipe = Recipe.of(
-            source,
-            is_path,
+        options = _options.checked(
             device=device,
-            fallback=bool(fallback),
+            fallback=fallback,
             hint=hint,
+            precision=precision,
             threads=threads,
             streams=streams,
-            precision=precision,
-            dimensions={name: (least, most) for name, least, most in choices[0]},
-            outputs=choices[1],
-            cache_dir=os.fsdecode(folder) or None,
-            cache_dir_bytes=most,
+            group_wait=group_wait,
+            dimensions=dimensions,
+            outputs=outputs,
+            cache_dir=cache_dir,
+            cache_dir_bytes=cache_dir_bytes,
+            profile=profile,
+            disabled_passes=disabled_passes,
         )
+        source, is_path = _encode(model)
+        recipe = Recipe.of(source, is_path, **options)
         with _gate.holding_forks():
-            compiled = self._core.compile(source, is_path, device, *goals, *counts, *choices, folder, most)
+            compiled = self._core.compile(source, is_path, _options.native(options))
         return Model(compiled, recipe)
 
     def copy(self, array: object, device: str) -> Any:

@@ -5,7 +5,8 @@ class Error(Exception):
     """Every error that Plait raises. The message names the cause.
 
     `code` is the kind: "invalid_argument", "not_found", "invalid_model", "unsupported",
-    "out_of_memory", "cancelled", "unavailable" or "internal". Later releases may add codes.
+    "out_of_memory", "queue_full", "cancelled", "unavailable" or "internal". Later releases may add
+    codes.
     """
 
     __module__ = "plait"

@@ -6,8 +6,7 @@ import signal
 import sys
 from typing import Any
 
-from plait import _processors
-from plait._core import _PRECISIONS
+from plait import _options, _processors
 from plait._error import Error
 from plait._generator import Generator
 
@@ -20,6 +19,12 @@ _SAMPLING = (
     ("repetition_penalty", float, "R", "above 1, makes the tokens seen so far less likely"),
     ("seed", int, "N", "makes sampling repeatable"),
 )
+
+
+def _mebibytes(text: str) -> int:
+    if not text.isdecimal() or not 1 <= int(text) <= 2**30:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 to {2**30}")
+    return int(text) << 20
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -44,8 +49,21 @@ def _parser() -> argparse.ArgumentParser:
         help="apply it, with that object as its parameters; may be repeated",
     )
     add("-d", "--device", default="auto", help="a name from `plait devices`")
+    add("--no-fallback", action="store_true", help="fail if the device declines a node")
     add("--threads", type=int, default=0, metavar="N", help="(default: one per core)")
-    add("--precision", choices=_PRECISIONS, default="f32", help="what f32 products may round to")
+    add(
+        "--precision",
+        choices=_options.PRECISIONS,
+        default="f32",
+        help="what f32 products may round to",
+    )
+    add("--cache-dir", metavar="DIR", help="keep compiled models there, and load them from there")
+    for flag, default, meaning in (
+        ("--cache-dir-size", _options.CACHE_DIR_BYTES, "the most that it may hold"),
+        ("--kv-cache-size", _options.KV_CACHE_BYTES, "for keys and values"),
+    ):
+        meaning += f" (default: {default >> 20})"
+        add(flag, type=_mebibytes, default=default, metavar="MIB", help=meaning)
     return parser
 
 
@@ -69,12 +87,16 @@ def _generate(arguments: argparse.Namespace) -> None:
         device=arguments.device,
         threads=arguments.threads,
         precision=arguments.precision,
-        processors=_processors.imported(f"{place}={place}" for place in asked),
+        fallback=not arguments.no_fallback,
+        cache_dir=arguments.cache_dir,
+        cache_dir_bytes=arguments.cache_dir_size,
+        kv_cache_bytes=arguments.kv_cache_size,
+        logits_processors=_processors.imported(f"{place}={place}" for place in asked),
     )
     tokens = generator.generate(
         [{"role": "user", "content": prompt}] if arguments.chat else prompt,
         stop=arguments.stop,
-        processors=asked,
+        logits_processors=asked,
         **{name: getattr(arguments, name) for name, *_ in _SAMPLING},
     )
     for token in tokens:

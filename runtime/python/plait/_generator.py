@@ -2,10 +2,10 @@
 
 import os
 import weakref
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
-from plait import _checks, _native, _sampling
-from plait._core import _PRECISIONS, Core, _encode, _gate
+from plait import _checks, _native, _options, _sampling
+from plait._core import Core, _encode, _gate
 from plait._error import Error
 from plait._generation import Generation
 from plait._processors import Chain, Factories
@@ -31,22 +31,32 @@ class Generator:
         model: str | os.PathLike[str],
         *,
         device: str = "auto",
+        fallback: bool = True,
+        precision: _options.Precision = "f32",
         threads: int = 0,
-        precision: Literal["f32", "tf32", "f16", "bf16"] = "f32",
+        cache_dir: str | os.PathLike[str] | None = None,
+        cache_dir_bytes: int = _options.CACHE_DIR_BYTES,
         context_length: int | None = None,
-        cache_bytes: int = 0,
+        kv_cache_bytes: int = _options.KV_CACHE_BYTES,
         queue_limit: int = 1024,
-        processors: Factories | None = None,
+        logits_processors: Factories | None = None,
     ) -> None:
         """`model` is a folder with tokenizer.json, an ONNX file in one, or `hf:OWNER/REPO[/FILE]`.
 
-        `cache_bytes` is the budget for all requests' keys and values; 0 is 4 GiB. `processors` maps
-        the names that requests may ask for to classes. Each request gets `Class(**parameters)`,
-        which is called with its tokens and logits, and changes the logits or returns new ones.
+        The options up to `cache_dir_bytes` are those of `Core.compile`. `kv_cache_bytes` is the
+        budget for all requests' keys and values. `logits_processors` maps the names that requests
+        may ask for to classes. Each request gets `Class(**parameters)`, which is called with its
+        tokens and logits, and changes the logits or returns new ones.
         """
-        if precision not in _PRECISIONS:
-            raise _checks.wrong("precision", precision, f"one of {', '.join(_PRECISIONS)}")
-        self._factories = dict(_checks.mapping("processors", processors or {}))
+        options = _options.checked(
+            device=device,
+            fallback=fallback,
+            precision=precision,
+            threads=threads,
+            cache_dir=cache_dir,
+            cache_dir_bytes=cache_dir_bytes,
+        )
+        self._factories = dict(_checks.mapping("logits_processors", logits_processors or {}))
         for name, factory in self._factories.items():
             if not callable(factory):
                 raise _checks.wrong(f"the processor {name!r}", factory, "a class")
@@ -67,11 +77,9 @@ class Generator:
                 context_length = min(context_length, original)
         self.context_length = _checks.integer("context_length", context_length, 2, most or 2**31)
         settings = (
-            _checks.text("device", device),
-            _PRECISIONS.index(precision),
-            _checks.integer("threads", threads, 0, 2**31 - 1),
+            _options.native(options),
             self.context_length,
-            _checks.integer("cache_bytes", cache_bytes, 0),
+            _checks.integer("kv_cache_bytes", kv_cache_bytes, 1),
             _checks.integer("queue_limit", queue_limit, 1, 2**31 - 1),
         )
         core, path, self._relay = Core(), bytes(_encode(files.onnx)[0]), Relay()
@@ -97,6 +105,6 @@ class Generator:
         if len(tokens) == self.context_length:
             raise Error(f"the prompt fills the context length of {len(tokens)} tokens")
         chosen["max_tokens"] = min(chosen["max_tokens"], self.context_length - len(tokens))
-        asked = chosen.pop("processors", None)
+        asked = chosen.pop("logits_processors", None)
         chain = Chain(self._factories, asked, self.tokenizer) if asked else None
         return Generation(self, tokens, chosen, chain)

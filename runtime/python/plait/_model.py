@@ -3,13 +3,36 @@
 import os
 import threading
 from collections.abc import Mapping
-from numbers import Integral
+from dataclasses import dataclass
 
-from plait import _futures, _native
+from plait import _checks, _futures, _native
 from plait._arrays import Outputs
 from plait._error import Error
 from plait._recipe import Recipe
 from plait._signature import Call, Signature, TensorInfo
+
+
+@dataclass(frozen=True)
+class StepProfile:
+    """What one step has cost so far. One call may serve several woven requests.
+
+    `flops` is over all calls. `peak` is the f32 operations a second that a stream can do at most.
+    Each is 0 where it is not known.
+    """
+
+    __module__ = "plait"
+
+    node: str
+    device: str
+    kernel: str
+    calls: int
+    seconds: float
+    flops: float
+    peak: float
+
+
+def _priority(value: object) -> int:
+    return _checks.integer("priority", value, -(2**31), 2**31 - 1)
 
 
 class Model:
@@ -67,20 +90,41 @@ class Model:
         """The file's `metadata_props`."""
         return self._compiled.metadata()
 
+    @property
+    def streams(self) -> int:
+        """How many requests, or woven groups of requests, run at once."""
+        return self._compiled.streams()
+
+    def describe(self) -> str:
+        """A report for people: which device runs what and why. Its format may change."""
+        return self._compiled.describe()
+
+    def profile(self) -> list[StepProfile]:
+        """The cost of each step, in running order. Empty without `profile=True`."""
+        return [StepProfile(*step) for step in self._compiled.profile()]
+
+    def trace(self) -> str:
+        """JSON for Perfetto or chrome://tracing. It has no events without `profile=True`."""
+        return self._compiled.trace()
+
     def infer(
-        self, inputs: Mapping[str, object], *, out: Mapping[str, object] | None = None
+        self,
+        inputs: Mapping[str, object],
+        *,
+        out: Mapping[str, object] | None = None,
+        priority: int = 0,
     ) -> Outputs:
         """Runs one request, and returns its outputs by name, in the model's order.
 
         An output that is named in `out` is written to the start of that array, which must have its
         type and at least its number of elements. The result is then a view of it. Inputs and such
-        arrays may lie on a GPU.
+        arrays may lie on a GPU. A queued request of higher `priority` goes first.
         """
         call = Call(self._signature, inputs, out)
         # Only the main thread receives signals; the others save the hand-over to a worker.
-        if threading.get_ident() == threading.main_thread().ident:
-            return call.unpack(self._compiled.infer_interruptibly(call.inputs, call.buffers))
-        return call.unpack(self._compiled.infer(call.inputs, call.buffers))
+        is_main = threading.get_ident() == threading.main_thread().ident
+        run = self._compiled.infer_interruptibly if is_main else self._compiled.infer
+        return call.unpack(run(call.inputs, call.buffers, _priority(priority)))
 
     def submit(
         self,
@@ -91,15 +135,14 @@ class Model:
     ) -> _futures.Future:
         """Queues one request, and never waits. Errors, bad inputs included, are in the future.
 
-        The inputs are not copied: leave them unchanged until the future is done. A queued request
-        of higher `priority` goes first.
+        The inputs are not copied: leave them unchanged until the future is done. The options are
+        those of `infer`.
         """
         try:
-            if not isinstance(priority, Integral) or not -(2**31) <= priority < 2**31:
-                raise Error(f"priority is {priority!r}, but must be an integer of 32 bits")
+            priority = _priority(priority)
             call = Call(self._signature, inputs, out)
         except Error as error:
             failed = _futures.Future()
             failed.set_exception(error)
             return failed
-        return _futures.submit(self._compiled, call, int(priority))
+        return _futures.submit(self._compiled, call, priority)

@@ -53,11 +53,9 @@ def make_engine(
     core: Core,
     model: bytes,
     mailbox: Mailbox,
-    device: str,
-    precision: int,
-    threads: int,
+    options: dict[str, Any],
     context_length: int,
-    cache_bytes: int,
+    kv_cache_bytes: int,
     queue_limit: int,
     /,
 ) -> Engine: ...
@@ -71,8 +69,12 @@ class Model:
     def inputs(self) -> _Ports: ...
     def outputs(self) -> _Ports: ...
     def metadata(self) -> dict[str, str]: ...
-    def infer(self, inputs: _Inputs, buffers: _Inputs, /) -> _Outputs: ...
-    def infer_interruptibly(self, inputs: _Inputs, buffers: _Inputs, /) -> _Outputs: ...
+    def streams(self) -> int: ...
+    def describe(self) -> str: ...
+    def trace(self) -> str: ...
+    def profile(self) -> list[tuple[str, str, str, int, float, float, float]]: ...
+    def infer(self, inputs: _Inputs, buffers: _Inputs, priority: int, /) -> _Outputs: ...
+    def infer_interruptibly(self, inputs: _Inputs, buffers: _Inputs, priority: int, /) -> _Outputs: ...
     def submit(
         self,
         inputs: _Inputs,
@@ -90,15 +92,5 @@ class Core:
         self,
         source: bytes | memoryview,
         is_path: bool,
-        device: str,
-        fallback: bool,
-        throughput: bool,
-        precision: int,
-        threads: int,
-        streams: int,
-        dimensions: list[tuple[str, int, int]],
-        outputs: list[str],
-        cache_dir: bytes,
-        cache_dir_bytes: int,
-        /,
+        options: dict[str, Any], /
     ) -> Model: ...

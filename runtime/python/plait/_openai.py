@@ -7,12 +7,12 @@ import time
 from typing import Any
 
 from plait import _checks, _openai_requests, _processors
-from plait._core import _PRECISIONS
 from plait._embedder import Embedder
 from plait._error import Error
 from plait._generator import Generator
 from plait._openai_completions import ChatCompletion, Completion, Emit, Json, all_of
 from plait._openai_requests import Fields
+from plait._options import PRECISIONS
 from plait._text_files import TextFiles
 
 _MOST_INPUTS = 2048
@@ -26,11 +26,11 @@ class Routes:
         self._created = int(time.time())
         self._compile = {
             "device": [*settings["devices"], "auto"][0],
-            "threads": settings["threads"],
-            "precision": _PRECISIONS[settings["precision"]],
+            **{key: settings[key] for key in ("threads", "cache_dir", "cache_dir_bytes")},
+            "precision": PRECISIONS[settings["precision"]],
         }
-        options = {key: settings[key] for key in ("cache_bytes", "queue_limit")}
-        options["processors"] = _processors.imported(settings["processors"])
+        options = {key: settings[key] for key in ("kv_cache_bytes", "queue_limit")}
+        options["logits_processors"] = _processors.imported(settings["logits_processors"])
         self._generators: dict[str, Generator] = {}
         self._encoders: dict[str, str] = {}
         self._embedders: dict[str, asyncio.Future[Embedder]] = {}

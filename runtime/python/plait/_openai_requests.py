@@ -70,7 +70,7 @@ class Fields:
             if not key.isdecimal() or len(key) > 18:
                 raise _checks.wrong("a key of logit_bias", key, "a token's id")
         options["logit_bias"] = {int(key): bias for key, bias in biases.items()}
-        options["processors"] = self.take("logits_processors", _checks.mapping)
+        options["logits_processors"] = self.take("logits_processors", _checks.mapping)
         return options
 
 

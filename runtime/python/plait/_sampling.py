@@ -19,7 +19,7 @@ class GenerateOptions(TypedDict, total=False):
     stop_tokens: Sequence[int] | None
     logit_bias: Mapping[int, float] | None
     repetition_penalty: float | None
-    processors: Mapping[str, Mapping[str, Any]] | None
+    logits_processors: Mapping[str, Mapping[str, Any]] | None
     temperature: float | None
     top_k: int | None
     top_p: float | None
@@ -53,7 +53,7 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "stop_tokens": _tokens,
     "logit_bias": _biases,
     "repetition_penalty": _checks.number,
-    "processors": _checks.mapping,
+    "logits_processors": _checks.mapping,
     "temperature": _checks.number,
     "top_k": _checks.integer,
     "top_p": _checks.number,

@@ -24,6 +24,8 @@ class _ThreadOptions(Protocol):
 class SessionOptions:
     """`intra_op_num_threads` is `Core.compile`'s `threads`. Other settings have no effect."""
 
+    __module__ = "plait"
+
     intra_op_num_threads: int = 0
     inter_op_num_threads: int = 0
 

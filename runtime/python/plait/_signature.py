@@ -21,6 +21,8 @@ class TensorInfo:
     for an output whose type the file leaves open.
     """
 
+    __module__ = "plait"
+
     name: str
     dtype: np.dtype[Any] | None
     shape: tuple[int | str, ...] | None

@@ -1,5 +1,6 @@
 """Plait behind the `onnx.backend` interface. A device is one of Plait's, in any case."""
 
+import inspect
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,7 +15,7 @@ from plait._model import Model
 __all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
 # Callers such as ONNX's test runner pass keywords of their own as well.
-_COMPILE_OPTIONS = ("hint", "threads", "streams", "precision", "dimensions", "outputs", "cache_dir")
+_COMPILE_OPTIONS = inspect.getfullargspec(Core.compile).kwonlyargs
 
 
 def _by_name(names: list[str], inputs: Any) -> Mapping[str, Any]:

@@ -29,12 +29,14 @@ std::string settings_of(const Service& service) {
   }
   return Message()
       .parts("models", 0, models)
-      .texts("processors", 0, options.logits_processors)
+      .texts("logits_processors", 0, options.logits_processors)
       .texts("devices", 0, options.devices)
       .integer("precision", 0, static_cast<int>(options.compile.precision))
       .integer("threads", 0, options.compile.threads)
+      .text("cache_dir", 0, options.compile.cache_dir)
+      .integer("cache_dir_bytes", 0, options.compile.cache_dir_bytes)
       .integer("queue_limit", 0, options.queue_limit)
-      .integer("cache_bytes", 0, static_cast<std::int64_t>(options.cache_bytes))
+      .integer("kv_cache_bytes", 0, static_cast<std::int64_t>(options.kv_cache_bytes))
       .json();
 }
 

@@ -9,6 +9,11 @@ namespace {
 /// Compiling may take this many times as long as a request.
 constexpr int kLoadFactor = 10;
 
+std::string_view task_of(Frame::Kind kind) {
+  if (kind == Frame::load) return "load a model";
+  return kind == Frame::infer ? "finish a request" : "answer a ping";
+}
+
 }  // namespace
 
 Link::Link(int number, const std::vector<std::string>& command,
@@ -32,33 +37,26 @@ void Link::ask(const Frame& frame, const Body& payload, Done done) {
 
 void Link::check_progress(std::chrono::milliseconds passed, std::chrono::milliseconds limit) {
   const std::lock_guard lock(mutex_);
+  const auto advanced = std::exchange(advanced_, {});
   // The others may just be waiting for their turn. Loads go one at a time, whatever their model.
   std::map<std::pair<Frame::Kind, std::uint64_t>, Question*> firsts;
-  const auto advanced = std::exchange(advanced_, {});
   for (auto& [id, question] : questions_) {
     const Frame& frame = question.frame;
+    Question*& first = firsts[{frame.kind, frame.kind == Frame::infer ? frame.model : 0}];
+    if (first == nullptr || frame.priority > first->frame.priority) first = &question;
+    if (frame.kind != Frame::infer) continue;
     // Urgent requests that come and time out must not hide an older one that is stuck.
     question.stuck_for =
         advanced.contains(frame.model) ? std::chrono::milliseconds() : question.stuck_for + passed;
-
-    Question*& first = firsts[{frame.kind, frame.kind == Frame::infer ? frame.model : 0}];
-    const auto standing = [&](const Question& q) {
-      return std::pair(q.frame.kind == Frame::infer && q.stuck_for > limit, q.frame.priority);
-    };
-    if (first == nullptr || standing(question) > standing(*first)) first = &question;
   }
-  for (const auto& [subject, question] : firsts) {
-    const Frame::Kind kind = subject.first;
+  for (const auto& [line, first] : firsts) first->first_for += passed;
+
+  for (const auto& [id, question] : questions_) {
+    const Frame::Kind kind = question.frame.kind;
     const auto allowed = kind == Frame::load ? kLoadFactor * limit : limit;
-    question->first_for += passed;
-    const auto waited = kind == Frame::infer ? std::max(question->first_for, question->stuck_for)
-                                             : question->first_for;
-    if (waited <= allowed || !hang_.empty()) continue;
+    if (std::max(question.first_for, question.stuck_for) <= allowed || !hang_.empty()) continue;
     hang_ = ir::str("hung: it took over ", std::chrono::duration<double>(allowed).count(), " s to ",
-                    kind == Frame::load    ? "load a model"
-                    : kind == Frame::infer ? "finish a request"
-                                           : "answer a ping",
-                    " (see --worker-timeout)");
+                    task_of(kind), " (see --worker-timeout)");
     channel_.shut_down();
   }
 }

@@ -53,7 +53,7 @@ class Link {
     Done done;
     /// How long it has been the next of its kind and model.
     std::chrono::milliseconds first_for{0};
-    /// How long its model has given no result.
+    /// For a request: how long its model has given no result.
     std::chrono::milliseconds stuck_for{0};
   };
 

@@ -75,7 +75,7 @@ struct FreshCache {
   ~FreshCache() { std::filesystem::remove_all(folder); }
 
   std::filesystem::path folder = testing::TempDir() + "plait_cache_" + std::to_string(getpid());
-  Variable variable{"PLAIT_CACHE_DIR", folder};
+  Variable variable{"PLAIT_KERNEL_CACHE_DIR", folder};
 };
 
 /// Looks rows up, and multiplies them by constants: y = [10, 1] · (row `i` of [[1, 2], [3, 4], [5,

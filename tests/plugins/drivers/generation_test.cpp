@@ -90,7 +90,7 @@ TEST_F(Generating, ASeedGivesTheSameBitsAloneWovenAndAfterGivingWay) {
   // Three start in that, with room for 32 or 33 tokens, and only one can double it.
   for (const std::size_t room : {1000, 100}) {
     const Generator generator =
-        load(TinyDecoder::plain, {.cache_bytes = room * TinyDecoder::kTokenBytes});
+        load(TinyDecoder::plain, {.kv_cache_bytes = room * TinyDecoder::kTokenBytes});
     Hold hold(generator);
     std::vector<Generation> running;
     for (const int i : {29, 30, 31})
@@ -106,7 +106,7 @@ TEST_F(Generating, CachesKeepToTheirBudgetAndAreFreedWhenCancelled) {
   if (plugin_ == "opencl") GTEST_SKIP() << "its memory is not counted";
   constexpr std::size_t kRoom = 192;
   const Generator generator =
-      load(TinyDecoder::plain, {.cache_bytes = kRoom * TinyDecoder::kTokenBytes});
+      load(TinyDecoder::plain, {.kv_cache_bytes = kRoom * TinyDecoder::kTokenBytes});
   // Three caches fill the budget once they have moved, and are then dropped. Returns what is held
   // at the next request's first token, and the most that was.
   const auto run = [&] {

@@ -61,7 +61,7 @@ def test_all_cases_conform(plait, plugin):
 
 def test_the_real_nvrtc_makes_machine_code_for_the_driver(plait, tmp_path):
     (tmp_path / "libcuda.so.1").symlink_to(stand_in(plait, "cuda")[0].with_name("libcuda.so.1"))
-    settings = {"LD_LIBRARY_PATH": str(tmp_path), "PLAIT_CACHE_DIR": ""}
+    settings = {"LD_LIBRARY_PATH": str(tmp_path), "PLAIT_KERNEL_CACHE_DIR": ""}
     command = [plait, "conform", "-d", "cuda", "--filter", "layer_norm/mvn/f32"]
     result = subprocess.run(command, capture_output=True, text=True, env=os.environ | settings)
     # The stand-in has no GPU to load it on, and says CUDA_ERROR_NO_BINARY_FOR_GPU.
@@ -69,7 +69,7 @@ def test_the_real_nvrtc_makes_machine_code_for_the_driver(plait, tmp_path):
 
 
 def test_the_real_ocloc_makes_spirv_for_the_driver(plait):
-    under = [*stand_in(plait, "level_zero"), "env", "LD_LIBRARY_PATH=", "PLAIT_CACHE_DIR="]
+    under = [*stand_in(plait, "level_zero"), "env", "LD_LIBRARY_PATH=", "PLAIT_KERNEL_CACHE_DIR="]
     command = [*under, plait, "conform", "-d", "level_zero", "--filter", "layer_norm/mvn/f32"]
     result = subprocess.run(command, capture_output=True, text=True)
     if "cannot load libocloc.so" in result.stderr:

@@ -40,6 +40,33 @@ TEST_P(EachForm, ContinuesAsThePlainModelDoesWithoutACache) {
   for (const std::int64_t length : {1, 5, 131}) expect_the_definition(generator, length, 3);
 }
 
+TEST_P(EachForm, ComesFromTheCacheBesideThePlainModel) {
+  const TinyDecoder file(GetParam());
+  const CompileOptions options{.device = "cpu", .cache_dir = file.path().string() + ".cache"};
+  Core().compile(file.path(), options);
+  for (int round = 0; round < 2; ++round) {
+    const Generator generator(Core(), file.path(), {.compile = options});
+    EXPECT_THAT(generator.describe(), HasSubstr("From the cache"));
+    EXPECT_EQ(generator.vocabulary_size(), TinyDecoder::kVocabulary);
+    expect_the_definition(generator, 131, 3);
+  }
+  const std::filesystem::directory_iterator entries(options.cache_dir);
+  EXPECT_EQ(std::distance(begin(entries), end(entries)), 2);
+  std::filesystem::remove_all(options.cache_dir);
+}
+
+TEST(Generator, RefusesCompileOptionsThatItCannotUse) {
+  const TinyDecoder file;
+  const auto error = [&](const CompileOptions& options) {
+    return error_of([&] { Generator(Core(), file.path(), {.compile = options}); });
+  };
+  EXPECT_THAT(error({.streams = 2}), HasSubstr("compile.streams"));
+  EXPECT_THAT(error({.queue_limit = 5}), HasSubstr("compile.queue_limit"));
+  EXPECT_THAT(error({.group_wait = std::chrono::seconds(1)}), HasSubstr("compile.group_wait"));
+  EXPECT_THAT(error({.dimensions = {{"past", {0, 9}}}}), HasSubstr("compile.dimensions"));
+  EXPECT_THAT(error({.outputs = {"logits"}}), HasSubstr("compile.outputs"));
+}
+
 TEST_P(EachForm, NoStepCopiesThePast) {
   const std::string report = load(TinyDecoder(GetParam())).describe();
   std::vector<std::string> kernels;
@@ -65,7 +92,7 @@ TEST(Generator, ASeedGivesTheSameBitsAloneWovenAndAfterGivingWay) {
   };
   const Generator alone = load(file);
   for (const std::size_t room : {1000, 30}) {
-    const Generator together = load(file, {.cache_bytes = room * TinyDecoder::kTokenBytes});
+    const Generator together = load(file, {.kv_cache_bytes = room * TinyDecoder::kTokenBytes});
     const std::int64_t before = products(together);
     Hold hold(together);
     std::vector<Generation> running;
@@ -78,7 +105,8 @@ TEST(Generator, ASeedGivesTheSameBitsAloneWovenAndAfterGivingWay) {
 }
 
 TEST(Generator, AHigherPriorityTakesTheCacheAndTheOtherResumes) {
-  const Generator generator = load(TinyDecoder(), {.cache_bytes = 20 * TinyDecoder::kTokenBytes});
+  const Generator generator =
+      load(TinyDecoder(), {.kv_cache_bytes = 20 * TinyDecoder::kTokenBytes});
   Hold low(generator, 0, 9);
   std::atomic<bool> low_went_on = false;
   low.request->next();
@@ -125,9 +153,9 @@ TEST(Generator, EachProcessorHasItsOwnParametersAndFailsAlone) {
       logits[tokens.back() + step] = 1e9F;
     };
   };
-  const Generator generator = load(TinyDecoder(), {.processors = {{"force", force}}});
+  const Generator generator = load(TinyDecoder(), {.logits_processors = {{"force", force}}});
   const auto start = [&](const std::string& step) {
-    return generator.generate({0}, {.max_tokens = 3, .processors = {{"force", step}}});
+    return generator.generate({0}, {.max_tokens = 3, .logits_processors = {{"force", step}}});
   };
   const std::vector running{start("1"), start("20"), start("4")};
   EXPECT_THAT(ids_of(running[0]), ElementsAre(1, 2, 3));
@@ -142,9 +170,9 @@ TEST(Generator, AProcessorThatStallsHoldsUpNoOther) {
   const auto stall = [released = go.get_future().share()](std::string_view) -> LogitsProcessor {
     return [released](auto, auto) { released.wait(); };
   };
-  const Generator generator = load(TinyDecoder(), {.processors = {{"stall", stall}}});
+  const Generator generator = load(TinyDecoder(), {.logits_processors = {{"stall", stall}}});
   const Generation stalled =
-      generator.generate({1}, {.max_tokens = 2, .processors = {{"stall", ""}}});
+      generator.generate({1}, {.max_tokens = 2, .logits_processors = {{"stall", ""}}});
   EXPECT_EQ(ids_of(generator.generate({2}, {.max_tokens = 9})).size(), 9U);
   EXPECT_FALSE(stalled.wait_for({}));
   go.set_value();
@@ -192,17 +220,17 @@ TEST(Generator, ADroppedRequestIsNotCalledBack) {
 
 TEST(Generator, RefusesABadRequestAtOnce) {
   const Generator generator =
-      load(TinyDecoder(), {.context_length = 50, .cache_bytes = 20 * TinyDecoder::kTokenBytes});
+      load(TinyDecoder(), {.context_length = 50, .kv_cache_bytes = 20 * TinyDecoder::kTokenBytes});
   const auto error = [&](const Ids& prompt, const GenerateOptions& options = {.max_tokens = 1}) {
     return error_of([&] { generator.generate(prompt, options); });
   };
   EXPECT_THAT(error({}), HasSubstr("no tokens"));
   EXPECT_THAT(error(prompt_of(50)),
               HasSubstr("has 50 tokens, and leaves no room in a context of 50"));
-  EXPECT_THAT(error(prompt_of(21)), HasSubstr("cache_bytes has room for 20"));
+  EXPECT_THAT(error(prompt_of(21)), HasSubstr("kv_cache_bytes has room for 20"));
   EXPECT_THAT(error({-1}), HasSubstr("the prompt has the token -1"));
   EXPECT_THAT(error({1}, {.max_tokens = 0}), HasSubstr("max_tokens is 0"));
-  EXPECT_THAT(error({1}, {.max_tokens = 1, .processors = {{"json", ""}}}),
+  EXPECT_THAT(error({1}, {.max_tokens = 1, .logits_processors = {{"json", ""}}}),
               HasSubstr("no processor 'json'"));
 }
 

@@ -21,8 +21,8 @@
  * leaves nothing to release. A status starts as PLAIT_OK, but for a member's.
  *
  * Threads. Any thread may call any function, several at once, but a stream is used by one call at
- * a time. An object is released once, after all that was made from it. The host makes
- * no call on a stream while the process forks.
+ * a time. An object is released once, after all that was made from it. The host makes no call on
+ * a stream while the process forks.
  */
 #ifndef PLAIT_PLUGIN_ABI_H
 #define PLAIT_PLUGIN_ABI_H
@@ -119,7 +119,7 @@ typedef struct PlaitAttr {
   const char* text;
 } PlaitAttr;
 
-/* graph/ir/op.h defines the operators. A released operator never gains an attribute or changes its
+/* docs/ir.md defines the operators. A released operator never gains an attribute or changes its
  * meaning: anything new has a new name. A plugin declines a node whose operator or element types it
  * does not know. */
 typedef struct PlaitNode {
@@ -390,8 +390,8 @@ typedef struct PlaitPlugin {
   void (*create_stream)(PlaitCreateStreamArgs* args);
   void (*release_stream)(PlaitStream* stream);
   /* Runs a group of any size, and returns when every member has its status and no buffer will be
-   * touched again. A member's result must not depend
-   * on the others. Work overlaps by being on different streams. */
+   * touched again. A member's result must not depend on the others. Work overlaps by being on
+   * different streams. */
   void (*submit)(PlaitSubmitArgs* args);
 
   /* Optional. */

@@ -68,14 +68,14 @@ typedef struct PlaitOperand {
 } PlaitOperand;
 
 /* An attribute: a list of one kind, and the other two are null. A single value is a list of one. */
-typedef struct PlaitSetting {
+typedef struct PlaitNodeAttr {
   size_t size;
   const char* name;
   size_t count;
   const PlaitSize* integers;
   const double* reals;
   const char* const* texts;
-} PlaitSetting;
+} PlaitNodeAttr;
 
 /* A node's kernel, and what the host must know about it. */
 typedef struct PlaitStep {
@@ -114,8 +114,8 @@ typedef struct PlaitNodeArgs {
   const PlaitOperand* const* inputs;
   size_t output_count; /* 0 for `infer` */
   const PlaitOperand* const* outputs;
-  size_t setting_count;
-  const PlaitSetting* const* settings;
+  size_t attr_count;
+  const PlaitNodeAttr* const* attrs;
   void* context;
   /* `kind` is a PlaitDimKind from PLAIT_DIM_ADD on. */
   PlaitSize (*combine)(void* context, int32_t kind, PlaitSize lhs, PlaitSize rhs);

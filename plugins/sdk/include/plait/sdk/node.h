@@ -131,7 +131,7 @@ class Node {
   }
   /// Integers that may differ between requests.
   std::vector<Size> sizes(std::string_view name) const {
-    return sizes_of(list(name, &PlaitSetting::integers, "integers"));
+    return sizes_of(list(name, &PlaitNodeAttr::integers, "integers"));
   }
   std::vector<std::int64_t> integers(std::string_view name) const {
     std::vector<std::int64_t> values;
@@ -139,11 +139,11 @@ class Node {
     return values;
   }
   std::vector<double> reals(std::string_view name) const {
-    const auto values = list(name, &PlaitSetting::reals, "floats");
+    const auto values = list(name, &PlaitNodeAttr::reals, "floats");
     return {values.begin(), values.end()};
   }
   std::vector<std::string> texts(std::string_view name) const {
-    const auto values = list(name, &PlaitSetting::texts, "strings");
+    const auto values = list(name, &PlaitNodeAttr::texts, "strings");
     return {values.begin(), values.end()};
   }
 
@@ -166,20 +166,20 @@ class Node {
     return values[0];
   }
 
-  const PlaitSetting* find(std::string_view name) const {
-    for (const PlaitSetting* setting : std::span(args_.settings, args_.setting_count)) {
-      if (setting->name == name) return setting;
+  const PlaitNodeAttr* find(std::string_view name) const {
+    for (const PlaitNodeAttr* attr : std::span(args_.attrs, args_.attr_count)) {
+      if (attr->name == name) return attr;
     }
     return nullptr;
   }
 
   template <class T>
-  std::span<const T> list(std::string_view name, const T* PlaitSetting::* field,
+  std::span<const T> list(std::string_view name, const T* PlaitNodeAttr::* field,
                           const char* kind) const {
-    const PlaitSetting* setting = find(name);
-    if (setting == nullptr) lacks("attribute '" + std::string(name) + "'");
-    if (setting->count > 0 && setting->*field == nullptr) must_hold(name, kind);
-    return {setting->*field, setting->count};
+    const PlaitNodeAttr* attr = find(name);
+    if (attr == nullptr) lacks("attribute '" + std::string(name) + "'");
+    if (attr->count > 0 && attr->*field == nullptr) must_hold(name, kind);
+    return {attr->*field, attr->count};
   }
 
   std::vector<Size> sizes_of(std::span<const PlaitSize> raw) const {
