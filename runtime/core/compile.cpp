@@ -48,6 +48,23 @@ Schedule schedule_for(const CompileOptions& options,
           .profile = options.profile};
 }
 
+/// Checked on importing, because a model from the cache has lost its nodes.
+void check_sizes_are_set(const ir::Graph& graph) {
+  std::vector<bool> is_set(graph.symbols.size());
+  for (const ir::Port& port : graph.inputs) {
+    for (const ir::Dim& dim : graph.shape(port.value)) {
+      if (const auto symbol = dim.as_symbol()) is_set[*symbol] = true;
+    }
+  }
+  for (const ir::Node& node : graph.nodes) {
+    for (const int symbol : ir::symbols_set_by(node)) is_set[symbol] = true;
+  }
+  for (std::size_t i = 0; i < is_set.size(); ++i) {
+    if (is_set[i]) continue;
+    ir::fail(ir::Code::invalid_model, "no input sets the size '", graph.symbols[i], "'");
+  }
+}
+
 }  // namespace
 
 CompiledModel::~CompiledModel() { scheduler_->close(); }
@@ -56,9 +73,15 @@ Model compile_source(const Source& source, const CompileOptions& options, const 
   return translating([&] {
     const Schedule schedule = schedule_for(options, plugins.open_all(options.device));
     const Compiler compiler(plugins, options, schedule.threads_per_stream);
+    const auto import = [&] {
+      onnx::Import model = source.import();
+      check_sizes_are_set(model.graph);
+      return model;
+    };
     const bool caches = !options.cache_dir.empty() && source.content;
-    Loaded loaded = caches ? load_through_cache(source, options, compiler, schedule.devices)
-                           : Loaded{source.import()};
+    Loaded loaded =
+        caches ? load_through_cache({source.content, import}, options, compiler, schedule.devices)
+               : Loaded{import()};
     if (!loaded.report.problem.empty()) {
       std::fprintf(stderr, "warning: the model is not cached in '%s': %s\n",
                    options.cache_dir.c_str(), loaded.report.problem.c_str());

@@ -97,12 +97,6 @@ Signature::Signature(const onnx::Import& model)
       }
     }
   }
-  for (const ir::Node& node : graph.nodes) {
-    for (const int symbol : ir::symbols_set_by(node)) is_set[symbol] = true;
-  }
-  for (std::size_t i = 0; i < is_set.size(); ++i) {
-    if (!is_set[i]) fail(Code::invalid_model, "no input sets the size '", graph.symbols[i], "'");
-  }
 }
 
 std::size_t Signature::input_index(std::string_view name) const {

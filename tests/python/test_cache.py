@@ -110,6 +110,15 @@ def test_a_restored_model_has_its_ports_metadata_texts_and_checks(cache):
         model.infer({"a": ones, "b": ones[:2]})
 
 
+def test_sizes_that_depend_on_elements_survive_the_cache(cache):
+    source = parse("(float[n] x) => (y) { where = NonZero(x)  y = Add(where, where) }")
+    cache.load(source)
+    model = cache.load(source)
+    assert "From the cache" in model.describe()
+    for x in np.float32([0, 1, 0, 2]), np.float32([0, 0]):
+        np.testing.assert_array_equal(model.infer({"x": x})["y"], 2 * np.array(x.nonzero()))
+
+
 def test_branches_keep_their_own_weights(cache):
     source = with_constants(
         f"""(float[n, {WIDTH}] x, bool c) => (y) {{ y = If(c) <

@@ -72,7 +72,7 @@ def test_bytes_travel_as_they_were_compiled(kind):
     assert_transposes(travelled(model))
 
 
-def test_every_option_travels(monkeypatch):
+def test_every_option_travels(monkeypatch, tmp_path):
     options = {
         "device": "reference",
         "fallback": False,
@@ -82,6 +82,11 @@ def test_every_option_travels(monkeypatch):
         "precision": "tf32",
         "dimensions": MappingProxyType({"n": (1, 2)}),
         "outputs": ["a"],
+        "group_wait": 0.001,
+        "cache_dir": str(tmp_path),
+        "cache_dir_bytes": 1 << 20,
+        "profile": True,
+        "disabled_passes": ["all"],
     }
     assert {"self", "model", *options} == set(inspect.signature(plait.Core.compile).parameters)
     model = travelled(plait.Core().compile(models.two_outputs(), **options))
