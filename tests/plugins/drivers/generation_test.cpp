@@ -44,6 +44,17 @@ class Generating : public OnDevice {
   }
 };
 
+TEST_F(Generating, ADecoderComesFromTheCacheOfModels) {
+  const TinyDecoder file;
+  const CompileOptions options{.device = device_, .cache_dir = file.path().string() + ".cache"};
+  const auto cached = [&] { return Generator(Core(), file.path(), {.compile = options}); };
+  cached();
+  const Generator generator = cached();
+  EXPECT_THAT(generator.describe(), testing::HasSubstr("From the cache"));
+  expect_the_definition(generator, 30, 4);
+  std::filesystem::remove_all(options.cache_dir);
+}
+
 TEST_F(Generating, ContinuesAsThePlainModelDoesWithoutACache) {
   std::vector forms{TinyDecoder::plain, TinyDecoder::with_fallback};
   if (is_full())
