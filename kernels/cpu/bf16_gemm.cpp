@@ -17,7 +17,7 @@ namespace {
 
 bool is_native() { return HWY_NATIVE_DOT_BF16; }
 
-void pair_rows(const float* panel, std::int64_t depth, float* pairs) {
+void pair_down(const float* panel, std::int64_t depth, float* pairs) {
   const hn::Repartition<hwy::bfloat16_t, Floats> tag;
   const hn::RebindToUnsigned<Floats> words;
   const auto rounded = [&](const float* from) HWY_ATTR {
@@ -33,6 +33,25 @@ void pair_rows(const float* panel, std::int64_t depth, float* pairs) {
   }
 }
 
+void pair_across(const float* rows, std::int64_t count, std::int64_t depth, float* pairs) {
+  const hn::Repartition<hwy::bfloat16_t, Floats> tag;
+  const auto rounded = [&](Vector first, Vector second) HWY_ATTR {
+    return hn::BitCast(kFloats, hn::OrderedDemote2To(tag, first, second));
+  };
+  const std::int64_t whole = depth / (2 * kLanes) * kLanes;
+  const auto rest = static_cast<std::size_t>(depth - 2 * whole);
+  const FirstLanes low{std::min<std::size_t>(rest, kLanes)};
+  const FirstLanes high{rest - low.count};
+  for (; count > 0; --count, rows += depth, pairs += ceil_div(depth, 2)) {
+    for (std::int64_t i = 0; i < whole; i += kLanes)
+      store(rounded(load(rows + 2 * i), load(rows + 2 * i + kLanes)), pairs + i);
+    if (rest == 0) continue;
+    const float* last = rows + 2 * whole;
+    FirstLanes{(rest + 1) / 2}.store(rounded(low.load(last), high.load(last + low.count)),
+                                     pairs + whole);
+  }
+}
+
 void multiply_pairs(const Gemm& product, Range rows, Range panels) {
   multiply_blocks<true>(product, rows, panels);
 }
@@ -45,7 +64,8 @@ HWY_AFTER_NAMESPACE();
 namespace plait::cpu {
 
 HWY_EXPORT(is_native);
-HWY_EXPORT(pair_rows);
+HWY_EXPORT(pair_down);
+HWY_EXPORT(pair_across);
 HWY_EXPORT(multiply_pairs);
 
 bool has_bf16_gemm() {
@@ -53,7 +73,7 @@ bool has_bf16_gemm() {
 }
 
 void pair_panel(const float* panel, std::int64_t depth, float* pairs) {
-  HWY_DYNAMIC_DISPATCH(pair_rows)(panel, depth, pairs);
+  HWY_DYNAMIC_DISPATCH(pair_down)(panel, depth, pairs);
 }
 
 void pack_pairs(const MatrixView& matrix, Range panels, float* packed) {
@@ -66,6 +86,10 @@ void pack_pairs(const MatrixView& matrix, Range panels, float* packed) {
     pack(strip, {0, 1}, panel.data());
     pair_panel(panel.data(), matrix.rows, packed + index * width * matrix.rows / 2);
   }
+}
+
+void pair_rows(const float* rows, std::int64_t count, std::int64_t depth, float* pairs) {
+  HWY_DYNAMIC_DISPATCH(pair_across)(rows, count, depth, pairs);
 }
 
 void bf16_gemm(const Gemm& product, Range rows, Range panels) {

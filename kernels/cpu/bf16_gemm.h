@@ -19,6 +19,9 @@ void pair_panel(const float* panel, std::int64_t depth, float* pairs);
 /// As `pack`, for a matrix of even depth, into half as many floats.
 void pack_pairs(const MatrixView& matrix, Range panels, float* packed);
 
+/// Rounds dense rows of `depth` floats for the left operand. An odd depth is padded with a zero.
+void pair_rows(const float* rows, std::int64_t count, std::int64_t depth, float* pairs);
+
 /// The depth and the left stride count pairs.
 void bf16_gemm(const Gemm& product, Range rows, Range panels);
 

@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "kernels/cpu/bf16_gemm.h"
-#include "kernels/cpu/convert.h"
 #include "kernels/cpu/patches.h"
 #include "plugins/cpu/epilogue.h"
 #include "plugins/cpu/grouped_weights.h"
@@ -26,7 +25,11 @@ class PatchConvKernel {
 
   void run(const Params& params, const sdk::Bindings& io, sdk::Workspace& workspace) const {
     const std::int64_t depth = weights_.depth();
-    const ThreadScratch scratch(workspace, std::min(kPixelsAtOnce, params.pixels()) * depth);
+    const std::int64_t pixels = std::min(kPixelsAtOnce, params.pixels());
+    const ThreadScratch scratch(
+        workspace, weights_.is_bf16()
+                       ? pixels * ceil_div(depth, 2) + std::max(kUnroundedFloats, depth)
+                       : pixels * depth);
     split_product(workspace.threads(), params.pixels(), weights_.panels(), depth,
                   [&](Range all, Range panels, int thread) {
                     const std::int64_t parts = ceil_div(all.size(), kPixelsAtOnce);
@@ -41,9 +44,21 @@ class PatchConvKernel {
  private:
   void multiply(const Params& params, const sdk::Bindings& io, Range pixels, std::int64_t group,
                 Range panels, float* rows) const {
-    gather_patches(params.windows, io.input<float>(0), pixels, weights_.channels_of(group), rows);
-    if (weights_.is_bf16()) narrow(Narrow::bf16, rows, rows, {0, pixels.size() * weights_.depth()});
+    const float* input = io.input<float>(0);
+    const Range channels = weights_.channels_of(group);
     Gemm product = weights_.product(group, io.output<float>(), epilogue_.bind(io), pixels.begin);
+    if (weights_.is_bf16()) {
+      // A few at a time, which are rounded before they leave the nearest cache.
+      float* const unrounded = rows + pixels.size() * product.depth;
+      const std::int64_t step = std::max<std::int64_t>(kUnroundedFloats / weights_.depth(), 1);
+      for (std::int64_t done = 0; done < pixels.size(); done += step) {
+        const Range few{pixels.begin + done, std::min(pixels.begin + done + step, pixels.end)};
+        gather_patches(params.windows, input, few, channels, unrounded);
+        pair_rows(unrounded, few.size(), weights_.depth(), rows + done * product.depth);
+      }
+    } else {
+      gather_patches(params.windows, input, pixels, channels, rows);
+    }
     product.left = rows;
     product.left_stride = product.depth;
     (weights_.is_bf16() ? bf16_gemm : gemm)(product, {0, pixels.size()}, panels);
@@ -51,6 +66,7 @@ class PatchConvKernel {
 
   /// Enough to pay for a pass over the weights, and few enough for their rows to stay in the cache.
   static constexpr std::int64_t kPixelsAtOnce = 102;
+  static constexpr std::int64_t kUnroundedFloats = 2048;
 
   GroupedWeights weights_;
   FusedEpilogue epilogue_;

@@ -15,13 +15,13 @@ GroupedWeights::GroupedWeights(Compilation& compilation, const ir::Node& node, b
   filters_ = extents[0] / groups_;
   depth_ = taps * channels_;
   group_panels_ = panel_count(filters_);
-  bf16_ = may_round && compilation.in_bf16(depth_);
+  bf16_ = may_round && compilation.bf16 && depth_ > 0;
 
   const ir::Bytes source = compilation.lowering.take_constant(node.inputs[1]);
   const std::int64_t width = panel_width();
-  const std::int64_t panel_floats = width * depth_ / (bf16_ ? 2 : 1);
+  const std::int64_t panel_floats = width * packed_depth();
   packed_ = compilation.pack(panels() * panel_floats, [&](float* packed) {
-    std::vector<float> unrounded(static_cast<std::size_t>(bf16_ ? width * depth_ : 0));
+    std::vector<float> unrounded(static_cast<std::size_t>(bf16_ ? 2 * panel_floats : 0));
     std::vector<float> reordered(static_cast<std::size_t>(width * depth_));
     for (std::int64_t panel = 0; panel < panels(); ++panel) {
       const std::int64_t first = panel % group_panels_ * width;
@@ -36,7 +36,7 @@ GroupedWeights::GroupedWeights(Compilation& compilation, const ir::Node& node, b
         copy_matrix({reordered.data() + tap * width, channels_, width, taps * width},
                     rows + tap * channels_ * width, width);
       }
-      if (bf16_) pair_panel(rows, depth_, place);
+      if (bf16_) pair_panel(rows, 2 * packed_depth(), place);
     }
   });
 }
@@ -44,7 +44,7 @@ GroupedWeights::GroupedWeights(Compilation& compilation, const ir::Node& node, b
 Gemm GroupedWeights::product(std::int64_t group, float* output, const Epilogue& epilogue,
                              std::int64_t pixel) const {
   const std::int64_t offset = (pixel * groups_ + group) * filters_;
-  const std::int64_t depth = bf16_ ? depth_ / 2 : depth_;
+  const std::int64_t depth = packed_depth();
   return {.right = packed_.get() + group * packed_size(depth, filters_),
           .depth = depth,
           .columns = filters_,

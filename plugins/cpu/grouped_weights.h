@@ -12,7 +12,7 @@ namespace plait::cpu {
 /// channel]. Panels are counted through all the groups.
 class GroupedWeights {
  public:
-  /// Takes the node's constant weights. With `may_round`, they follow `Compilation::in_bf16`.
+  /// Takes the node's constant weights. With `may_round`, they follow `Compilation::bf16`.
   GroupedWeights(Compilation& compilation, const ir::Node& node, bool may_round = false);
 
   /// Whether `product` is for `bf16_gemm`.
@@ -40,6 +40,9 @@ class GroupedWeights {
                std::int64_t pixel) const;
 
  private:
+  /// In floats. Pairs of an odd depth end with a zero.
+  std::int64_t packed_depth() const { return bf16_ ? ceil_div(depth_, 2) : depth_; }
+
   Weights packed_;
   bool bf16_;
   std::int64_t groups_;

@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "kernels/cpu/bf16_gemm.h"
-#include "kernels/cpu/convert.h"
 #include "plugins/cpu/epilogue.h"
 #include "plugins/cpu/extents.h"
 #include "plugins/cpu/projection.h"
@@ -37,8 +36,7 @@ class LinearKernel {
                     for (std::int64_t pass = 0; pass < passes; ++pass) {
                       const Range rows = all.part(pass, passes);
                       const float* left = io.input<float>(0) + rows.begin * depth_;
-                      if (bf16_)
-                        narrow(Narrow::bf16, left, pairs[thread], {0, rows.size() * depth_});
+                      if (bf16_) pair_rows(left, rows.size(), depth_, pairs[thread]);
                       multiply(io, bf16_ ? pairs[thread] : left, rows, panels);
                     }
                   });

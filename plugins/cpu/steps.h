@@ -28,7 +28,7 @@ struct Compilation {
 
   sdk::Lowering lowering;
   int threads = 1;
-  /// Whether products of even depth by constants are to be in bf16.
+  /// Whether products by constants are to be in bf16. Only convolutions pad an odd depth.
   bool bf16 = false;
   /// As in `sdk::CompileSettings`.
   sdk::SavedParts* saved = nullptr;

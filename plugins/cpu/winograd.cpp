@@ -118,7 +118,7 @@ void list_upgrades(const Compilation& compilation, const ir::Node& node,
     const double rows = static_cast<double>(ceil_div(extent(1), side)) *
                         static_cast<double>(ceil_div(extent(2), side));
     // The method itself would lose too much in bf16.
-    const double speed = side == 1 && compilation.in_bf16(weights[1]) ? 2 : 1;
+    const double speed = side == 1 && compilation.bf16 ? 2 : 1;
     return static_cast<double>(winograd_points(side)) * std::max<double>(rows, kMemoryBoundRows) /
            speed;
   };
@@ -127,7 +127,7 @@ void list_upgrades(const Compilation& compilation, const ir::Node& node,
   std::int64_t from = 1;
   for (const std::int64_t side : {2, 4}) {
     // Small tiles save too little to pay for their transforms against bf16.
-    if (time(side) >= time(from) || (side == 2 && compilation.in_bf16(weights[1]))) continue;
+    if (time(side) >= time(from) || (side == 2 && compilation.bf16)) continue;
     const std::int64_t points = winograd_points(side) - winograd_points(from);
     upgrades.push_back({node.output, from, side, points * point_bytes,
                         (time(from) - time(side)) / static_cast<double>(points)});

@@ -23,7 +23,7 @@ inline constexpr std::int64_t kUnroll = 4;
 inline constexpr std::int64_t kPrefetchesPerRound = kUnroll * kPanelWidth / kLineFloats / 2;
 
 /// A sum starts afresh at each multiple of this depth, because the error of one chain of
-/// multiply-adds grows with its length.
+/// multiply-adds grows with its length. Sums of bf16 are one chain: their operands err far more.
 inline constexpr std::int64_t kSumDepth = 128;
 inline constexpr std::int64_t kShortSumDepth = 32;
 
@@ -92,6 +92,29 @@ HWY_INLINE void add_products(Tile<Rows, Vectors>& tile, const TileWork& work, Ra
   }
 }
 
+template <int Rows, int Vectors>
+HWY_INLINE void add_in_runs(Tile<Rows, Vectors>& tile, const TileWork& work) {
+  // The output may be the residual, so the sums so far wait elsewhere.
+  HWY_ALIGN float waiting[Rows * Vectors * kLanes];
+  const float* earlier = work.resume ? work.output : nullptr;
+  std::int64_t earlier_stride = work.output_stride;
+  for (std::int64_t first = 0;; first += work.sum_depth) {
+    add_products<false>(tile, work, {first, std::min(first + work.sum_depth, work.depth)});
+    if (earlier != nullptr) {
+      tile.for_each([&](Vector& sum, int row, std::int64_t column) HWY_ATTR {
+        sum = hn::Add(sum, load(earlier + row * earlier_stride + column));
+      });
+    }
+    if (first + work.sum_depth >= work.depth) break;
+    earlier = waiting;
+    earlier_stride = Vectors * kLanes;
+    tile.for_each([&](Vector& sum, int row, std::int64_t column) HWY_ATTR {
+      store(sum, waiting + row * earlier_stride + column);
+      sum = zero();
+    });
+  }
+}
+
 template <bool kPairs, int Rows, int Vectors>
 struct MultiplyTile {
   static void run(const TileWork& work) {
@@ -110,24 +133,14 @@ struct MultiplyTile {
       });
     }
 
-    // The output may be the residual, so the sums so far wait elsewhere.
-    HWY_ALIGN float waiting[Rows * Vectors * kLanes];
-    const float* earlier = work.resume ? output : nullptr;
-    std::int64_t earlier_stride = stride;
-    for (std::int64_t first = 0;; first += work.sum_depth) {
-      add_products<kPairs>(tile, work, {first, std::min(first + work.sum_depth, work.depth)});
-      if (earlier != nullptr) {
-        tile.for_each([&](Vector& sum, int row, std::int64_t column) HWY_ATTR {
-          sum = hn::Add(sum, load(earlier + row * earlier_stride + column));
-        });
+    if constexpr (kPairs) {
+      if (work.resume) {
+        tile.for_each([&](Vector& sum, int row, std::int64_t column)
+                          HWY_ATTR { sum = load(output + row * stride + column); });
       }
-      if (first + work.sum_depth >= work.depth) break;
-      earlier = waiting;
-      earlier_stride = Vectors * kLanes;
-      tile.for_each([&](Vector& sum, int row, std::int64_t column) HWY_ATTR {
-        store(sum, waiting + row * earlier_stride + column);
-        sum = zero();
-      });
+      add_products<true>(tile, work, {0, work.depth});
+    } else {
+      add_in_runs(tile, work);
     }
 
     if (const float* bias = work.bias) {

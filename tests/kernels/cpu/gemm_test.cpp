@@ -1,7 +1,6 @@
 #include "kernels/cpu/gemm.h"
 
 #include "kernels/cpu/bf16_gemm.h"
-#include "kernels/cpu/convert.h"
 #include "tests/kernels/cpu/fixture.h"
 
 namespace plait::cpu {
@@ -180,10 +179,11 @@ TEST_P(Bf16GemmTest, SumsTheRoundedOperandsAndGivesARowTheSameBitsAlone) {
     const Range panels{0, panel_count(columns)};
     Floats weights(packed_size(pairs, columns), kNan);
     pack_pairs({right.data(), depth, columns, columns}, panels, weights.data());
-    narrow(Narrow::bf16, left.data(), left.data(), {0, rows * depth});
+    Floats paired(rows * pairs, kNan);
+    pair_rows(left.data(), rows, depth, paired.data());
     Floats together(rows * columns);
-    Gemm product{left.data(), pairs,           weights.data(), pairs,
-                 columns,     together.data(), columns,        {bias.data()}};
+    Gemm product{paired.data(), pairs,           weights.data(), pairs,
+                 columns,       together.data(), columns,        {bias.data()}};
     bf16_gemm(product, {0, rows}, panels);
     ASSERT_TRUE(near(together, expected, 1e-7 * static_cast<double>(depth + 10)));
 

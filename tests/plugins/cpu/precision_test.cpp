@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 #include <hwy/targets.h>
 
+#include "kernels/cpu/bf16_gemm.h"
 #include "plait/plugin.h"
 #include "tests/plugins/cpu/harness.h"
 
@@ -10,12 +11,13 @@ namespace {
 using testing::ElementsAre;
 using testing::IsSupersetOf;
 
-/// SSE2 has the imitation of the bf16 instruction.
-class Bf16Test : public testing::Test {
+/// SSE2 has the imitation of the bf16 instruction, and 0 stands for the processor's best target.
+class Bf16Test : public testing::TestWithParam<std::int64_t> {
  protected:
-  void SetUp() override { hwy::SetSupportedTargetsForTest(HWY_SSE2); }
+  void SetUp() override { hwy::SetSupportedTargetsForTest(GetParam()); }
   void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
 };
+INSTANTIATE_TEST_SUITE_P(, Bf16Test, testing::Values<std::int64_t>(has_bf16_gemm() ? 0 : HWY_SSE2));
 
 constexpr std::string_view kProducts = R"(
     input %x: f32[s, 70]  input %skip: f32[s, 33]
@@ -26,12 +28,12 @@ constexpr std::string_view kProducts = R"(
     %m = matmul(%q, %w)  %n = add(%m, %skip)  %y = matmul(%skip, %odd)
     output %r  output %n  output %y)";
 
-TEST_F(Bf16Test, ProductsOfEvenDepthRoundBothOperands) {
+TEST_P(Bf16Test, ProductsOfEvenDepthRoundBothOperands) {
   EXPECT_THAT(check_rounded(PLAIT_PRECISION_BF16, kProducts, {{1}, {7}, {0}, {400}}),
               ElementsAre("bf16 linear+relu, bf16 linear", "bf16 linear+residual", "linear"));
 }
 
-TEST_F(Bf16Test, ConvolutionsRoundTooUnlessWinogradIsFaster) {
+TEST_P(Bf16Test, ConvolutionsRoundTooUnlessWinogradIsFaster) {
   EXPECT_THAT(check_rounded(PLAIT_PRECISION_BF16, R"(
     input %x: f32[n, 16, 24, 24]
     constant %a: f32[20, 16, 3, 3] = random  constant %b: f32[18, 20, 1, 1] = random
@@ -45,7 +47,18 @@ TEST_F(Bf16Test, ConvolutionsRoundTooUnlessWinogradIsFaster) {
               IsSupersetOf({"winograd 4x4 conv", "bf16 pointwise conv", "bf16 conv", "bf16 conv"}));
 }
 
-TEST_F(Bf16Test, ATiedTableIsStillReadInF32) {
+TEST_P(Bf16Test, AConvolutionPadsAnOddDepth) {
+  EXPECT_THAT(check_rounded(PLAIT_PRECISION_BF16, R"(
+    input %x: f32[n, 3, 30, 41]
+    constant %a: f32[45, 3, 7, 7] = random  constant %b: f32[7, 45, 7, 7] = random
+    %p = conv(%x, %a) {groups = 1, strides = [2, 2], dilations = [1, 1], pads_before = [3, 3], pads_after = [3, 3]}
+    %y = conv(%p, %b) {groups = 1, strides = [3, 3], dilations = [1, 1], pads_before = [1, 0], pads_after = [0, 1]}
+    output %y)",
+                            {{1}, {3}}),
+              IsSupersetOf({"bf16 conv", "bf16 conv"}));
+}
+
+TEST_P(Bf16Test, ATiedTableIsStillReadInF32) {
   EXPECT_THAT(check_rounded(PLAIT_PRECISION_BF16, R"(
     input %i: i64[s]  constant %table: f32[40, 6] = random
     %x = gather(%table, %i) {axis = 0}  %t = transpose(%table) {perm = [1, 0]}  %y = matmul(%x, %t)
