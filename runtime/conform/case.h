@@ -46,6 +46,8 @@ struct Case {
   bool has_bad_runs = false;
   /// Compiled for three streams of one thread, not two of three, and run at once for longer.
   bool concurrent = false;
+  /// The first output starts at the first input's address, as a cache that grows does.
+  bool grows_in_place = false;
 };
 using Cases = std::vector<Case>;
 

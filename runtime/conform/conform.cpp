@@ -26,9 +26,15 @@ Cases select(const Options& options) {
   std::istringstream texts(options.filter + ",");
   for (std::string text; std::getline(texts, text, ',');) {
     const bool is_name = std::ranges::count(all, text, &Case::name) > 0;
+    bool found = false;
     for (std::size_t i = 0; i < all.size(); ++i) {
       if (is_name ? all[i].name == text : all[i].name.find(text) != std::string::npos)
-        matches[i] = true;
+        found = matches[i] = true;
+    }
+    if (!found || (text.empty() && !options.filter.empty())) {
+      throw Error(
+          ErrorCode::invalid_argument,
+          ir::str("the filter's '", text, "' names no case; names look like 'add/broadcast/f32'"));
     }
   }
   Cases cases;
@@ -36,10 +42,7 @@ Cases select(const Options& options) {
   for (std::size_t i = 0; i < all.size(); ++i) {
     if (matches[i] && count++ % options.parts == options.part - 1) cases.push_back(all[i]);
   }
-  if (count > 0) return cases;
-  throw Error(ErrorCode::invalid_argument,
-              ir::str("no case has '", options.filter,
-                      "' in its name; names look like 'add/broadcast/f32'"));
+  return cases;
 }
 
 /// The worker's side. It stops at a wrong case, which may have damaged the process or the device.

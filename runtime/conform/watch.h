@@ -21,12 +21,14 @@ class Watch {
 
   const std::shared_ptr<const core::Device> real;
 
-  // Only one thread may change these, and the first three only while nothing runs.
+  // Only one thread may change these, and the first four only while nothing runs.
   /// Called when the host has let a group through, and when the device reports a step of it.
   std::function<void()> on_submit;
   std::function<void()> on_step;
   /// For a device that takes buffers of both kinds.
   bool in_device_memory = false;
+  /// As in `Case`.
+  bool grows_in_place = false;
   /// Whether a program is saved and restored after it is compiled, if the device can do that.
   bool restores = false;
 

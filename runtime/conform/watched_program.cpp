@@ -77,6 +77,7 @@ WatchedProgram::WatchedProgram(Watch& owner, const PlaitCompileArgs& args)
   if (!restores) return;
   try {
     real.reset(core::call(plugin.restore, {.device = watch.real->handle(),
+                                           .threads = args.threads,
                                            .part_count = compilation.parts.size(),
                                            .parts = compilation.parts.data(),
                                            .hold = hold_on(std::move(compilation.saved))})

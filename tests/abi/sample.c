@@ -13,7 +13,7 @@ typedef struct Value {
 } Value;
 
 typedef struct Step {
-  int is_product;
+  enum { kAdd, kMultiply, kAppend } kind;
   int32_t a, b, result;
   Params params;
 } Step;
@@ -64,7 +64,10 @@ static void claim(PlaitClaimArgs* args) {
         b != NULL && b->dtype == 1 &&
         (strcmp(node->op, "matmul") == 0 ? b->data != NULL && b->rank == 2
                                          : strcmp(node->op, "add") == 0 && !is("only_matmul"));
-    if (!known || is("idle")) args->decline(args->context, i, "it has no such kernel");
+    /* Only right along the first axis, so it is for the one case that has no other. */
+    const int appends = strcmp(node->op, "concat") == 0 && b != NULL && b->dtype == 1 &&
+                        (is("appender") || is("clears_the_past"));
+    if (!(known || appends) || is("idle")) args->decline(args->context, i, "it has no such kernel");
   }
 }
 
@@ -91,8 +94,9 @@ static void compile(PlaitCompileArgs* args) {
   }
   for (size_t i = 0; i < graph->node_count; ++i) {
     const PlaitNode* node = graph->nodes[i];
-    program->steps[i] =
-        (Step){strcmp(node->op, "matmul") == 0, node->inputs[0], node->inputs[1], node->outputs[0]};
+    program->steps[i] = (Step){kAdd, node->inputs[0], node->inputs[1], node->outputs[0]};
+    if (strcmp(node->op, "matmul") == 0) program->steps[i].kind = kMultiply;
+    if (strcmp(node->op, "concat") == 0) program->steps[i].kind = kAppend;
   }
 }
 
@@ -111,8 +115,9 @@ static void release_program(PlaitProgram* program) {
 }
 
 static void describe(PlaitDescribeArgs* args) {
+  const char* const names[] = {"add", "multiply", "append"};
   for (size_t i = 0; i < args->program->graph.node_count; ++i)
-    args->add_step(args->context, "", args->program->steps[i].is_product ? "multiply" : "add");
+    args->add_step(args->context, "", names[args->program->steps[i].kind]);
 }
 
 /* A stream needs nothing but its program. */
@@ -165,10 +170,10 @@ static int32_t run_member(const PlaitSubmitArgs* args, size_t position) {
     Tensor* result = &tensors[step->result];
     if (result->data == NULL)
       result->data = scratch[done] = calloc(count_of(result) + 1, sizeof(float));
-    if (step->is_product) {
+    if (step->kind == kMultiply) {
       multiply(&step->params, position, &tensors[step->a], &tensors[step->b], result);
     } else {
-      add(&tensors[step->a], &tensors[step->b], result);
+      (step->kind == kAdd ? add : append)(&tensors[step->a], &tensors[step->b], result);
     }
     if (args->tracer != NULL) args->tracer->step(args->tracer->context, done, 0, 0);
   }

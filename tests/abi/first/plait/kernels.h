@@ -40,7 +40,9 @@ typedef struct PlaitRunArgs {
   const void* const* inputs; /* null where one is packed or left out */
   size_t output_count;
   const PlaitExtents* output_shapes;
-  void* const* outputs; /* uninitialised */
+  /* Uninitialised, and overlapping nothing, but for the `concat` of a cache that grows: that output
+   * starts at the first input's address, and those bytes must stay as they are. */
+  void* const* outputs;
   size_t scalar_count;
   const int64_t* scalars;
   const PlaitThreadPool* pool;
