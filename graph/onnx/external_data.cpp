@@ -83,13 +83,13 @@ class Search {
 
 }  // namespace
 
-std::set<std::string> external_data_files(const fs::path& model) {
-  std::set<std::string> files;
+ExternalFiles external_data_files(const fs::path& model) {
+  ExternalFiles files;
   try {
     const MappedFile file(model);
-    Search(files).through(parse_model(file.bytes()));
+    Search(files.names).through(parse_model(file.bytes()));
   } catch (const ir::Fault&) {
-    return files;
+    files.complete = false;
   }
   return files;
 }

@@ -34,8 +34,14 @@ class ExternalData {
   std::map<std::string_view, std::shared_ptr<const MappedFile>> files_;
 };
 
-/// The files in which a model says that it keeps tensors, relative to its folder and unchecked. Of
-/// a damaged model it gives those found before the damage, which importing it then reports.
-std::set<std::string> external_data_files(const std::filesystem::path& model);
+struct ExternalFiles {
+  /// Relative to the model's folder, and unchecked.
+  std::set<std::string> names;
+  /// False for a damaged model. It may still load, if the damage is in a node that nothing uses.
+  bool complete = true;
+};
+
+/// The files in which a model says that it keeps tensors.
+ExternalFiles external_data_files(const std::filesystem::path& model);
 
 }  // namespace plait::onnx

@@ -99,18 +99,21 @@ void CacheFolder::trim() const {
 }
 
 CacheFolder::Draft::Draft(const CacheFolder& folder, const std::string& key)
-    : folder_(folder),
-      entry_(folder.file_of(key)),
-      file_(folder.folder_ / ir::str(key, "-", std::random_device()(), kDraft)) {
+    : folder_(folder), entry_(folder.file_of(key)) {
   std::error_code error;
   fs::create_directories(folder.folder_, error);
   folder.trim();
-  descriptor_ = ::open(file_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-  if (descriptor_ < 0) {
-    failure_ = error ? error.message() : last_error();
-    return;
-  }
-  ::flock(descriptor_, LOCK_EX);
+  // Until it is locked, another writer may take a draft for abandoned.
+  do {
+    if (descriptor_ >= 0) ::close(descriptor_);
+    file_ = folder.folder_ / ir::str(key, "-", std::random_device()(), kDraft);
+    descriptor_ = ::open(file_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    if (descriptor_ < 0) {
+      failure_ = error ? error.message() : last_error();
+      return;
+    }
+    ::flock(descriptor_, LOCK_EX);
+  } while (::access(file_.c_str(), F_OK) != 0);
   digest_.add(key);
 }
 
@@ -153,6 +156,10 @@ void CacheFolder::Draft::publish() {
     failure_ = last_error();
   }
   if (!failure_.empty()) ir::fail(ir::Code::unavailable, failure_);
+  // Writing over an entry would change the weights of every process that maps it.
+  ::unlink(file_.c_str());
+  if (struct stat status{}; ::fstat(descriptor_, &status) == 0)
+    ::fchmod(descriptor_, status.st_mode & 0444);
   folder_.trim();
 }
 

@@ -56,8 +56,9 @@ std::string content_digest(const std::filesystem::path& model) {
   Digest digest;
   add_file(digest, model);
   const onnx::ExternalData external(model);
-  for (const std::string& name : onnx::external_data_files(model))
-    add_file(digest, external.resolve(name));
+  const auto [names, complete] = onnx::external_data_files(model);
+  if (!complete) ir::fail(ir::Code::invalid_model, "the model is damaged");
+  for (const std::string& name : names) add_file(digest, external.resolve(name));
   return digest.hex();
 }
 

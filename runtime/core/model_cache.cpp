@@ -32,7 +32,7 @@ class Loader {
 
   Loaded load(const std::vector<std::shared_ptr<const Device>>& devices) {
     content_ = try_content();
-    if (!content_) return {source_.import(), {}, {.problem = "its files cannot be read"}};
+    if (!content_) return {source_.import(), {}, {.problem = "its files cannot be read whole"}};
     for (const auto& device : devices) {
       const Compiler compiler = compiler_.on(device);
       const std::string key = cache_key(*content_, options_, compiler.plugins(), device->name());
@@ -45,10 +45,19 @@ class Loader {
         program = save(compiler, key, std::move(model));
         // So that this process shares the weights too.
         if (device->plugin().restore != nullptr && loaded_.report.problem.empty()) {
-          if (std::optional<Program> shared = restore(compiler, key)) program = std::move(shared);
+          if (std::optional<Program> shared = restore(compiler, key)) {
+            program = std::move(shared);
+          } else {
+            loaded_.report.problem = "its entry cannot be read back";
+          }
         }
       }
       loaded_.programs.push_back(std::move(*program));
+    }
+    for (const std::filesystem::path& file : loaded_.report.files) {
+      std::error_code ignored;
+      if (loaded_.report.problem.empty() && !is_regular_file(file, ignored))
+        loaded_.report.problem = ir::str(file.string(), " was not kept; the limit may be too low");
     }
     return std::move(loaded_);
   }
@@ -75,10 +84,10 @@ class Loader {
       loaded_.model = std::move(model);
       return program;
     } catch (const std::exception&) {
-      // These two are not the entry's doing.
+      // These two need not be the entry's doing. If they are not, compiling meets them too.
       const ir::Code code = ir::current_fault().code();
-      if (code == ir::Code::unsupported && !options_.fallback) throw;
-      if (code != ir::Code::out_of_memory) folder_.remove(key);
+      if (code != ir::Code::out_of_memory && (code != ir::Code::unsupported || options_.fallback))
+        folder_.remove(key);
       return std::nullopt;
     }
   }
@@ -92,7 +101,6 @@ class Loader {
     loaded_.model.graph = ports;
     try {
       if (try_content() != content_) ir::fail(ir::Code::unavailable, "its files are changing");
-
       draft.publish();
     } catch (const ir::Fault& fault) {
       loaded_.report.problem = fault.what();

@@ -58,7 +58,7 @@ PlaitPlugin open_library(const fs::path& file) {
   const auto entry = reinterpret_cast<decltype(&plait_plugin)>(dlsym(library, "plait_plugin"));
   if (entry == nullptr)
     fail(Code::unavailable, "it is not a Plait plugin: it exports no plait_plugin");
-  const PlaitPlugin* given = entry(&host());
+  const PlaitPlugin* given = guarded([&] { return entry(&host()); });
   if (given == nullptr) fail(Code::unavailable, "its plait_plugin returned no table");
   if (!PLAIT_HAS(PlaitPlugin, given, abi_version))
     fail(Code::unavailable, "its table gives its size as ", given->size, " bytes");

@@ -20,6 +20,16 @@ const PlaitHost& host();
 /// Throws the status as an `ir::Fault`, unless it is PLAIT_OK.
 void check(const PlaitStatus& status);
 
+/// Runs a call into a plugin. If that throws, which it must not, the result is an `ir::Fault`.
+template <class Call>
+auto guarded(const Call& call) {
+  try {
+    return call();
+  } catch (...) {
+    throw ir::current_fault();
+  }
+}
+
 /// Calls a plugin's function with `args`, whose size and status it fills in. Returns `args` with
 /// their results, or throws the plugin's failure.
 template <class Args>
@@ -27,7 +37,7 @@ Args call(void (*function)(Args*), Args args) {
   PlaitStatus status;
   args.size = sizeof(Args);
   args.status = &status;
-  function(&args);
+  guarded([&] { function(&args); });
   args.status = nullptr;
   check(status);
   return args;

@@ -50,7 +50,7 @@ class Repository {
 
   /// Puts the files that hold the weights of `model` beside it.
   void add_external_data(const LocalFile& model) const {
-    for (const std::string& location : onnx::external_data_files(model.path)) {
+    for (const std::string& location : onnx::external_data_files(model.path).names) {
       const fs::path relative = fs::path(location).lexically_normal();
       // The importer refuses any other, and says why.
       if (!is_plain_path(relative.native())) continue;

@@ -3,3 +3,5 @@ plait_plugin(sample FOLDER "${PROJECT_BINARY_DIR}/tests/abi" SOURCES kernels.c s
              LINKS ${CMAKE_DL_LIBS})
 target_include_directories(plait_sample PRIVATE first)
 target_compile_definitions(plait_sample PRIVATE _GNU_SOURCE)
+
+plait_plugin(thrower FOLDER "${PROJECT_BINARY_DIR}/tests/abi" SOURCES thrower.cpp LINKS Plait::sdk)

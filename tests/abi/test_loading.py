@@ -33,7 +33,9 @@ def test_a_plugin_built_against_the_first_header_runs_a_model(plugins, name):
 
 def test_broken_plugins_say_why_and_leave_the_others_working(plugins):
     sample = plugins.sample
+    thrower = (plugins.program.parents[1] / "tests/abi/libplait_thrower.so").read_bytes()
     broken = {
+        "thrower": (thrower, "its set-up threw"),
         "too_new": (sample, "built for plugin ABI 2, and this runtime has ABI 1"),
         "null": (sample, "plait_plugin returned no table"),
         "sizeless": (sample, "its table gives its size as 0 bytes"),

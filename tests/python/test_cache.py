@@ -91,6 +91,7 @@ def test_the_process_that_writes_an_entry_maps_it_and_outlives_it(cache):
     model = cache.load()
     (entry,) = cache.files()
     assert is_mapped(entry)
+    assert entry.stat().st_mode & 0o222 == 0
     assert entry.stat().st_size < 1.1 * weights(1).nbytes
     entry.unlink()
     assert_is_product(model.infer({"x": X})["y"])
@@ -153,6 +154,19 @@ def test_new_weights_of_the_same_size_and_date_are_noticed(cache, external):
         onnx.save(linear(seed), cache.file, save_as_external_data=external, location="data")
         os.utime(changed, (0, 0))
         cache.check(seed)
+
+
+def test_weights_that_follow_damage_in_an_unused_node_are_noticed_too(cache, capfd):
+    model = parse(f"(float[n, {WIDTH}] x) => (y) {{ y = MatMul(x, w) }}")
+    stored = onnx.TensorProto(data_type=1, dims=[WIDTH, WIDTH], data_location=1)
+    stored.external_data.add(key="location", value="data")
+    for name, value in {"w": stored, "unused": numpy_helper.from_array(X, "damage")}.items():
+        model.graph.node.insert(0, onnx.helper.make_node("Constant", [], [name], value=value))
+    cache.file.write_bytes(model.SerializeToString().replace(b"\x06damage", b"\xffdamage"))
+    for seed in (1, 2):
+        weights(seed).tofile(cache.file.with_name("data"))
+        cache.check(seed)
+    assert "cannot be read whole" in capfd.readouterr().err
 
 
 def test_a_changed_plugin_does_not_get_the_old_entry(cache, tmp_path):
@@ -240,6 +254,19 @@ def test_a_cache_that_cannot_be_written_is_a_warning_but_fails_the_command(cache
     assert "Not a directory" in capfd.readouterr().err
     writer = cache.writer()
     assert "Not a directory\nerror: the model was not cached" in writer.communicate()[1]
+    assert writer.returncode == 1
+
+
+def test_the_command_fails_unless_each_entry_is_there_afterwards(cache):
+    entry = Path(cache.writer().communicate()[0].strip())
+    entry.unlink()
+    entry.mkdir()
+    assert "cannot be read back" in cache.writer().communicate()[1]
+    entry.rmdir()
+    # Either entry fits in the limit, but not both.
+    onnx.save(linear(1, 3 * WIDTH), cache.file)
+    writer = cache.writer("-d", "cpu,reference", "--cache-dir-size", "1")
+    assert "the limit may be too low" in writer.communicate()[1]
     assert writer.returncode == 1
 
 

@@ -104,7 +104,7 @@ std::string read_file(const fs::path& file) {
 std::string stamp_of_model(const fs::path& file) {
   std::string stamp = stamp_of(file);
   if (stamp.empty()) return stamp;
-  for (const std::string& name : onnx::external_data_files(file))
+  for (const std::string& name : onnx::external_data_files(file).names)
     stamp += stamp_of(file.parent_path() / name);
   return stamp;
 }
