@@ -46,7 +46,7 @@ def conform(options: argparse.Namespace, cases: str = "", under: Sequence[str] =
 
     with ThreadPoolExecutor(parts) as pool:
         passed, outputs = zip(*pool.map(run, range(1, parts + 1)), strict=True)
-    routine = re.compile(r"declined: |error: .* took no case|cuda: \d+ passed.* wrong$")
+    routine = re.compile(r"declined[^:]*: |error: .* took no case|cuda: \d+ passed.* wrong$")
     lines = dict.fromkeys(line for line in "".join(outputs).splitlines() if not routine.match(line))
     print(*list(lines)[:40], sep="\n")
     counts = re.findall(r"(\d+) passed, (\d+) declined, (\d+) wrong", "".join(outputs))

@@ -5,7 +5,7 @@
 namespace plait::sdk {
 
 Weaving analyse_weaving(const Lowering& lowering, const StepSpec& step) {
-  if (step.row_axes <= 0) return {0, "its rows are not independent"};
+  if (step.row_axes <= 0) return {0, "its kernel promises no independent rows"};
   if (!ir::constants_of(step.scalars)) return {0, "a setting depends on the request's sizes"};
 
   // Packed rows must all be the same width, so every axis that varies has to count rows.

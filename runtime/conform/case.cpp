@@ -22,7 +22,7 @@ Cases all_cases() {
     for (const Case& c : family()) {
       for (std::size_t start = 0; start < c.types.size();) {
         const std::string_view type = c.types.substr(start, c.types.find(' ', start) - start);
-        cases.push_back(with_type(c, type));
+        if (type != c.idle_type) cases.push_back(with_type(c, type));
         start += type.size() + 1;
       }
     }

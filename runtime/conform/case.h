@@ -48,6 +48,8 @@ struct Case {
   bool concurrent = false;
   /// The first output starts at the first input's address, as a cache that grows does.
   bool grows_in_place = false;
+  /// One of `types` with which the graph would have no node.
+  std::string_view idle_type;
 };
 using Cases = std::vector<Case>;
 

@@ -105,14 +105,16 @@ Counts Report::finish() {
 void Report::print_declined() const {
   std::set<std::string> attempted;
   for (const Entry& entry : entries_) {
-    if (entry.verdict.kind != Verdict::declined) attempted.insert(family_of(entry.name));
+    if (entry.verdict.kind != Verdict::declined || entry.verdict.taken)
+      attempted.insert(family_of(entry.name));
   }
   std::set<std::string> whole;
   std::map<std::string, std::string> types;
   for (const Entry& entry : entries_) {
     if (entry.verdict.kind != Verdict::declined) continue;
     if (const std::string graph = graph_of(entry.name); attempted.contains(family_of(graph))) {
-      types[graph] += " " + entry.name.substr(graph.size() + 1);
+      const char* label = entry.verdict.taken ? "declined in part: " : "declined: ";
+      types[label + graph] += " " + entry.name.substr(graph.size() + 1);
     } else {
       whole.insert(family_of(graph));
     }
@@ -122,7 +124,7 @@ void Report::print_declined() const {
     for (const std::string& family : whole) out_ << ' ' << family;
     out_ << '\n';
   }
-  for (const auto& [graph, list] : types) out_ << "declined: " << graph << " for" << list << '\n';
+  for (const auto& [line, list] : types) out_ << line << " for" << list << '\n';
 }
 
 void Report::write_junit(const Counts& counts) {

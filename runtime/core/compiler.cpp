@@ -147,7 +147,7 @@ std::string describe_placement(const Placement& placement) {
   std::string text = "Devices:\n";
   for (int i = 0; i < std::ssize(placement.devices); ++i) {
     const std::string& name = placement.devices[i]->name();
-    const char* role = name == kOperatorDevice ? "whose operators plugins add"
+    const char* role = name == kOperatorDevice ? "which are custom operators"
                        : i == 0                ? "as the chosen device"
                                                : "as a fallback";
     text += ir::str("  ", name, " runs ", std::ranges::count(placement.device_of, i), " of ",

@@ -13,13 +13,17 @@
 namespace plait::core {
 namespace {
 
+std::string name_of(const PlaitOperator& op) {
+  return ir::str(op.domain, *op.domain != '\0' ? "." : "", op.type);
+}
+
 /// Null if no plugin has it.
 const PlaitOperator* find_operator(const Plugins& plugins, const std::string& name) {
   const PlaitOperator* found = nullptr;
   std::vector<std::string> files;
   for (const Plugins::Library& library : plugins.libraries()) {
     for (const PlaitOperator* op : operators_of(library.plugin)) {
-      if (ir::str(op->domain, *op->domain != '\0' ? "." : "", op->type) != name) continue;
+      if (name_of(*op) != name) continue;
       found = op;
       files.push_back(library.file);
     }
@@ -64,8 +68,10 @@ class PluginOperators final : public onnx::CustomOperators {
     for (const Plugins::Library& library : plugins_.libraries()) {
       if (!library.error.empty())
         text += ir::str("\n  (cannot load ", library.file, ": ", library.error, ")");
+      for (const PlaitOperator* op : operators_of(library.plugin))
+        text += ir::str("\n  (", library.file, " adds ", name_of(*op), ")");
     }
-    return text;
+    return text + plugins_.missing_folders();
   }
 
  private:

@@ -183,7 +183,8 @@ std::shared_ptr<const Device> Plugins::open(const std::string& name) const {
       names.push_back(other.name + (other.available ? "" : " (" + other.description + ")"));
     }
     if (!names.empty())
-      fail(Code::not_found, "there is no device '", name, "'; the devices are ", names);
+      fail(Code::not_found, "there is no device '", name, "'; the devices are ", names,
+           missing_folders());
     for (const fs::path& folder : folders_) names.push_back(folder);
     fail(Code::not_found, "there is no device '", name, "': no plugin is in ", names,
          "; name their folder in PLAIT_PLUGIN_PATH");
@@ -220,6 +221,15 @@ std::vector<Plugins::Library> Plugins::libraries() const {
     }));
   }
   return all;
+}
+
+std::string Plugins::missing_folders() const {
+  std::string text;
+  for (const fs::path& folder : folders_) {
+    if (std::error_code ignored; !fs::is_directory(folder, ignored))
+      text += ir::str("\n  (the folder of plugins ", folder.string(), " does not exist)");
+  }
+  return text;
 }
 
 std::pair<std::string, fs::path> Plugins::origin_of(const std::string& device) const {

@@ -45,6 +45,9 @@ class Plugins {
   /// Loads every plugin, and asks none for its devices.
   std::vector<Library> libraries() const;
 
+  /// For errors: a line for each folder that is not there, each after a line break.
+  std::string missing_folders() const;
+
   /// The description of a device that exists, and the file of its plugin.
   std::pair<std::string, std::filesystem::path> origin_of(const std::string& device) const;
 

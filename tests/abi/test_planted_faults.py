@@ -76,10 +76,12 @@ def test_every_part_of_a_filter_must_name_a_case(plugins, rest):
 
 
 def test_a_device_with_one_kernel_passes_the_whole_suite(plugins):
-    plugins.conform("only_matmul", "--junit", "r.xml")
+    report = plugins.conform("only_matmul", "--junit", "r.xml").stdout
     found = results(plugins.folder / "r.xml")
     assert PRODUCT in found["passed"]
     assert "add/broadcast/f32" in found["skipped"]
+    assert all(name.startswith("matmul/") for name in found["passed"])
+    assert "declined in part: matmul/bias_relu_residual for f32\n" in report
 
 
 def test_a_device_that_declines_everything_does_not_pass(plugins):

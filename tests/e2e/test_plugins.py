@@ -188,6 +188,15 @@ def test_a_missing_operator_tells_of_a_plugin_that_did_not_load(cli, normalize, 
     assert re.search(r"not supported:\s+com.example.Normalize.*\s+.cannot load .*mine.so", error)
 
 
+def test_a_mistyped_operator_or_folder_can_be_told_from_the_error(cli, model, folder, monkeypatch):
+    path = model("g (float[n] x) => (float[n] y) { y = com.example.Normalise(x) }")
+    monkeypatch.setenv("PLAIT_PLUGIN_PATH", f"{folder}:/no/such")
+    error = cli.error("inspect", path, "-d", "cpu")
+    assert "example_operator.so adds com.example.Normalize" in error
+    assert "/no/such does not exist" in error
+    assert "/no/such does not exist" in cli.error("conform", "-d", "mine")
+
+
 def test_looking_for_operators_starts_no_driver(cli, normalize, model, monkeypatch):
     def loaded(*arguments):
         return set(re.findall(r"calling init: \S*/lib(\w+)", cli(*arguments).stderr))
@@ -215,6 +224,13 @@ def tutorial():
         section.split("\n")[0]: re.findall(r"```cpp\n(.*?)```", section, re.DOTALL)
         for section in sections
     }
+
+
+def test_the_tutorials_operator_gives_what_it_says(cli, monkeypatch):
+    monkeypatch.chdir(cli.folder)
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/plugins.md").read_text(), re.DOTALL)[1])
+    cli("run", "normalize.onnx", "-i", "x=x.npy", "-o", "out")
+    assert_allclose(np.load("out/y.npy"), [[0.6, 0.8]], rtol=1e-6)
 
 
 def test_the_tutorial_quotes_the_template():

@@ -41,12 +41,12 @@ void add_binary(Cases& cases, std::string_view op, std::string_view types, Toler
 void add_casts(Cases& cases) {
   for (const char* to : {"f32", "f16", "bf16", "f64", "bool", "i8", "i16", "i32", "i64", "u8",
                          "u16", "u32", "u64"}) {
-    cases.push_back({str("cast/to_", to),
-                     str("input %x: $T[n]  %y = cast(%x) {to = \"", to, "\"}  output %y"),
-                     {{"n", {1, 0, 17, 130}}},
-                     Tolerance::exact,
-                     kAllTypes,
-                     {{"", -300, 300, true}}});
+    cases.push_back({.name = str("cast/to_", to),
+                     .text = str("input %x: $T[n]  %y = cast(%x) {to = \"", to, "\"}  output %y"),
+                     .sizes = {{"n", {1, 0, 17, 130}}},
+                     .types = kAllTypes,
+                     .fills = {{"", -300, 300, true}},
+                     .idle_type = to});
   }
   cases.push_back({"cast/short_integers",
                    R"(

@@ -137,7 +137,7 @@ def test_opencl_conforms_and_declines_only_what_is_documented(plait):
     print(report)
     assert [result.returncode for result in results] == [0, 0]
     # A line names one graph, or the operators of which nothing was taken.
-    lines = re.findall(r"^declined: (?:all of )?(.*?)(?: for .*)?$", report, re.MULTILINE)
+    lines = re.findall(r"^declined[^:]*: (?:all of )?(.*?)(?: for .*)?$", report, re.MULTILINE)
     assert set(" ".join(lines).split()) == {"cast/narrow", "det", "fft", "suppress", "top_k/ties"}
 
 
