@@ -105,7 +105,7 @@ def near_ties(
     ties = []
     for prompt, (our, _), (their, _) in zip(prompts, ours, theirs, strict=True):
         if our != their:
-            ties.append(max(reference.shortfall(prompt, tokens) for tokens in (our, their)))
+            ties.append(float(np.max([reference.shortfall(prompt, each) for each in (our, their)])))
             if len(our) != len(their) or not ties[-1] <= NEAR_TIE:
                 sys.exit(
                     f"error: Plait gives {our} and llama.cpp {their}: {ties[-1]:.3f} is no tie"

@@ -104,6 +104,8 @@ CacheFolder::Draft::Draft(const CacheFolder& folder, const std::string& key)
   fs::create_directories(folder.folder_, error);
   folder.trim();
   // Until it is locked, another writer may take a draft for abandoned.
+  struct stat status{};
+  int tries = 8;
   do {
     if (descriptor_ >= 0) ::close(descriptor_);
     file_ = folder.folder_ / ir::str(key, "-", std::random_device()(), kDraft);
@@ -113,7 +115,7 @@ CacheFolder::Draft::Draft(const CacheFolder& folder, const std::string& key)
       return;
     }
     ::flock(descriptor_, LOCK_EX);
-  } while (::access(file_.c_str(), F_OK) != 0);
+  } while (::fstat(descriptor_, &status) == 0 && status.st_nlink == 0 && --tries > 0);
   digest_.add(key);
 }
 

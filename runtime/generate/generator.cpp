@@ -7,6 +7,7 @@ namespace plait {
 
 Generator::Generator(const Core& core, const std::string& model, GeneratorOptions options) {
   engine_ = core::translating([&] {
+    if (options.context_length == 0) options.context_length = 4096;
     if (options.context_length < 2 || options.queue_limit < 1) {
       ir::fail(ir::Code::invalid_argument,
                "context_length must be 2 or more, and queue_limit 1 or more");

@@ -64,7 +64,7 @@ static void claim(PlaitClaimArgs* args) {
         b != NULL && b->dtype == 1 &&
         (strcmp(node->op, "matmul") == 0 ? b->data != NULL && b->rank == 2
                                          : strcmp(node->op, "add") == 0 && !is("only_matmul"));
-    /* Only right along the first axis, so it is for the one case that has no other. */
+    /* Only right along the outermost axis that is not 1, so it is for the one case of that kind. */
     const int appends = strcmp(node->op, "concat") == 0 && b != NULL && b->dtype == 1 &&
                         (is("appender") || is("clears_the_past"));
     if (!(known || appends) || is("idle")) args->decline(args->context, i, "it has no such kernel");

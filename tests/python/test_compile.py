@@ -1,6 +1,7 @@
 import json
 import pickle
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -57,6 +58,35 @@ def test_a_lone_request_waits_group_wait_seconds_for_company():
     assert 0.2 <= time.monotonic() - start < 20
 
 
+def test_the_description_says_what_share_weaves_and_what_stops_the_rest():
+    text = """(float[n, 3] x, float[3, 3] v) => (y, z)
+        <float[3, 1] w = {1, 2, 3}> { y = MatMul(x, w)  z = MatMul(x, v) }"""
+    content = models.parse(text).SerializeToString()
+    description = plait.Core().compile(content, device="cpu", hint="throughput").describe()
+    assert "About 25% of the multiply-adds are row-wise; each request runs alone" in description
+    assert "per request: its kernel promises no independent rows" in description
+
+
+def test_an_idle_models_threads_stop_running():
+    def threads():
+        return set(Path("/proc/self/task").iterdir())
+
+    before = threads()
+    text = "(float[n, n] x) => (y) { y = MatMul(x, x) }"
+    model = plait.Core().compile(models.parse(text).SerializeToString(), device="cpu", threads=2)
+    model.submit({"x": np.ones((300, 300), np.float32)}).result()
+    own = threads() - before
+    assert len(own) >= 2
+
+    def counts():
+        """Of each thread's clock ticks, and of the times that it was woken."""
+        time.sleep(0.2)
+        ticks = [(thread / "stat").read_text().rsplit(")")[-1].split()[11:13] for thread in own]
+        return ticks, [(thread / "status").read_text().split("voluntary")[1:] for thread in own]
+
+    assert any(counts() == counts() for _ in range(10))
+
+
 def test_the_package_shows_only_what_it_lists():
     shown = {name for name in vars(plait) if not name.startswith("_")}
     assert shown - {"backend", "ray", "server"} == set(plait.__all__)
@@ -84,6 +114,7 @@ def test_the_devices_are_listed():
         ({"streams": "2"}, "invalid_argument", "streams is '2'"),
         ({"group_wait": -1}, "invalid_argument", "group_wait is -1"),
         ({"group_wait": float("nan")}, "invalid_argument", "group_wait is nan"),
+        ({"fallback": "false"}, "invalid_argument", "fallback is 'false'"),
         ({"disabled_passes": "all"}, "invalid_argument", "a list of names"),
         ({"disabled_passes": ["polish"]}, "invalid_argument", "polish"),
         ({"precision": "int8"}, "invalid_argument", "'int8'.*bf16"),

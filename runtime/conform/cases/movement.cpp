@@ -68,8 +68,8 @@ Cases copies() {
              {{"m", {2, 0, 5, 1}}, {"k", {3, 1, 0}}, awkward("n")}),
       {.name = "concat/growing_cache",
        .text = R"(
-         input %past: $T[m, n]  input %new: $T[k, n]
-         %present = concat(%past, %new) {axis = 0}  output %present)",
+         input %past: $T[1, m, 2, n]  input %new: $T[1, k, 2, n]
+         %present = concat(%past, %new) {axis = 1}  output %present)",
        .sizes = {{"m", {2, 0, 5, 40}}, {"k", {1, 3, 1}}, {"n", {8, 3, 65, 16}}},
        .types = "f32 f16",
        .grows_in_place = true},

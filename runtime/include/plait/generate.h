@@ -39,8 +39,9 @@ struct GeneratorOptions {
   /// A generator always weaves, on one stream of one device, whatever the `hint`. It refuses more
   /// `streams`, and any change to `queue_limit`, `group_wait`, `dimensions` or `outputs`.
   CompileOptions compile{};
-  /// The most tokens that a prompt and its continuation may have together.
-  std::int64_t context_length = 4096;
+  /// The most tokens that a prompt and its continuation may have together. Set it to the model's
+  /// own. 0 leaves the choice to Plait, which today takes 4,096.
+  std::int64_t context_length = 0;
   /// For the keys and values of all requests. Past it, requests wait or give way.
   std::size_t kv_cache_bytes = std::size_t{4} << 30;
   /// How many requests may be unfinished at once.
@@ -85,8 +86,9 @@ struct GenerateOptions {
 
 struct Token {
   std::int64_t id = 0;
-  /// Of the model's own distribution, before any step of `GenerateOptions`.
-  float log_probability = 0;
+  /// Of the model's own distribution, before any step of `GenerateOptions`. This and `likeliest`
+  /// are set only for a request with `log_probabilities`.
+  std::optional<float> log_probability{};
   std::vector<std::pair<std::int64_t, float>> likeliest{};
 };
 

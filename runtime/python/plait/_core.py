@@ -128,7 +128,7 @@ class Core:
         device declines is an error. `cache_dir` keeps compiled models, up to `cache_dir_bytes`, so
         that later loads are quick and processes share the weights. With "throughput", a request may
         wait `group_wait` seconds for others to fill its group. `profile` times every step.
-        `disabled_passes` leaves out optimisations, by the names in `Model.describe`, or "all".
+        `disabled_passes` leaves out optimisations, by the names in `Model.describe`, or ["all"].
         """
         options = _options.checked(
             device=device,

@@ -77,8 +77,7 @@ class Generation:
         if found is None:
             raise Error("the request ended before its last token", "internal")
         token, log_probability, likeliest = found
-        is_scored = "log_probabilities" in self._options
-        return Token(token, self._text_of(token), log_probability if is_scored else None, likeliest)
+        return Token(token, self._text_of(token), log_probability, likeliest)
 
     async def __anext__(self) -> Token:
         import asyncio  # Slow to import, and loaded already if anything awaits.

@@ -70,7 +70,7 @@ def checked(
     """Plain values, which `Core.compile` takes again in any process and folder."""
     return {
         "device": _checks.text("device", device),
-        "fallback": bool(fallback),
+        "fallback": _checks.flag("fallback", fallback),
         "hint": _choice("hint", hint, HINTS),
         "precision": _choice("precision", precision, PRECISIONS),
         "threads": _checks.integer("threads", threads, 0, 2**31 - 1),
@@ -80,7 +80,7 @@ def checked(
         "outputs": _names("outputs", outputs or []),
         "cache_dir": _folder(cache_dir),
         "cache_dir_bytes": _checks.integer("cache_dir_bytes", cache_dir_bytes, 1),
-        "profile": bool(profile),
+        "profile": _checks.flag("profile", profile),
         "disabled_passes": _names("disabled_passes", disabled_passes or []),
     }
 

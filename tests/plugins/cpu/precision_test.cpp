@@ -50,9 +50,9 @@ TEST_P(Bf16Test, ConvolutionsRoundTooUnlessWinogradIsFaster) {
 TEST_P(Bf16Test, AConvolutionPadsAnOddDepth) {
   EXPECT_THAT(check_rounded(PLAIT_PRECISION_BF16, R"(
     input %x: f32[n, 3, 30, 41]
-    constant %a: f32[45, 3, 7, 7] = random  constant %b: f32[7, 45, 7, 7] = random
+    constant %a: f32[45, 3, 7, 7] = random  constant %b: f32[27, 15, 13, 11] = random
     %p = conv(%x, %a) {groups = 1, strides = [2, 2], dilations = [1, 1], pads_before = [3, 3], pads_after = [3, 3]}
-    %y = conv(%p, %b) {groups = 1, strides = [3, 3], dilations = [1, 1], pads_before = [1, 0], pads_after = [0, 1]}
+    %y = conv(%p, %b) {groups = 3, strides = [3, 3], dilations = [1, 1], pads_before = [1, 0], pads_after = [0, 1]}
     output %y)",
                             {{1}, {3}}),
               IsSupersetOf({"bf16 conv", "bf16 conv"}));

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <future>
 
 #include "tests/runtime/core/test_devices.h"
@@ -49,6 +50,19 @@ TEST(Priority, ItDoesNotLiftTheQueuesLimit) {
   EXPECT_EQ(blocked.wait_for(20ms), std::future_status::timeout);
   gate.open();
   EXPECT_THAT(elements(blocked.get().get()["y"]), testing::ElementsAre(-2));
+}
+
+TEST(Priority, ShortRequestsDoNotOvertakeOneThatFitsNoGroup) {
+  std::vector<std::int64_t> order;
+  {
+    const Model model = weaving_model({.threads = 1});
+    for (std::int64_t i = 0; i < 200; ++i) {
+      const auto note = [&order, i](const Pending&) { order.push_back(i); };
+      model.submit(rows(i % 20 == 3 ? 5000 : 2), {.on_done = note});
+    }
+  }
+  EXPECT_EQ(order.size(), 200);
+  EXPECT_TRUE(std::ranges::is_sorted(order));
 }
 
 TEST(GroupWait, RequestsWaitUntilTheirGroupIsFull) {

@@ -25,8 +25,9 @@ inline Ids prompt_of(std::int64_t length) {
   return ids;
 }
 
-inline std::vector<std::pair<std::int64_t, float>> bits_of(const Generation& generation) {
-  std::vector<std::pair<std::int64_t, float>> tokens;
+inline std::vector<std::pair<std::int64_t, std::optional<float>>> bits_of(
+    const Generation& generation) {
+  std::vector<std::pair<std::int64_t, std::optional<float>>> tokens;
   for (const Token& token : generation) tokens.emplace_back(token.id, token.log_probability);
   return tokens;
 }
@@ -39,7 +40,7 @@ inline void expect_the_definition(const Generator& generator, std::int64_t lengt
        generator.generate(all, {.max_tokens = count, .log_probabilities = 0})) {
     const std::vector<double> expected = TinyDecoder::log_probabilities(all);
     EXPECT_EQ(token.id, std::ranges::max_element(expected) - expected.begin());
-    EXPECT_NEAR(token.log_probability, expected[token.id], 1e-4);
+    EXPECT_NEAR(token.log_probability.value_or(1), expected[token.id], 1e-4);
     all.push_back(token.id);
   }
   EXPECT_EQ(std::ssize(all), length + count);

@@ -97,7 +97,7 @@ TEST(Sampler, GreedyTakesTheFirstOfTheLargestAndInfinityWins) {
 TEST(Sampler, LogProbabilitiesAreTheModelsOwn) {
   const Token token = choose({.logit_bias = {{2, 9}}, .log_probabilities = 2}, logits());
   EXPECT_EQ(token.id, 2);
-  EXPECT_NEAR(token.log_probability, std::log(0.1), 1e-6);
+  EXPECT_NEAR(token.log_probability.value_or(1), std::log(0.1), 1e-6);
   EXPECT_THAT(token.likeliest, ElementsAre(Pair(1, FloatNear(std::log(0.4F), 1e-6F)),
                                            Pair(3, FloatNear(std::log(0.25F), 1e-6F))));
 }
