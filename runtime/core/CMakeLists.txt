@@ -2,9 +2,13 @@ find_package(nlohmann_json 3.11 REQUIRED)
 find_path(PLAIT_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 # Builds between two releases have one version, but must not share cached models.
-file(GLOB_RECURSE digested CONFIGURE_DEPENDS
+file(GLOB_RECURSE digested
      "${PROJECT_SOURCE_DIR}/graph/*.[ch]*" "${PROJECT_SOURCE_DIR}/kernels/reference/*.[ch]*"
      "*.[ch]*" "../generate/*.[ch]*")
+# With the glob's own CONFIGURE_DEPENDS, Ninja would always find work to do.
+list(TRANSFORM digested REPLACE "/[^/]*$" "" OUTPUT_VARIABLE folders)
+list(REMOVE_DUPLICATES folders)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${folders})
 list(JOIN digested "\n" lines)
 file(CONFIGURE OUTPUT digested.txt CONTENT "${lines}\n")
 add_custom_command(OUTPUT source_digest.cpp
@@ -16,22 +20,20 @@ add_custom_command(OUTPUT source_digest.cpp
 add_library(plait_digest STATIC digest.cpp)
 target_include_directories(plait_digest PRIVATE "${PROJECT_SOURCE_DIR}")
 target_include_directories(plait_digest SYSTEM PRIVATE "${PLAIT_XXHASH_INCLUDE_DIR}")
-target_compile_options(plait_digest PRIVATE -O2 -fno-sanitize=all )
+target_compile_options(plait_digest PRIVATE -O2 -fno-sanitize=all)
 
 # The runtime with its internals in reach, for the command line and the tests.
 plait_library(plait_core SANITIZED
-  SOURCES compile.cpp compiler.cpp core.cpp cores.cpp counter.cpp device.cpp growing.cpp
-          host_stages.cpp job.cpp library_file.cpp
-          model.cpp packing.cpp partition.cpp placement.cpp plugins.cpp
-          process.cpp program.cpp region_passes.cpp request.cpp runner.cpp scheduler.cpp
-          signature.cpp size_checks.cpp split.cpp status.cpp step_costs.cpp stream.cpp team.cpp
-          tensor.cpp texts.cpp timeline.cpp transfer.cpp variants.cpp
-          executor.cpp kernel_plugin.cpp node_view.cpp operators.cpp plugin_step.cpp
-          cache_folder.cpp cache_key.cpp model_cache.cpp record.cpp source_digest.cpp
+  SOURCES cache_folder.cpp cache_key.cpp compile.cpp compiler.cpp core.cpp cores.cpp counter.cpp
+          device.cpp executor.cpp growing.cpp host_stages.cpp job.cpp kernel_plugin.cpp
+          library_file.cpp model.cpp model_cache.cpp node_view.cpp operators.cpp packing.cpp
+          partition.cpp placement.cpp plugin_step.cpp plugins.cpp process.cpp program.cpp record.cpp
+          region_passes.cpp request.cpp runner.cpp scheduler.cpp signature.cpp size_checks.cpp
+          source_digest.cpp split.cpp status.cpp step_costs.cpp stream.cpp team.cpp tensor.cpp
+          texts.cpp timeline.cpp transfer.cpp variants.cpp
   LINKS plait_headers plait_abi plait_passes
   PRIVATE_LINKS plait_digest plait_sdk plait_hub plait_onnx plait_kernels_reference
-                nlohmann_json::nlohmann_json
-                Threads::Threads ${CMAKE_DL_LIBS})
+                nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 set_source_files_properties(core.cpp PROPERTIES
                             COMPILE_DEFINITIONS "PLAIT_VERSION=\"${PROJECT_VERSION}\"")
 
