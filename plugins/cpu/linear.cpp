@@ -44,7 +44,7 @@ class LinearKernel {
 
  private:
   /// How many rows are rounded to bf16 at a time.
-  static constexpr std::int64_t kPassRows = 192;
+  static constexpr std::int64_t kPassRows = 256;
 
   /// `left` starts at the first of `rows`.
   void multiply(const sdk::Bindings& io, const float* left, Range rows, Range panels) const {

@@ -8,14 +8,15 @@
 namespace plait::cpu {
 namespace {
 
-// About 3 µs and 100 µs of one core.
+// About 3 µs and 300 µs of one core. Each further task fetches its operands again.
 constexpr double kShortestTask = 128e3;
-constexpr double kLongTask = 4e6;
+constexpr double kLongTask = 16e6;
 constexpr double kMostTasksPerThread = 4;
 
-// Fetching a task's operands takes as long as this many more rows and columns would.
+// Fetching a task's operands takes as long as this many more rows and columns would. Its rows cost
+// the more, as they may lie in another core's cache, and may have to be gathered or rounded.
 constexpr std::int64_t kFetchRows = 8;
-constexpr std::int64_t kFetchColumns = 8;
+constexpr std::int64_t kFetchColumns = 32;
 
 }  // namespace
 
