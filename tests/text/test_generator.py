@@ -279,3 +279,9 @@ def test_a_cached_decoder_is_loaded_and_not_compiled_again(tiny_folder, tmp_path
 def test_the_budget_for_keys_and_values_reaches_the_engine(tiny_folder):
     with pytest.raises(plait.Error, match="kv_cache_bytes has room for 0"):
         plait.Generator(tiny_folder, kv_cache_bytes=1).generate("a")
+
+
+def test_a_tokenizers_package_with_another_interface_is_named(monkeypatch, tmp_path):
+    monkeypatch.setattr("tokenizers.__version__", "1.0.1")
+    with pytest.raises(plait.Error, match=r"to before 1, and found 1\.0\.1"):
+        plait.Generator(tiny.save(tmp_path / "tiny"))

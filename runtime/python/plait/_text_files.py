@@ -90,7 +90,12 @@ class TextFiles:
         return content
 
     def tokenizer(self) -> "Tokenizer":
-        parse = library("tokenizers").Tokenizer.from_str
+        package = library("tokenizers")
+        # Version 1 has another interface.
+        if not package.__version__.startswith("0."):
+            found = f"text needs tokenizers from 0.20 to before 1, and found {package.__version__}"
+            raise Error(f"{found}; install the extra 'text' of Plait's package", "unavailable")
+        parse = package.Tokenizer.from_str
         text = self.text("tokenizer.json", needed=True)
         try:
             tokenizer: Tokenizer = parse(text)
