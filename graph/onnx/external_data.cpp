@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "graph/ir/fault.h"
+#include "graph/onnx/tensor_search.h"
 
 namespace plait::onnx {
 namespace {
@@ -41,70 +42,38 @@ std::uint64_t number_at(const TensorMessage& tensor, std::string_view key, std::
   return number;
 }
 
-/// Finds external tensors at any depth of subgraphs.
-class Search {
- public:
-  explicit Search(std::set<std::string>& files) : files_(files) {}
-
-  void through(const ModelMessage& model) {
-    visit(model.graph);
-    for (const FunctionMessage& function : model.functions) {
-      visit(function.body);
-      for (const AttributeMessage& attribute : function.defaults) visit(attribute);
-    }
-    while (!subgraphs_.empty()) {
-      const GraphMessage graph = parse_graph(subgraphs_.back());
-      subgraphs_.pop_back();
-      visit(graph);
-    }
-  }
-
- private:
-  void visit(const TensorMessage& tensor) {
-    const auto entry = tensor.external_data.find("location");
-    if (tensor.is_external && entry != tensor.external_data.end()) files_.emplace(entry->second);
-  }
-
-  void visit(const AttributeMessage& attribute) {
-    if (attribute.kind == AttributeKind::tensor) visit(parse_tensor(attribute.bytes));
-    if (attribute.kind == AttributeKind::graph) subgraphs_.push_back(attribute.bytes);
-  }
-
-  void visit(const GraphMessage& graph) {
-    for (const TensorMessage& tensor : graph.initializers) visit(tensor);
-    for (const NodeMessage& node : graph.nodes) {
-      for (const AttributeMessage& attribute : node.attributes) visit(attribute);
-    }
-  }
-
-  std::set<std::string>& files_;
-  std::vector<std::string_view> subgraphs_;
-};
-
 }  // namespace
 
-ExternalFiles external_data_files(const fs::path& model) {
+ExternalFiles external_data_files(const ModelImage& model) try {
   ExternalFiles files;
-  try {
-    const MappedFile file(model);
-    Search(files.names).through(parse_model(file.bytes()));
-  } catch (const ir::Fault&) {
-    files.complete = false;
-  }
+  files.complete = for_each_tensor(parse_model(model.bytes()), [&](const TensorMessage& tensor) {
+    const auto entry = tensor.external_data.find("location");
+    if (tensor.is_external && entry != tensor.external_data.end())
+      files.names.emplace(entry->second);
+  });
   return files;
+} catch (const ir::Fault&) {
+  return {.complete = false};
 }
 
-ExternalData::ExternalData(const fs::path& model) : folder_(fs::absolute(model).parent_path()) {}
+ExternalFiles external_data_files(const fs::path& model) try {
+  return external_data_files(*ModelFiles(model).image());
+} catch (const ir::Fault&) {
+  return {.complete = false};
+}
 
-fs::path ExternalData::resolve(std::string_view location) const {
+bool stays_in_folder(std::string_view location) {
   const fs::path relative(location);
-  if (relative.is_absolute() || std::ranges::find(relative, "..") != relative.end() ||
-      location.find('\0') != std::string_view::npos) {
+  return !relative.is_absolute() && std::ranges::find(relative, "..") == relative.end() &&
+         location.find('\0') == std::string_view::npos;
+}
+
+fs::path resolve_external(const fs::path& model, std::string_view location) {
+  if (!stays_in_folder(location))
     ir::fail(Code::invalid_model, "it must be a relative path inside the model's folder");
-  }
   std::error_code error;
-  const fs::path folder = fs::canonical(folder_, error);
-  fs::path file = error ? fs::path() : fs::canonical(folder / relative, error);
+  const fs::path folder = fs::canonical(fs::absolute(model).parent_path(), error);
+  fs::path file = error ? fs::path() : fs::canonical(folder / location, error);
   if (error == std::errc::no_such_file_or_directory) {
     ir::fail(Code::not_found, "there is no such file; it belongs beside the model");
   }
@@ -115,26 +84,25 @@ fs::path ExternalData::resolve(std::string_view location) const {
   return file;
 }
 
-ExternalData::Part ExternalData::find(const TensorMessage& tensor, std::size_t size) {
+ir::Bytes load_external(ModelFiles& files, const TensorMessage& tensor, std::size_t size,
+                        std::size_t alignment) {
   const auto entry = tensor.external_data.find("location");
   if (entry == tensor.external_data.end()) {
     ir::fail(Code::invalid_model, "its external data has no location");
   }
   const std::string_view location = entry->second;
   try {
-    auto& file = files_[location];
-    if (!file) file = std::make_shared<const MappedFile>(resolve(location));
-    const std::string_view bytes = file->bytes();
+    const Extent file = files.external(location);
     const std::uint64_t offset = number_at(tensor, "offset", 0);
     const std::uint64_t length = number_at(tensor, "length", size);
     if (length != size) {
       ir::fail(Code::invalid_model, "the length is ", length, ", but the shape needs ", size);
     }
-    if (offset > bytes.size() || size > bytes.size() - offset) {
-      ir::fail(Code::invalid_model, "the file is cut off: it has ", bytes.size(), " bytes, and ",
-               size, " are needed from offset ", offset);
+    if (offset > file.size || size > file.size - offset) {
+      ir::fail(Code::invalid_model, "the file is cut off: it has ", file.size, " bytes, and ", size,
+               " are needed from offset ", offset);
     }
-    return {file, bytes.substr(offset, size)};
+    return file.part(offset, size).load(alignment);
   } catch (const ir::Fault& fault) {
     ir::fail(fault.code(), "external data '", location, "': ", fault.what());
   }

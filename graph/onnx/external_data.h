@@ -1,38 +1,27 @@
+// Where a model keeps the tensors that are not in its ONNX file.
 #pragma once
 
 #include <filesystem>
-#include <map>
-#include <memory>
 #include <set>
 #include <string>
 #include <string_view>
 
-#include "graph/onnx/mapped_file.h"
 #include "graph/onnx/messages.h"
+#include "graph/onnx/model_files.h"
 
 namespace plait::onnx {
 
-/// The files beside a model that hold its weights. Each is mapped once.
-class ExternalData {
- public:
-  explicit ExternalData(const std::filesystem::path& model);
+/// Whether `location`, links aside, is a path inside a model's folder.
+bool stays_in_folder(std::string_view location);
 
-  struct Part {
-    std::shared_ptr<const MappedFile> file;
-    std::string_view bytes;
-  };
+/// The file that the model at `model` calls `location`. A model must not be able to read any file
+/// that the process can, so this refuses a file outside the model's folder.
+std::filesystem::path resolve_external(const std::filesystem::path& model,
+                                       std::string_view location);
 
-  /// The `size` bytes of an external tensor. A model must not be able to read any file that the
-  /// process can, so this refuses a file outside the model's folder.
-  Part find(const TensorMessage& tensor, std::size_t size);
-
-  /// The file at `location`, under that rule.
-  std::filesystem::path resolve(std::string_view location) const;
-
- private:
-  std::filesystem::path folder_;
-  std::map<std::string_view, std::shared_ptr<const MappedFile>> files_;
-};
+/// The `size` bytes of an external tensor, as `Extent::load` gives them.
+ir::Bytes load_external(ModelFiles& files, const TensorMessage& tensor, std::size_t size,
+                        std::size_t alignment);
 
 struct ExternalFiles {
   /// Relative to the model's folder, and unchecked.
@@ -43,5 +32,6 @@ struct ExternalFiles {
 
 /// The files in which a model says that it keeps tensors.
 ExternalFiles external_data_files(const std::filesystem::path& model);
+ExternalFiles external_data_files(const ModelImage& model);
 
 }  // namespace plait::onnx

@@ -6,8 +6,8 @@
 
 #include "graph/ir/fault.h"
 #include "graph/onnx/foreign.h"
-#include "graph/onnx/mapped_file.h"
 #include "graph/onnx/messages.h"
+#include "graph/onnx/model_files.h"
 #include "graph/onnx/schedule.h"
 #include "graph/onnx/tensors.h"
 #include "graph/onnx/translate.h"
@@ -60,24 +60,27 @@ void choose_outputs(GraphMessage& graph, const std::vector<std::string>& names) 
 /// A model that has been parsed, and all that importing it again takes.
 class Source : public std::enable_shared_from_this<Source> {
  public:
-  Source(const std::filesystem::path& path, ir::Evaluator evaluator, ImportOptions options)
-      : path_(std::filesystem::absolute(path)),
-        file_(std::in_place, path),
-        evaluator_(evaluator),
-        options_(std::move(options)) {
-    parse(file_->bytes());
-    file_->release(file_->bytes());
-  }
-
-  /// `owner` may be null, if there will be no `Import::resume`.
+  /// `owner` keeps the bytes. It may be null, if there will be no `Import::resume`.
   Source(std::string_view bytes, std::shared_ptr<const void> owner, ir::Evaluator evaluator,
          ImportOptions options)
-      : owner_(std::move(owner)), evaluator_(evaluator), options_(std::move(options)) {
-    parse(bytes);
+      : owner_(std::move(owner)),
+        evaluator_(evaluator),
+        options_(std::move(options)),
+        model_(parse_or_explain(bytes)) {
+    if (!options_.outputs.empty()) choose_outputs(model_.graph, options_.outputs);
   }
 
-  Import import(const std::vector<ir::Value>& answers) const {
-    TensorLoader tensors = file_ ? TensorLoader(*file_, path_) : TensorLoader();
+  /// `files` is null for a model in memory. Variants come later, when the files may be another
+  /// model's, so their tensors are read now, and all of them share that one copy.
+  Import import_first(ModelFiles* files) {
+    Import result = import({}, files);
+    if (result.resume && owner_) TensorLoader(files, tensors_).load_all(model_);
+    return result;
+  }
+
+ private:
+  Import import(const std::vector<ir::Value>& answers, ModelFiles* files) {
+    TensorLoader tensors(files, tensors_);
     Import result = translate(model_, options_, answers, tensors, evaluator_);
     result.strings = tensors.take_strings();
     for (const auto& [key, value] : model_.metadata) result.metadata.emplace(key, value);
@@ -89,23 +92,16 @@ class Source : public std::enable_shared_from_this<Source> {
     result.resume = [self = shared_from_this(), answers](const ir::Value& answer) {
       std::vector<ir::Value> all = answers;
       all.push_back(answer);
-      return self->import(all);
+      return self->import(all, nullptr);
     };
     return result;
   }
 
- private:
-  void parse(std::string_view bytes) {
-    model_ = parse_or_explain(bytes);
-    if (!options_.outputs.empty()) choose_outputs(model_.graph, options_.outputs);
-  }
-
-  std::filesystem::path path_;
-  std::optional<MappedFile> file_;
   std::shared_ptr<const void> owner_;
   ir::Evaluator evaluator_;
   ImportOptions options_;
   ModelMessage model_;
+  LoadedTensors tensors_;
 };
 
 std::string quoted(const std::filesystem::path& path) { return ir::str("'", path.string(), "'"); }
@@ -114,21 +110,30 @@ std::string quoted(const std::filesystem::path& path) { return ir::str("'", path
 
 Import import_model(const std::filesystem::path& path, ir::Evaluator evaluator,
                     const ImportOptions& options) {
+  std::filesystem::path origin = path;
   try {
-    return std::make_shared<Source>(path, evaluator, options)->import({});
+    Import result;
+    read_unchanged(path, [&](ModelFiles& files) {
+      result = {};
+      origin = files.origin();
+      result = std::make_shared<Source>(files.image()->bytes(), files.image(), evaluator, options)
+                   ->import_first(&files);
+    });
+    return result;
   } catch (const std::exception&) {
-    fail_to_load(onnx::quoted(path));
+    fail_to_load(onnx::quoted(origin));
   }
 }
 
 Import import_bytes(std::string_view bytes, ir::Evaluator evaluator, const ImportOptions& options) {
   try {
-    if (Import whole = std::make_shared<Source>(bytes, nullptr, evaluator, options)->import({});
+    if (Import whole =
+            std::make_shared<Source>(bytes, nullptr, evaluator, options)->import_first(nullptr);
         !whole.resume) {
       return whole;
     }
     const auto copy = std::make_shared<const std::string>(bytes);
-    return std::make_shared<Source>(*copy, copy, evaluator, options)->import({});
+    return std::make_shared<Source>(*copy, copy, evaluator, options)->import_first(nullptr);
   } catch (const std::exception&) {
     fail_to_load("the model");
   }
@@ -136,8 +141,8 @@ Import import_bytes(std::string_view bytes, ir::Evaluator evaluator, const Impor
 
 std::vector<NodeOutput> node_outputs(const std::filesystem::path& path) {
   try {
-    const MappedFile file(path);
-    const ModelMessage model = parse_or_explain(file.bytes());
+    const ModelFiles files(path);
+    const ModelMessage model = parse_or_explain(files.image()->bytes());
     const Schedule plan = schedule(model.graph, 0);
     std::vector<NodeOutput> outputs;
     std::unordered_map<std::string_view, std::size_t> positions;

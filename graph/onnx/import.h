@@ -65,8 +65,8 @@ struct Import {
 /// Reads an ONNX file, and its external data, into the IR. `evaluator` computes the constants that
 /// shapes depend on. Throws an `ir::Fault` that names the file.
 ///
-/// The graph may keep external data mapped, and `resume` the file itself, so those must not be
-/// rewritten in place while they live.
+/// Neither the graph nor `resume` depends on what becomes of the files afterwards. If they change
+/// meanwhile, it starts again.
 Import import_model(const std::filesystem::path& path, ir::Evaluator evaluator,
                     const ImportOptions& options = {});
 

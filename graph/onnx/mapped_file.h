@@ -3,13 +3,17 @@
 #include <filesystem>
 #include <string_view>
 
+#include "graph/onnx/file.h"
+
 namespace plait::onnx {
 
-/// A regular file, mapped read-only.
+/// A file, mapped read-only. Reading it after someone has shortened it ends the process, so this is
+/// for sealed and read-only files, and not for a user's model: see `ModelFiles`.
 class MappedFile {
  public:
   /// Throws a fault that gives the cause but not the path.
-  explicit MappedFile(const std::filesystem::path& path);
+  explicit MappedFile(const File& file);
+  explicit MappedFile(const std::filesystem::path& path) : MappedFile(File(path)) {}
   MappedFile(const MappedFile&) = delete;
   MappedFile& operator=(const MappedFile&) = delete;
   ~MappedFile();

@@ -5,6 +5,8 @@
 #include <cstring>
 
 #include "graph/ir/fault.h"
+#include "graph/onnx/external_data.h"
+#include "graph/onnx/tensor_search.h"
 #include "graph/onnx/wire.h"
 
 namespace plait::onnx {
@@ -19,19 +21,24 @@ constexpr auto kMissingTypes = std::to_array<std::pair<std::int64_t, std::string
     {15, "complex128"},
 });
 
-/// Copies in pieces and gives each back, so that a large tensor is never resident twice.
-void copy_out(std::string_view from, const MappedFile* file, std::byte* to) {
-  constexpr std::size_t kPiece = std::size_t{1} << 21;
-  for (std::size_t done = 0; done < from.size(); done += kPiece) {
-    const std::string_view piece = from.substr(done, kPiece);
-    std::memcpy(to + done, piece.data(), piece.size());
-    if (file != nullptr) file->release(piece);
+/// Where the payload of a field is, if the parser's copy of the file lacks it.
+std::optional<Extent> left_in_file(std::string_view payload, const ModelFiles* files) {
+  if (files == nullptr || !files->image()->lacks(payload)) return std::nullopt;
+  return files->model().part(files->image()->offset_of(payload), payload.size());
+}
+
+void copy_out(std::string_view payload, const ModelFiles* files, std::byte* to) {
+  if (const auto extent = left_in_file(payload, files)) {
+    extent->file->read(extent->offset, {to, payload.size()});
+  } else if (!payload.empty()) {
+    std::memcpy(to, payload.data(), payload.size());
   }
 }
 
-ir::Bytes copy_of(std::string_view bytes, const MappedFile* file) {
-  auto data = ir::allocate(bytes.size());
-  copy_out(bytes, file, data.get());
+ir::Bytes load_raw(std::string_view payload, const ModelFiles* files, std::size_t alignment) {
+  if (const auto extent = left_in_file(payload, files)) return extent->load(alignment);
+  auto data = ir::allocate(payload.size());
+  copy_out(payload, nullptr, data.get());
   return data;
 }
 
@@ -50,9 +57,9 @@ std::size_t stored_size(DType dtype, const Integers& dims) {
 }
 
 /// Gives each of `count` packed elements a byte of its own.
-ir::Bytes unpack(std::string_view packed, DType dtype, std::size_t count, const MappedFile* file) {
+ir::Bytes unpack(const ir::Bytes& packed, DType dtype, std::size_t count) {
   auto data = ir::allocate(count);
-  const auto* from = reinterpret_cast<const std::uint8_t*>(packed.data());
+  const auto* from = reinterpret_cast<const std::uint8_t*>(packed.get());
   auto* to = reinterpret_cast<std::uint8_t*>(data.get());
   const std::size_t bits = ir::bits_of(dtype);
   std::size_t done = 0;
@@ -65,7 +72,6 @@ ir::Bytes unpack(std::string_view packed, DType dtype, std::size_t count, const 
     const unsigned window = from[first / 8] | from[(first + bits - 1) / 8] << 8;
     to[done] = window >> first % 8 & ((1U << bits) - 1);
   }
-  if (file != nullptr) file->release(packed);
   return data;
 }
 
@@ -94,7 +100,7 @@ List list_of(DType dtype) {
 }
 
 /// Returns how many bytes the listed elements take, and writes them unless `to` is null.
-std::size_t read_list(const TensorMessage& tensor, DType dtype, const MappedFile* file,
+std::size_t read_list(const TensorMessage& tensor, DType dtype, const ModelFiles* files,
                       std::byte* to) {
   const List list = list_of(dtype);
   const std::size_t size = ir::size_of(dtype);
@@ -103,7 +109,7 @@ std::size_t read_list(const TensorMessage& tensor, DType dtype, const MappedFile
     if (field->number() != list.number) continue;
     std::string_view elements = field->elements(list.element);
     if (list.element != WireType::varint) {
-      if (to != nullptr) copy_out(elements, file, to + done);
+      if (to != nullptr) copy_out(elements, files, to + done);
       done += elements.size();
       continue;
     }
@@ -127,6 +133,30 @@ Names listed_strings(const TensorMessage& tensor) {
   return texts;
 }
 
+ir::Bytes read_elements(const TensorMessage& tensor, DType dtype, ModelFiles* files) {
+  const std::size_t size = checked_size(dtype, tensor.dims);
+  const std::size_t stored = stored_size(dtype, tensor.dims);
+  const int bits = ir::bits_of(dtype);
+  const auto unpacked = [&](const ir::Bytes& data) {
+    return bits < 8 ? unpack(data, dtype, size) : data;
+  };
+  if (tensor.is_external) {
+    if (files == nullptr)
+      ir::fail(Code::unsupported, "external data needs the model to be in a file");
+    return unpacked(load_external(*files, tensor, stored, ir::size_of(dtype)));
+  }
+  if (tensor.raw_data) {
+    expect_size(tensor, dtype, tensor.raw_data->size(), stored);
+    return unpacked(load_raw(*tensor.raw_data, files, ir::size_of(dtype)));
+  }
+  // Counting first means that a false shape allocates nothing. A list does not pack 6-bit elements.
+  const std::size_t listed = bits == 6 ? size : stored;
+  expect_size(tensor, dtype, read_list(tensor, dtype, files, nullptr), listed);
+  auto data = ir::allocate(listed);
+  read_list(tensor, dtype, files, data.get());
+  return bits == 6 ? data : unpacked(data);
+}
+
 }  // namespace
 
 DType element_type(std::int64_t number) {
@@ -145,37 +175,32 @@ ir::Bytes TensorLoader::encode(const Names& texts) {
   return data;
 }
 
-ir::Bytes TensorLoader::elements(const TensorMessage& tensor, DType dtype) {
-  const std::size_t size = checked_size(dtype, tensor.dims);
-  if (dtype == DType::string) return encode(listed_strings(tensor));
-  const std::size_t stored = stored_size(dtype, tensor.dims);
-  const int bits = ir::bits_of(dtype);
-  if (tensor.is_external) {
-    if (!external_) ir::fail(Code::unsupported, "external data needs the model to be in a file");
-    const auto [file, bytes] = external_->find(tensor, stored);
-    if (bits < 8) return unpack(bytes, dtype, size, file.get());
-    const bool aligned = reinterpret_cast<std::uintptr_t>(bytes.data()) % ir::size_of(dtype) == 0;
-    if (!aligned || bytes.empty()) return copy_of(bytes, file.get());
-    return {file, reinterpret_cast<const std::byte*>(bytes.data())};
+const LoadedTensors::mapped_type& TensorLoader::find_or_read(const TensorMessage& tensor) {
+  const char* const key = tensor.encoded.data();
+  if (const auto found = loaded_.find(key); found != loaded_.end()) return found->second;
+  try {
+    return loaded_[key] = read_elements(tensor, element_type(tensor.data_type), files_);
+  } catch (const ir::Fault& fault) {
+    if (fault.code() == Code::out_of_memory) throw;
+    return loaded_[key] = std::current_exception();
   }
-  if (tensor.raw_data) {
-    expect_size(tensor, dtype, tensor.raw_data->size(), stored);
-    return bits < 8 ? unpack(*tensor.raw_data, dtype, size, file_)
-                    : copy_of(*tensor.raw_data, file_);
-  }
-  // Counting first means that a false shape allocates nothing. A list does not pack 6-bit elements.
-  const std::size_t listed = bits == 6 ? size : stored;
-  expect_size(tensor, dtype, read_list(tensor, dtype, file_, nullptr), listed);
-  auto data = ir::allocate(listed);
-  read_list(tensor, dtype, file_, data.get());
-  if (bits > 4) return data;
-  return unpack({reinterpret_cast<const char*>(data.get()), listed}, dtype, size, nullptr);
+}
+
+void TensorLoader::load_all(const ModelMessage& model) {
+  for_each_tensor(model, [&](const TensorMessage& tensor) {
+    if (ir::dtype_numbered(tensor.data_type) != DType::string) find_or_read(tensor);
+  });
 }
 
 ir::Value TensorLoader::load(const TensorMessage& tensor) {
   try {
-    const DType dtype = element_type(tensor.data_type);
-    return {{dtype, {tensor.dims.begin(), tensor.dims.end()}}, elements(tensor, dtype)};
+    const ir::Type type{element_type(tensor.data_type), {tensor.dims.begin(), tensor.dims.end()}};
+    checked_size(type.dtype, tensor.dims);
+    if (type.dtype == DType::string) return {type, encode(listed_strings(tensor))};
+    const auto& elements = find_or_read(tensor);
+    if (const auto* error = std::get_if<std::exception_ptr>(&elements))
+      std::rethrow_exception(*error);
+    return {type, std::get<ir::Bytes>(elements)};
   } catch (const ir::Fault& fault) {
     const std::string which =
         tensor.name.empty() ? "a tensor" : ir::str("tensor '", tensor.name, "'");

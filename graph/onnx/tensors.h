@@ -1,28 +1,35 @@
 #pragma once
 
-#include <filesystem>
-#include <optional>
+#include <exception>
+#include <memory>
+#include <unordered_map>
+#include <variant>
 
 #include "graph/ir/graph.h"
 #include "graph/ir/strings.h"
-#include "graph/onnx/external_data.h"
-#include "graph/onnx/mapped_file.h"
 #include "graph/onnx/messages.h"
 
 namespace plait::onnx {
 
+class ModelFiles;
+
 /// The element type with ONNX's number. Throws a fault that names any type that the IR lacks.
 ir::DType element_type(std::int64_t number);
 
-/// Turns a model's tensors into constants that outlive its file.
+/// A model's tensors but for its strings, by where their messages start: each one's elements, or
+/// what kept them from loading.
+using LoadedTensors = std::unordered_map<const char*, std::variant<ir::Bytes, std::exception_ptr>>;
+
+/// Turns a model's tensors into constants that do not depend on its files.
 class TensorLoader {
  public:
-  /// For a model in memory.
-  TensorLoader() = default;
-  TensorLoader(const MappedFile& file, const std::filesystem::path& path)
-      : file_(&file), external_(path) {}
+  /// `files` is null for a model in memory, or one whose tensors are all in `loaded`. Tensors that
+  /// are not there yet are added to it.
+  TensorLoader(ModelFiles* files, LoadedTensors& loaded) : files_(files), loaded_(loaded) {}
 
   ir::Value load(const TensorMessage& tensor);
+  /// After this, loaders for the model neither need its files nor change `loaded`.
+  void load_all(const ModelMessage& model);
 
   /// The elements that stand for `texts`.
   ir::Bytes encode(const Names& texts);
@@ -30,10 +37,10 @@ class TensorLoader {
   ir::Strings take_strings() { return std::move(strings_); }
 
  private:
-  ir::Bytes elements(const TensorMessage& tensor, ir::DType dtype);
+  const LoadedTensors::mapped_type& find_or_read(const TensorMessage& tensor);
 
-  const MappedFile* file_ = nullptr;
-  std::optional<ExternalData> external_;
+  ModelFiles* files_;
+  LoadedTensors& loaded_;
   ir::Strings strings_;
 };
 

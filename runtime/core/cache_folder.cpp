@@ -41,9 +41,17 @@ T take_last(std::string_view& bytes) {
 
 std::string last_error() { return std::generic_category().message(errno); }
 
+/// Writing over an entry would change the weights of every process that maps it.
+void make_read_only(int descriptor) {
+  if (struct stat status{}; ::fstat(descriptor, &status) == 0 && (status.st_mode & 0222) != 0)
+    ::fchmod(descriptor, status.st_mode & 0444);
+}
+
 /// A writer holds a lock on its draft for as long as it lives.
 void remove_if_abandoned(const fs::path& draft) {
-  const int descriptor = ::open(draft.c_str(), O_WRONLY | O_CLOEXEC | O_NONBLOCK);
+  // NFS locks only what is open for writing, but a draft that is whole is read-only.
+  int descriptor = ::open(draft.c_str(), O_WRONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) descriptor = ::open(draft.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) return;
   if (::flock(descriptor, LOCK_EX | LOCK_NB) == 0) ::unlink(draft.c_str());
   ::close(descriptor);
@@ -57,7 +65,10 @@ fs::path CacheFolder::file_of(const std::string& key) const {
 
 std::optional<CacheEntry> CacheFolder::find(const std::string& key) const {
   try {
-    const auto file = std::make_shared<const onnx::MappedFile>(file_of(key));
+    const onnx::File opened(file_of(key));
+    // A copy of a folder may have lost the entries' modes.
+    make_read_only(opened.descriptor());
+    const auto file = std::make_shared<const onnx::MappedFile>(opened);
     std::string_view bytes = file->bytes();
     const auto sum = take_last<Digest::Sum>(bytes);
     Digest digest;
@@ -151,6 +162,7 @@ void CacheFolder::Draft::publish() {
   for (const auto& place : places_) write(bytes_of(place));
   write(bytes_of<std::uint64_t>(places_.size()));
   write(bytes_of(digest_.sum()));
+  make_read_only(descriptor_);
   // There is no fsync: what a power cut leaves of the file fails its sum. Some file systems have no
   // links.
   if (failure_.empty() && ::link(file_.c_str(), entry_.c_str()) != 0 && errno != EEXIST &&
@@ -158,10 +170,7 @@ void CacheFolder::Draft::publish() {
     failure_ = last_error();
   }
   if (!failure_.empty()) ir::fail(ir::Code::unavailable, failure_);
-  // Writing over an entry would change the weights of every process that maps it.
   ::unlink(file_.c_str());
-  if (struct stat status{}; ::fstat(descriptor_, &status) == 0)
-    ::fchmod(descriptor_, status.st_mode & 0444);
   folder_.trim();
 }
 

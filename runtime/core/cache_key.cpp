@@ -13,16 +13,9 @@
 namespace plait::core {
 namespace {
 
-void add_file(Digest& digest, const std::filesystem::path& path) {
-  // So much of it is in the process's memory at a time.
-  constexpr std::size_t kPiece = 16 << 20;
-  const onnx::MappedFile file(path);
-  digest.add_field(std::to_string(file.bytes().size()));
-  for (std::size_t start = 0; start < file.bytes().size(); start += kPiece) {
-    const std::string_view piece = file.bytes().substr(start, kPiece);
-    digest.add(piece);
-    file.release(piece);
-  }
+void add_file(Digest& digest, const onnx::Extent& file) {
+  digest.add_field(std::to_string(file.size));
+  file.for_each_piece([&](std::string_view piece) { digest.add(piece); });
 }
 
 /// The code and the constants of a library as it was loaded, since its file may be newer by now.
@@ -54,11 +47,13 @@ void add_loaded_library(Digest& digest, const std::filesystem::path& file) {
 
 std::string content_digest(const std::filesystem::path& model) {
   Digest digest;
-  add_file(digest, model);
-  const onnx::ExternalData external(model);
-  const auto [names, complete] = onnx::external_data_files(model);
-  if (!complete) ir::fail(ir::Code::invalid_model, "the model is damaged");
-  for (const std::string& name : names) add_file(digest, external.resolve(name));
+  onnx::read_unchanged(model, [&](onnx::ModelFiles& files) {
+    digest = Digest();
+    add_file(digest, files.model());
+    const auto [names, complete] = onnx::external_data_files(*files.image());
+    if (!complete) ir::fail(ir::Code::invalid_model, "the model is damaged");
+    for (const std::string& name : names) add_file(digest, files.external(name));
+  });
   return digest.hex();
 }
 

@@ -79,9 +79,9 @@ Model compile_source(const Source& source, const CompileOptions& options, const 
       return model;
     };
     const bool caches = !options.cache_dir.empty() && source.content;
-    Loaded loaded =
-        caches ? load_through_cache({source.content, import}, options, compiler, schedule.devices)
-               : Loaded{import()};
+    Loaded loaded = caches ? load_through_cache({source.content, import, source.file}, options,
+                                                compiler, schedule.devices)
+                           : Loaded{import()};
     if (!loaded.report.problem.empty()) {
       std::fprintf(stderr, "warning: the model is not cached in '%s': %s\n",
                    options.cache_dir.c_str(), loaded.report.problem.c_str());

@@ -41,7 +41,7 @@ Model Core::compile(const std::string& model, const CompileOptions& options) con
     const std::filesystem::path file = hub::resolve(model);
     return core::compile_source(
         {[&] { return core::content_digest(file); },
-         [&] { return onnx::import_model(file, reference::evaluate, wanted); }},
+         [&] { return onnx::import_model(file, reference::evaluate, wanted); }, file},
         options, *plugins_);
   });
 }

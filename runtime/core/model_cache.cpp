@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "graph/ir/fault.h"
+#include "graph/onnx/model_files.h"
 #include "runtime/core/cache_key.h"
 #include "runtime/core/record.h"
 
@@ -31,6 +32,7 @@ class Loader {
         folder_(options.cache_dir, options.cache_dir_bytes) {}
 
   Loaded load(const std::vector<std::shared_ptr<const Device>>& devices) {
+    stamp_ = stamp();
     content_ = try_content();
     if (!content_) return {source_.import(), {}, {.problem = "its files cannot be read whole"}};
     for (const auto& device : devices) {
@@ -40,6 +42,8 @@ class Loader {
       std::optional<Program> program = restore(compiler, key);
       if (!program) {
         onnx::Import model = source_.import();
+        // The key, and the programs for other devices, are of the files as they were.
+        if (stamp() != stamp_) return {std::move(model), {}, {.problem = "its files are changing"}};
         if (std::string obstacle = obstacle_of(model); !obstacle.empty())
           return {std::move(model), {}, {.problem = std::move(obstacle)}};
         program = save(compiler, key, std::move(model));
@@ -63,6 +67,8 @@ class Loader {
   }
 
  private:
+  std::string stamp() const { return source_.file.empty() ? "" : onnx::model_stamp(source_.file); }
+
   /// The importer says better what is wrong with a file.
   std::optional<std::string> try_content() const {
     try {
@@ -112,6 +118,7 @@ class Loader {
   const CompileOptions& options_;
   const Compiler& compiler_;
   CacheFolder folder_;
+  std::string stamp_;
   std::optional<std::string> content_;
   Loaded loaded_;
 };

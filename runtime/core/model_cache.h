@@ -16,6 +16,8 @@ struct Source {
   /// Sums all that `import` reads, and says how it does so. Throws if it cannot read it.
   std::function<std::string()> content;
   std::function<onnx::Import()> import;
+  /// The ONNX file, unless the model is in memory.
+  std::filesystem::path file;
 };
 
 /// What became of `CompileOptions::cache_dir`.

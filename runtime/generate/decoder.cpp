@@ -39,7 +39,7 @@ Model compile(const std::string& model, CompileOptions options, const core::Plug
   // The same file is another graph as a decoder than as a plain model.
   return core::compile_source(
       {[&] { return "decoder " + core::content_digest(file); },
-       [&] { return import_decoder(file, core::custom_operators(plugins)); }},
+       [&] { return import_decoder(file, core::custom_operators(plugins)); }, file},
       options, plugins);
 }
 

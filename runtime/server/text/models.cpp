@@ -4,8 +4,8 @@
 #include <string_view>
 
 #include "graph/ir/fault.h"
-#include "graph/onnx/mapped_file.h"
 #include "graph/onnx/messages.h"
+#include "graph/onnx/model_files.h"
 #include "runtime/hub/model_name.h"
 
 namespace plait::server {
@@ -21,8 +21,8 @@ bool is_file(const fs::path& path) {
 bool has_tokenizer(const fs::path& folder) { return is_file(folder / "tokenizer.json"); }
 
 bool is_decoder(const fs::path& file) try {
-  const onnx::MappedFile mapped(file);
-  const onnx::ModelMessage model = onnx::parse_model(mapped.bytes());
+  const onnx::ModelFiles files(file);
+  const onnx::ModelMessage model = onnx::parse_model(files.image()->bytes());
   const auto has_input = [&](std::string_view part) {
     return std::ranges::any_of(model.graph.inputs, [&](const onnx::ValueMessage& input) {
       return input.name.find(part) != std::string_view::npos;

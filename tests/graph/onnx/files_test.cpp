@@ -3,9 +3,12 @@
 #include <unistd.h>
 
 #include <fstream>
+#include <numeric>
 
 #include "graph/ir/fault.h"
 #include "graph/onnx/import.h"
+#include "graph/onnx/model_files.h"
+#include "graph/onnx/snapshot.h"
 #include "kernels/reference/evaluate.h"
 #include "tests/graph/onnx/writer.h"
 
@@ -87,6 +90,65 @@ TEST_F(Files, TheModelMayBeOverwrittenOnceLoaded) {
   const ir::Graph graph = load(write("model.onnx", bytes));
   write("model.onnx", "");
   EXPECT_TRUE(first_output(graph) == weights);
+}
+
+TEST_F(Files, LargeTensorsLoadWhateverTheirEncoding) {
+  std::vector<float> weights(50'000);
+  std::iota(weights.begin(), weights.end(), 0.0F);
+  const std::string half = raw({weights.begin(), weights.begin() + 25'000});
+  const std::string rest = raw({weights.begin() + 25'000, weights.end()});
+  for (const std::string& data : {field(9, half + rest), field(4, half) + field(4, rest)}) {
+    const std::string unused = initializer("u", {25'000}, field(9, half));
+    const std::string bytes = model(unused + initializer("w", {50'000}, data) + output("w"));
+    EXPECT_TRUE(first_output(load(write("model.onnx", bytes))) == weights);
+  }
+}
+
+TEST_F(Files, ExternalDataMayBeOverwrittenOnceLoaded) {
+  write("w.bin", raw({1, 2}));
+  const ir::Graph graph = load(write("model.onnx", external("w.bin")));
+  write("w.bin", raw({3, 4}));
+  EXPECT_THAT(first_output(graph), ElementsAre(1, 2));
+  write("w.bin", "");
+  EXPECT_THAT(first_output(graph), ElementsAre(1, 2));
+}
+
+TEST_F(Files, AFileThatChangesWhileItIsReadIsReadAgain) {
+  write("w.bin", raw({1, 2}));
+  const fs::path path = write("model.onnx", external("w.bin"));
+  std::vector<std::uint64_t> sizes;
+  read_unchanged(path, [&](ModelFiles& files) {
+    const Extent data = files.external("w.bin");
+    sizes.push_back(data.size);
+    if (sizes.size() == 1) write("w.bin", raw({3}));
+    data.load(1);
+  });
+  EXPECT_THAT(sizes, ElementsAre(8, 4));
+
+  std::string longer = external("w.bin");
+  const auto rewrite = [&](ModelFiles&) { write("model.onnx", longer += field(5, 1)); };
+  EXPECT_THAT(fault_of([&] { read_unchanged(path, rewrite); }), HasSubstr("keep changing"));
+}
+
+TEST_F(Files, AModelsStampCoversItsExternalData) {
+  write("data/w.bin", raw({1, 2}));
+  const fs::path path = write("model.onnx", external("data/w.bin"));
+  EXPECT_THAT(files_of_model(path), ElementsAre(path, root / "data/w.bin"));
+  const std::string before = model_stamp(path);
+  EXPECT_EQ(model_stamp(path), before);
+  fs::rename(write("new.bin", raw({3, 4})), root / "data/w.bin");
+  EXPECT_NE(model_stamp(path), before);
+}
+
+TEST_F(Files, ASnapshotLoadsWithoutTheFilesAndCannotChange) {
+  write("m/w.bin", raw({1, 2, 3}));
+  const Descriptor snapshot = take_snapshot(write("m/model.onnx", external("w.bin", "4")));
+  const Descriptor lacking = take_snapshot(write("m/other.onnx", external("gone.bin")));
+  fs::remove_all(root / "m");
+  EXPECT_NE(::ftruncate(snapshot.number(), 0), 0);
+  EXPECT_THAT(first_output(load(snapshot_path(snapshot.number()))), ElementsAre(2, 3));
+  EXPECT_THAT(fault_at(snapshot_path(lacking.number())),
+              AllOf(StartsWith("not_found"), HasSubstr("other.onnx"), HasSubstr("gone.bin")));
 }
 
 TEST_F(Files, ExternalDataLoadsAtAnyOffset) {
