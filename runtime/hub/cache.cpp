@@ -6,6 +6,7 @@
 
 #include <cerrno>
 #include <fstream>
+#include <nlohmann/json.hpp>
 #include <random>
 #include <system_error>
 
@@ -92,25 +93,31 @@ std::string folder_name(std::string repository) {
 Cache::Cache(const fs::path& root, const std::string& repository)
     : folder_(root / folder_name(repository)), locks_(root / ".locks" / folder_name(repository)) {}
 
-std::string Cache::main_commit() const {
+std::string Cache::commit_of(const std::string& revision) const {
   std::string commit;
-  std::ifstream(folder_ / "refs/main") >> commit;
-  return commit;
+  std::ifstream(folder_ / "refs" / revision) >> commit;
+  return commit.empty() ? revision : commit;
 }
 
-void Cache::set_main_commit(const std::string& commit) const {
-  if (commit == main_commit()) return;
-  publish_file(folder_ / "refs/main", [&](std::ostream& out) { out << commit; });
+void Cache::set_commit(const std::string& revision, const std::string& commit) const {
+  if (commit == commit_of(revision)) return;
+  publish_file(folder_ / "refs" / revision, [&](std::ostream& out) { out << commit; });
 }
 
 std::optional<fs::path> Cache::find(const std::string& commit, const std::string& file) const {
   fs::path path = folder_ / "snapshots" / commit / file;
-  if (commit.empty() || !fs::is_regular_file(path)) return std::nullopt;
+  if (!fs::is_regular_file(path)) return std::nullopt;
   return path;
 }
 
 bool Cache::is_known_missing(const std::string& commit, const std::string& file) const {
-  return !commit.empty() && fs::is_regular_file(folder_ / ".no_exist" / commit / file);
+  if (fs::is_regular_file(folder_ / ".no_exist" / commit / file)) return true;
+  const auto tree =
+      nlohmann::json::parse(std::ifstream(folder_ / "trees" / (commit + ".json")), nullptr, false);
+  const auto version = tree.find("format_version");
+  const auto files = tree.find("files");
+  return version != tree.end() && *version == 1 && files != tree.end() && files->is_object() &&
+         !files->contains(file);
 }
 
 void Cache::set_missing(const std::string& commit, const std::string& file) const {

@@ -10,19 +10,20 @@ namespace plait::hub {
 
 /// One repository's part of the Hugging Face cache, which other programs use at the same time:
 ///
-///     models--OWNER--REPO/refs/main                 the commit last seen
+///     models--OWNER--REPO/refs/BRANCH               the commit last seen
 ///                        /blobs/ETAG                the contents
 ///                        /snapshots/COMMIT/FILE     a link to a blob
 ///                        /.no_exist/COMMIT/FILE     a file that the commit is known to lack
+///                        /trees/COMMIT.json         all its files, if `hf download` listed them
 ///
 /// Every entry appears whole or not at all. Failures throw `std::system_error`.
 class Cache {
  public:
   Cache(const std::filesystem::path& root, const std::string& repository);
 
-  /// Empty if nothing is cached.
-  std::string main_commit() const;
-  void set_main_commit(const std::string& commit) const;
+  /// The commit last seen at a branch or a tag. Any other revision stands for itself.
+  std::string commit_of(const std::string& revision) const;
+  void set_commit(const std::string& revision, const std::string& commit) const;
 
   std::optional<std::filesystem::path> find(const std::string& commit,
                                             const std::string& file) const;

@@ -10,6 +10,7 @@
 #include <memory>
 
 #include "plait/error.h"
+#include "runtime/hub/model_name.h"
 #include "runtime/hub/sha256.h"
 
 namespace plait::hub {
@@ -169,6 +170,10 @@ std::optional<RemoteFile> look_up(const Settings& settings, const std::string& r
                                   const std::string& revision, const std::string& name) {
   Transfer transfer(settings, repository, revision, name);
   const long status = transfer.head();
+  if (transfer.header("X-Error-Code") == "RevisionNotFound") {
+    throw Error(ErrorCode::not_found,
+                "the repository '" + repository + "' has no revision '" + revision + "'");
+  }
   if (status == 404 && transfer.header("X-Error-Code") != "RepoNotFound") return std::nullopt;
   require_success(transfer, status, repository);
 
@@ -186,6 +191,9 @@ std::optional<RemoteFile> look_up(const Settings& settings, const std::string& r
   }
   if (!is_identifier(file.commit) || !is_identifier(file.etag)) {
     transfer.fail("the answer has no usable X-Repo-Commit and ETag; is that a Hugging Face hub?");
+  }
+  if (is_commit(revision) && file.commit != revision) {
+    transfer.fail("the answer is for another commit, " + file.commit);
   }
   return file;
 }

@@ -18,92 +18,120 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// A file in the cache.
-struct LocalFile {
+/// One version of a file, which need not be in the cache.
+struct Version {
   std::string commit;
   std::string name;
-  fs::path path;
 };
 
-/// A repository's files, from the cache where it has them and else from the hub.
+/// A model's files, from the cache where it has them and else from the hub.
 class Repository {
  public:
-  Repository(std::string name, Progress progress)
-      : name_(std::move(name)),
+  Repository(const ModelName& model, Progress progress)
+      : name_(model.repository),
+        revision_(model.revision),
+        choices_(model.file.empty() ? std::vector<std::string>{"onnx/model.onnx", "model.onnx"}
+                                    : std::vector{model.file}),
         progress_(std::move(progress)),
         settings_(read_settings()),
         cache_(settings_.cache, name_) {}
 
-  /// The first of `choices` that the main branch has.
-  LocalFile first_of(const std::vector<std::string>& choices) const {
-    const std::string commit = cache_.main_commit();
+  /// The first of the choices that the revision has.
+  Version model(bool downloads) const {
+    const std::string commit = cache_.commit_of(revision_);
     bool earlier_are_missing = true;
-    for (const std::string& choice : choices) {
-      if (const auto path = cache_.find(commit, choice)) {
-        LocalFile cached{commit, choice, *path};
-        return earlier_are_missing ? cached : download_first_or(choices, cached);
+    for (const std::string& choice : choices_) {
+      if (cache_.find(commit, choice)) {
+        const Version cached{commit, choice};
+        return earlier_are_missing ? cached : remote_model_or(cached, downloads);
       }
       earlier_are_missing = earlier_are_missing && cache_.is_known_missing(commit, choice);
     }
-    return download_first(choices);
+    return remote_model(downloads);
   }
 
-  /// Puts the files that hold the weights of `model` beside it.
-  void add_external_data(const LocalFile& model) const {
-    for (const std::string& location : onnx::external_data_files(model.path).names) {
+  /// The model's path, with the files that hold its weights beside it.
+  fs::path fetch_model() const {
+    const auto [commit, file] = model(true);
+    const std::optional<fs::path> path = fetch({commit, file});
+    if (!path) throw Error(ErrorCode::not_found, "'" + file + "' has gone from '" + name_ + "'");
+    for (const std::string& location : onnx::external_data_files(*path).names) {
       const fs::path relative = fs::path(location).lexically_normal();
       // The importer refuses any other, and says why.
       if (!is_plain_path(relative.native())) continue;
-      const std::string name = fs::path(model.name).parent_path() / relative;
-      if (cache_.find(model.commit, name)) continue;
-      const std::optional<RemoteFile> remote = ask(model.commit, name);
-      if (!remote) {
-        throw Error(ErrorCode::not_found, "'" + model.name + "' keeps its weights in '" + name +
-                                              "', which the repository '" + name_ + "' lacks");
-      }
-      store(*remote);
+      const std::string name = fs::path(file).parent_path() / relative;
+      if (fetch({commit, name})) continue;
+      throw Error(ErrorCode::not_found, "'" + file + "' keeps its weights in '" + name +
+                                            "', which the repository '" + name_ + "' lacks");
     }
+    return *path;
+  }
+
+  /// The revision must be a commit.
+  std::optional<fs::path> fetch_optional(const std::string& file) const {
+    if (!cache_.find(revision_, file) && cache_.is_known_missing(revision_, file)) return {};
+    if (std::optional<fs::path> path = fetch({revision_, file})) return path;
+    // A mirror gives the same 404 for a commit that it has lost as for a file that never was.
+    if (std::ranges::none_of(choices_,
+                             [&](const auto& model) { return !!ask(revision_, model); })) {
+      throw no_model();
+    }
+    cache_.set_missing(revision_, file);
+    return {};
   }
 
  private:
-  LocalFile download_first(const std::vector<std::string>& choices) const {
-    std::string tried;
-    for (auto choice = choices.begin(); choice != choices.end(); ++choice) {
-      if (const std::optional<RemoteFile> remote = ask("main", *choice)) {
-        LocalFile file = store(*remote);
-        std::for_each(choices.begin(), choice,
-                      [&](const std::string& name) { cache_.set_missing(file.commit, name); });
-        cache_.set_main_commit(file.commit);
-        return file;
+  std::optional<fs::path> fetch(const Version& file) const {
+    if (std::optional<fs::path> path = cache_.find(file.commit, file.name)) return path;
+    const std::optional<RemoteFile> remote = ask(file.commit, file.name);
+    return remote ? std::optional(store(*remote)) : std::nullopt;
+  }
+
+  Version remote_model(bool downloads) const {
+    for (auto choice = choices_.begin(); choice != choices_.end(); ++choice) {
+      if (const std::optional<RemoteFile> remote = ask(revision_, *choice)) {
+        if (downloads) store(*remote);
+        std::for_each(choices_.begin(), choice,
+                      [&](const std::string& name) { cache_.set_missing(remote->commit, name); });
+        cache_.set_commit(revision_, remote->commit);
+        return {remote->commit, *choice};
       }
-      tried += (tried.empty() ? "'" : " or '") + *choice + "'";
     }
-    throw Error(ErrorCode::not_found, "the hub has no " + tried + " in the repository '" + name_ +
-                                          "': name an ONNX file that it has, as hf:" + name_ +
-                                          "/FILE");
+    throw no_model();
   }
 
   /// For when another program has cached a later choice, and the hub may have an earlier one.
-  LocalFile download_first_or(const std::vector<std::string>& choices, LocalFile cached) const {
+  Version remote_model_or(Version cached, bool downloads) const {
     try {
-      return download_first(choices);
-    } catch (const Error&) {
+      return remote_model(downloads);
+    } catch (const Error& error) {
+      if (error.code() == ErrorCode::cancelled) throw;
       return cached;
     } catch (const std::system_error&) {
       return cached;
     }
   }
 
+  Error no_model() const {
+    std::string tried;
+    for (const std::string& choice : choices_)
+      tried += (tried.empty() ? "'" : " or '") + choice + "'";
+    return {ErrorCode::not_found, "the hub has no " + tried + " in the repository '" + name_ +
+                                      "' at " + revision_ +
+                                      ": name an ONNX file that it has, as hf:" + name_ + "/FILE"};
+  }
+
   std::optional<RemoteFile> ask(const std::string& revision, const std::string& file) const {
     if (settings_.offline) {
       throw Error(ErrorCode::not_found, "hf:" + name_ + "/" + file + " is not in the cache at " +
                                             settings_.cache.string() +
-                                            ", and HF_HUB_OFFLINE forbids a download");
+                                            ", and HF_HUB_OFFLINE forbids asking the hub for it; "
+                                            "use the model once without that");
     }
     return look_up(settings_, name_, revision, file);
   }
 
-  LocalFile store(const RemoteFile& remote) const {
+  fs::path store(const RemoteFile& remote) const {
     const auto write = [&](std::ostream& out) {
       std::int64_t done = 0;
       download(settings_, remote, [&](std::string_view bytes) {
@@ -112,32 +140,52 @@ class Repository {
         if (progress_) progress_(remote.name, done, std::max<std::int64_t>(remote.size, 0));
       });
     };
-    return {remote.commit, remote.name, cache_.add(remote.commit, remote.name, remote.etag, write)};
+    return cache_.add(remote.commit, remote.name, remote.etag, write);
   }
 
   std::string name_;
+  std::string revision_;
+  std::vector<std::string> choices_;
   Progress progress_;
   Settings settings_;
   Cache cache_;
 };
+
+template <class Use>
+auto with_repository(const ModelName& model, const Progress& progress, const Use& use) {
+  try {
+    return use(Repository(model, progress));
+  } catch (const std::system_error& error) {
+    throw Error(ErrorCode::unavailable,
+                "cannot keep hf:" + model.repository +
+                    " in the cache (set HF_HOME to move it): " + error.what());
+  }
+}
 
 }  // namespace
 
 fs::path resolve(const std::string& model, const Progress& progress) {
   const std::optional<ModelName> name = parse_model_name(model);
   if (!name) return model;
+  return with_repository(*name, progress, [](const Repository& in) { return in.fetch_model(); });
+}
 
-  std::vector<std::string> choices{name->file};
-  if (name->file.empty()) choices = {"onnx/model.onnx", "model.onnx"};
-  try {
-    const Repository repository(name->repository, progress);
-    LocalFile file = repository.first_of(choices);
-    repository.add_external_data(file);
-    return std::move(file.path);
-  } catch (const std::system_error& error) {
-    throw Error(ErrorCode::unavailable,
-                "cannot keep " + model + " in the cache (set HF_HOME to move it): " + error.what());
+std::string pin(const std::string& model) {
+  const std::optional<ModelName> name = parse_model_name(model);
+  if (!name || is_commit(name->revision)) return model;
+  const auto [commit, file] =
+      with_repository(*name, {}, [](const Repository& in) { return in.model(false); });
+  return "hf:" + name->repository + "@" + commit + "/" + file;
+}
+
+std::optional<fs::path> find_file(const std::string& pinned, const std::string& file,
+                                  const Progress& progress) {
+  const std::optional<ModelName> name = parse_model_name(pinned);
+  if (!name || !is_plain_path(file)) {
+    throw Error(ErrorCode::invalid_argument, "'" + file + "' cannot be a file of '" + pinned + "'");
   }
+  return with_repository(*name, progress,
+                         [&](const Repository& in) { return in.fetch_optional(file); });
 }
 
 }  // namespace plait::hub

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <string>
 
 namespace plait::hub {
@@ -11,10 +12,21 @@ namespace plait::hub {
 using Progress =
     std::function<void(const std::string& file, std::int64_t done, std::int64_t total)>;
 
-/// The local path of `model`: a path is returned as it is, and `hf:OWNER/REPO[/FILE]` is found in
-/// the Hugging Face cache or downloaded into it, with its external data. A cached model is used
-/// without asking the hub for a newer one. Any number of threads and processes may call this at
-/// once. Throws `plait::Error`, or what `progress` throws.
+// Any number of threads and processes may call these at once. They throw `plait::Error`, or what
+// `progress` throws.
+
+/// The local path of `model`: a path is returned as it is, and `hf:OWNER/REPO[@REVISION][/FILE]` is
+/// found in the Hugging Face cache or downloaded into it, with its external data. A cached model is
+/// used without asking the hub for a newer one.
 std::filesystem::path resolve(const std::string& model, const Progress& progress = {});
+
+/// `model` under a name that means the same files at any time and on any machine: with the commit
+/// that `resolve` would take now. It downloads nothing, and a path is returned as it is.
+std::string pin(const std::string& model);
+
+/// The local path of another file of a pinned model's commit, such as its tokenizer. Nothing if the
+/// commit is known to lack it; where that cannot be found out, it throws.
+std::optional<std::filesystem::path> find_file(const std::string& pinned, const std::string& file,
+                                               const Progress& progress = {});
 
 }  // namespace plait::hub

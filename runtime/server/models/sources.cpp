@@ -164,8 +164,9 @@ Sources::Sources(const std::vector<std::string>& arguments) {
     if (named_.contains(name) || std::ranges::count(text_models_, name, &TextModel::name) > 0) {
       fail(Status::invalid, "two models are called ", quote(name), ": name them with NAME=MODEL");
     }
-    const fs::path place = fs::absolute(hub::resolve(source, announce));
-    const std::optional<TextModel> text = as_text_model(name, source, place);
+    const std::string pinned = hub::pin(source);
+    const fs::path place = fs::absolute(hub::resolve(pinned, announce));
+    const std::optional<TextModel> text = as_text_model(name, pinned, place);
     if (text) text_models_.push_back(*text);
     if (!text || !text->is_decoder) named_.emplace(name, place);
   }

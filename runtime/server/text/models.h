@@ -9,7 +9,7 @@ namespace plait::server {
 /// A model that may have a tokenizer, and so a place in OpenAI's routes.
 struct TextModel {
   std::string name;
-  /// Its `hf:` name, or the absolute path of its ONNX file.
+  /// Its `hf:` name with a commit, or the absolute path of its ONNX file.
   std::string source;
   /// A decoder is served there alone, so that its weights are in memory once.
   bool is_decoder = false;

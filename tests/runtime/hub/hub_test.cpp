@@ -118,7 +118,8 @@ TEST_F(HubTest, ReturnsAPathAsItIs) { EXPECT_EQ(resolve("some/model.onnx"), "som
 
 TEST_F(HubTest, RefusesMalformedNames) {
   for (const char* name : {"hf:", "hf:owner", "hf:owner/", "hf:/repo", "hf:../repo", "hf:a b/c",
-                           "hf:owner/repo/../../x", "hf:owner/repo//x"}) {
+                           "hf:owner/repo/../../x", "hf:owner/repo//x", "hf:owner/repo@",
+                           "hf:owner/repo@..", "hf:o@a/repo"}) {
     expect_error(name, ErrorCode::invalid_argument, "hf:OWNER/REPO[/FILE]");
   }
   EXPECT_THAT(hub->take_requests(), IsEmpty());
@@ -157,6 +158,41 @@ TEST_F(HubTest, UsesWhatAnotherProgramCached) {
   write(folder / "snapshots" / kCommit / "onnx/model.onnx", "theirs");
   EXPECT_EQ(read(resolve("hf:owner/repo")), "theirs");
   EXPECT_THAT(hub->take_requests(), IsEmpty());
+}
+
+TEST_F(HubTest, APinnedNameOutlastsAMoveOfTheBranch) {
+  put("model.onnx", "first");
+  const std::string pinned = pin("hf:owner/repo");
+  EXPECT_EQ(pinned, "hf:owner/repo@" + kCommit + "/model.onnx");
+  EXPECT_THAT(hub->take_requests(), Each(Field(&HttpRequest::method, "HEAD")));
+  write(folder / "refs/main", std::string(40, 'd'));
+  write(folder / "snapshots" / std::string(40, 'd') / "model.onnx", "second");
+  EXPECT_EQ(read(resolve(pinned)), "first");
+  EXPECT_EQ(read(resolve("hf:owner/repo/model.onnx")), "second");
+}
+
+TEST_F(HubTest, ATagIsCachedApartFromMain) {
+  put("model.onnx", "tagged");
+  serve([this](HttpRequest request) {
+    if (const std::size_t at = request.path.find("/v1.0/"); at != std::string::npos)
+      request.path.replace(at, 6, "/main/");
+    return as_the_hub(request);
+  });
+  EXPECT_EQ(read(resolve("hf:owner/repo@v1.0")), "tagged");
+  EXPECT_EQ(read(folder / "refs/v1.0"), kCommit);
+  EXPECT_FALSE(fs::exists(folder / "refs/main"));
+}
+
+TEST_F(HubTest, NoOtherCommitStandsInForTheOneNamed) {
+  const std::string model = "hf:owner/repo@" + std::string(40, 'd');
+  serve([](const HttpRequest&) {
+    return HttpResponse{.headers = {{"X-Repo-Commit", kCommit}, {"ETag", "abc"}}};
+  });
+  expect_error(model, ErrorCode::unavailable, "another commit");
+  serve([](const HttpRequest&) {
+    return HttpResponse{.status = 404, .headers = {{"X-Error-Code", "RevisionNotFound"}}};
+  });
+  expect_error(model, ErrorCode::not_found, "has no revision");
 }
 
 TEST_F(HubTest, EscapesFileNames) {
