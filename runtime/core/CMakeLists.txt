@@ -26,11 +26,11 @@ target_compile_options(plait_digest PRIVATE -O2 -fno-sanitize=all)
 plait_library(plait_core SANITIZED
   SOURCES cache_folder.cpp cache_key.cpp compile.cpp compiler.cpp core.cpp cores.cpp counter.cpp
           device.cpp executor.cpp growing.cpp host_stages.cpp job.cpp kernel_plugin.cpp
-          library_file.cpp model.cpp model_cache.cpp node_view.cpp operators.cpp packing.cpp
-          partition.cpp placement.cpp plugin_step.cpp plugins.cpp process.cpp program.cpp record.cpp
-          region_passes.cpp request.cpp runner.cpp scheduler.cpp signature.cpp size_checks.cpp
-          source_digest.cpp split.cpp status.cpp step_costs.cpp stream.cpp team.cpp tensor.cpp
-          texts.cpp timeline.cpp transfer.cpp variants.cpp
+          library_file.cpp model.cpp model_cache.cpp model_lookup.cpp node_view.cpp operators.cpp
+          packing.cpp partition.cpp placement.cpp plugin_step.cpp plugins.cpp process.cpp
+          program.cpp record.cpp region_passes.cpp request.cpp runner.cpp scheduler.cpp
+          signature.cpp size_checks.cpp source_digest.cpp split.cpp status.cpp step_costs.cpp
+          stream.cpp team.cpp tensor.cpp texts.cpp timeline.cpp transfer.cpp variants.cpp
   LINKS plait_headers plait_abi plait_passes
   PRIVATE_LINKS plait_digest plait_sdk plait_hub plait_onnx plait_kernels_reference
                 nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})

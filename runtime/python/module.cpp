@@ -15,6 +15,7 @@
 #include "plait/plait.h"
 #include "runtime/python/arrays.h"
 #include "runtime/python/completions.h"
+#include "runtime/python/files.h"
 #include "runtime/python/generate.h"
 #include "runtime/python/gil.h"
 #include "runtime/python/options.h"
@@ -206,6 +207,7 @@ void define(nb::module_& module) {
   nb::object error_class = nb::module_::import_("plait._error").attr("Error");
   nb::register_exception_translator(raise_in_python, error_class.release().ptr());
 
+  define_files(module);
   define_generation(module);
   module.def("version", &version);
   module.def("bfloat16_bits", &bfloat16_bits);

@@ -70,14 +70,37 @@ def test_rank_0_goes_in_and_out(x):
 
 
 @pytest.mark.parametrize("wrap", [np.asarray, OnlyDlpack])
-def test_an_input_is_not_copied(wrap):
+def test_an_input_is_not_copied_if_it_is_shared(wrap):
     model = plait.Core().compile(models.power())
     blocker = model.submit(models.endless())
     x = np.zeros((7, 7), np.float32)
-    queued = model.submit({"x": wrap(x)})
+    queued = model.submit({"x": wrap(x)}, share_inputs=True)
     x[:] = models.shift(7)
     blocker.cancel()
     models.assert_is_power(queued.result(), 7)
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, OnlyDlpack, memoryview, list])
+def test_one_buffer_can_be_refilled_between_submits(wrap):
+    model = plait.Core().compile(models.power())
+    blocker = model.submit(models.endless())
+    x, futures = np.zeros((8, 8), np.float32), []
+    for by in range(8):
+        x[:] = models.shift(8, by)
+        futures.append(model.submit({"x": wrap(x)}))
+    blocker.cancel()
+    for by, future in enumerate(futures):
+        assert_array_equal(future.result()["y"], models.shift(8, by * (models.STEPS + 1) % 8))
+
+
+def test_the_items_of_a_sequence_are_copied_too():
+    graph = "(seq(float[n]) xs) => (float[m] y) { y = ConcatFromSequence <axis = 0> (xs) }"
+    # A request waits for its group, so that it cannot have run by the time of the change.
+    model = plait.Core().compile(models.content(graph), hint="throughput", group_wait=0.1)
+    xs = [X[0].copy(), X[1].copy()]
+    future = model.submit({"xs": [xs[0], OnlyDlpack(xs[1])]})
+    xs[0][:] = xs[1][:] = -1
+    assert_array_equal(future.result()["y"], X[:2].ravel())
 
 
 def test_an_output_is_writable_outlives_its_model_and_holds_no_input():

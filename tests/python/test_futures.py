@@ -80,7 +80,7 @@ def test_a_request_keeps_its_model_and_inputs_only_while_in_flight():
     model, x = plait.Core().compile(power()), shift(9)
     released = queue.SimpleQueue()
     weakref.finalize(x, released.put, "x")
-    blocker, future = model.submit(endless()), model.submit({"x": x})
+    blocker, future = model.submit(endless()), model.submit({"x": x}, share_inputs=True)
     del model, x
     gc.collect()
     assert released.empty()

@@ -5,7 +5,9 @@ import inspect
 import multiprocessing
 import os
 import pickle
+import shutil
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import MappingProxyType
@@ -161,6 +163,41 @@ def test_external_data_is_found_beside_a_link_and_checked(tmp_path):
     os.utime(tmp_path / "model.onnx_data", (1, 1))
     with pytest.raises(plait.Error, match="onnx_data', which has changed"):
         travelled(model).infer({"x": X})
+
+
+def save_sum(path, weights, location):
+    proto = models.parse("(float[2, 3] x) => (float[2, 3] y) { y = Add(x, w) }")
+    proto.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
+    path.parent.mkdir(exist_ok=True)
+    onnx.save(
+        proto, path, save_as_external_data=bool(location), location=location, size_threshold=0
+    )
+    return path.with_name(location or path.name)
+
+
+@pytest.mark.parametrize("location", [None, "weights.bin"])
+@pytest.mark.parametrize("replace", [shutil.copyfile, os.replace])
+@pytest.mark.parametrize("is_pickled_first", [False, True])
+@pytest.mark.parametrize("age", [0, 60])
+def test_other_weights_of_the_same_size_and_date_are_refused(
+    tmp_path, monkeypatch, location, replace, is_pickled_first, age
+):
+    path = tmp_path / "model.onnx"
+    held, other = save_sum(path, X, location), save_sum(tmp_path / "b/model.onnx", -X, location)
+    if age:
+        # Files that are old when they are compiled have their checksum taken only when pickled.
+        time.sleep(0.02)
+        monkeypatch.setattr(time, "time_ns", lambda now=time.time_ns: now() + age * 10**9)
+    session = plait.InferenceSession(path)
+    if is_pickled_first:
+        assert_array_equal(travelled(session).run(None, {"x": X})[0], 2 * X)
+    before = held.stat()
+    replace(other, held)
+    os.utime(held, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert held.stat().st_size == before.st_size
+    with pytest.raises(plait.Error, match="has changed") as caught:
+        travelled(travelled(session)).run(None, {"x": X})
+    assert caught.value.code == "invalid_model"
 
 
 def test_cores_and_sessions_travel_and_copies_are_shared(file):

@@ -259,8 +259,10 @@ def test_the_manuals_examples_run(tiny_folder, capsys):
     assert capsys.readouterr().out.startswith(first + "[")
 
 
-def test_longrope_keeps_its_original_context_by_default(tmp_path):
-    config = {"max_position_embeddings": 40, "original_max_position_embeddings": 10}
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_longrope_keeps_its_original_context_by_default(tmp_path, is_nested):
+    rope = {"rope_type": "longrope", "original_max_position_embeddings": 10}
+    config = {"max_position_embeddings": 40} | ({"rope_parameters": rope} if is_nested else rope)
     (tiny.save(tmp_path) / "config.json").write_text(json.dumps(config))
     assert plait.Generator(tmp_path).context_length == 10
     assert plait.Generator(tmp_path, context_length=40).context_length == 40

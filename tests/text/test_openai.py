@@ -16,6 +16,7 @@ from bench.serving.process import PATIENCE, ServerProcess, save_model
 from plait.server import Server
 from tests.server.serving import Call, connect, wait_until
 from tests.text import processors, tiny
+from tests.text.test_pieces import llama_tokenizer
 
 HELLO = [{"role": "user", "content": "Hello"}]
 PROCESSORS = [f"--logits-processor=processors:{name}" for name in processors.ALL]
@@ -147,6 +148,23 @@ def test_a_folder_names_its_pooling_and_python_can_be_the_server(tmp_path):
         create = client_of(f"127.0.0.1:{server.http_port}").embeddings.create
         found = create(model="table", input=[3, 4, 5], dimensions=20).data[0].embedding
     assert found == [*table[3], *table[3:6].max(0)[:4]]
+
+
+@pytest.mark.filterwarnings("ignore:deprecated")
+def test_a_sentencepiece_reply_starts_without_a_space_and_a_continuation_with_one(tmp_path):
+    tokenizer = llama_tokenizer()
+    tokenizer.save(str(tiny.save(tmp_path) / "tokenizer.json"))
+    options = {"model": "tiny", "max_tokens": 2, "n": 2}
+    options["logit_bias"] = {str(tokenizer.token_to_id("▁t")): 100}
+    with Server(f"tiny={tmp_path}", http_port=0, grpc_port=0) as server:
+        client = client_of(f"127.0.0.1:{server.http_port}")
+        whole = client.chat.completions.create(messages=HELLO, **options)
+        chunks = list(client.chat.completions.create(messages=HELLO, stream=True, **options))
+        continued = client.completions.create(prompt="the", **options)
+    assert [choice.message.content for choice in whole.choices] == ["t t"] * 2
+    for index in 0, 1:
+        assert text_of(chunk for chunk in chunks if chunk.choices[0].index == index) == "t t"
+    assert [choice.text for choice in continued.choices] == [" t t"] * 2
 
 
 @pytest.mark.parametrize(

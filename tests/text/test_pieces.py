@@ -42,6 +42,13 @@ def test_pieces_join_to_the_text_wherever_the_prompt_ends(tokenizer):
         assert (whole_characters + "".join(pieces), detokenizer.rest()) == (text, "")
 
 
+def test_a_space_survives_a_prompt_that_ends_in_a_special_token():
+    tokenizer = llama_tokenizer()
+    tokenizer.add_special_tokens(["<s>"])
+    detokenizer = Detokenizer(tokenizer, tokenizer.encode("the<s>").ids)
+    assert detokenizer.add(tokenizer.token_to_id("▁t")) == " t"
+
+
 def test_bytes_that_are_no_text_come_out_as_the_tokenizer_has_them():
     draw = random.Random(2)
     for _ in range(200):

@@ -92,8 +92,8 @@ def _as_utf8(name: str, value: object) -> Array:
     return array
 
 
-def as_array(name: str, value: object, dtype: np.dtype[Any]) -> Array:
-    """Copies only arrays that are not contiguous, aligned and in the machine's byte order."""
+def as_array(name: str, value: object, dtype: np.dtype[Any], *, shares: bool = True) -> Array:
+    """If it `shares`, an array that is contiguous, aligned and in native order is not copied."""
     if dtype.kind == "O":
         return _as_utf8(name, value)
     try:
@@ -102,7 +102,7 @@ def as_array(name: str, value: object, dtype: np.dtype[Any]) -> Array:
         elif hasattr(value, "__dlpack__"):
             array = _from_dlpack(value)
         elif isinstance(value, int | float | list | tuple):
-            array = _from_numbers(value, dtype)
+            array, shares = _from_numbers(value, dtype), True  # It is new.
         else:
             array = np.asarray(value)
     except (BufferError, OverflowError, RuntimeError, TypeError, ValueError) as error:
@@ -111,6 +111,6 @@ def as_array(name: str, value: object, dtype: np.dtype[Any]) -> Array:
     found = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
     if found != dtype:
         raise Error(f"input '{name}' has type {found}, but the model takes {dtype}")
-    if array.dtype.isnative and array.flags.c_contiguous and array.flags.aligned:
+    if shares and array.dtype.isnative and array.flags.c_contiguous and array.flags.aligned:
         return array
     return array.astype(found, order="C")

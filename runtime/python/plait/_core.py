@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from plait._arrays import ELEMENT_TYPES, as_array
 from plait._device_arrays import DeviceArray, on_device
 from plait._error import Error
 from plait._model import Model
+from plait._model_files import ModelFiles
 from plait._recipe import Recipe
 from plait._signature import from_native
 
@@ -72,17 +73,20 @@ class DeviceInfo:
     available: bool
 
 
-def _encode(source: Source) -> tuple[bytes | memoryview, bool]:
-    """The bytes to hand over, and whether they are a path."""
+def plain_source(source: Source) -> str | bytes:
+    """A path or a name, or else a content that cannot change."""
     if isinstance(source, bytes | bytearray | memoryview):
         view = memoryview(source)
-        return view if view.c_contiguous else view.tobytes(), False
+        is_whole = (
+            view.c_contiguous and isinstance(view.obj, bytes) and len(view.obj) == view.nbytes
+        )
+        return cast(bytes, view.obj) if is_whole else view.tobytes()
     if not isinstance(source, str | os.PathLike):
         found = type(source).__name__
         raise Error(f"the model must be a path or the bytes of an ONNX file, not {found}")
-    if b"\0" in (path := os.fsencode(source)):
+    if "\0" in (path := os.fsdecode(source)):
         raise Error(f"the path {source!r} holds a null character; pass a file's content as bytes")
-    return path, True
+    return path
 
 
 class Core:
@@ -118,7 +122,7 @@ class Core:
         profile: bool = False,
         disabled_passes: Sequence[str] | None = None,
     ) -> Model:
-        """Compiles a path, `hf:OWNER/REPO[/FILE]` or the bytes of an ONNX file, for every shape.
+        """Compiles a path, an `hf:` name or the bytes of an ONNX file, for every shape.
 
         "latency" gives each request all `threads`; "throughput" runs a stream on each, and weaves
         queued requests. `threads=0` is one per physical core, and `streams=0` follows the hint.
@@ -145,11 +149,14 @@ class Core:
             profile=profile,
             disabled_passes=disabled_passes,
         )
-        source, is_path = _encode(model)
-        recipe = Recipe.of(source, is_path, **options)
+        source, native = plain_source(model), _options.native(options)
         with _gate.holding_forks():
-            compiled = self._core.compile(source, is_path, _options.native(options))
-        return Model(compiled, recipe)
+            if isinstance(source, bytes):
+                return Model(self._core.compile(source, False, native), Recipe(source, options))
+            files = ModelFiles(source)
+            compiled = self._core.compile(os.fsencode(files.name), True, native)
+        files.confirm()
+        return Model(compiled, Recipe(files.name, options), files)
 
     def copy(self, array: object, device: str) -> Any:
         """A copy in a GPU's memory, as a `DeviceArray`, or with "cpu" as a NumPy array."""

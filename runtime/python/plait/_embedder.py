@@ -1,88 +1,75 @@
-"""A text as one vector, pooled as sentence-transformers would."""
+"""A text as one vector, as sentence-transformers would make it."""
 
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from plait import _embedding_config
 from plait._core import Core
+from plait._embedding_inputs import EmbeddingInputs, Tokens
 from plait._error import Error
-from plait._prompts import Prompts
+from plait._pooling import Vectors, pool
 from plait._text_files import TextFiles
 
-Vectors: TypeAlias = NDArray[np.float32]
-
-# By the names in a Pooling module's config.json, and in the order in which it joins them.
-_POOLINGS: dict[tuple[str, str], Callable[[Vectors], Any]] = {
-    ("cls", "cls_token"): lambda rows: rows[0],
-    ("max", "max_tokens"): lambda rows: rows.max(0),
-    ("mean", "mean_tokens"): lambda rows: rows.mean(0),
-    ("mean_sqrt_len_tokens",) * 2: lambda rows: rows.sum(0) / len(rows) ** 0.5,
-    ("weightedmean", "weightedmean_tokens"): lambda rows: np.average(
-        rows, 0, np.arange(len(rows)) + 1
-    ),
-    ("lasttoken",) * 2: lambda rows: rows[-1],
-}
-_INPUTS: dict[str, Callable[[Any], Any]] = {
-    "input_ids": np.asarray,
-    "attention_mask": np.ones_like,
-    "token_type_ids": np.zeros_like,
-    "position_ids": lambda ids: np.arange(len(ids)),
-}
+_INPUTS = {"input_ids", "attention_mask", "token_type_ids", "position_ids"}
+_POOLED = "sentence_embedding"
+_UNPOOLED = ("token_embeddings", "last_hidden_state")
+# These number their positions from after the padding token's id.
+_OFFSET_POSITIONS = ("roberta", "xlm-roberta", "camembert", "mpnet")
 
 
-def _poolings(files: TextFiles, folder: str) -> list[Callable[[Vectors], Any]]:
-    name = f"{folder}/config.json"
-    config = files.json(name)
-    modes = config.get("pooling_mode") or [
-        mode for mode, key in _POOLINGS if config.get(f"pooling_mode_{key}")
-    ]
-    known = {mode: pool for (mode, _), pool in _POOLINGS.items()}
-    modes = modes if isinstance(modes, list) else [modes]
-    if (config and not modes) or not all(str(mode) in known for mode in modes):
-        raise files.damaged(name, f"its pooling must be among {', '.join(known)}")
-    return [known[mode] for mode in modes or ["mean"]]
+def _unit(vector: Vectors) -> Vectors:
+    return np.asarray(vector / max(float(np.linalg.norm(vector)), 1e-12), np.float32)
 
 
 class Embedder:
     def __init__(self, model: str, **options: Any) -> None:
         files = TextFiles(model)
-        self.prompts = Prompts(files)
-        self.context_length = min(files.lengths(), default=512)
+        self._config = config = _embedding_config.read(files)
+        self.inputs = EmbeddingInputs(files, config)
+        own = files.json("config.json")
+        self._first_position = 0
+        if own.get("model_type") in _OFFSET_POSITIONS:
+            self._first_position = own.get("pad_token_id", 1) + 1
         self._model = Core().compile(files.onnx, hint="throughput", **options)
-        for unknown in {info.name for info in self._model.inputs} - _INPUTS.keys():
+        for unknown in {info.name for info in self._model.inputs} - _INPUTS:
             raise Error(f"the model is no text encoder: it takes '{unknown}'", "unsupported")
-        outputs = [info.name for info in self._model.outputs]
-        wanted = ("sentence_embedding", "token_embeddings", "last_hidden_state")
-        if not (found := [name for name in wanted if name in outputs]):
-            raise Error(f"the model has none of the outputs {', '.join(wanted)}", "unsupported")
-        self._output = found[0]
+        self._output = self._choose_output([info.name for info in self._model.outputs])
 
-        listed = files.json("modules.json", list)
-        try:
-            modules = {each["type"].rpartition(".")[2]: each["path"] for each in listed}
-        except (AttributeError, KeyError, TypeError):
-            raise files.damaged("modules.json", "each module needs a type and a path") from None
-        self._normalises = not modules or "Normalize" in modules
-        self._poolings = _poolings(files, modules.get("Pooling", "1_Pooling"))
-        others = modules.keys() - {"Transformer", "Pooling", "Normalize"}
-        if others and self._output != "sentence_embedding":
-            cause = f"modules.json has a {min(others)}: export the model with it"
-            raise Error(f"{cause}, as the output sentence_embedding", "unsupported")
+    def _choose_output(self, outputs: list[str]) -> str:
+        config = self._config
+        # A graph's own pooling does not know where the prompt ends.
+        skips_prompt = config.prompt and not config.include_prompt
+        if _POOLED in outputs and not skips_prompt:
+            return _POOLED
+        unpooled = [name for name in _UNPOOLED if name in outputs]
+        if _POOLED in outputs and (config.obstacle or not unpooled):
+            cause = f"include_prompt is false, but the output {_POOLED} pools the prompt too"
+        elif config.obstacle:
+            cause = f"{config.obstacle}: export the model with its modules, as the output {_POOLED}"
+        elif not unpooled:
+            cause = f"the model has none of the outputs {', '.join((_POOLED, *_UNPOOLED))}"
+        else:
+            return unpooled[0]
+        raise Error(cause, "unsupported")
 
-    async def embed(self, tokens: list[int], dimensions: int | None) -> Vectors:
-        """With `dimensions`, only the first that many."""
-        inputs = {
-            info.name: _INPUTS[info.name](tokens)[None].astype(info.dtype)
-            for info in self._model.inputs
+    async def embed(self, tokens: Tokens, dimensions: int | None) -> Vectors:
+        """With `dimensions`, only the first that many, normalised anew as OpenAI does."""
+        count = len(tokens.ids)
+        values = {
+            "input_ids": tokens.ids,
+            "attention_mask": [1] * count,
+            "token_type_ids": tokens.type_ids,
+            "position_ids": range(self._first_position, self._first_position + count),
         }
-        vector: Any = np.asarray((await self._model.submit(inputs))[self._output], np.float32)[0]
+        inputs = {i.name: np.array([values[i.name]], i.dtype) for i in self._model.inputs}
+        outputs = await self._model.submit(inputs, share_inputs=True)
+        vector: Any = np.asarray(outputs[self._output], np.float32)[0]
         if vector.ndim == 2:
-            vector = np.concatenate([pool(vector) for pool in self._poolings])
+            vector = pool(self._config.poolings, vector, tokens.skipped)
         if (dimensions or 0) > len(vector):
             raise Error(f"dimensions is {dimensions}, but the model has {len(vector)}")
         if not np.isfinite(vector := vector[:dimensions]).all():
             raise Error("the model's embedding is not finite", "internal")
-        length = max(np.linalg.norm(vector), 1e-12) if self._normalises else 1
-        return np.asarray(vector / length, np.float32)
+        vector = _unit(vector) if self._config.normalises else vector
+        return np.asarray(vector[: dimensions or self._config.truncate_dim], np.float32)

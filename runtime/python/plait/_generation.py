@@ -36,7 +36,12 @@ class Generation:
     finish_reason: Literal["stop", "length"] | None = None
 
     def __init__(
-        self, generator: "Generator", prompt: list[int], options: Mapping[str, Any], chain: Any
+        self,
+        generator: "Generator",
+        prompt: list[int],
+        is_reply: bool,
+        options: Mapping[str, Any],
+        chain: Any,
     ) -> None:
         self.prompt_tokens = prompt
         self._generator, self._options, self._chain = generator, options, chain
@@ -46,7 +51,8 @@ class Generation:
             generator._relay.chains[self._ticket] = chain
         self._tokens = generator._engine.start(prompt, dict(options), bool(chain), self._ticket)
         weakref.finalize(self, self._tokens.close)
-        self._detokenizer = Detokenizer(generator.tokenizer, prompt)
+        # A reply is a text of its own, which some tokenizers start with a space that they drop.
+        self._detokenizer = Detokenizer(generator.tokenizer, [] if is_reply else prompt)
         self._stops = StopStrings(options.get("stop", ()))
 
     def cancel(self) -> None:

@@ -2,20 +2,33 @@
 
 import os
 import weakref
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 from plait import _checks, _native, _options, _sampling
-from plait._core import Core, _encode, _gate
+from plait._core import Core, _gate
 from plait._error import Error
 from plait._generation import Generation
+from plait._model_files import is_on_hub
 from plait._processors import Chain, Factories
-from plait._prompts import Prompt, Prompts
+from plait._prompts import Prompt, Prompts, has_messages
 from plait._relay import Relay
 from plait._text_files import TextFiles
 
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
     from typing_extensions import Unpack
+
+
+def _original_length(config: Mapping[str, Any]) -> object:
+    """Of a model with LongRoPE. Newer files keep it among the parameters of the rotations."""
+    key = "original_max_position_embeddings"
+    rope = config.get("rope_parameters") or config.get("rope_scaling")
+    is_long = isinstance(rope, dict) and rope.get("rope_type", rope.get("type")) in (
+        "longrope",
+        "su",
+    )
+    return config.get(key) or (rope.get(key) if rope and is_long else None)
 
 
 class Generator:
@@ -41,7 +54,7 @@ class Generator:
         queue_limit: int = 1024,
         logits_processors: Factories | None = None,
     ) -> None:
-        """`model` is a folder with tokenizer.json, an ONNX file in one, or `hf:OWNER/REPO[/FILE]`.
+        """`model` is a folder with tokenizer.json, an ONNX file in one, or an `hf:` name.
 
         The options up to `cache_dir_bytes` are those of `Core.compile`. `kv_cache_bytes` is the
         budget for all requests' keys and values. `logits_processors` maps the names that requests
@@ -71,7 +84,7 @@ class Generator:
         most = [*files.lengths(), None][0]
         if context_length is None:
             # Past its original length, LongRoPE would have to know the whole prompt's.
-            original = files.json("config.json").get("original_max_position_embeddings")
+            original = _original_length(files.json("config.json"))
             context_length = most or 4096
             if isinstance(original, int) and original >= 2:
                 context_length = min(context_length, original)
@@ -82,8 +95,10 @@ class Generator:
             _checks.integer("kv_cache_bytes", kv_cache_bytes, 1),
             _checks.integer("queue_limit", queue_limit, 1, 2**31 - 1),
         )
-        core, path, self._relay = Core(), bytes(_encode(files.onnx)[0]), Relay()
+        core, path, self._relay = Core(), os.fsencode(files.onnx), Relay()
         with _gate.holding_forks():
+            if is_on_hub(files.onnx):
+                _native.model_files(path)  # Downloads them, where Ctrl-C can stop it.
             self._engine = _native.make_engine(core._core, path, self._relay.mailbox, *settings)
         weakref.finalize(self, self._relay.close, self._engine)
         self._relay.start()
@@ -96,6 +111,9 @@ class Generator:
         An option that is left out or None is as generation_config.json has it. A prompt or an
         option that is wrong raises at once.
         """
+        return self._start(prompt, has_messages(prompt), options)
+
+    def _start(self, prompt: Prompt, is_reply: bool, options: Mapping[str, object]) -> Generation:
         given = _sampling.checked(options)
         chosen = {**self._defaults, **given}
         chosen["logit_bias"] = {**self._defaults["logit_bias"], **chosen["logit_bias"]}
@@ -107,4 +125,4 @@ class Generator:
         chosen["max_tokens"] = min(chosen["max_tokens"], self.context_length - len(tokens))
         asked = chosen.pop("logits_processors", None)
         chain = Chain(self._factories, asked, self.tokenizer) if asked else None
-        return Generation(self, tokens, chosen, chain)
+        return Generation(self, tokens, is_reply, chosen, chain)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from plait import _checks, _futures, _native
 from plait._arrays import Outputs
 from plait._error import Error
+from plait._model_files import ModelFiles
 from plait._recipe import Recipe
 from plait._signature import Call, Signature, TensorInfo
 
@@ -38,20 +39,23 @@ def _priority(value: object) -> int:
 class Model:
     """What `Core.compile` returns. Any thread may use it; requests in flight keep it alive.
 
-    It pickles as its source and options. The copy compiles, or fails to, when it is first used.
+    It pickles as its source and options. The copy compiles when it is first used, and fails then
+    unless it finds the same weights.
     """
 
     __module__ = "plait"
 
-    def __init__(self, compiled: _native.Model | None, recipe: Recipe) -> None:
+    def __init__(
+        self, compiled: _native.Model | None, recipe: Recipe, files: ModelFiles | None = None
+    ) -> None:
         self._parts = None if compiled is None else (compiled, Signature(compiled))
-        self._recipe = recipe
+        self._recipe, self._files = recipe, files
         # By process, since a fork may find the parent's held.
         self._locks: dict[int, threading.Lock] = {}
 
     def __reduce__(self) -> tuple[type["Model"], tuple[None, Recipe]]:
         # Compiling waits for the first use: a pool whose worker fails to unpickle a task hangs.
-        return Model, (None, self._recipe)
+        return Model, (None, self._recipe.tied_to(self._files) if self._files else self._recipe)
 
     def __copy__(self) -> "Model":
         return self
@@ -64,8 +68,11 @@ class Model:
 
         with self._locks.setdefault(os.getpid(), threading.Lock()):
             if self._parts is None:
-                self._recipe.check_files()
-                self._parts = Core().compile(self._recipe.source, **self._recipe.options)._parts
+                self._recipe.check_dates()
+                model = Core().compile(self._recipe.source, **self._recipe.options)
+                if model._files:
+                    self._recipe.check_content(model._files)
+                self._parts = model._parts
         assert self._parts is not None
         return self._parts
 
@@ -120,7 +127,7 @@ class Model:
         type and at least its number of elements. The result is then a view of it. Inputs and such
         arrays may lie on a GPU. A queued request of higher `priority` goes first.
         """
-        call = Call(self._signature, inputs, out)
+        call = Call(self._signature, inputs, out, shares=True)
         # Only the main thread receives signals; the others save the hand-over to a worker.
         is_main = threading.get_ident() == threading.main_thread().ident
         run = self._compiled.infer_interruptibly if is_main else self._compiled.infer
@@ -132,15 +139,16 @@ class Model:
         *,
         out: Mapping[str, object] | None = None,
         priority: int = 0,
+        share_inputs: bool = False,
     ) -> _futures.Future:
         """Queues one request, and never waits. Errors, bad inputs included, are in the future.
 
-        The inputs are not copied: leave them unchanged until the future is done. The options are
-        those of `infer`.
+        Inputs on the host are copied, unless `share_inputs` is true. Shared ones, and those on a
+        GPU, must stay unchanged until the future is done. The other options are those of `infer`.
         """
         try:
             priority = _priority(priority)
-            call = Call(self._signature, inputs, out)
+            call = Call(self._signature, inputs, out, _checks.flag("share_inputs", share_inputs))
         except Error as error:
             failed = _futures.Future()
             failed.set_exception(error)

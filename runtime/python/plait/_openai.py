@@ -8,6 +8,7 @@ from typing import Any
 
 from plait import _checks, _openai_requests, _processors
 from plait._embedder import Embedder
+from plait._embedding_inputs import Tokens
 from plait._error import Error
 from plait._generator import Generator
 from plait._openai_completions import ChatCompletion, Completion, Emit, Json, all_of
@@ -18,6 +19,14 @@ from plait._text_files import TextFiles
 _MOST_INPUTS = 2048
 # Of one call, so that it neither fills the memory nor keeps others waiting.
 _INPUTS_IN_FLIGHT = 64
+
+
+def _may_have_tokenizer(source: str) -> bool:
+    try:
+        return TextFiles(source).find("tokenizer.json") is not None
+    except Error:
+        # Its own calls get the cause, and the other models are served.
+        return True
 
 
 class Routes:
@@ -39,7 +48,7 @@ class Routes:
             try:
                 if model["decoder"]:
                     self._generators[name] = Generator(source, **self._compile, **options)
-                elif TextFiles(source).find("tokenizer.json"):
+                elif _may_have_tokenizer(source):
                     self._encoders[name] = source
             except Error as error:
                 raise Error(f"model '{name}': {error}", error.code) from None
@@ -77,7 +86,7 @@ class Routes:
             self._embedders[name] = asyncio.ensure_future(loading)
         try:
             return await asyncio.shield(self._embedders[name])
-        except Error:
+        except Exception:
             self._embedders.pop(name, None)
             raise
 
@@ -87,25 +96,25 @@ class Routes:
         form = fields.take("encoding_format", default="float")
         if form not in ("float", "base64"):
             raise _checks.wrong("encoding_format", form, "'float' or 'base64'")
+        truncate = fields.take("truncate", _checks.flag, default=True)
         fields.refuse_rest()
         embedder = await self._embedder(name)
         room = asyncio.Semaphore(_INPUTS_IN_FLIGHT)
 
-        def encode(index: int, text: Any) -> list[int]:
-            if not text:
-                raise Error(f"input {index} is empty")
-            return embedder.prompts.encode(f"input {index}", text, embedder.context_length)
+        def encode(index: int, text: Any) -> Tokens:
+            return embedder.inputs.read(f"input {index}", text, truncate)
 
-        async def embed(index: int, tokens: list[int]) -> str:
+        async def embed(index: int, tokens: Tokens) -> str:
             async with room:
                 vector = await embedder.embed(tokens, dimensions)
             packed = base64.b64encode(vector.astype("<f4").tobytes()).decode()
             found = packed if form == "base64" else vector.tolist()
             # One at a time, because streams wait meanwhile.
-            return json.dumps({"object": "embedding", "index": index, "embedding": found})
+            item = {"object": "embedding", "index": index, "truncated": tokens.truncated}
+            return json.dumps(item | {"embedding": found})
 
         inputs = await asyncio.to_thread(lambda: [encode(*each) for each in enumerate(texts)])
         data = await all_of(embed(*each) for each in enumerate(inputs))
-        usage = dict.fromkeys(("prompt_tokens", "total_tokens"), sum(map(len, inputs)))
+        usage = dict.fromkeys(("prompt_tokens", "total_tokens"), sum(len(t.ids) for t in inputs))
         head = json.dumps({"object": "list", "model": name, "usage": usage})
         return f'{head[:-1]}, "data": [{", ".join(data)}]}}'

@@ -12,6 +12,7 @@ from plait._error import Error
 from plait._generation import Generation, Token
 from plait._generator import Generator
 from plait._openai_requests import Fields
+from plait._prompts import has_messages
 
 Json: TypeAlias = dict[str, Any]
 # Sends a part of a stream.
@@ -116,7 +117,7 @@ class Completion:
                     if copy > 0 and options["seed"] is not None:
                         options["seed"] = (int(options["seed"]) + copy) % 2**64
                     given = started[-1].prompt_tokens if copy > 0 else prompt
-                    started.append(self._generator.generate(given, **options))
+                    started.append(self._generator._start(given, has_messages(prompt), options))
         except Error:
             for source in started:
                 source.cancel()

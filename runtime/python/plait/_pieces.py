@@ -19,7 +19,9 @@ class Detokenizer:
         # The last few tokens that are whole characters. A prompt of ids may end within one.
         ends = range(len(prompt), 0, -1)[:4]
         spans = ((start, end) for end in ends for start in range(end - 1, -1, -1)[:8])
-        whole = (s for s in spans if _PARTIAL not in self._decode(prompt[s[0] : s[1]]))
+        # Special tokens have no text, and after them alone a space would count as the first.
+        texts_of = ((s, self._decode(prompt[s[0] : s[1]])) for s in spans)
+        whole = (span for span, text in texts_of if text and _PARTIAL not in text)
         start, end = next(whole, (max(len(prompt) - 8, 0), 0))
         self._window = list(prompt[start:])
         self._earlier = len(self._window)

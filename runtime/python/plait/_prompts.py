@@ -13,7 +13,11 @@ from plait._text_files import TextFiles, library
 Prompt: TypeAlias = str | Sequence[int] | Sequence[Mapping[str, Any]]
 
 # A text with more characters than this for each token of the context is not even tokenized.
-_LONGEST_TOKEN = 128
+LONGEST_TOKEN = 128
+
+
+def has_messages(prompt: object) -> bool:
+    return any(isinstance(item, Mapping) for item in _checks.several(prompt)[:1])
 
 
 def _refuse(message: str) -> NoReturn:
@@ -46,6 +50,12 @@ class Prompts:
         self._files = files
         self.tokenizer = files.tokenizer()
         self._config = files.json("tokenizer_config.json")
+        # Now, while it belongs to the weights. Text to continue does without it.
+        self._template_file: str | Error | None
+        try:
+            self._template_file = files.text("chat_template.jinja")
+        except Error as error:
+            self._template_file = error
         # Older versions of Transformers kept these in a file of their own.
         is_old = "added_tokens_decoder" not in self._config
         named = self._config | (files.json("special_tokens_map.json") if is_old else {})
@@ -63,7 +73,9 @@ class Prompts:
 
     @functools.cached_property
     def _template(self) -> Any:
-        source = self._files.text("chat_template.jinja") or self._config.get("chat_template")
+        if isinstance(self._template_file, Error):
+            self._template_file = self._files.text("chat_template.jinja")
+        source = self._template_file or self._config.get("chat_template")
         if not source:
             raise Error("the model has no chat template: give it text to continue", "unsupported")
         try:
@@ -90,11 +102,10 @@ class Prompts:
 
     def encode(self, name: str, prompt: object, most: int) -> list[int]:
         """`most` is a number of tokens."""
-        items = _checks.several(prompt)
-        is_chat = bool(items) and isinstance(items[0], Mapping)
+        items, is_chat = _checks.several(prompt), has_messages(prompt)
         if is_chat or isinstance(prompt, str):
             text = self._render(items) if is_chat else _checks.text(name, prompt)
-            if len(text) > _LONGEST_TOKEN * most:
+            if len(text) > LONGEST_TOKEN * most:
                 raise Error(f"{name} has {len(text)} characters, past the context length of {most}")
             # This method releases the GIL. A template writes its own special tokens.
             texts = [_checks.text(name, text)]

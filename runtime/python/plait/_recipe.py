@@ -1,52 +1,40 @@
-"""What a pickled model holds: enough to compile it again in another process."""
+"""What a pickled model holds: enough to compile the same weights in another process."""
 
-import os
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from plait._error import Error
-
-# The file itself, and the names that Optimum and PyTorch give to its external data.
-_SUFFIXES = ("", "_data", ".data")
+from plait._model_files import ModelFiles, is_on_hub, stamp_of
 
 
-def _stamp(path: str) -> tuple[int, int] | None:
-    try:
-        status = Path(path).stat()
-    except OSError:
-        return None
-    return status.st_size, status.st_mtime_ns
+def _differs(path: str | bytes, fate: str, code: str = "invalid_model") -> Error:
+    return Error(f"a model from another process refers to {path!r}, which {fate}", code)
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """The arguments of `Core.compile`, and the size and date that each of the files had then."""
+    """The arguments of `Core.compile`, and what the files must be."""
 
     source: str | bytes
     options: dict[str, Any]
-    stamps: dict[str, tuple[int, int]]
+    # As `ModelFiles.checksum`. With None, the source alone says which weights are meant.
+    checksum: str | None = None
+    # Each file's size and date, which name the one that has changed before any is read.
+    dates: dict[str, tuple[int, int]] = field(default_factory=dict)
 
-    @staticmethod
-    def of(source: bytes | memoryview, is_path: bool, **options: Any) -> "Recipe":
-        """Call it before compiling, so that a file replaced meanwhile counts as changed."""
-        if not is_path:
-            view = memoryview(source)
-            if isinstance(view.obj, bytes) and len(view.obj) == view.nbytes:
-                return Recipe(view.obj, options, {})
-            return Recipe(view.tobytes(), options, {})
-        name = os.fsdecode(bytes(source))
-        if name.startswith("hf:") or _stamp(name) is None:
-            return Recipe(name, options, {})
-        # Not the file's own link: in the hub's cache, external data lies beside the link.
-        name = str(Path(name).parent.resolve() / Path(name).name)
-        stamps = {name + end: stamp for end in _SUFFIXES if (stamp := _stamp(name + end))}
-        return Recipe(name, options, stamps)
+    def tied_to(self, files: ModelFiles) -> "Recipe":
+        # Each machine has a cache of the hub, with its own paths and dates.
+        stamps = {} if is_on_hub(files.name) else files.stamps
+        dates = {path: (stamp.size, stamp.modified) for path, stamp in stamps.items() if stamp}
+        return replace(self, checksum=files.checksum(), dates=dates)
 
-    def check_files(self) -> None:
-        for path, then in self.stamps.items():
-            if (now := _stamp(path)) != then:
-                fate, code = ("has changed", "invalid_model") if now else ("is gone", "not_found")
-                raise Error(
-                    f"a pickled model refers to '{path}', which {fate} since it was compiled", code
-                )
+    def check_dates(self) -> None:
+        for path, then in self.dates.items():
+            if (now := stamp_of(path)) is None:
+                raise _differs(path, "is gone since it was compiled", "not_found")
+            if (now.size, now.modified) != then:
+                raise _differs(path, "has changed since it was compiled")
+
+    def check_content(self, loaded: ModelFiles) -> None:
+        if self.checksum is not None and (not self.checksum or loaded.checksum() != self.checksum):
+            raise _differs(self.source, "has changed since then, or its external data has")

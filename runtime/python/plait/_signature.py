@@ -37,19 +37,21 @@ def _describe(
     return TensorInfo(name, DTYPES.get(number), sizes, is_sequence, is_optional)
 
 
-def _as_value(value: object, wanted: TensorInfo, dtype: np.dtype[Any]) -> "_native._Value":
+def _as_value(
+    value: object, wanted: TensorInfo, dtype: np.dtype[Any], shares: bool
+) -> "_native._Value":
     if value is None:
         return None
     if not wanted.is_sequence:
         if (remote := on_device(f"input '{wanted.name}'", value)) is None:
-            return as_array(wanted.name, value, dtype)
+            return as_array(wanted.name, value, dtype, shares=shares)
         if remote.dtype != dtype:
             found = f"input '{wanted.name}' has type {remote.dtype}"
             raise Error(f"{found}, but the model takes {dtype}")
         return remote._borrowed()
     if not isinstance(value, list | tuple):
         raise Error(f"input '{wanted.name}' must be a list of arrays, not {type(value).__name__}")
-    return [as_array(wanted.name, item, dtype) for item in value]
+    return [as_array(wanted.name, item, dtype, shares=shares) for item in value]
 
 
 def _as_buffer(name: str, buffer: object) -> tuple[str, int, "_native._Value"]:
@@ -87,10 +89,15 @@ class Signature:
 
 
 class Call:
-    """One request's arguments, as the runtime takes them."""
+    """One request's arguments, as the runtime takes them. Unless it `shares` the inputs on the
+    host, it has copies of them."""
 
     def __init__(
-        self, signature: Signature, inputs: Mapping[str, object], out: Mapping[str, object] | None
+        self,
+        signature: Signature,
+        inputs: Mapping[str, object],
+        out: Mapping[str, object] | None,
+        shares: bool,
     ) -> None:
         known = signature.inputs
         if not isinstance(inputs, Mapping):
@@ -107,7 +114,9 @@ class Call:
         for name, value in inputs.items():
             if (wanted := known.get(name)) is None or (dtype := wanted.dtype) is None:
                 raise Error(f"the model has no input {name!r}; its inputs are {list(known)}")
-            self.inputs.append((name, ELEMENT_TYPES[dtype].number, _as_value(value, wanted, dtype)))
+            self.inputs.append(
+                (name, ELEMENT_TYPES[dtype].number, _as_value(value, wanted, dtype, shares))
+            )
         self.buffers = [_as_buffer(name, array) for name, array in self._out.items()]
 
     def unpack(self, values: "_native._Outputs") -> Outputs:

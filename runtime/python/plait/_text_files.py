@@ -6,12 +6,23 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from plait import _native
 from plait._error import Error
+from plait._model_files import is_on_hub, pinned
 
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
 
 _LENGTH_KEYS = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length", "n_ctx")
+# By the class of a tokenizer's part: the keys of tokenizer_config.json, and what they set in it.
+_OVERRIDES = {
+    "BertNormalizer": {
+        "do_lower_case": "lowercase",
+        "strip_accents": "strip_accents",
+        "tokenize_chinese_chars": "handle_chinese_chars",
+    },
+    "ByteLevel": {"add_prefix_space": "add_prefix_space"},
+}
 
 
 def library(name: str) -> Any:
@@ -26,15 +37,16 @@ def library(name: str) -> Any:
 
 
 class TextFiles:
-    """Of a folder, of an ONNX file in it or in its onnx/, or of `hf:OWNER/REPO[/FILE]`."""
+    """Of a folder, of an ONNX file in it or in its onnx/, or of one commit of an `hf:` name."""
 
     def __init__(self, model: str | os.PathLike[str]) -> None:
         if not isinstance(model, str | os.PathLike):
             raise Error(f"the model must be a path or an hf: name, not {type(model).__name__}")
         self.onnx = os.fspath(model)
         self._folder: Path | None = None
-        if self.onnx.startswith("hf:"):
-            self.place = "/".join(self.onnx.removeprefix("hf:").split("/")[:2])
+        if is_on_hub(self.onnx):
+            self.place = "/".join(self.onnx.removeprefix("hf:").split("/")[:2]).partition("@")[0]
+            self.onnx = pinned(self.onnx)
             return
         path = Path(model).absolute()
         if path.is_dir():
@@ -49,24 +61,17 @@ class TextFiles:
         self.place = str(self._folder)
 
     def find(self, name: str, *, needed: bool = False) -> Path | None:
-        path = self._folder / name if self._folder else self._download(name, needed)
-        if path is not None and path.exists():
+        path = self._folder / name if self._folder else self._download(name)
+        # A link that leads nowhere is a file that is damaged, not one that is absent.
+        if path is not None and os.path.lexists(path):
             return path
         if needed:
             raise Error(f"'{self.place}' has no {name}", "not_found")
         return None
 
-    def _download(self, name: str, needed: bool) -> Path | None:
-        hub, errors = library("huggingface_hub"), library("huggingface_hub.errors")
-        try:
-            # The cache marks a file that is known to be absent with an object.
-            found = hub.try_to_load_from_cache(self.place, name)
-            found = found or hub.hf_hub_download(self.place, name)
-        except (errors.EntryNotFoundError, OSError, ValueError) as error:
-            if needed or not isinstance(error, errors.EntryNotFoundError):
-                raise Error(f"cannot get {name} of '{self.place}': {error}", "not_found") from None
-            return None
-        return Path(found) if isinstance(found, str) else None
+    def _download(self, name: str) -> Path | None:
+        found = _native.find_hub_file(os.fsencode(self.onnx), os.fsencode(name))
+        return None if found is None else Path(os.fsdecode(found))
 
     def damaged(self, name: str, cause: object) -> Error:
         return Error(f"{name} of '{self.place}': {cause}", "invalid_model")
@@ -78,9 +83,9 @@ class TextFiles:
         except (OSError, ValueError) as error:
             raise self.damaged(name, error) from None
 
-    def json(self, name: str, kind: type = dict) -> Any:
+    def json(self, name: str, kind: type = dict, *, needed: bool = False) -> Any:
         """Empty if there is no such file."""
-        text = self.text(name)
+        text = self.text(name, needed=needed)
         try:
             content = kind() if text is None else json.loads(text)
         except (ValueError, RecursionError) as error:
@@ -104,7 +109,28 @@ class TextFiles:
         # The file keeps whatever was set when it was saved.
         tokenizer.no_padding()
         tokenizer.no_truncation()
+        self._override(tokenizer)
         return tokenizer
+
+    def _override(self, tokenizer: Any) -> None:
+        """Where the two files differ, Transformers follows tokenizer_config.json."""
+        config = self.json("tokenizer_config.json")
+        tokenizer.encode_special_tokens = config.get("split_special_tokens") is True
+        if config.get("tokenizer_class") in ("PreTrainedTokenizerFast", "TokenizersBackend"):
+            return
+        for part in (tokenizer.normalizer, tokenizer.pre_tokenizer):
+            for key, attribute in _OVERRIDES.get(type(part).__name__, {}).items():
+                if isinstance(config.get(key), bool) and hasattr(part, attribute):
+                    setattr(part, attribute, config[key])
+
+    def truncation_side(self) -> str:
+        """Which end of a long text is cut off: left or right."""
+        name = "tokenizer_config.json"
+        saved = self.json("tokenizer.json").get("truncation") or {}
+        side = self.json(name).get("truncation_side") or saved.get("direction", "right").lower()
+        if side not in ("left", "right"):
+            raise self.damaged(name, f"truncation_side is {side!r}, but must be 'left' or 'right'")
+        return str(side)
 
     def lengths(self) -> list[int]:
         """The most tokens that the model takes by config.json, and then by its tokenizer."""

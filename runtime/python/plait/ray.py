@@ -12,24 +12,37 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse
 
 from plait._arrays import Outputs
-from plait._core import Core, Source
+from plait._core import Source, plain_source
 from plait._error import Error
 from plait._model import Model
+from plait._model_files import ModelFiles, is_on_hub, pinned
+from plait._recipe import Recipe
 
 __all__ = ["deployment", "infer"]
 
 _ROWS_AT_ONCE = 256
 
 
-def _compile(model: Source, cpus: float, options: dict[str, Any]) -> Model:
+def _recipe(model: Source, cpus: float, options: dict[str, Any] | None) -> Recipe:
+    """Ties all replicas or actors to the same weights, wherever and whenever they start."""
     # Ray only counts CPUs: left alone, every actor would start a thread for each core of its node.
-    defaults: dict[str, Any] = {"hint": "throughput", "threads": max(math.ceil(cpus), 1)}
-    return Core().compile(model, **(defaults | options))
+    options = {"hint": "throughput", "threads": max(math.ceil(cpus), 1)} | (options or {})
+    if isinstance(source := plain_source(model), bytes):
+        return Recipe(source, options)
+    if is_on_hub(source):
+        return Recipe(pinned(source), options)
+    return Recipe(source, options, ModelFiles(source).checksum() or None)
+
+
+def _compile(recipe: Recipe) -> Model:
+    model = Model(None, recipe)
+    model._compile()
+    return model
 
 
 class _Replica:
-    def __init__(self, model: Source, cpus: float, options: dict[str, Any]) -> None:
-        self._model = _compile(model, cpus, options)
+    def __init__(self, recipe: Recipe) -> None:
+        self._model = _compile(recipe)
 
     async def infer(self, inputs: dict[str, object], priority: int = 0) -> Outputs:
         return await self._model.submit(inputs, priority=priority)
@@ -68,22 +81,23 @@ def deployment(
     options = {"name": "plait", "max_ongoing_requests": 64} | options
     bound: serve.Application = serve.deployment(
         _Replica, ray_actor_options=resources, **options
-    ).bind(model, resources["num_cpus"], compile_options or {})
+    ).bind(_recipe(model, resources["num_cpus"], compile_options))
     return bound
 
 
 class _Stage:
-    def __init__(
-        self, model: Source, cpus: float, options: dict[str, Any], error_column: str | None
-    ) -> None:
-        self._model = _compile(model, cpus, options)
+    def __init__(self, recipe: Recipe, error_column: str | None) -> None:
+        self._model = _compile(recipe)
         self._error_column = error_column
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:
         inputs = [info for info in self._model.inputs if info.name in batch]
         count = len(next(iter(batch.values())))
         futures = [
-            self._model.submit({i.name: _batch_of_one(batch[i.name][row], i.dtype) for i in inputs})
+            self._model.submit(
+                {i.name: _batch_of_one(batch[i.name][row], i.dtype) for i in inputs},
+                share_inputs=True,
+            )
             for row in range(count)
         ]
         columns = {info.name: np.empty(count, object) for info in self._model.outputs}
@@ -136,7 +150,7 @@ def infer(
     pool = data.ActorPoolStrategy(size=actors) if actors else data.ActorPoolStrategy()
     return dataset.map_batches(
         _Stage,
-        fn_constructor_args=(model, num_cpus, compile_options or {}, error_column),
+        fn_constructor_args=(_recipe(model, num_cpus, compile_options), error_column),
         num_cpus=num_cpus,
         **({"batch_size": _ROWS_AT_ONCE, "compute": pool} | options),
     )

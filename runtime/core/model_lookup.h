@@ -1,0 +1,28 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "plait/export.h"
+#include "runtime/hub/hub.h"
+
+// Which files a model's name stands for. The library exports these for the Python package alone.
+// All throw `Error`.
+namespace plait::core {
+
+/// As `hub::pin` and `hub::find_file`.
+PLAIT_API std::string pin_model(const std::string& model);
+PLAIT_API std::optional<std::filesystem::path> find_hub_file(const std::string& pinned,
+                                                             const std::string& file,
+                                                             const hub::Progress& progress);
+
+/// As `onnx::files_of_model`, after any download.
+PLAIT_API std::vector<std::filesystem::path> model_files(const std::string& model,
+                                                         const hub::Progress& progress);
+
+/// Of the content of an ONNX file and its external data.
+PLAIT_API std::string model_checksum(const std::filesystem::path& file);
+
+}  // namespace plait::core

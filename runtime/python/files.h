@@ -1,0 +1,10 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+namespace plait::python {
+
+/// Adds runtime/core/model_lookup.h to plait._native. Names and paths are bytes.
+void define_files(nanobind::module_& module);
+
+}  // namespace plait::python
