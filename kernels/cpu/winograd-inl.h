@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "kernels/cpu/chain.h"
+#include "kernels/cpu/patches.h"
 #include "kernels/cpu/simd/activation-inl.h"
 #include "kernels/cpu/winograd.h"
 
@@ -141,6 +142,30 @@ void transform_input_tiles(const Winograd& conv, Range batch, Range tiles, float
   });
 }
 
+/// Computes by the direct method the pixels of a tile that have a bit in `pixels`, row after row.
+/// `corner` is the number of the tile's first pixel.
+HWY_NOINLINE void recompute(const Winograd& conv, std::int64_t corner, std::uint32_t pixels) {
+  const std::int64_t depth = conv.windows.patch_size();
+  std::vector<float> patch(static_cast<std::size_t>(depth));
+  for (std::int64_t i = 0; i < conv.side * conv.side; ++i) {
+    if ((pixels >> i & 1U) == 0) continue;
+    const std::int64_t pixel = corner + i / conv.side * conv.windows.width.output + i % conv.side;
+    gather_patches(conv.windows, conv.input, {pixel, pixel + 1}, {0, conv.windows.channels},
+                   patch.data());
+    Epilogue epilogue = conv.epilogue;
+    if (epilogue.residual != nullptr) epilogue.residual += pixel * conv.filters;
+    gemm({.left = patch.data(),
+          .left_stride = depth,
+          .right = conv.direct_weights,
+          .depth = depth,
+          .columns = conv.filters,
+          .output = conv.output + pixel * conv.filters,
+          .output_stride = conv.filters,
+          .epilogue = epilogue},
+         {0, 1}, {0, panel_count(conv.filters)});
+  }
+}
+
 template <int Side>
 void transform_output_tiles(const Winograd& conv, Range batch, Range tiles, const float* scratch) {
   constexpr int kSpan = Side + 2;
@@ -160,6 +185,7 @@ void transform_output_tiles(const Winograd& conv, Range batch, Range tiles, cons
     const std::int64_t rows = windows.height.taps_inside(y).size();
     const std::int64_t columns = windows.width.taps_inside(x).size();
     const std::int64_t corner = image + windows.offset(y, x, 0, 0);
+    std::uint32_t spoilt = 0;
     for_each_vector(filters, [&](std::int64_t filter, auto lanes) HWY_ATTR {
       Vector across[kSpan][Side];
       unrolled<kSpan>([&](int i) HWY_ATTR {
@@ -177,6 +203,7 @@ void transform_output_tiles(const Winograd& conv, Range batch, Range tiles, cons
         transform_output_line<Side>(line, result);
         unrolled<Side>([&](int i) HWY_ATTR {
           if (i >= rows) return;
+          if (!hn::AllTrue(kFloats, hn::IsFinite(result[i]))) spoilt |= 1U << (i * Side + j);
           const std::int64_t at = corner + (i * width + j) * filters + filter;
           Vector value = hn::Add(result[i], offset);
           if (residual != nullptr) value = hn::Add(value, lanes.load(residual + at));
@@ -188,6 +215,7 @@ void transform_output_tiles(const Winograd& conv, Range batch, Range tiles, cons
       activate(activation, output + corner, rows, columns * filters, width * filters);
     }
     if (curve != nullptr) curve->apply(output + corner, rows, columns * filters, width * filters);
+    if (spoilt != 0) recompute(conv, corner / filters, spoilt);
     from += filters;
   });
 }

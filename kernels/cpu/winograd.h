@@ -12,15 +12,21 @@ namespace plait::cpu {
 /// of `side` × `side` pixels. Each takes one product for each of (side + 2)² points, where the
 /// direct method takes nine for each pixel: 4 times fewer for side 4, and 2.25 for side 2.
 ///
+/// With side 2 an output depends only on its window, and small whole numbers give exact results.
+/// With side 4 the whole tile's inputs enter its rounding error.
+///
 /// A batch of tiles goes through three stages in turn, with one scratch area between them.
 struct Winograd {
-  std::int64_t side = 4;  ///< 2 or 4.
+  std::int64_t side = 2;  ///< 2 or 4.
   Windows windows;
   std::int64_t filters = 0;
   const float* weights = nullptr;  ///< From `pack_winograd_weights`.
   const float* input = nullptr;
   float* output = nullptr;
   Epilogue epilogue;
+  /// The packed weights for `gather_patches`' rows. The transforms turn infinity into NaN and can
+  /// overflow, so a pixel whose sums are not all finite is computed again with these.
+  const float* direct_weights = nullptr;
 };
 
 constexpr std::int64_t winograd_points(std::int64_t side) { return (side + 2) * (side + 2); }

@@ -18,6 +18,8 @@ class GroupedWeights {
   /// Whether `product` is for `bf16_gemm`.
   bool is_bf16() const { return bf16_; }
 
+  /// The first group's matrix.
+  const float* packed() const { return packed_.get(); }
   std::int64_t depth() const { return depth_; }
   std::int64_t panels() const { return groups_ * group_panels_; }
   Range channels_of(std::int64_t group) const {

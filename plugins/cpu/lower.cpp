@@ -236,6 +236,7 @@ sdk::Lowering lower(ir::Graph graph, const sdk::CompileSettings& settings) {
   const ir::PassEnabled& enabled = settings.pass_enabled;
   const bool bf16 = settings.precision == PLAIT_PRECISION_BF16 && has_bf16_gemm();
   Compilation compilation{sdk::Lowering(std::move(graph)), settings.threads, bf16, settings.saved};
+  compilation.may_round = settings.precision != PLAIT_PRECISION_F32;
   if (enabled("winograd")) compilation.winograd_sides = choose_winograd_sides(compilation);
   Scheduler(compilation, enabled).add_steps();
   if (compilation.packed_bytes <= kCachedWeights)

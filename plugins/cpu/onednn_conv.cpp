@@ -121,11 +121,12 @@ class OnednnConvKernel {
   }
 
   void run(const Params& params, const sdk::Bindings& io, sdk::Workspace& workspace) const {
-    if (volume(params.input) == 0) {
-      ir::fail(ir::Code::unsupported, "the image is empty, so the windows cover only padding");
-    }
     try {
-      execute(params, io, workspace);
+      if (volume(params.input) == 0) {
+        convolve_padding(params, io);
+      } else {
+        execute(params, io, workspace);
+      }
     } catch (const dnnl::error& error) {
       fail_with(error);
     }
@@ -154,6 +155,18 @@ class OnednnConvKernel {
     dnnl::engine engine{dnnl::engine::kind::cpu, 0};
     std::list<Primitives> recent;  ///< The latest first.
   };
+
+  /// oneDNN refuses an empty image, whose windows all sum to 0.
+  void convolve_padding(const Params& params, const sdk::Bindings& io) const {
+    const Epilogue epilogue = epilogue_.bind(io);
+    const std::int64_t filters = channels_last_ ? params.output.back() : params.output[1];
+    const std::int64_t run = channels_last_ ? 1 : volume(std::span(params.output).subspan(2));
+    const std::int64_t count = volume(params.output);
+    for (std::int64_t i = 0; i < count; ++i) {
+      io.output<float>()[i] = (epilogue_.has_bias() ? epilogue.bias[i / run % filters] : 0) +
+                              (epilogue_.has_residual() ? epilogue.residual[i] : 0);
+    }
+  }
 
   /// oneDNN takes every buffer as writable, and writes only to outputs.
   static dnnl::memory borrow(const Layout& layout, const dnnl::engine& engine, const void* data) {

@@ -32,6 +32,8 @@ struct Compilation {
   bool bf16 = false;
   /// As in `sdk::CompileSettings`.
   sdk::SavedParts* saved = nullptr;
+  /// Whether `precision` allows methods that round more than f32 does.
+  bool may_round = false;
   std::int64_t packed_bytes = 0;
   /// From `choose_winograd_sides`.
   std::map<ir::ValueId, std::int64_t> winograd_sides;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "graph/ir/fault.h"
+#include "plugins/cpu/grouped_weights.h"
 #include "plugins/cpu/split.h"
 #include "plugins/cpu/windows.h"
 
@@ -15,9 +16,11 @@ class WinogradKernel {
  public:
   using Params = WindowParams;
 
-  WinogradKernel(std::int64_t side, Weights weights, std::int64_t filters, FusedEpilogue epilogue)
+  WinogradKernel(std::int64_t side, Weights weights, GroupedWeights direct, std::int64_t filters,
+                 FusedEpilogue epilogue)
       : side_(side),
         weights_(std::move(weights)),
+        direct_(std::move(direct)),
         filters_(filters),
         epilogue_(std::move(epilogue)) {}
 
@@ -31,7 +34,8 @@ class WinogradKernel {
                         weights_.get(),
                         io.input<float>(0),
                         io.output<float>(),
-                        epilogue_.bind(io)};
+                        epilogue_.bind(io),
+                        direct_.packed()};
     const std::int64_t channels = params.windows.channels;
     const Range points{0, winograd_points(side_)};
     const Range tiles{0, params.images * winograd_tiles(side_, params.windows)};
@@ -74,6 +78,7 @@ class WinogradKernel {
 
   std::int64_t side_;
   Weights weights_;
+  GroupedWeights direct_;
   std::int64_t filters_;
   FusedEpilogue epilogue_;
 };
@@ -128,7 +133,9 @@ void list_upgrades(const Compilation& compilation, const ir::Node& node,
   for (const std::int64_t side : {2, 4}) {
     // Small tiles save too little to pay for their transforms against bf16.
     if (time(side) >= time(from) || (side == 2 && compilation.bf16)) continue;
-    const std::int64_t points = winograd_points(side) - winograd_points(from);
+    if (side == 4 && !compilation.may_round) continue;
+    // The direct method's weights stay.
+    const std::int64_t points = winograd_points(side) - (from == 1 ? 0 : winograd_points(from));
     upgrades.push_back({node.output, from, side, points * point_bytes,
                         (time(from) - time(side)) / static_cast<double>(points)});
     from = side;
@@ -170,14 +177,15 @@ void add_winograd(Compilation& compilation, const Product& product, std::int64_t
   const std::vector<std::int64_t> extents = graph.extents(node.inputs[1]);
   const std::int64_t filters = extents[0];
   const std::int64_t channels = extents[1];
-  const ir::Bytes source = compilation.lowering.take_constant(node.inputs[1]);
+  const ir::Bytes source = graph.values[node.inputs[1]].data;
   const Weights packed =
       compilation.pack(winograd_points(side) * packed_size(channels, filters), [&](float* place) {
         pack_winograd_weights(side, reinterpret_cast<const float*>(source.get()), filters, channels,
                               place);
       });
-  add_window_step<WinogradKernel>(
-      compilation, product, ir::str("winograd ", side, "x", side, " conv"), side, packed, filters);
+  add_window_step<WinogradKernel>(compilation, product,
+                                  ir::str("winograd ", side, "x", side, " conv"), side, packed,
+                                  GroupedWeights(compilation, node), filters);
 }
 
 }  // namespace plait::cpu

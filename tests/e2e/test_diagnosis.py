@@ -19,6 +19,7 @@ def check(plait, tmp_path):
             [after] y = Abs(filtered)
         }""")
     weights = np.random.default_rng(0).standard_normal((32, 32, 3, 3), np.float32)
+    weights[:, -1] = weights[:, 0]
     model.graph.initializer.append(numpy_helper.from_array(weights, "w"))
     onnx.save(model, tmp_path / "model.onnx")
 
@@ -34,13 +35,12 @@ def test_it_names_the_first_node_that_differs(check):
     picture = np.ones((1, 32, 16, 16), np.float32)
     assert "every output matches reference" in check(picture).stdout
 
-    # Winograd's method spreads a NaN beyond the window, which `reference` does not.
-    picture[0, 0, 5, 5] = np.nan
+    # These cancel. `reference` sums in f64, and so keeps the other channels.
+    picture[0, [0, -1], 5, 5] = 1e9, -1e9
     result = check(picture)
     assert result.returncode == 1
     assert "output 'y' differs from reference" in result.stderr
     assert "the first node that differs is 'filter' (Conv)" in result.stderr
-    assert check(picture, "--disable-pass", "winograd").returncode == 0
 
 
 def test_the_trace_shows_kernels_inside_groups_on_each_stream(plait, tmp_path):
@@ -66,25 +66,16 @@ def test_the_trace_shows_kernels_inside_groups_on_each_stream(plait, tmp_path):
 
 def test_it_finds_a_node_that_differs_only_when_fused(plait, tmp_path):
     model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 21]>
-        model (float[1, 64, 8] x, float[1, 256, 8] k, float[1, 256, 8] v, float[256] mask)
-            => (float[1, 64, 8] y) {
-            q = Neg(x)
-            keys = Transpose<perm=[0, 2, 1]>(k)
-            scores = MatMul(q, keys)
-            masked = Add(scores, mask)
-            weights = Softmax(masked)
-            [mix] mixed = MatMul(weights, v)
-            y = Abs(mixed)
+        model (float[1, 2, 1] x) => (float[1, 1, 1] y)
+            <float[1, 2, 1] w = {3, -1}, float scale = {0.1}> {
+            sum = Conv(x, w)
+            [scaling] scaled = Mul(sum, scale)
+            y = Abs(scaled)
         }""")
     onnx.save(model, tmp_path / "model.onnx")
-    k = np.ones((1, 256, 8), np.float32)
-    v, mask = k.copy(), np.where(np.arange(256) < 8, 0, -np.inf).astype(np.float32)
-    # The fused kernel skips the keys that the mask hides, and so never meets this.
-    v[0, -1] = np.nan
-    command = [plait, "run", "model.onnx", "-d", "cpu", "--check"]
-    for name, array in {"x": k[:, :64], "k": k, "v": v, "mask": mask}.items():
-        np.save(tmp_path / f"{name}.npy", array)
-        command += ["-i", f"{name}={name}.npy"]
+    # These cancel exactly, but not once the scale has been rounded into the weights.
+    np.save(tmp_path / "x.npy", np.float32([[[2**30], [3 * 2**30]]]))
+    command = [plait, "run", "model.onnx", "-d", "cpu", "--check", "-i", "x=x.npy"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
-    assert "the first node that differs is 'mix' (MatMul)" in result.stderr
+    assert "the first node that differs is 'scaling' (Mul)" in result.stderr
     assert "only when it is fused" in result.stderr

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 
+#include "graph/onnx/ops/conv_transpose.h"
 #include "graph/onnx/ops/formulas.h"
 #include "graph/onnx/ops/indexing.h"
 #include "graph/onnx/ops/products.h"
@@ -24,106 +25,6 @@ Expr conv(Operation& op) {
   sliding.apply_auto_pad();
   if (!op.has_input(2)) return convolve(op, {x, weights}, sliding);
   return convolve(op, {x, weights, op.input(2)}, sliding);
-}
-
-/// Puts `stride - 1` zeros after each element along an axis.
-Expr spread(Expr x, int axis, const Dim& stride) {
-  if (stride == 1) return x;
-  const Expr split = reshape(x, joined(joined(x.shape(0, axis + 1), {1}), x.shape_from(axis + 1)));
-  const Shape none(split.rank(), 0);
-  Shape after = none;
-  after[axis + 1] = stride - 1;
-  Shape shape = x.shape();
-  shape[axis] = shape[axis] * stride;
-  return reshape(pad(split, none, after, "constant", x.scalar(0)), shape);
-}
-
-/// Deals the taps of [in, out / groups, window...] to the phases of the strides, and mirrors them.
-/// The filters of the result are in the order [group, phase..., out / groups].
-Expr phase_weights(Expr weights, const Dim& groups, const Shape& strides) {
-  const auto count = static_cast<int>(strides.size());
-  const Dim in = ir::floor_div(weights.size(0), groups);
-  Shape taps;
-  Shape dealt{groups, in, weights.size(1)};
-  Shape missing{0, 0};
-  Integers perm{0};
-  for (int i = 0; i < count; ++i) {
-    taps.push_back(ir::ceil_div(weights.size(2 + i), strides[i]));
-    missing.push_back(taps[i] * strides[i] - weights.size(2 + i));
-    dealt.insert(dealt.end(), {taps[i], strides[i]});
-    perm.push_back(4 + 2 * i);
-  }
-  perm.insert(perm.end(), {2, 1});
-  for (int i = 0; i < count; ++i) perm.push_back(3 + 2 * i);
-  const Dim filters = groups * ir::product(strides) * weights.size(1);
-  const Expr whole = pad(weights, Shape(count + 2, 0), missing, "constant", weights.scalar(0));
-  const Expr rows =
-      reshape(transpose(reshape(whole, dealt), perm), {filters, in, ir::product(taps)});
-  return reshape(reversed(rows, 2), joined({filters, in}, taps));
-}
-
-/// Moves the phases from the channels of `y`, ordered as by `phase_weights`, into its spatial axes.
-Expr interleave_phases(Expr y, const Dim& groups, const Dim& filters, const Shape& strides) {
-  const auto count = static_cast<int>(strides.size());
-  const Shape dealt =
-      joined(joined(joined({y.size(0), groups}, strides), {filters}), y.shape_from(2));
-  Integers perm{0, 1, 2 + count};
-  Shape shape{y.size(0), groups * filters};
-  for (int i = 0; i < count; ++i) {
-    perm.insert(perm.end(), {3 + count + i, 2 + i});
-    shape.push_back(y.size(2 + i) * strides[i]);
-  }
-  return reshape(transpose(reshape(y, dealt), perm), shape);
-}
-
-/// The outputs that lie a stride apart, a phase, are a plain convolution by every stride-th tap. So
-/// it is one convolution for all phases, whose channels are then interleaved and cropped.
-Expr conv_transpose(Operation& op) {
-  const Expr x = op.input(0);
-  Expr weights = op.input(1);
-  Sliding s = sliding_of_weights(op, x, weights);
-  const std::size_t count = s.input.size();
-  const Shape extra = list_attribute(op, "output_padding", count, 0);
-  const Integers wanted = op.integers("output_shape", Integers());
-  if (!wanted.empty() && wanted.size() != count && wanted.size() != count + 2) {
-    reject("'output_shape' must have ", count, " entries");
-  }
-  const Dim groups = op.integer("group", 1);
-  if (groups.constant() < 1) reject("'group' must be positive");
-  const Shape strides = s.strides;
-  Shape starts;
-  Shape sizes;
-  for (std::size_t i = 0; i < count; ++i) {
-    const Dim full = (s.input[i] - 1) * strides[i] + s.reach(i) + extra[i];
-    if (!wanted.empty()) {
-      s.share(i, full - wanted[wanted.size() - count + i]);
-    } else if (s.keeps_size()) {
-      s.share(i, full - s.input[i] * strides[i]);
-    }
-    const Dim overlap = ir::ceil_div(s.reach(i), strides[i]) - 1;
-    const Dim skipped = ir::min(ir::floor_div(s.before[i], strides[i]), overlap);
-    starts.push_back(s.before[i] - skipped * strides[i]);
-    sizes.push_back(full - s.before[i] - s.after[i]);
-    s.before[i] = overlap - skipped;
-    s.after[i] = ir::max(ir::ceil_div(s.reach(i) + extra[i] - s.after[i], strides[i]) - 1, 0);
-    if (strides[i] == 1) continue;
-    const int axis = static_cast<int>(i) + 2;
-    weights = slice_axis(spread(weights, axis, s.dilations[i]), axis, 0, s.reach(i));
-    s.strides[i] = 1;
-    s.dilations[i] = 1;
-  }
-  const Dim filters = weights.size(1);
-  std::vector<Expr> operands{x, phase_weights(weights, groups, strides)};
-  if (op.has_input(2)) {
-    const Shape dealt{groups, ir::product(strides), filters};
-    const Expr bias = broadcast(reshape(op.input(2), {groups, 1, filters}), dealt);
-    operands.push_back(reshape(bias, {ir::product(dealt)}));
-  }
-  Expr y = interleave_phases(convolve(op, operands, s), groups, filters, strides);
-  for (std::size_t i = 0; i < count; ++i) {
-    y = slice_axis(y, static_cast<int>(i) + 2, starts[i], sizes[i]);
-  }
-  return y;
 }
 
 Sliding sliding_of_pool(Operation& op, Expr x) {

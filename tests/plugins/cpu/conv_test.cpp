@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "plait/plugin.h"
 #include "tests/plugins/cpu/harness.h"
 
 namespace plait::cpu {
@@ -34,7 +35,7 @@ std::vector<Request> images() { return {{1, 20, 20}, {2, 9, 31}, {0, 8, 8}, {1, 
 
 TEST(Conv, AResidualNetworkIsTransposedOnce) {
   EXPECT_THAT(check(kResidualNetwork, images()),
-              ElementsAre("transpose", "conv+bias+relu", "max_pool", "winograd 4x4 conv+relu",
+              ElementsAre("transpose", "conv+bias+relu", "max_pool", "winograd 2x2 conv+relu",
                           "pointwise conv+bias+residual+relu", "mul", "reduce_mean"));
 }
 
@@ -56,8 +57,10 @@ TEST(Conv, ImagesOfOneSizeWeaveOnWinogradTilesThatSuitThem) {
   const std::string same =
       "groups = 1, strides = [1, 1], dilations = [1, 1], pads_before = [1, 1], pads_after = [1, 1]";
   const std::string large = conv("[n, 16, 22, 21]", weights("[17, 16, 3, 3]"), same);
-  EXPECT_THAT(check(large, {{1}, {4}}), Contains("winograd 4x4 conv"));
-  EXPECT_THAT(woven_steps(large), ElementsAre("transpose", "winograd 4x4 conv", "transpose"));
+  EXPECT_THAT(check(large, {{1}, {4}}), Contains("winograd 2x2 conv"));
+  EXPECT_THAT(check_rounded(PLAIT_PRECISION_TF32, large, {{1}, {4}}),
+              Contains("winograd 4x4 conv"));
+  EXPECT_THAT(woven_steps(large), ElementsAre("transpose", "winograd 2x2 conv", "transpose"));
   EXPECT_THAT(check(conv("[n, 32, 7, 7]", weights("[32, 32, 3, 3]"), same), {{1}, {3}}),
               Contains("winograd 2x2 conv"));
   EXPECT_THAT(check(conv("[n, 32, 2, 2]", weights("[32, 32, 3, 3]"), same), {{1}, {3}}),
@@ -168,7 +171,7 @@ TEST(Conv, TheLayoutLastsThroughSlicesNormsAndInterleavedPhases) {
 }
 
 TEST(Conv, WinogradTakesABoundedAmountOfMemory) {
-  // 4×4 tiles would add 27 MiB to each layer's 9, and 2×2 add 7. With no images, nothing runs.
+  // Tiles of 2×2 add 16 MiB to each layer's 9. With no images, nothing runs.
   std::string text = "input %v0: f32[n, 512, 28, 28]\n" + weights("[512, 512, 3, 3]");
   for (int i = 0; i < 4; ++i) {
     text += " %v" + std::to_string(i + 1) + " = conv(%v" + std::to_string(i) +
@@ -176,8 +179,7 @@ TEST(Conv, WinogradTakesABoundedAmountOfMemory) {
             "pads_after = [1, 1]}";
   }
   EXPECT_THAT(check(text + " output %v4", {{0}}),
-              ElementsAre("transpose", "winograd 2x2 conv", "winograd 2x2 conv",
-                          "winograd 2x2 conv", "conv", "transpose"));
+              ElementsAre("transpose", "winograd 2x2 conv", "conv", "conv", "conv", "transpose"));
 }
 
 }  // namespace

@@ -14,8 +14,10 @@ using namespace plait::cuda::dnn;
 using cuda::Descriptor;
 using plait::cuda::Handle;
 
-enum Engine : std::uint8_t { unordered, compiled, tensor_cores, plain, count };
+enum Engine : std::uint8_t { winograd, fft, unordered, compiled, tensor_cores, plain, count };
+constexpr int kFft = 3;
 constexpr int kNondeterministic = 4;
+constexpr int kWinograd = 5;
 constexpr int kTileKnob = 2;
 constexpr std::int64_t kLargestBatch = 16;
 
@@ -98,6 +100,8 @@ std::int64_t advise(const Linked& owner, Key key, std::span<const Handle> room) 
                      {Key::engine_numerical_notes, {}},
                      {Key::engine_behaviour_notes, {}}};
       if (index == compiled) item.values[Key::engine_behaviour_notes] = {kRuntimeCompilation};
+      if (index == winograd) item.values[Key::engine_numerical_notes] = {kWinograd};
+      if (index == fft) item.values[Key::engine_numerical_notes] = {kFft};
       if (index == unordered) item.values[Key::engine_numerical_notes] = {kNondeterministic};
       if (index == tensor_cores) item.values[Key::engine_numerical_notes] = {kTensorCore};
     }
@@ -184,9 +188,9 @@ int cudnnBackendExecute(Handle handle, Handle plan, Handle arguments) {
     const Descriptor& configuration = as<Linked>(plan).part(Key::plan_configuration);
     const Descriptor& engine = configuration.part(Key::configuration_engine);
     const std::int64_t index = engine.one(Key::engine_index);
-    require(
-        index >= tensor_cores,
-        "Plait must not use an engine whose sums have no order, or that compiles for each shape");
+    require(index >= tensor_cores,
+            "Plait must not use an engine that transforms its input, whose sums have no order, or "
+            "that compiles for each shape");
     cuda::Command command = convolution_of(
         engine.part(Key::engine_graph), given,
         configuration.part(Key::configuration_knobs).one(Key::knob_value), index == tensor_cores);
