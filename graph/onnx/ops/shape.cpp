@@ -1,6 +1,7 @@
 // Operators that read or change a shape, and leave the elements in their order.
 #include <algorithm>
 #include <array>
+#include <numeric>
 
 #include "graph/onnx/ops/table.h"
 
@@ -19,51 +20,94 @@ Expr shape_of(Operation& op) {
 
 Expr size_of(Operation& op) { return size_value(op.builder(), ir::product(op.input(0).shape())); }
 
+/// Whether a computed size is a factor of the number of elements, as where a model splits or joins
+/// axes. It is then never -1, and 0 only if there are no elements.
+bool is_factor(const Dim& size, const Dim& count) {
+  const auto is_added = [](const ir::Term& term) { return term.coefficient > 0; };
+  return !count.is_constant() && std::ranges::all_of(size.terms(), is_added) &&
+         ir::floor_div(count, size) * size == count;
+}
+
+/// Replaces each 0 and -1 in `shape`, also where only a request's sizes decide that it is one.
+Shape resolved(Operation& op, Expr x, Shape shape, bool literal_zeros) {
+  // A size that is copied cancels out, so the open one is known even if that is 0.
+  Shape sources = x.shape();
+  const Dim count = ir::product(sources);
+  Dim given = 1;
+  // For each axis, 1 where it is open and else 0.
+  Shape open(shape.size(), 0);
+  for (std::size_t i = 0; i < shape.size(); ++i) {
+    const Dim size = shape[i];
+    if (size == -1) {
+      if (std::ranges::count(open, Dim(1)) > 0) reject("its shape has -1 more than once");
+      open[i] = 1;
+      shape[i] = 0;
+    } else if (size == 0 && !literal_zeros) {
+      shape[i] = x.size(static_cast<std::int64_t>(i));
+      sources[i] = 1;
+    } else if (size.is_constant() || is_factor(size, count)) {
+      given = given * size;
+    } else {
+      const std::int64_t least = op.builder().lower_bound(size);
+      if (least < 0) {
+        op.require(-1, ir::Relation::at_most, size);
+        open[i] = ir::min(ir::max(size * -1, 0), 1);
+        shape[i] = ir::max(size, 0);
+      }
+      Dim copies = 0;
+      if (least <= 0 && !literal_zeros && i < sources.size() && sources[i] != size) {
+        copies = 1 - open[i] - ir::min(shape[i], 1);
+      }
+      given = given * (copies == 0 && open[i] == 0 ? size : ir::max(size, 1));
+      if (copies == 0) continue;
+      shape[i] = shape[i] + copies * sources[i];
+      sources[i] = sources[i] + copies * (1 - sources[i]);
+    }
+  }
+  const Dim opened = std::accumulate(open.begin(), open.end(), Dim(0));
+  if (opened == 0) return shape;
+  if (opened == 1 && given == 0) reject("its shape has both 0 and -1");
+  op.require(opened, ir::Relation::at_most, 1);
+  const Dim rest = ir::floor_div(ir::product(sources), given);
+  for (std::size_t i = 0; i < shape.size(); ++i) shape[i] = shape[i] + open[i] * rest;
+  return shape;
+}
+
 /// Reshape's shape. Elements that only a request knows are bound once their 0 and -1 are resolved.
 Shape target_shape(Operation& op, Expr x, bool literal_zeros) {
   if (!ir::is_integer(op.input(1).dtype())) reject("its input 'shape' must hold integers");
   const std::vector<std::optional<Dim>> known = op.body().known_sizes(op.input(1));
   if (std::ranges::all_of(known, [](const auto& size) { return size.has_value(); })) {
-    return op.sizes_input(1, "shape");
+    return resolved(op, x, op.sizes_input(1, "shape"), literal_zeros);
   }
-  Expr sizes = reshape(cast(op.input(1), DType::i64), {std::ssize(known)});
-  if (!literal_zeros) {
-    Shape copied = x.shape();
-    copied.resize(known.size(), 0);
-    const Expr own{op.builder(), op.builder().dims(copied, sizes.shape())};
-    sizes = select(equal(sizes, sizes.scalar(0)), own, sizes);
-  }
+  const auto length = std::ssize(known);
+  const Expr sizes = reshape(cast(op.input(1), DType::i64), {length});
+  const Expr one = sizes.scalar(1);
+  Shape matched = x.shape();
+  matched.resize(known.size(), 1);
+  const Expr own{op.builder(), op.builder().dims(matched, sizes.shape())};
+  const Dim copiers = literal_zeros ? 0 : x.rank();
+  const Expr copies = equal(sizes, sizes.scalar(0)) &
+                      less(iota(op.builder(), length), size_value(op.builder(), copiers));
   const Expr is_open = equal(sizes, sizes.scalar(-1));
-  const Expr given = reduce(Op::reduce_prod, select(is_open, sizes.scalar(1), sizes), {0});
-  const Expr open = size_value(op.builder(), ir::product(x.shape())) / given;
-  Shape shape = op.bind_sizes(select(is_open, open, sizes));
-  for (std::size_t i = 0; i < shape.size(); ++i) shape[i] = known[i].value_or(shape[i]);
+  const Dim rest = ir::product(x.shape_from(std::min<std::int64_t>(length, x.rank())));
+  const Expr count = reduce(Op::reduce_prod, select(copies, one, own), {0});
+  const Expr given = reduce(Op::reduce_prod, select(is_open | copies, one, sizes), {0});
+  const Expr open = count * size_value(op.builder(), rest) / given;
+  Shape shape = op.bind_sizes(select(is_open, open, select(copies, own, sizes)));
+  for (std::size_t i = 0; i < shape.size(); ++i) {
+    const bool is_plain = known[i] && (op.builder().lower_bound(*known[i]) > 0 ||
+                                       (i < x.shape().size() && *known[i] == matched[i]));
+    if (is_plain) shape[i] = *known[i];
+    if (known[i] == Dim(0) && !literal_zeros) shape[i] = x.size(static_cast<std::int64_t>(i));
+  }
   return shape;
 }
 
 Expr reshape_to(Operation& op) {
   op.needs_opset(5);
   const Expr x = op.input(0);
-  const bool literal_zeros = op.flag("allowzero");
-  Shape shape = target_shape(op, x, literal_zeros);
-  // A size that is copied cancels out, so the open one is known even if that is 0.
-  Shape sources = x.shape();
-  Dim given = 1;
-  std::optional<std::size_t> open;
-  for (std::size_t i = 0; i < shape.size(); ++i) {
-    if (shape[i] == -1) {
-      if (open) reject("its shape has -1 more than once");
-      open = i;
-    } else if (shape[i] == 0 && !literal_zeros) {
-      shape[i] = x.size(static_cast<std::int64_t>(i));
-      sources[i] = 1;
-    } else {
-      given = given * shape[i];
-    }
-  }
-  if (open && given == 0) reject("its shape has both 0 and -1");
-  if (open) shape[*open] = ir::floor_div(ir::product(sources), given);
-  return reshape(x, shape);
+  return reshape(x, target_shape(op, x, op.flag("allowzero")));
 }
 
 Expr flatten(Operation& op) {
