@@ -76,6 +76,10 @@ ValueId attention(Builder& b, const Operands& in, const Attrs& attrs) {
   std::swap(perm[rank - 1], perm[rank - 2]);
   ValueId scores = times(b, b.add(Op::matmul, {in[0], b.transpose(in[1], perm)}), scale);
   if (in.size() == 4) scores = b.add(Op::add, {scores, in[3]});
+  if (in.size() == 4 && attrs.flag("selects")) {
+    const ValueId hides = b.add(Op::less_equal, {in[3], b.scalar(b.dtype(scores), -1e30)});
+    scores = b.add(Op::select, {hides, in[3], scores});
+  }
   ValueId weights = softmax(b, scores, rank - 1);
   if (attrs.flag("zero_nan")) {
     const ValueId is_number = b.add(Op::equal, {weights, weights});

@@ -16,9 +16,11 @@ ValueId part(Builder& b, ValueId x, const Dim& start, const Dim& length) {
                {{"starts", starts}, {"steps", Shape(shape.size(), 1)}, {"shape", shape}});
 }
 
+/// NaN gives the lowest level, so that the result is a level even where it stays a real number.
 ValueId clamp(Builder& b, ValueId x, DType dtype) {
   const auto [lowest, highest] = range_of(dtype);
-  const ValueId raised = b.add(Op::max, {x, b.scalar(b.dtype(x), lowest)});
+  const ValueId floor = b.scalar(b.dtype(x), lowest);
+  const ValueId raised = b.add(Op::select, {b.add(Op::less, {floor, x}), x, floor});
   return b.add(Op::min, {raised, b.scalar(b.dtype(x), highest)});
 }
 

@@ -13,7 +13,7 @@ using Found = std::optional<ValueId>;
 
 /// Bounds the search, which forks at each sum.
 constexpr int kMostSteps = 8;
-/// A bias of this or less swamps any score, so adding it is as good as putting it in its place.
+/// With `selects`, a bias of this or less takes its score's place.
 constexpr double kSwamping = -1e30;
 
 Shape batch_of(const Shape& shape) { return {shape.begin(), shape.end() - 2}; }
@@ -183,6 +183,8 @@ Found recognise_attention(Rewriter& b, const Node& product) {
   if (const Found bias = bias_of(b, steps)) inputs.push_back(*bias);
   Attrs attrs{{"scale", scores.scale * q.scale * keys.scale}};
   if (unguarded) attrs.set({"zero_nan", 1});
+  if (std::ranges::any_of(steps, [](const Step& step) { return step.node.op == Op::select; }))
+    attrs.set({"selects", 1});
   return b.reshape(b.add(Op::attention, inputs, attrs), output);
 }
 

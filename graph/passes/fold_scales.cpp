@@ -1,5 +1,3 @@
-#include <cmath>
-
 #include "graph/passes/match.h"
 #include "graph/passes/passes.h"
 
@@ -33,11 +31,7 @@ std::optional<ValueId> fold_scale(Rewriter& b, const Node& node) {
     return std::nullopt;
   }
 
-  for (std::int64_t i = 0; i < element_count(b.graph().extents(constant)); ++i) {
-    // Infinite weights of both signs would sum to NaN.
-    if (!std::isfinite(load_real(b.dtype(constant), b.graph().values[constant].data.get(), i)))
-      return std::nullopt;
-  }
+  if (node.op == Op::mul && !merges_safely(b.graph(), constant)) return std::nullopt;
 
   b.set_name(conv.name);
   const Dim& channels = shape[channel_axis];

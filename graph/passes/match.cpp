@@ -1,8 +1,18 @@
 #include "graph/passes/match.h"
 
-#include <cmath>
-
 namespace plait::ir {
+
+bool merges_safely(const Graph& graph, ValueId factors) {
+  const DType dtype = graph.type(factors).dtype;
+  if (size_of(dtype) < 4) return false;
+  const std::int64_t count = element_count(graph.extents(factors));
+  for (std::int64_t i = 0; i < count; ++i) {
+    const double size = std::abs(load_real(dtype, graph.values[factors].data.get(), i));
+    // Training leaves the scales of dead channels far below the others.
+    if (size != 0 && !(size >= 0x1p-80 && size <= 0x1p24)) return false;
+  }
+  return true;
+}
 
 Scaled unscale(const Graph& graph, ValueId id) {
   constexpr int kMostSteps = 4;
@@ -13,9 +23,10 @@ Scaled unscale(const Graph& graph, ValueId id) {
     const auto operands = split_constant(graph, *node);
     if (!operands || (node->op == Op::div && operands->second != node->inputs[1])) break;
     const auto number = scalar_value(graph, operands->second);
-    if (!number || !std::isnormal(*number) || graph.type(operands->first) != graph.type(id)) break;
-    result = {operands->first,
-              node->op == Op::mul ? result.scale * *number : result.scale / *number};
+    if (!number || graph.type(operands->first) != graph.type(id)) break;
+    const double scale = node->op == Op::mul ? result.scale * *number : result.scale / *number;
+    if (!is_moderate(scale)) break;
+    result = {operands->first, scale};
   }
   return result;
 }

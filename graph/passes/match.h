@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -24,12 +25,23 @@ inline std::optional<std::pair<ValueId, ValueId>> split_constant(const Graph& gr
   return std::nullopt;
 }
 
+/// Whether a factor is near enough to 1 to be applied earlier or later than the model does. Others
+/// would move the point at which a result overflows or vanishes.
+inline bool is_moderate(double factor) {
+  return std::abs(factor) >= 0x1p-24 && std::abs(factor) <= 0x1p24;
+}
+
+/// Whether a constant may be merged into the factors before it: its elements are 0, or no larger
+/// than moderate, and not so small that a product vanishes. In 16 bits the merged factors would be
+/// rounded, and may overflow.
+bool merges_safely(const Graph& graph, ValueId factors);
+
 struct Scaled {
   ValueId base;
   double scale = 1;
 };
 
-/// Takes multiplications and divisions by one number off a value.
+/// Takes multiplications and divisions by one moderate number off a value.
 Scaled unscale(const Graph& graph, ValueId id);
 
 /// For each value, whether it is the transposition of a constant f32 matrix that serves only as the

@@ -144,14 +144,18 @@ Found affine(Rewriter& b, const Node& node) {
       !std::equal(row.rbegin(), row.rend(), given.rbegin())) {
     return std::nullopt;
   }
+  if (node.op == Op::mul && norm.inputs.size() > 1 && !merges_safely(b.graph(), operands->second))
+    return std::nullopt;
   b.set_name(norm.name);
-  if (norm.inputs.size() == 1) {
+  const bool was_affine = norm.inputs.size() > 1;
+  if (!was_affine) {
     norm.inputs.push_back(b.broadcast(b.scalar(type.dtype, 1), row));
     if (shifts) norm.inputs.push_back(b.broadcast(b.scalar(type.dtype, 0), row));
   }
   const ValueId constant = b.reshape(operands->second, row);
   if (node.op == Op::mul) norm.inputs[1] = b.add(Op::mul, {norm.inputs[1], constant});
-  if (shifts) norm.inputs[2] = b.add(node.op, {norm.inputs[2], constant});
+  if (shifts && (was_affine || node.op == Op::add))
+    norm.inputs[2] = b.add(node.op, {norm.inputs[2], constant});
   return b.add(norm.op, norm.inputs, norm.attrs);
 }
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <cstdint>
+#include <limits>
 
 #include "kernels/cpu/attention.h"
 #include "kernels/cpu/gemm.h"
@@ -18,7 +19,6 @@ namespace {
 // Scores are held transposed, a row for each key and a lane for each query. So keys and values are
 // read where they lie, and the softmax needs no sums across lanes.
 
-/// A bias this low stands for the score, as it does where the model selects it, even over a NaN.
 constexpr float kHidden = -1e30F;
 
 struct ScoreWork {
@@ -31,6 +31,8 @@ struct ScoreWork {
   const float* key_bias = nullptr;  ///< A bias that all queries share.
   std::int64_t key_bias_stride = 0;
   bool scores_hold_bias = false;
+  /// A bias of this or less replaces its score. None does if it is NaN.
+  float replacing = 0;
   float* scores = nullptr;
   float* maxima = nullptr;
 };
@@ -47,10 +49,11 @@ struct ScoreTile {
     }
 
     const Vector scale = splat(work.scale);
+    const Vector replacing = splat(work.replacing);
     float* HWY_RESTRICT scores = work.scores;
     float* HWY_RESTRICT maxima = work.maxima;
     const auto biased = [&](Vector sum, Vector bias) HWY_ATTR {
-      return hn::IfThenElse(hn::Le(bias, splat(kHidden)), bias, hn::MulAdd(sum, scale, bias));
+      return hn::IfThenElse(hn::Le(bias, replacing), bias, hn::MulAdd(sum, scale, bias));
     };
     if (work.scores_hold_bias) {
       tile.for_each([&](Vector& sum, int row, std::int64_t column)
@@ -147,6 +150,7 @@ PerQuery score(const AttentionHead& head, Range queries, float* packed_queries, 
                  .queries = packed_queries,
                  .depth = head.key.columns,
                  .scale = head.scale,
+                 .replacing = head.selects ? kHidden : std::numeric_limits<float>::quiet_NaN(),
                  .maxima = maxima.data()};
   const float* key_bias = &kNoBias;
   if (head.bias.data != nullptr && head.bias.row_stride != 0) {
@@ -232,13 +236,33 @@ void mix(const AttentionHead& head, const ValuePanels& values, Range queries, co
   }
 }
 
-/// The head without the last keys that its bias hides from all of `queries`.
-AttentionHead without_hidden_keys(AttentionHead head, Range queries) {
+/// Whether those rows hold only numbers so small that no score of them outweighs a mask.
+bool are_moderate(const MatrixView& matrix, Range rows) {
+  constexpr float kLimit = 0x1p32F;
+  bool all = true;
+  for (std::int64_t row = rows.begin; row < rows.end; ++row) {
+    const float* data = matrix.data + row * matrix.row_stride;
+    if (matrix.column_stride == 1) {
+      for_each_vector(matrix.columns, [&](std::int64_t i, auto lanes) HWY_ATTR {
+        all &= hn::AllTrue(kFloats, hn::Le(hn::Abs(lanes.load(data + i)), splat(kLimit)));
+      });
+    } else {
+      for (std::int64_t i = 0; i < matrix.columns; ++i)
+        all &= std::abs(data[i * matrix.column_stride]) <= kLimit;
+    }
+  }
+  return all;
+}
+
+/// The head without the last keys that its bias hides from all of `queries`, unless they could
+/// still reach the output: NaN does through a weight of 0, and any does if the other scores are
+/// -∞. Earlier calls have found the values from `checked` on moderate, and with those all keys.
+AttentionHead without_hidden_keys(AttentionHead head, Range queries, std::int64_t& checked) {
   constexpr float kClearlySeen = -1e20F;
   if (head.bias.data == nullptr || head.bias.column_stride != 1) return head;
-  if (head.bias.row_stride == 0) queries.end = queries.begin + 1;
+  const std::int64_t last = head.bias.row_stride == 0 ? queries.begin + 1 : queries.end;
   std::int64_t seen = 0;
-  for (std::int64_t query = queries.begin; query < queries.end; ++query) {
+  for (std::int64_t query = queries.begin; query < last; ++query) {
     const float* bias = head.bias.data + query * head.bias.row_stride;
     std::int64_t end = head.key.rows;
     while (end >= kLanes &&
@@ -250,6 +274,14 @@ AttentionHead without_hidden_keys(AttentionHead head, Range queries) {
     if (end == 0 || bias[end - 1] < kClearlySeen) return head;
     seen = std::max(seen, end);
   }
+  const std::int64_t keys = head.key.rows;
+  if (seen == keys || std::abs(head.scale) * static_cast<float>(head.key.columns) > 0x1p30F ||
+      !are_moderate(head.query, queries) ||
+      (checked == keys && !are_moderate(head.key, {0, keys})) ||
+      !are_moderate(head.value, {std::min(seen, checked), checked})) {
+    return head;
+  }
+  checked = std::min(seen, checked);
   head.key.rows = head.value.rows = head.bias.columns = seen;
   return head;
 }
@@ -278,7 +310,7 @@ void attend_one(const AttentionHead& head, std::int64_t query, float* scores) {
     if (head.bias.data != nullptr) {
       const float bias =
           head.bias.data[query * head.bias.row_stride + key * head.bias.column_stride];
-      scores[key] = bias <= kHidden ? bias : scores[key] + bias;
+      scores[key] = head.selects && bias <= kHidden ? bias : scores[key] + bias;
     }
   }
   softmax(keys, scores, scores, {0, 1});
@@ -322,11 +354,12 @@ void attend_queries(const AttentionHead& head, Range queries, float* scratch) {
     }
     return;
   }
+  std::int64_t checked = keys;
   constexpr std::int64_t kFewQueries = 2;
   if (head.query.rows <= kFewQueries && head.query.column_stride == 1 &&
       head.key.column_stride == 1 && head.value.column_stride == 1) {
     for (std::int64_t query = queries.begin; query < queries.end; ++query) {
-      attend_one(without_hidden_keys(head, {query, query + 1}), query, scratch);
+      attend_one(without_hidden_keys(head, {query, query + 1}, checked), query, scratch);
     }
     return;
   }
@@ -353,7 +386,7 @@ void attend_queries(const AttentionHead& head, Range queries, float* scratch) {
 
   for (std::int64_t first = queries.begin; first < queries.end; first += kPanelWidth) {
     const Range block{first, std::min(first + kPanelWidth, queries.end)};
-    const AttentionHead seen = without_hidden_keys(near, block);
+    const AttentionHead seen = without_hidden_keys(near, block, checked);
     const PerQuery maxima = score(seen, block, packed_queries, scores);
     mix(seen, values, block, scores,
         exponentiate(scores, seen.key.rows, block.size(), maxima, head.zero_nan), sums);

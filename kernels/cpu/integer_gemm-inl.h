@@ -108,7 +108,7 @@ void quantize_each_row(const RowsToQuantize& from, std::byte* quantized, Range r
     Ints sum = hn::Zero(kInts);
     for_each_vector(depth, [&](std::int64_t i, auto lanes) HWY_ATTR {
       const Vector ratio = lanes.keep(hn::Div(lanes.load(values + i), splat(scale)), zero());
-      const Vector number = hn::IfThenZeroElse(hn::IsNaN(ratio), ratio);
+      const Vector number = hn::IfThenElse(hn::IsNaN(ratio), splat(-point), ratio);
       const Ints steps = hn::NearestInt(hn::Clamp(number, splat(-point), splat(255 - point)));
       sum = hn::Add(sum, steps);
       // 16 bits have room for a level less its zero point.

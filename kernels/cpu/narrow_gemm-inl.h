@@ -91,11 +91,11 @@ struct ByteDecoder {
     for_each_span(
         layout, strip, {depth.begin / 4, ceil_div(depth.end, 4)}, [&](const Span& span) HWY_ATTR {
           Vector scales[kStripVectors];
-          Vector offsets[kStripVectors];
+          Vector zeros[kStripVectors];
           HWY_UNROLL(4)
           for (int i = 0; i < kStripVectors; ++i) {
             scales[i] = span.scale(i);
-            offsets[i] = hn::Neg(hn::Mul(scales[i], span.zero_point(i)));
+            zeros[i] = span.zero_point(i);
           }
           const auto* levels = reinterpret_cast<const std::uint8_t*>(span.data);
           const std::int64_t end = std::min(span.words.end * 4, depth.end);
@@ -104,7 +104,7 @@ struct ByteDecoder {
             fetch_ahead(levels, kStripWidth);
             HWY_UNROLL(4)
             for (int i = 0; i < kStripVectors; ++i)
-              use(k, i, hn::MulAdd(load_widened(levels + i * kLanes), scales[i], offsets[i]));
+              use(k, i, hn::Mul(hn::Sub(load_widened(levels + i * kLanes), zeros[i]), scales[i]));
           }
         });
   }
@@ -162,6 +162,40 @@ void add_rows(const NarrowLayout& layout, const std::byte* strip, const float* l
       });
 }
 
+/// The sums of a row and a strip of 2-bit or 4-bit fields, by the dequantised weights themselves.
+/// The quick forms take the zero points off afterwards, which for infinity gives NaN.
+HWY_NOINLINE void sum_dequantized(const NarrowLayout& layout, const std::byte* strip,
+                                  const float* row, float* sums) {
+  const int bits = layout.encoding == Encoding::u2 ? 2 : 4;
+  const std::int64_t fields = 32 / bits;
+  const auto mask = hn::Set(kWords, (1U << bits) - 1);
+  std::fill_n(sums, kStripWidth, 0.0F);
+  for_each_span(layout, strip, {0, ceil_div(layout.depth, fields)}, [&](const Span& span) HWY_ATTR {
+    const std::int64_t end = std::min(span.words.end * fields, layout.depth);
+    for (std::int64_t k = span.words.begin * fields; k < end; ++k) {
+      const std::uint32_t* words = span.data + (k / fields - span.words.begin) * kStripWidth;
+      const auto field = static_cast<int>(k % fields);
+      const int shift =
+          layout.encoding == Encoding::u4_by_i8 ? field % 4 * 8 + field / 4 * 4 : field * bits;
+      for (int i = 0; i < kStripVectors; ++i) {
+        const auto levels =
+            hn::And(hn::ShiftRightSame(hn::LoadU(kWords, words + i * kLanes), shift), mask);
+        const Vector steps =
+            hn::Sub(hn::ConvertTo(kFloats, hn::BitCast(kInts, levels)), span.zero_point(i));
+        float* sum = sums + i * kLanes;
+        store(hn::MulAdd(splat(row[k]), hn::Mul(steps, span.scale(i)), load(sum)), sum);
+      }
+    }
+  });
+}
+
+bool are_finite(const float* sums) {
+  Vector poison = zero();
+  for (int i = 0; i < kStripVectors; ++i)
+    poison = hn::MulAdd(load(sums + i * kLanes), zero(), poison);
+  return hn::AllFalse(kFloats, hn::IsNaN(poison));
+}
+
 void multiply_narrow(const NarrowGemm& product, Range all_rows, Range strips, float* scratch) {
   const NarrowLayout& layout = product.layout;
   const auto add = layout.encoding == Encoding::f16    ? add_rows<RealDecoder<hwy::float16_t>>
@@ -191,6 +225,8 @@ void multiply_narrow(const NarrowGemm& product, Range all_rows, Range strips, fl
       const std::int64_t width = std::min(kStripWidth, layout.columns - column);
       const std::int64_t offset = rows.begin * layout.columns + column;
       for (std::int64_t row = 0; row < rows.size(); ++row) {
+        if ((in_integers || has_small_fields(layout)) && !are_finite(sums + row * kStripWidth))
+          sum_dequantized(layout, strip, left + row * layout.depth, sums + row * kStripWidth);
         store_sums([&](std::int64_t i) HWY_ATTR { return load(sums + row * kStripWidth + i); },
                    product.epilogue, product.output, offset + row * layout.columns, column, width);
       }

@@ -211,11 +211,13 @@ Source attention_source(const AttentionForm& form) {
   printer.buffers("const S", "q k v bias");
   printer.buffers("S", "y");
   printer.buffers("f32", "partial");
-  printer.scalars("queries keys depth width spans bias_step has_bias zero_nan scale");
+  printer.scalars("queries keys depth width spans bias_step has_bias zero_nan selects scale");
   printer.scalars("q_row k_row v_row bias_row y_row parts/ query_tiles/");
+  printer.define("BIAS(query, key)",
+                 "(has_bias ? LOAD(bias[bias_at + (query) * bias_row + (key) * bias_step]) : 0)");
   printer.define("SCORE(dot, query, key)",
-                 "((dot) * f32_of_bits((u32)scale) + "
-                 "(has_bias ? LOAD(bias[bias_at + (query) * bias_row + (key) * bias_step]) : 0))");
+                 "((selects && BIAS(query, key) <= -1e30f ? 0 : dot) * f32_of_bits((u32)scale) + "
+                 "BIAS(query, key))");
   printer.define("WEIGHT(score, high)", "exp((score) - (high == -INFINITY ? 0 : high))");
   printer.define("FINISH(query, column, sum, total)",
                  "y[y_at + (query) * y_row + column] = "
@@ -248,7 +250,7 @@ Grid attention_grid(const AttentionForm& form, const Attention& a) {
   const std::int64_t tiles = ceil_div(a.queries, form.method == Method::tiles ? kTileQueries : 1);
   Grid grid{ir::element_count(a.heads.sizes) * tiles * parts,
             {a.queries, a.keys, a.depth, a.width, spans_of(a), a.bias_step, a.has_bias, a.zero_nan,
-             std::bit_cast<std::uint32_t>(a.scale)}};
+             a.selects, std::bit_cast<std::uint32_t>(a.scale)}};
   for (const std::int64_t stride : a.rows) grid.add({stride});
   grid.add_divisor(parts);
   grid.add_divisor(tiles);

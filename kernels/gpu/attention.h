@@ -40,6 +40,7 @@ struct Attention {
   std::int64_t bias_step = 0;
   bool has_bias = false;
   bool zero_nan = false;
+  bool selects = false;
   float scale = 1;
 };
 

@@ -55,8 +55,11 @@ class AttentionKernel {
     std::optional<Heads> bias;
   };
 
-  AttentionKernel(float scale, bool zero_nan, std::array<ir::Permuted, 4> operands)
-      : scale_(scale), zero_nan_(zero_nan), operands_(std::move(operands)) {}
+  AttentionKernel(const ir::Attrs& attrs, std::array<ir::Permuted, 4> operands)
+      : scale_(static_cast<float>(attrs.real("scale"))),
+        zero_nan_(attrs.flag("zero_nan")),
+        selects_(attrs.flag("selects")),
+        operands_(std::move(operands)) {}
 
   void update(Params& params, const sdk::Shapes& shapes) const {
     const std::size_t rank = shapes.outputs[0].size();
@@ -106,7 +109,8 @@ class AttentionKernel {
                 .scale = scale_,
                 .output = io.output<float>() + params.output.starts.offset(head),
                 .output_stride = params.output.row_stride,
-                .zero_nan = zero_nan_},
+                .zero_nan = zero_nan_,
+                .selects = selects_},
                {std::max<std::int64_t>(some.begin - head * blocks, 0) * width,
                 std::min((some.end - head * blocks) * width, queries)},
                scratch[thread]);
@@ -117,6 +121,7 @@ class AttentionKernel {
  private:
   float scale_;
   bool zero_nan_;
+  bool selects_;
   std::array<ir::Permuted, 4> operands_;
 };
 
@@ -127,9 +132,7 @@ void add_attention(Compilation& compilation, const ir::Node& node,
   sdk::StepSpec spec = spec_of(compilation.graph(), node);
   for (std::size_t i = 0; i < 3; ++i) spec.inputs[i] = operands[i].stored;
   spec.outputs = {operands[3].stored};
-  compilation.lowering.add(std::move(spec),
-                           AttentionKernel(static_cast<float>(node.attrs.real("scale")),
-                                           node.attrs.flag("zero_nan"), operands));
+  compilation.lowering.add(std::move(spec), AttentionKernel(node.attrs, operands));
 }
 
 }  // namespace plait::cpu

@@ -73,6 +73,11 @@ CASES = {
         {"a": floats(np.zeros((0, 2))), "b": floats([1, 2])},
         floats([]),
     ),
+    "LRN of no pixels": (
+        "y = LRN<size = 3>(x)",
+        {"x": floats(np.zeros((1, 2, 0, 4)))},
+        floats(np.zeros((1, 2, 0, 4))),
+    ),
     "large integers": (
         "y = Add(a, b)",
         {"a": np.array([5 * 10**9, 7 * 10**9]), "b": np.array([3 * 10**9, 2 * 10**9])},

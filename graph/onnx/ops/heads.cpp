@@ -35,7 +35,8 @@ double score_scale(Expr& q, std::optional<double> given) {
   return 1;
 }
 
-Expr grouped_attention(Expr q, Expr k, Expr v, std::optional<Expr> bias, double scale) {
+Expr grouped_attention(Expr q, Expr k, Expr v, std::optional<Expr> bias, double scale,
+                       bool selects) {
   const Dim heads = q.size(1);
   const Dim shared = k.size(1);
   const Dim group = ir::floor_div(heads, shared);
@@ -53,8 +54,9 @@ Expr grouped_attention(Expr q, Expr k, Expr v, std::optional<Expr> bias, double 
     }
   }
   if (bias) operands.push_back(*bias);
-  return reshape(make(Op::attention, operands, {{"scale", scale}}),
-                 {q.size(0), heads, queries, v.size(3)});
+  ir::Attrs attrs{{"scale", scale}};
+  if (selects) attrs.set({"selects", 1});
+  return reshape(make(Op::attention, operands, attrs), {q.size(0), heads, queries, v.size(3)});
 }
 
 Expr rotated(Expr x, Expr cosines, Expr sines, bool interleaved) {

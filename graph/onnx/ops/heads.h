@@ -26,7 +26,9 @@ Expr repeat_heads(Expr x, const Dim& heads);
 double score_scale(Expr& q, std::optional<double> given);
 
 /// The IR's `attention`, for keys and values that may have fewer heads than the queries.
-Expr grouped_attention(Expr q, Expr k, Expr v, std::optional<Expr> bias, double scale);
+/// `selects` is the IR's attribute.
+Expr grouped_attention(Expr q, Expr k, Expr v, std::optional<Expr> bias, double scale,
+                       bool selects = false);
 
 /// Turns the leading pairs of each head by the angles [batch or 1, position, pairs].
 Expr rotated(Expr x, Expr cosines, Expr sines, bool interleaved);

@@ -274,7 +274,7 @@ Expr group_query_attention(Operation& op) {
         make(Op::softmax, {tanh(scores * (scale / cap)) * cap + bias}, {{"axis", 3}});
     return make(Op::matmul, {weights, repeat_heads(p.v, p.q.size(1))});
   };
-  const Expr y = cap > 0 ? capped_attention() : grouped_attention(p.q, p.k, p.v, bias, scale);
+  const Expr y = cap > 0 ? capped_attention() : grouped_attention(p.q, p.k, p.v, bias, scale, true);
   return join_heads(cast(y, op.input(0).dtype()));
 }
 

@@ -59,27 +59,14 @@ Expr rms_norm(Operation& op) {
   return cast(normal, scale.dtype()) * scale;
 }
 
-Expr mean_variance_norm(Operation& op) {
-  const Expr x = op.input(0);
+Expr mean_variance_norm(Operation& op, Expr x) {
   Integers axes = checked_axes(op.integers("axes", Integers{0, 2, 3}), x.rank());
   if (axes.empty()) axes = axis_range(0, x.rank());
-  std::ranges::sort(axes);
-  // ONNX adds epsilon to the deviation, not to the variance. The default one only keeps a constant
-  // input from dividing by 0, which its square does as well.
-  constexpr float kDefault = 1e-9F;
-  const double epsilon = op.real("epsilon", kDefault);
-  if (epsilon > kDefault || epsilon < 0) {
-    const Expr wide = widened(x);
-    const Expr centred = wide - mean(wide, axes);
-    return cast(centred / (sqrt(mean(centred * centred, axes)) + epsilon), x.dtype());
-  }
-  Integers perm = axis_range(0, x.rank());
-  std::ranges::stable_partition(perm,
-                                [&](auto axis) { return !std::ranges::binary_search(axes, axis); });
-  Integers inverse(perm.size());
-  for (int i = 0; i < x.rank(); ++i) inverse[perm[i]] = i;
-  const std::int64_t first = x.rank() - std::ssize(axes);
-  return transpose(standardized(transpose(x, perm), first, epsilon * epsilon), inverse);
+  // A large mean is rounded; centring a second time takes that error out.
+  const Expr rough = x - mean(x, axes);
+  const Expr centred = rough - mean(rough, axes);
+  // Unlike the other normalisations, it adds epsilon to the deviation and not to the variance.
+  return centred / (sqrt(mean(centred * centred, axes)) + op.real("epsilon", 1e-9F));
 }
 
 /// An input with one element for each index of axis 1 of `x`, shaped to broadcast over it.
@@ -115,8 +102,8 @@ Expr batch_norm(Operation& op, Expr x) {
     centre = x.scalar(0);
   }
   const Expr factor = per_channel(op, 1, x) / sqrt(variance + op.real("epsilon", 1e-5));
-  const Expr shift = per_channel(op, 2, x) - centre * factor;
-  return x * factor + shift;
+  // The mean comes off first: scaled on its own, a large one would cancel to noise.
+  return (x + -centre) * factor + per_channel(op, 2, x);
 }
 
 Expr scaled_per_channel(Operation& op, Expr x) {
@@ -151,13 +138,15 @@ Expr lp_norm(Operation& op, Expr x) {
 
 Expr local_response_norm(Operation& op, Expr x) {
   const Dim size = op.integer("size");
-  const Expr squares = reshape(x * x, {x.size(0), 1, x.size(1), ir::product(x.shape_from(2))});
+  // A pool along the channels, to which the pixels are channels.
+  const Expr squares = reshape(x * x, {x.size(0), x.size(1), ir::product(x.shape_from(2))});
   const Expr means = make(Op::avg_pool, {squares},
-                          {{"window", Shape{size, 1}},
-                           {"strides", Shape{1, 1}},
-                           {"dilations", Shape{1, 1}},
-                           {"pads_before", Shape{ir::floor_div(size - 1, 2), 0}},
-                           {"pads_after", Shape{ir::floor_div(size, 2), 0}},
+                          {{"window", size},
+                           {"strides", 1},
+                           {"dilations", 1},
+                           {"pads_before", ir::floor_div(size - 1, 2)},
+                           {"pads_after", ir::floor_div(size, 2)},
+                           {"channels_last", 1},
                            {"count_pads", 1}});
   const Expr base = reshape(means, x.shape()) * op.real("alpha", 1e-4) + op.real("bias", 1);
   return x / pow(base, op.real("beta", 0.75));
@@ -170,7 +159,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"LRN", in_wide_type<local_response_norm>},
     {"LayerNormalization", layer_norm},
     {"LpNormalization", in_wide_type<lp_norm>},
-    {"MeanVarianceNormalization", mean_variance_norm},
+    {"MeanVarianceNormalization", in_wide_type<mean_variance_norm>},
     {"RMSNormalization", rms_norm},
     {"SimplifiedLayerNormalization", rms_norm},
 });

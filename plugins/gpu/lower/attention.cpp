@@ -56,6 +56,7 @@ void add_attention(Compilation& compilation, const ir::Node& node,
   }
   const kernels::Attention settings{.has_bias = node.inputs.size() == 4,
                                     .zero_nan = node.attrs.flag("zero_nan"),
+                                    .selects = node.attrs.flag("selects"),
                                     .scale = static_cast<float>(node.attrs.real("scale"))};
   draft.finish([=](Launches& launches, const sdk::Shapes& shapes) {
     kernels::Attention attention = settings;

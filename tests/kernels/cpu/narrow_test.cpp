@@ -201,7 +201,7 @@ TEST_P(NarrowTest, RowsInIntegersNeitherSaturateNorHideWhatIsNotFinite) {
   Floats output(5);
   narrow_gemm({left.data(), as_bytes(packed), layout, output.data()}, {0, 5}, {0, 1},
               scratch.data());
-  EXPECT_TRUE(near(output, {15 * 127 * kDepth, 0, kNan, kNan, 15 * (127 * (kDepth - 1) + 101)}, 0));
+  EXPECT_TRUE(near(output, {15 * 127 * kDepth, 0, kNan, kInf, 15 * (127 * (kDepth - 1) + 101)}, 0));
 }
 
 }  // namespace
