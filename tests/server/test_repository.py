@@ -12,6 +12,7 @@ import tritonclient.http
 from tritonclient.utils import InferenceServerException
 
 from bench.serving.process import ServerProcess, resident_bytes, save_model
+from bench.serving.wire import triton_inputs
 from tests.server.serving import Call, infer, save_scale, scale_request, tensor, wait_until
 
 TRITON_CONFIG = """
@@ -44,6 +45,22 @@ def test_tritons_config_is_honoured(plait, tmp_path, workers):
         assert reply["outputs"] == [tensor("y", [1, 1, 3], [3, 6, 9])]
     ignored = [event["field"] for event in server.events("config_ignored")]
     assert ignored == ["dynamic_batching.preferred_batch_size", "optimization"]
+
+
+def test_dims_of_one_stand_for_a_scalar(plait, tmp_path):
+    graph = "(float[n] x, float k) => (float y) { p = Mul(x, k)  y = ReduceSum <keepdims = 0> (p) }"
+    save_model(tmp_path / "m/1/model.onnx", graph)
+    (tmp_path / "m/config.pbtxt").write_text(
+        'input { name: "k" data_type: TYPE_FP32 dims: [1] } output { name: "y" dims: [1] }'
+    )
+    arrays = {"x": np.array([1, 2], np.float32), "k": np.array([5], np.float32)}
+    with (
+        ServerProcess(tmp_path) as server,
+        tritonclient.grpc.InferenceServerClient(server.grpc) as client,
+    ):
+        assert client.get_model_metadata("m").inputs[1].shape == [1]
+        result = client.infer("m", triton_inputs(tritonclient.grpc, arrays))
+        assert result.as_numpy("y").tolist() == [15]
 
 
 @pytest.mark.parametrize(

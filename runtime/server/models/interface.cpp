@@ -41,7 +41,10 @@ void apply(const ConfigTensor& wanted, bool batched, Entry& entry) {
   }
   if (!wanted.dims) return;
   Shape outer = *wanted.dims;
-  Shape inner = wanted.reshape.value_or(outer);
+  // Triton's dims cannot be empty, so they give a scalar as [1].
+  const bool is_scalar =
+      entry.shape && entry.shape->empty() && std::ranges::count(outer, 1) == std::ssize(outer);
+  Shape inner = wanted.reshape.value_or(is_scalar ? Shape() : outer);
   if (volume(outer) != volume(inner)) {
     fail(Status::invalid, label, " the dims ", outer, ", which cannot be reshaped to ", inner);
   }
@@ -51,7 +54,7 @@ void apply(const ConfigTensor& wanted, bool batched, Entry& entry) {
     fail(Status::invalid, label, " the shape ", inner, batched ? ", with the batch axis" : "",
          ", but it has ", *entry.shape);
   }
-  if (wanted.reshape) {
+  if (wanted.reshape || is_scalar) {
     entry.inner = inner;
   } else if (entry.shape) {
     std::ranges::transform(outer, *entry.shape, outer.begin(), std::ranges::max);
