@@ -93,14 +93,6 @@ def test_a_frozen_worker_is_replaced(folder):
         assert has_ended(frozen)
 
 
-def test_a_request_that_hangs_two_workers_fails_with_the_cause(folder):
-    with ServerProcess(folder / "count", "--workers", 1, "--worker-timeout", 1) as server:
-        error = infer(server, "count", count_request(FOR_EVER)).error(503)
-        assert "second attempt too, worker 0 hung: it took over 1 s to finish a request" in error
-        assert infer(server, "count", count_request(3)).data() == [3]
-        assert metric(server, "plait_worker_restarts_total") == 2
-
-
 def test_a_replacement_never_serves_a_changed_file_as_the_old_one(tmp_path):
     path = save_scale(tmp_path / "m.onnx", 1)
     with ServerProcess(path, "--workers", 1, "--allow-load") as server:
@@ -171,12 +163,12 @@ def test_urgent_requests_that_time_out_do_not_hide_a_hang(folder):
     with ServerProcess(folder / "count", *options) as server:
         held = hold(server)
 
-        def has_been_replaced():
+        def has_been_stopped():
             infer(server, "count", count_request(1, priority=1, timeout=300_000)).result()
-            return server.events("worker_ended")
+            return metric(server, "plait_requests_total", status="unavailable")
 
-        wait_until(has_been_replaced)
-        held.close()
+        wait_until(has_been_stopped)
+        assert "took over 1 s to finish a request" in held.error(503)
 
 
 def test_new_external_weights_are_a_new_model_and_readiness_shows_its_loss(tmp_path):

@@ -36,7 +36,8 @@ class Crew {
   void unload(std::uint64_t model);
 
   /// The least busy worker that has the model, or null if one is on its way. Throws if none is.
-  std::shared_ptr<Link> choose(std::uint64_t model) const;
+  /// `reserved` counts as on its way.
+  std::shared_ptr<Link> choose(std::uint64_t model, const Link* reserved = nullptr) const;
   /// As of the last pings.
   int queued(std::uint64_t model) const;
   WorkerCounts counts() const;
@@ -63,7 +64,7 @@ class Crew {
     std::optional<Failure> failure;
   };
 
-  std::shared_ptr<Link> choose_locked(std::uint64_t model) const;
+  std::shared_ptr<Link> choose_locked(std::uint64_t model, const Link* reserved = nullptr) const;
   void launch(int number);
   void replace(int number, const Link* ended, const std::string& cause);
   void send_load(int number, const std::shared_ptr<Link>& link, std::uint64_t model,

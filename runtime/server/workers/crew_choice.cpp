@@ -11,12 +11,12 @@ constexpr int kMostStrikes = 3;
 
 }  // namespace
 
-std::shared_ptr<Link> Crew::choose(std::uint64_t model) const {
+std::shared_ptr<Link> Crew::choose(std::uint64_t model, const Link* reserved) const {
   const std::lock_guard lock(mutex_);
-  return choose_locked(model);
+  return choose_locked(model, reserved);
 }
 
-std::shared_ptr<Link> Crew::choose_locked(std::uint64_t model) const {
+std::shared_ptr<Link> Crew::choose_locked(std::uint64_t model, const Link* reserved) const {
   if (closed_) fail(Status::unavailable, "the server is shutting down");
   std::shared_ptr<Link> best;
   std::size_t fewest = 0;
@@ -24,7 +24,8 @@ std::shared_ptr<Link> Crew::choose_locked(std::uint64_t model) const {
   for (const Worker& worker : workers_) {
     const auto found = worker.models.find(model);
     const State state = found == worker.models.end() ? State::loading : found->second;
-    const auto open = state == State::loaded ? worker.link->open_questions() : std::nullopt;
+    const bool can_take = state == State::loaded && worker.link.get() != reserved;
+    const auto open = can_take ? worker.link->open_requests() : std::nullopt;
     if (open && (!best || *open < fewest)) {
       best = worker.link;
       fewest = *open;

@@ -1,6 +1,7 @@
 #include "runtime/server/workers/link.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 namespace plait::server {
@@ -8,6 +9,8 @@ namespace {
 
 /// Compiling may take this many times as long as a request.
 constexpr int kLoadFactor = 10;
+/// How long a recalled request may take to leave its kernel.
+constexpr std::chrono::milliseconds kTimeToStop = std::chrono::seconds(5);
 
 std::string_view task_of(Frame::Kind kind) {
   if (kind == Frame::load) return "load a model";
@@ -15,6 +18,11 @@ std::string_view task_of(Frame::Kind kind) {
 }
 
 }  // namespace
+
+std::string describe_delay(Frame::Kind kind, std::chrono::milliseconds allowed) {
+  return ir::str("took over ", std::chrono::duration<double>(allowed).count(), " s to ",
+                 task_of(kind), " (see --worker-timeout)");
+}
 
 Link::Link(int number, const std::vector<std::string>& command,
            std::function<void(const Link&, const std::string&)> on_end)
@@ -31,13 +39,14 @@ void Link::ask(const Frame& frame, const Body& payload, Done done) {
     return done({.failure = end_, .lost = true});
   }
   questions_.emplace(frame.id, Question{frame, std::move(done)});
+  if (frame.kind == Frame::infer) ++open_requests_;
   lock.unlock();
   channel_.send(frame, payload);
 }
 
-void Link::check_progress(std::chrono::milliseconds passed, std::chrono::milliseconds limit) {
-  const std::lock_guard lock(mutex_);
+void Link::count_time(std::chrono::milliseconds passed) {
   const auto advanced = std::exchange(advanced_, {});
+  const bool has_answered = std::exchange(has_answered_, false);
   // The others may just be waiting for their turn. Loads go one at a time, whatever their model.
   std::map<std::pair<Frame::Kind, std::uint64_t>, Question*> firsts;
   for (auto& [id, question] : questions_) {
@@ -48,16 +57,46 @@ void Link::check_progress(std::chrono::milliseconds passed, std::chrono::millise
     // Urgent requests that come and time out must not hide an older one that is stuck.
     question.stuck_for =
         advanced.contains(frame.model) ? std::chrono::milliseconds() : question.stuck_for + passed;
+    // A worker that is frozen as a whole says nothing about its requests.
+    if (question.recall != Recall::none && has_answered) question.ignored_for += passed;
   }
-  for (const auto& [line, first] : firsts) first->first_for += passed;
+  for (const auto& [line, first] : firsts) {
+    // Until then it may have been waiting for a stream.
+    const bool begins = line.first == Frame::infer && advanced.contains(line.second) &&
+                        !std::exchange(first->has_begun, true);
+    first->first_for = begins ? std::chrono::milliseconds() : first->first_for + passed;
+  }
+}
 
+void Link::recall(std::uint64_t model, std::chrono::milliseconds limit) {
+  // The newest first, so that those which wait do not start when the running ones stop.
+  for (auto& [id, question] : std::views::reverse(questions_)) {
+    const Frame& frame = question.frame;
+    if (frame.kind != Frame::infer || frame.model != model || question.recall != Recall::none)
+      continue;
+    const bool is_overdue = std::max(question.first_for, question.stuck_for) > limit;
+    question.recall = is_overdue ? Recall::overdue : Recall::with_others;
+    channel_.send({.kind = Frame::cancel, .id = id});
+  }
+}
+
+void Link::check_progress(std::chrono::milliseconds passed, std::chrono::milliseconds limit) {
+  const std::lock_guard lock(mutex_);
+  if (hang_) return;
+  count_time(passed);
   for (const auto& [id, question] : questions_) {
     const Frame::Kind kind = question.frame.kind;
     const auto allowed = kind == Frame::load ? kLoadFactor * limit : limit;
-    if (std::max(question.first_for, question.stuck_for) <= allowed || !hang_.empty()) continue;
-    hang_ = ir::str("hung: it took over ", std::chrono::duration<double>(allowed).count(), " s to ",
-                    task_of(kind), " (see --worker-timeout)");
-    channel_.shut_down();
+    const bool is_late = question.recall == Recall::none
+                             ? std::max(question.first_for, question.stuck_for) > allowed
+                             : question.ignored_for > std::min(limit, kTimeToStop);
+    if (!is_late) continue;
+    if (kind == Frame::infer && question.recall == Recall::none) {
+      recall(question.frame.model, limit);
+      continue;
+    }
+    hang_ = {kind, allowed};
+    return channel_.shut_down();
   }
 }
 
@@ -66,9 +105,9 @@ void Link::end() {
   if (reader_.joinable()) reader_.join();
 }
 
-std::optional<std::size_t> Link::open_questions() const {
+std::optional<std::size_t> Link::open_requests() const {
   const std::lock_guard lock(mutex_);
-  return end_ ? std::nullopt : std::optional(questions_.size());
+  return end_ ? std::nullopt : std::optional(open_requests_);
 }
 
 void Link::read() {
@@ -79,18 +118,44 @@ void Link::read() {
     if (status != 0) answer.failure.emplace(static_cast<Status>(status), answer.payload);
     std::unique_lock lock(mutex_);
     const auto question = questions_.extract(answer.frame.id);
-    if (question && status == 0 && question.mapped().frame.kind == Frame::infer)
-      advanced_.insert(question.mapped().frame.model);
+    if (!question) continue;
+    has_answered_ = true;
+    answer.recall = question.mapped().recall;
+    if (const Frame& asked = question.mapped().frame; asked.kind == Frame::infer) {
+      --open_requests_;
+      if (answer.frame.group_size > 0) advanced_.insert(asked.model);
+    }
     lock.unlock();
-    if (question) question.mapped().done(std::move(answer));
+    question.mapped().done(std::move(answer));
   }
-  const std::string how = process_.end();
+  fail_open_questions();
+}
+
+bool Link::is_suspect(const Question& question) const {
+  if (question.frame.kind != Frame::infer) return false;
+  if (!hang_ || hang_->kind == Frame::ping) return true;
+  return hang_->kind == Frame::infer && question.recall != Recall::none;
+}
+
+void Link::fail_open_questions() {
+  std::string how = process_.end();
   std::unique_lock lock(mutex_);
-  end_.emplace(Status::unavailable, ir::str("worker ", number_, " ", hang_.empty() ? how : hang_));
-  const auto open = std::exchange(questions_, {});
+  if (hang_) how = "hung: it " + describe_delay(hang_->kind, hang_->allowed);
+  end_.emplace(Status::unavailable, ir::str("worker ", number_, " ", how));
+  const auto suspects = static_cast<std::size_t>(std::ranges::count_if(
+      questions_, [this](const auto& entry) { return is_suspect(entry.second); }));
+  const bool ignored_recall = hang_ && hang_->kind == Frame::infer;
+  std::vector<std::pair<Done, Answer>> answers;
+  for (auto& [id, question] : std::exchange(questions_, {})) {
+    answers.emplace_back(std::move(question.done),
+                         Answer{.failure = end_,
+                                .lost = true,
+                                .suspects = is_suspect(question) ? suspects : 0,
+                                .recall = ignored_recall ? question.recall : Recall::none});
+  }
   lock.unlock();
   on_end_(*this, end_->what());
-  for (const auto& [id, question] : open) question.done({.failure = end_, .lost = true});
+  for (auto& [done, answer] : answers) done(std::move(answer));
 }
 
 }  // namespace plait::server

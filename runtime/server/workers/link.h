@@ -17,10 +17,17 @@ namespace plait::server {
 /// The server's hold on one worker process. Any thread may use it.
 class Link {
  public:
+  /// When a request is overdue, all of its model's are recalled: asked to stop. Only their answers
+  /// show which ones were running, and whether together.
+  enum class Recall : std::uint8_t { none, with_others, overdue };
+
   struct Answer {
     std::optional<Failure> failure;
     /// The failure is the worker's end, and not what it answered.
     bool lost = false;
+    /// If this request may have caused that end: how many may have. Otherwise 0.
+    std::size_t suspects = 0;
+    Recall recall = Recall::none;
     Frame frame;
     std::string payload;
   };
@@ -36,8 +43,9 @@ class Link {
   void ask(const Frame& frame, const Body& payload, Done done);
   void tell(const Frame& frame) { channel_.send(frame); }
 
-  /// Notes that more time has passed, and ends the worker if it has owed one answer for `limit`.
-  /// Counting here, and not by the clock, spares the workers of a server that was itself stopped.
+  /// Notes that more time has passed. Recalls a request that has had `limit`, and ends the worker
+  /// if that does not stop, or if it has owed a ping or a load for too long. Counting here, and not
+  /// by the clock, spares the workers of a server that was itself stopped.
   void check_progress(std::chrono::milliseconds passed, std::chrono::milliseconds limit);
   /// Kills the worker, and waits until every `Done` has returned. Not for the link's own thread.
   void end();
@@ -45,7 +53,7 @@ class Link {
   std::size_t backlog() { return channel_.backlog(); }
   pid_t pid() const { return process_.pid(); }
   /// Nothing once the worker has ended.
-  std::optional<std::size_t> open_questions() const;
+  std::optional<std::size_t> open_requests() const;
 
  private:
   struct Question {
@@ -53,11 +61,29 @@ class Link {
     Done done;
     /// How long it has been the next of its kind and model.
     std::chrono::milliseconds first_for{0};
-    /// For a request: how long its model has given no result.
+    // The rest is for requests.
+    /// How long its model has ended no run.
     std::chrono::milliseconds stuck_for{0};
+    /// A stream has come free while it was next in line.
+    bool has_begun = false;
+    Recall recall = Recall::none;
+    /// How long the worker has answered pings, but not the recall.
+    std::chrono::milliseconds ignored_for{0};
   };
 
+  /// Why the worker was ended: it left a question of this kind open.
+  struct Hang {
+    Frame::Kind kind;
+    std::chrono::milliseconds allowed;
+  };
+
+  // Hold the lock for these.
+  void count_time(std::chrono::milliseconds passed);
+  void recall(std::uint64_t model, std::chrono::milliseconds limit);
+  bool is_suspect(const Question& question) const;
+
   void read();
+  void fail_open_questions();
 
   const int number_;
   const std::function<void(const Link&, const std::string&)> on_end_;
@@ -65,11 +91,16 @@ class Link {
   Channel channel_;
   mutable std::mutex mutex_;
   std::map<std::uint64_t, Question> questions_;
-  /// The models that have given a result since the last check.
+  std::size_t open_requests_ = 0;
+  // Since the last check: the models that have ended a run, and whether any answer has come.
   std::set<std::uint64_t> advanced_;
-  std::string hang_;
+  bool has_answered_ = false;
+  std::optional<Hang> hang_;
   std::optional<Failure> end_;
   std::thread reader_;
 };
+
+/// "took over 60 s to finish a request (see --worker-timeout)"
+std::string describe_delay(Frame::Kind kind, std::chrono::milliseconds allowed);
 
 }  // namespace plait::server

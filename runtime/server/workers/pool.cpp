@@ -7,11 +7,13 @@
 namespace plait::server {
 namespace {
 
-/// Takes each request to a worker, and to one more if that one ends.
+/// Takes each request to a worker, and again for as long as another request may be the reason why
+/// it got no result. Where requests cannot be told apart, each is tried with a worker to itself.
 class Pool final : public Executor {
  public:
   Pool(const Options& options, std::vector<std::string> command)
       : most_backlog_(options.request_memory()),
+        timeout_(options.worker_timeout),
         crew_(options.workers, std::move(command), options.worker_timeout, [this] { wake(); }) {}
   ~Pool() override { close(); }
 
@@ -26,10 +28,16 @@ class Pool final : public Executor {
 
  private:
   struct Job {
+    /// In order of arrival.
+    std::uint64_t number = 0;
+    /// Each attempt has an id of its own. The pool's lock guards that.
     Frame frame;
     Body inputs;
     Runnable::Done done;
-    bool is_retry = false;
+    // What the attempts so far have shown.
+    bool has_lost_worker = false;
+    bool runs_alone = false;
+    std::chrono::nanoseconds overdue_running{0};
     // The pool's lock guards these.
     bool cancelled = false;
     std::weak_ptr<Link> link;
@@ -47,8 +55,10 @@ class Pool final : public Executor {
     void check_ready() const override { pool_.crew_.choose(id_); }
 
     Cancel submit(const Tensors& inputs, int priority, Done done) override {
-      const auto job = std::make_shared<Job>(Job{
-          {Frame::infer, priority, pool_.crew_.next_id(), id_}, encode(inputs), std::move(done)});
+      const auto job = std::make_shared<Job>(Job{pool_.crew_.next_id(),
+                                                 {Frame::infer, priority, 0, id_},
+                                                 encode(inputs),
+                                                 std::move(done)});
       pool_.dispatch(job);
       return [&pool = pool_, weak = std::weak_ptr(job)] {
         if (const auto alive = weak.lock()) pool.cancel(alive);
@@ -61,59 +71,118 @@ class Pool final : public Executor {
     const Ports ports_;
   };
 
+  /// Null if the job must wait. Hold the lock.
+  std::shared_ptr<Link> worker_for(const Job& job) {
+    if (!job.runs_alone) return crew_.choose(job.frame.model, reserved_.lock().get());
+    // One at a time, so that the other workers go on serving.
+    if (loner_ != nullptr && loner_ != &job) return nullptr;
+    loner_ = &job;
+    const std::shared_ptr<Link> link = crew_.choose(job.frame.model);
+    reserved_ = link;
+    return link && link->open_requests() == 0 ? link : nullptr;
+  }
+
   void dispatch(const std::shared_ptr<Job>& job) {
     std::shared_ptr<Link> link;
+    Frame frame;
     try {
-      // Held across `choose`, so that no change comes between its answer and the wait for one.
+      // Held across the choice, so that no change comes between that and the wait for one.
       const std::lock_guard lock(mutex_);
       if (job->cancelled) fail(Status::cancelled, "the request was cancelled");
-      job->link = link = crew_.choose(job->frame.model);
+      job->link = link = worker_for(*job);
       // The inputs of requests that have timed out stay until the worker takes them.
       if (link && link->backlog() > most_backlog_)
         fail(Status::queue_full, "the queue is full: a worker has stalled");
-      if (!link) waiting_.emplace(job->frame.id, job);
+      if (!link) waiting_.emplace(job->number, job);
+      job->frame.id = crew_.next_id();
+      frame = job->frame;
     } catch (...) {
-      return job->done({current_failure()});
+      return end(*job, {current_failure()});
     }
     if (!link) return;
-    link->ask(job->frame, job->inputs,
-              [this, job](const Link::Answer& answer) { finish(job, answer); });
+    link->ask(frame, job->inputs, [this, job](const Link::Answer& answer) { finish(job, answer); });
     // A cancel may have overtaken the request.
     const std::lock_guard lock(mutex_);
-    if (job->cancelled) link->tell({.kind = Frame::cancel, .id = job->frame.id});
+    if (job->cancelled) link->tell({.kind = Frame::cancel, .id = frame.id});
+  }
+
+  /// Notes that the job's worker has ended. Throws if the job is the cause.
+  static void judge_loss(Job& job, const Link::Answer& answer) {
+    if (answer.suspects == 0) return;
+    const bool is_repeated = std::exchange(job.has_lost_worker, true);
+    if (answer.suspects == 1 && answer.recall == Link::Recall::overdue)
+      throw Failure(*answer.failure);
+    if (answer.suspects == 1 && is_repeated)
+      fail(Status::unavailable, "on the second attempt too, ", answer.failure->what());
+    // Workers also die for reasons of their own, so after one death the job still gets a woven run.
+    job.runs_alone |= is_repeated || answer.recall != Link::Recall::none;
+  }
+
+  /// Notes that the job was stopped because some request was overdue. Throws if that is the job.
+  void judge_recall(Job& job, const Link::Answer& answer) const {
+    const std::chrono::nanoseconds running(answer.frame.running_ns);
+    // The link's count includes the way to the worker, so the run itself may be shorter.
+    if (answer.recall == Link::Recall::overdue) job.overdue_running += running;
+    if (running < timeout_ && job.overdue_running < timeout_ / 2) return;
+    if (answer.frame.group_size == 1)
+      fail(Status::unavailable, "stopped: the worker ", describe_delay(Frame::infer, timeout_));
+    job.runs_alone = true;
+    job.overdue_running = {};
   }
 
   void finish(const std::shared_ptr<Job>& job, const Link::Answer& answer) {
-    if (answer.lost && !std::exchange(job->is_retry, true)) return dispatch(job);
     const Frame& frame = answer.frame;
+    const bool was_recalled = answer.recall != Link::Recall::none && answer.failure &&
+                              answer.failure->status() == Status::cancelled;
     Outcome outcome{.failure = answer.failure,
                     .timing = {std::chrono::nanoseconds(frame.queued_ns),
                                std::chrono::nanoseconds(frame.running_ns), frame.group_size}};
     try {
-      if (answer.lost)
-        fail(Status::unavailable, "on the second attempt too, ", answer.failure->what());
+      if (answer.lost) judge_loss(*job, answer);
+      if (was_recalled) judge_recall(*job, answer);
       if (!answer.failure) outcome.outputs = decode_tensors(answer.payload);
     } catch (...) {
       outcome.failure = current_failure();
+      return end(*job, std::move(outcome));
     }
-    job->done(std::move(outcome));
+    if (!answer.lost && !was_recalled) return end(*job, std::move(outcome));
+    dispatch(job);
+    wake_for_loner(nullptr);
+  }
+
+  void end(Job& job, Outcome outcome) {
+    job.done(std::move(outcome));
+    wake_for_loner(&job);
+  }
+
+  /// After a job has left its worker, the reserved one may be idle, or free again.
+  void wake_for_loner(const Job* ended) {
+    std::unique_lock lock(mutex_);
+    if (loner_ == nullptr) return;
+    if (loner_ == ended) {
+      loner_ = nullptr;
+      reserved_.reset();
+    }
+    lock.unlock();
+    wake();
   }
 
   void cancel(const std::shared_ptr<Job>& job) {
     std::unique_lock lock(mutex_);
     job->cancelled = true;
-    const bool was_waiting = waiting_.erase(job->frame.id) > 0;
+    const bool was_waiting = waiting_.erase(job->number) > 0;
     const std::shared_ptr<Link> link = job->link.lock();
+    const std::uint64_t id = job->frame.id;
     lock.unlock();
     if (was_waiting) dispatch(job);
-    if (link) link->tell({.kind = Frame::cancel, .id = job->frame.id});
+    if (link) link->tell({.kind = Frame::cancel, .id = id});
   }
 
   void wake() {
     std::unique_lock lock(mutex_);
     const auto jobs = std::exchange(waiting_, {});
     lock.unlock();
-    for (const auto& [id, job] : jobs) dispatch(job);
+    for (const auto& [number, job] : jobs) dispatch(job);
   }
 
   int waiting_for(std::uint64_t model) {
@@ -123,9 +192,13 @@ class Pool final : public Executor {
   }
 
   const std::size_t most_backlog_;
+  const std::chrono::milliseconds timeout_;
   std::mutex mutex_;
-  /// For a worker to have their model.
+  /// For a worker that can take them, by their numbers.
   std::map<std::uint64_t, std::shared_ptr<Job>> waiting_;
+  /// The job whose turn it is to run alone, and the worker that takes no other meanwhile.
+  const Job* loner_ = nullptr;
+  std::weak_ptr<Link> reserved_;
   Crew crew_;
 };
 
