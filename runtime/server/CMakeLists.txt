@@ -12,10 +12,10 @@ endforeach()
 
 # All that needs no socket. Whoever links it also brings the public API, shared or static.
 plait_library(plait_service
-  SOURCES agenda.cpp grpc_methods.cpp http_routes.cpp log.cpp metrics.cpp options.cpp reports.cpp
-          service.cpp models/config.cpp models/interface.cpp models/pbtxt.cpp
-          models/repository.cpp models/sources.cpp models/statistics.cpp protocol/failure.cpp
-          protocol/inference.cpp protocol/inflate.cpp protocol/json_request.cpp
+  SOURCES agenda.cpp grpc_methods.cpp http_routes.cpp log.cpp metrics.cpp options.cpp
+          reply_budget.cpp reports.cpp service.cpp models/config.cpp models/interface.cpp
+          models/pbtxt.cpp models/repository.cpp models/sources.cpp models/statistics.cpp
+          protocol/failure.cpp protocol/inference.cpp protocol/inflate.cpp protocol/json_request.cpp
           protocol/json_response.cpp protocol/message.cpp protocol/protobuf.cpp protocol/text.cpp
           text/models.cpp
   LINKS plait_headers plait_onnx Threads::Threads

@@ -22,6 +22,7 @@ PLAIT_API PlaitServer* plait_server_start(const char* const* launcher, const cha
                                           int* ports, int* code, char* error,
                                           std::size_t error_size);
 
-/// Drains the server, and frees it.
+/// Drains the server, and frees it. It keeps to `--drain-timeout`: a kernel or a load that is still
+/// running then is left to end in the background, and does not hold up the process's exit.
 PLAIT_API void plait_server_stop(PlaitServer* server);
 }

@@ -1,5 +1,7 @@
 #include "runtime/server/grpc_methods.h"
 
+#include <limits>
+
 #include "runtime/server/protocol/protobuf.h"
 #include "runtime/server/protocol/text.h"
 #include "runtime/server/reports.h"
@@ -10,15 +12,13 @@ namespace {
 /// gRPC's own, which Kubernetes probes.
 constexpr std::string_view kHealthCheck = "/grpc.health.v1.Health/Check";
 
+/// Protobuf reads no larger message.
+constexpr std::size_t kLargestMessage = std::numeric_limits<std::int32_t>::max();
+
 /// Empty for a method of another service.
 std::string_view name_of(std::string_view method) {
   constexpr std::string_view kService = "/inference.GRPCInferenceService/";
   return method.starts_with(kService) ? method.substr(kService.size()) : "";
-}
-
-GrpcResponse unary_response(const InferResponse& result) {
-  if (result.failure) return {result.failure};
-  return {.message = encode_protobuf_response(result)};
 }
 
 /// The parameter of a ModelInferResponse by which Triton's clients know a request's last reply.
@@ -34,7 +34,7 @@ std::string final_mark() {
 }
 
 /// A ModelStreamInferResponse.
-GrpcResponse stream_response(const InferResponse& result) {
+Body stream_message(const InferResponse& result) {
   Body inner = encode_protobuf_response(result);
   inner.add(Body(final_mark()));
   std::string wire;
@@ -42,7 +42,24 @@ GrpcResponse stream_response(const InferResponse& result) {
   put_size(wire, 2, inner.size());
   Body body(std::move(wire));
   body.add(inner);
-  return {.message = std::move(body)};
+  return body;
+}
+
+/// Counts the reply against the budget for replies, or gives the refusal instead.
+GrpcResponse infer_response(Service& service, const InferResponse& result, bool stream) try {
+  if (result.failure && !stream) return {result.failure};
+  const Body message = stream ? stream_message(result) : encode_protobuf_response(result);
+  if (message.size() > kLargestMessage) {
+    fail(Status::too_large, "the reply has ", message.size(), " bytes, but gRPC carries at most ",
+         kLargestMessage, ": use HTTP");
+  }
+  return {.message = service.replies().admit(message)};
+} catch (...) {
+  const Failure failure = current_failure();
+  // In a stream, a failure that has no room either, for its long id, ends the call.
+  if (result.failure) return {failure};
+  service.count_refusal(failure);
+  return infer_response(service, {failure, result.model, result.version, result.id}, stream);
 }
 
 bool is_model_ready(const Repository& repository, const std::string& model,
@@ -92,8 +109,8 @@ void route(Service& service, std::string_view method, std::string_view message,
   const std::string_view name = name_of(method);
   if (const bool stream = is_grpc_stream(method); stream || name == "ModelInfer") {
     return service.infer(decode_protobuf_request(message, service.options().max_request_size), stop,
-                         [stream, reply](const InferResponse& result) {
-                           reply(stream ? stream_response(result) : unary_response(result));
+                         [&service, stream, reply](const InferResponse& result) {
+                           reply(infer_response(service, result, stream));
                          });
   }
   if (name != "RepositoryModelLoad" && name != "RepositoryModelUnload") {
@@ -137,8 +154,8 @@ void handle_grpc(Service& service, std::string_view method, std::string_view mes
   } catch (...) {
     const Failure failure = current_failure();
     service.count_refusal(failure);
-    reply(is_grpc_stream(method) ? stream_response({.failure = failure, .id = id_of(message)})
-                                 : GrpcResponse{failure});
+    reply(infer_response(service, {.failure = failure, .id = id_of(message)},
+                         is_grpc_stream(method)));
   }
 }
 

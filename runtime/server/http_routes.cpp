@@ -108,12 +108,26 @@ HttpResponse HttpRoutes::refuse(const Failure& failure, std::string_view target)
   return target.starts_with("/v1/") ? openai_error(failure) : error_response(failure);
 }
 
+HttpRoutes::Reply HttpRoutes::within_budget(const std::string& target, const Reply& reply) const {
+  return [this, target, reply, in_parts = false](HttpResponse response) mutable {
+    in_parts |= response.more;
+    const ReplyBudget& budget = service_.replies();
+    try {
+      response.body = in_parts ? budget.count(response.body) : budget.admit(response.body);
+    } catch (const Failure& failure) {
+      response = refuse(failure, target);
+    }
+    reply(std::move(response));
+  };
+}
+
 void HttpRoutes::handle(HttpRequest request, const std::stop_token& stop, const Reply& reply) {
+  const Reply counted = within_budget(request.target, reply);
   if (request.body.size() < kLargeBody && request.content_encoding.empty()) {
-    return decode_and_route(request, stop, reply);
+    return decode_and_route(request, stop, counted);
   }
-  large_bodies_.post([this, request = std::move(request), stop, reply]() mutable {
-    decode_and_route(request, stop, reply);
+  large_bodies_.post([this, request = std::move(request), stop, counted]() mutable {
+    decode_and_route(request, stop, counted);
   });
 }
 

@@ -50,12 +50,16 @@ class HttpRoutes {
   /// Never waits. `reply` is called until it is given no `more`, as `Service::infer` calls its
   /// `done`.
   void handle(HttpRequest request, const std::stop_token& stop, const Reply& reply);
+  /// The bytes of all replies, on either port, that clients have yet to read.
+  std::size_t unread_bytes() const { return service_.replies().held(); }
   /// In the form of the protocol that `target` belongs to. Counts the failure too.
   HttpResponse refuse(const Failure& failure, std::string_view target = {}) const;
 
  private:
   struct Exchange;
 
+  /// Counts what it is given against the budget for replies, or gives the refusal instead.
+  Reply within_budget(const std::string& target, const Reply& reply) const;
   void decode_and_route(HttpRequest& request, const std::stop_token& stop,
                         const Reply& reply) const;
   void route(const Exchange& exchange) const;

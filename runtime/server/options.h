@@ -44,7 +44,8 @@ struct Options {
   /// Set in a worker process: its number.
   std::optional<int> worker;
 
-  /// The bytes that all bodies on their way in may have, and so may all admitted inputs.
+  /// The bytes that all bodies on their way in may have. So may all admitted inputs, and all
+  /// replies.
   std::size_t request_memory() const { return 16 * max_request_size; }
 };
 

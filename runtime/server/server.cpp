@@ -5,7 +5,10 @@
 #include <algorithm>
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 #include <functional>
+#include <future>
+#include <thread>
 
 #include "plait/error.h"
 #include "runtime/server/entry.h"
@@ -21,6 +24,9 @@ namespace {
 
 using namespace std::chrono_literals;
 using Words = std::vector<std::string>;
+
+/// After the drain's timeout: for sending the failures, and as long again for freeing everything.
+constexpr std::chrono::milliseconds kTimeToEnd = 400ms;
 
 Words words_of(const char* const* list) {
   Words words;
@@ -52,7 +58,10 @@ class Server {
  public:
   Server(const Options& options, const Words& launcher, const Words& arguments)
       : service_(options, make_executor(options, launcher, arguments)), text_(service_, launcher) {}
-  ~Server() { close(); }
+  ~Server() {
+    refuse_all();
+    service_.close();
+  }
 
   /// It listens first, so that a port in use shows at once, and probes pass while models load.
   void start() {
@@ -77,6 +86,7 @@ class Server {
          {"pid", getpid()}});
   }
 
+  /// Answers every request, whatever the models do.
   void drain() {
     log("info", "draining");
     service_.begin_drain();
@@ -87,22 +97,21 @@ class Server {
       return http_->wait_until_drained(deadline) && grpc_->wait_until_drained(deadline);
     };
     const bool drained = wait(service_.options().drain_timeout);
-    close();
+    refuse_all();
     if (!drained) {
       log("warning", "drain_timeout");
-      // For the failures that closing has just given them.
-      wait(1s);
+      wait(kTimeToEnd);
     }
-    log("info", "stopped");
   }
 
+  const Options& options() const { return service_.options(); }
   int http_port() const { return http_->port(); }
   int grpc_port() const { return grpc_->port(); }
 
  private:
-  void close() {
+  void refuse_all() {
+    service_.refuse_all();
     text_.close();
-    service_.close();
   }
 
   Service service_;
@@ -110,6 +119,37 @@ class Server {
   std::unique_ptr<Listener> http_;
   std::unique_ptr<Listener> grpc_;
 };
+
+/// For `on_exit`. A kernel or a compiler that still runs would crash while the libraries are torn
+/// down, and waiting for it may have no end.
+void leave_unless_freed(int status, void* freeing) {
+  const std::unique_ptr<std::future<void>> freed(static_cast<std::future<void>*>(freeing));
+  if (freed->wait_for(0s) == std::future_status::ready) return;
+  std::fflush(nullptr);
+  _exit(status);
+}
+
+/// Drains the server and frees it. Freeing waits for kernels and loads, which may never return, so
+/// it goes on in the background once the time is up.
+template <class Owned>
+void stop(std::unique_ptr<Owned> server) {
+  const Clock::time_point limit = Clock::now() + server->options().drain_timeout + 2 * kTimeToEnd;
+  std::packaged_task<void()> task([owned = std::move(server)]() mutable {
+    const std::unique_ptr<Owned> ending = std::move(owned);
+    ending->drain();
+  });
+  auto freed = std::make_unique<std::future<void>>(task.get_future());
+  std::thread thread(std::move(task));
+  if (freed->wait_until(limit) == std::future_status::ready) {
+    thread.join();
+    freed->get();
+  } else {
+    thread.detach();
+    on_exit(leave_unless_freed, freed.release());
+    log("warning", "work_abandoned", {{"cause", "a kernel or a load has not returned"}});
+  }
+  log("info", "stopped");
+}
 
 /// A handler can reach only what is static.
 sem_t& signalled() {
@@ -133,14 +173,14 @@ void serve_until_signal(const Options& options, const Words& launcher, const Wor
   const auto leave = [](int number) { _exit(128 + number); };
   set_stop_handler(leave);
 
-  Server server(options, launcher, arguments);
-  server.start();
+  auto server = std::make_unique<Server>(options, launcher, arguments);
+  server->start();
   sem_init(&signalled(), 0, 0);
   set_stop_handler([](int) { sem_post(&signalled()); });
-  server.announce();
+  server->announce();
   while (sem_wait(&signalled()) != 0) continue;
   set_stop_handler(leave);
-  server.drain();
+  stop(std::move(server));
 }
 
 ErrorCode code_of(Status status) {
@@ -197,4 +237,4 @@ PlaitServer* plait_server_start(const char* const* launcher, const char* const* 
   return nullptr;
 }
 
-void plait_server_stop(PlaitServer* server) { std::unique_ptr<PlaitServer>(server)->drain(); }
+void plait_server_stop(PlaitServer* server) { stop(std::unique_ptr<PlaitServer>(server)); }

@@ -16,11 +16,12 @@ constexpr std::uint64_t kLongestTimeout = 365ULL * 24 * 3600 * 1'000'000;
 /// Requests this small are let in when large ones have taken the memory for inputs.
 constexpr std::size_t kSmallRequest = 64 << 10;
 
-std::size_t bytes_of(const Tensors& inputs) {
+/// Of inputs or outputs.
+std::size_t bytes_of(const auto& tensors) {
   std::size_t bytes = 0;
-  for (const NamedTensor& input : inputs) {
-    bytes += input.tensor.byte_size();
-    for (const std::string& text : input.tensor.texts()) bytes += sizeof text + text.size();
+  for (const auto& named : tensors) {
+    bytes += named.tensor.byte_size();
+    for (const std::string& text : named.tensor.texts()) bytes += sizeof text + text.size();
   }
   return bytes;
 }
@@ -59,7 +60,7 @@ void Service::start() {
   ready_ = true;
 }
 
-void Service::close() {
+void Service::refuse_all() {
   ready_ = false;
   Calls calls;
   if (const std::lock_guard lock(mutex_); !std::exchange(closed_, true)) {
@@ -70,6 +71,11 @@ void Service::close() {
   for (const auto& call : std::exchange(calls, {})) {
     answer(*call, {Failure(Status::unavailable, "the server shut down before the request ended")});
   }
+  repository_.refuse_changes();
+}
+
+void Service::close() {
+  refuse_all();
   deadlines_.finish();
   // A load may be waiting for a worker that has stalled.
   if (executor_->workers()) executor_->close();
@@ -187,9 +193,13 @@ void Service::answer(Call& call, Outcome outcome) {
   InferResponse response{
       .failure = std::move(outcome.failure), .model = request.model, .id = request.id};
   try {
-    if (!response.failure)
+    if (!response.failure) {
       response.outputs = call.version->interface.select(request, outcome.outputs);
+      // Encoding them as JSON would take seconds, and several times their memory.
+      replies_.check_room(bytes_of(response.outputs));
+    }
   } catch (...) {
+    response.outputs.clear();
     response.failure = current_failure();
   }
   if (!call.version) {

@@ -14,6 +14,7 @@
 #include "runtime/server/agenda.h"
 #include "runtime/server/models/repository.h"
 #include "runtime/server/options.h"
+#include "runtime/server/reply_budget.h"
 
 namespace plait::server {
 
@@ -30,7 +31,9 @@ class Service {
   void start();
   /// From now on it is not ready, but still serves.
   void begin_drain() { ready_ = false; }
-  /// Fails what is in flight and all that follows. When it returns, no `Done` is running.
+  /// Fails what is in flight and all that follows. It waits for no kernel and no load.
+  void refuse_all();
+  /// The same, and then waits for those. When it returns, no `Done` is running.
   void close();
 
   bool is_ready() const;
@@ -52,6 +55,7 @@ class Service {
   int in_flight(const Version& version) const;
 
   const Options& options() const { return options_; }
+  const ReplyBudget& replies() const { return replies_; }
   const Repository& repository() const { return repository_; }
   const Executor& executor() const { return *executor_; }
 
@@ -78,6 +82,7 @@ class Service {
 
   const Options options_;
   const std::string token_;
+  const ReplyBudget replies_{options_};
   const std::unique_ptr<Executor> executor_;
   Repository repository_;
   std::atomic<bool> ready_ = false;

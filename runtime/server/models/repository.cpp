@@ -41,8 +41,18 @@ void Repository::start(Clock::duration interval) {
   if (interval.count() > 0) changes_.after(interval, [this, interval] { poll(interval); });
 }
 
-void Repository::close() {
+void Repository::refuse_changes() {
   closed_ = true;
+  std::unique_lock lock(mutex_);
+  const auto open = std::exchange(open_changes_, {});
+  lock.unlock();
+  for (const auto& [number, done] : open) {
+    done(Failure(Status::unavailable, "the server shut down before the request ended"));
+  }
+}
+
+void Repository::close() {
+  refuse_changes();
   changes_.finish();
   std::map<std::string, Entry> dropped;
   const std::lock_guard lock(mutex_);
@@ -108,15 +118,26 @@ void Repository::unload(const std::string& model, Done done) {
 }
 
 void Repository::in_turn(std::function<void()> change, Done done) {
-  changes_.post([this, change = std::move(change), done = std::move(done)] {
+  std::unique_lock lock(mutex_);
+  if (closed_) {
+    lock.unlock();
+    return done(Failure(Status::unavailable, "the server is shutting down"));
+  }
+  const std::uint64_t number = ++last_change_;
+  open_changes_[number] = std::move(done);
+  lock.unlock();
+  changes_.post([this, change = std::move(change), number] {
+    if (closed_) return;
     std::optional<Failure> failure;
     try {
-      if (closed_) fail(Status::unavailable, "the server is shutting down");
       change();
     } catch (...) {
       failure = current_failure();
     }
-    done(std::move(failure));
+    std::unique_lock open_lock(mutex_);
+    const auto open = open_changes_.extract(number);
+    open_lock.unlock();
+    if (open) open.mapped()(std::move(failure));
   });
 }
 

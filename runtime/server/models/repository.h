@@ -48,7 +48,9 @@ class Repository {
   /// Loads every model, or throws the first failure. Then looks for changes at that interval,
   /// unless it is 0.
   void start(Clock::duration poll);
-  /// Waits for a load that has begun, fails the others, and drops all models.
+  /// Fails the loads and unloads that are open, and all that follow. It does not wait.
+  void refuse_changes();
+  /// The same, and then waits for a load that has begun, and drops all models.
   void close();
 
   /// The oldest first: the one that is named, or all. Throws unless there is one.
@@ -89,6 +91,9 @@ class Repository {
   /// Only the agenda's thread changes it.
   std::map<std::string, Entry> entries_;
   std::string poll_failure_;
+  /// Those who wait for a change, in order.
+  std::map<std::uint64_t, Done> open_changes_;
+  std::uint64_t last_change_ = 0;
   Agenda changes_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <grpcpp/generic/callback_generic_service.h>
 
+#include <algorithm>
 #include <deque>
 #include <memory>
 #include <mutex>
@@ -13,13 +14,16 @@ namespace plait::server {
 
 /// A stream is not read while so many of its requests have no reply on the wire.
 inline constexpr std::size_t kMostUnanswered = 256;
+/// The same until its first result shows how large its replies are.
+inline constexpr std::size_t kMostUnansweredAtFirst = 8;
 
 inline grpc::ByteBuffer buffer_of(const Body& body) {
   using Owner = std::shared_ptr<const void>;
   constexpr std::size_t kWorthSharing = 4096;
   std::vector<grpc::Slice> slices;
   for (const auto& [bytes, owner] : body.pieces()) {
-    if (bytes.size() < kWorthSharing) {
+    // A larger reply counts against the budget for as long as gRPC holds its pieces.
+    if (body.size() < kWorthSharing) {
       slices.emplace_back(bytes.data(), bytes.size());
       continue;
     }
@@ -94,6 +98,7 @@ class GrpcCall final : public grpc::ServerGenericBidiReactor,
                 stop_.get_token(), [self, slot](GrpcResponse response) {
                   const std::lock_guard reply_lock(self->mutex_);
                   self->unsent_bytes_ += response.message.size();
+                  self->largest_reply_ = std::max(self->largest_reply_, response.message.size());
                   *slot = std::move(response);
                   self->advance();
                 });
@@ -119,17 +124,26 @@ class GrpcCall final : public grpc::ServerGenericBidiReactor,
     on_done_(*this);
   }
 
+  /// How many requests may be without a reply on the wire: as many as could fill a quarter of the
+  /// budget. So a client that sends faster than it reads is made to wait, and not refused.
+  std::size_t window() const {
+    if (largest_reply_ == 0) return kMostUnansweredAtFirst;
+    const std::size_t share = service_.options().request_memory() / 4;
+    return std::clamp<std::size_t>(share / largest_reply_, 1, kMostUnanswered);
+  }
+
   /// Starts whatever can be. Hold the lock.
   void advance() {
     if (finished_) return;
+    if (!writing_ && !replies_.empty()) write_next();
+    if (finished_) return;
     const bool has_room =
-        replies_.size() < kMostUnanswered && unsent_bytes_ < service_.options().max_request_size;
+        replies_.size() < window() && unsent_bytes_ < service_.options().max_request_size;
     if (wants_more_ && !reading_ && !draining_ && has_room) {
       reading_ = true;
       StartRead(&request_);
     }
-    if (writing_) return;
-    if (!replies_.empty()) return write_next();
+    if (writing_ || !replies_.empty()) return;
     if (draining_) return finish(Failure(Status::unavailable, "the server is shutting down"));
     if (wants_more_) return;
     if (!is_stream_) return finish(Failure(Status::invalid, "the call has no request"));
@@ -153,6 +167,8 @@ class GrpcCall final : public grpc::ServerGenericBidiReactor,
 
   void finish(const Failure& failure) {
     if (std::exchange(finished_, true)) return;
+    // A request that is stuck keeps the call, but need not keep the replies behind it.
+    replies_.clear();
     Finish({static_cast<grpc::StatusCode>(codes_of(failure.status()).grpc), failure.what()});
   }
 
@@ -171,6 +187,7 @@ class GrpcCall final : public grpc::ServerGenericBidiReactor,
   grpc::ByteBuffer response_;
   std::deque<Slot> replies_;
   std::size_t unsent_bytes_ = 0;
+  std::size_t largest_reply_ = 0;
   bool wants_more_ = true;
   bool reading_ = false;
   bool writing_ = false;

@@ -64,9 +64,11 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
     refuse(Failure(Status::too_slow, "the request came too slowly (see --client-timeout)"));
   }
 
-  /// Since when it has held a place without being served; nothing while it is.
-  std::optional<Clock::time_point> unserved_since() const {
-    return state_ == serving ? std::nullopt : std::optional(since_);
+  /// The connection with the least is closed first to make room: one with a reply on its way goes
+  /// last, and otherwise the one that has gone longest without being served. Nothing while it is.
+  std::optional<std::pair<bool, Clock::time_point>> claim_to_stay() const {
+    if (state_ == serving) return std::nullopt;
+    return std::pair(state_ == sending, since_);
   }
 
  private:
@@ -134,7 +136,8 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
         if (parser_->expects_continue) send(Body("HTTP/1.1 100 Continue\r\n\r\n"));
       }
       hold_body(parser_->request.body.size());
-      if (held_ > kLargeRead && shared_.body_bytes > shared_.options.request_memory()) {
+      const std::size_t in_and_out = shared_.body_bytes + shared_.routes.unread_bytes();
+      if (held_ > kLargeRead && in_and_out > shared_.options.request_memory()) {
         fail(Status::queue_full, "the server has no room for more large requests now");
       }
       if (parser_->is_done()) serve();
@@ -171,7 +174,7 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
     const bool is_whole = !continues && !response.more;
     const bool chunked = !is_whole && parser_->takes_chunks;
     if (!response.more) state_ = sending;
-    hold_body(response.body.size());
+    hold_body(0);
     allow(shared_.options.client_timeout);
     keep_alive_ &= !shared_.draining && (is_whole || chunked);
     if (continues) return send(chunked ? chunk_of(response) : response.body);
@@ -206,18 +209,18 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
       parts[i] = asio::buffer(unsent_[i].bytes);
     }
     Handler handler = [self = shared_from_this()](Code error, std::size_t count) {
-      error ? self->close() : self->note_written(count);
+      if (error) self->close();
+      self->note_written(count);
     };
     if (tls_) return tls_->async_write_some(parts, std::move(handler));
     socket_.async_write_some(parts, std::move(handler));
   }
 
   void note_written(std::size_t count) {
-    if (state_ == closed) return;
+    if (state_ == closed) return unsent_.clear();
     drop_front(unsent_, count);
     note_progress(count);
     if (!unsent_.empty()) return write();
-    if (state_ != receiving) hold_body(0);
     if (state_ != sending) return;
     if (keep_alive_) {
       await_request();

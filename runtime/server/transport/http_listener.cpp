@@ -119,8 +119,8 @@ class HttpListener final : public Listener {
   bool make_room() {
     std::shared_ptr<HttpConnection> oldest;
     for (const auto& [key, connection] : connections_) {
-      const auto since = connection->unserved_since();
-      if (since && (!oldest || since < oldest->unserved_since())) oldest = connection;
+      const auto claim = connection->claim_to_stay();
+      if (claim && (!oldest || claim < oldest->claim_to_stay())) oldest = connection;
     }
     if (oldest) oldest->close();
     return oldest != nullptr;

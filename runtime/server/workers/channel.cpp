@@ -32,6 +32,7 @@ void Channel::send(Frame frame, const Body& payload) {
   const std::lock_guard lock(mutex_);
   const bool writer_is_busy = !unsent_.empty();
   unsent_.insert(unsent_.end(), message.pieces().begin(), message.pieces().end());
+  unsent_bytes_ += message.size();
   if (writer_is_busy) return;
   write_some();
   if (!unsent_.empty()) has_rest_.notify_one();
@@ -39,9 +40,12 @@ void Channel::send(Frame frame, const Body& payload) {
 
 std::size_t Channel::backlog() {
   const std::lock_guard lock(mutex_);
-  std::size_t bytes = 0;
-  for (const Body::Piece& piece : unsent_) bytes += piece.bytes.size();
-  return bytes;
+  return unsent_bytes_;
+}
+
+void Channel::wait_for_backlog(std::size_t bytes) {
+  std::unique_lock lock(mutex_);
+  has_sent_.wait(lock, [&] { return unsent_bytes_ <= bytes; });
 }
 
 void Channel::write_some() {
@@ -52,10 +56,12 @@ void Channel::write_some() {
   }
   const msghdr message{.msg_iov = parts.data(), .msg_iovlen = count};
   const ssize_t sent = ::sendmsg(socket_, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
-  if (sent >= 0) return drop_front(unsent_, static_cast<std::size_t>(sent));
-  if (errno == EAGAIN || errno == EINTR) return;
-  unsent_.clear();
-  shut_down();
+  if (sent < 0 && (errno == EAGAIN || errno == EINTR)) return;
+  if (sent < 0) shut_down();
+  const std::size_t gone = sent < 0 ? unsent_bytes_ : static_cast<std::size_t>(sent);
+  drop_front(unsent_, gone);
+  unsent_bytes_ -= gone;
+  has_sent_.notify_all();
 }
 
 void Channel::write_rest() {

@@ -44,6 +44,8 @@ class Channel {
   void shut_down() const;
   /// How many bytes the other end has not taken yet.
   std::size_t backlog();
+  /// Returns once that is at most `bytes`, or the other end is gone.
+  void wait_for_backlog(std::size_t bytes);
 
  private:
   bool read(void* place, std::size_t size) const;
@@ -54,7 +56,9 @@ class Channel {
   const int socket_;
   std::mutex mutex_;
   std::condition_variable has_rest_;
+  std::condition_variable has_sent_;
   std::deque<Body::Piece> unsent_;
+  std::size_t unsent_bytes_ = 0;
   bool ending_ = false;
   std::thread writer_;
 };

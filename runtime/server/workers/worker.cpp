@@ -20,7 +20,8 @@ namespace {
 
 class Worker {
  public:
-  explicit Worker(const Options& options) : executor_(make_local_executor(options)) {}
+  explicit Worker(const Options& options)
+      : most_backlog_(options.max_request_size), executor_(make_local_executor(options)) {}
 
   [[noreturn]] void serve() {
     while (const auto message = channel_.receive()) {
@@ -77,6 +78,8 @@ class Worker {
     frame.group_size = outcome.timing.group_size;
     frame.queued_ns = outcome.timing.queued.count();
     frame.running_ns = outcome.timing.running.count();
+    // This is a stream's thread, so the model computes no faster than the server takes its outputs.
+    if (!outcome.failure) channel_.wait_for_backlog(most_backlog_);
     try {
       outcome.failure ? answer(frame, *outcome.failure)
                       : channel_.send(frame, encode(outcome.outputs));
@@ -106,6 +109,7 @@ class Worker {
     return result;
   }
 
+  const std::size_t most_backlog_;
   Channel channel_{kWorkerSocket};
   const std::unique_ptr<Executor> executor_;
   std::mutex mutex_;
