@@ -174,6 +174,23 @@ def test_idle_connections_past_the_limit_keep_nobody_out(folder):
             assert channel.unary_unary(SERVICE + "ServerLive")(b"", timeout=PATIENCE) == b"\x08\x01"
 
 
+def test_making_room_for_connections_does_not_cut_off_a_reply(folder):
+    x = np.ones((2, 2 << 20), np.float32)
+    launcher = "prlimit", "--nofile=128", PLAIT, "serve"
+    with (
+        ServerProcess(folder / "echo-float", launcher=launcher) as server,
+        contextlib.ExitStack() as stack,
+    ):
+        connection = stack.enter_context(connect(server.http))
+        connection.sendall(BinaryHttp.encode("echo-float", {"x": x}))
+        response = stack.enter_context(http.client.HTTPResponse(connection))
+        response.begin()
+        for _ in range(100):
+            stack.enter_context(connect(server.http))
+        Call(server, "/v2/health/live").result()
+        assert response.read().count(np.float32(1).tobytes()) == x.size
+
+
 def test_names_and_ids_stay_text(tmp_path):
     name, forged = 'a"} 1\n\\b', '"}\n{"event": "forged"}\x1b[2J'
     with ServerProcess(f"{name}={save_scale(tmp_path / 'm.onnx', 2)}", "--log-requests") as server:

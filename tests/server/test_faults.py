@@ -129,6 +129,19 @@ def test_a_request_that_crashes_workers_fails_alone(faulty, workers):
         assert send(server, 8).data() == [16, 16]
 
 
+def test_a_replacement_loads_a_model_once_it_can(faulty, tmp_path, monkeypatch):
+    obstacle = tmp_path / "obstacle"
+    monkeypatch.setenv("PLAIT_TEST_OBSTACLE", str(obstacle))
+    with ServerProcess(faulty, "--workers", 1) as server:
+        obstacle.touch()
+        os.kill(server.workers()[0], signal.SIGKILL)
+        assert "an obstacle" in send(server, 1).error(503)
+        assert Call(server, "/v2/health/ready").result()[0] == 400
+        assert "an obstacle" in Call(server, "/v2/models/faulty/ready").error(503)
+        obstacle.unlink()
+        wait_until(lambda: send(server, 1).result()[0] == 200)
+
+
 @pytest.mark.parametrize("workers", [0, 1])
 def test_sigterm_does_not_wait_for_a_kernel_that_never_returns(faulty, workers):
     with ServerProcess(faulty, "--workers", workers, "--drain-timeout", 0.1) as server:

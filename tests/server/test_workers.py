@@ -62,7 +62,7 @@ def test_they_share_external_weights_that_need_no_packing(tmp_path):
             11,
         ]
         for pid in server.workers():
-            assert str(tmp_path / "weights") in Path(f"/proc/{pid}/maps").read_text()
+            assert "memfd:plait-model" in Path(f"/proc/{pid}/maps").read_text()
             own = Path(f"/proc/{pid}/status").read_text().partition("RssAnon:")[2].split()[0]
             assert int(own) * 1024 < table.nbytes / 2
 
@@ -91,26 +91,6 @@ def test_a_frozen_worker_is_replaced(folder):
         assert "hung" in server.wait_for("worker_ended")["error"]
         assert infer(server, "count", count_request(3)).data() == [3]
         assert has_ended(frozen)
-
-
-def test_a_replacement_never_serves_a_changed_file_as_the_old_one(tmp_path):
-    path = save_scale(tmp_path / "m.onnx", 1)
-    with ServerProcess(path, "--workers", 1, "--allow-load") as server:
-        save_scale(path, 2)
-        os.kill(server.workers()[0], signal.SIGKILL)
-        assert "has changed" in infer(server, "m", scale_request()).error(503)
-        Call(server, "/v2/repository/models/m/load", b"").result()
-        assert infer(server, "m", scale_request()).data() == [2, 4, 6]
-
-
-def test_a_replacement_loads_a_model_once_it_can(tmp_path):
-    path = save_scale(tmp_path / "m.onnx", 2)
-    with ServerProcess(path, "--workers", 1) as server:
-        away = path.rename(tmp_path / "away")
-        os.kill(server.workers()[0], signal.SIGKILL)
-        infer(server, "m", scale_request()).error(503)
-        away.rename(path)
-        wait_until(lambda: infer(server, "m", scale_request()).result()[0] == 200)
 
 
 def test_requests_do_not_wait_for_workers_that_cannot_start(folder, tmp_path, monkeypatch):
@@ -169,22 +149,6 @@ def test_urgent_requests_that_time_out_do_not_hide_a_hang(folder):
 
         wait_until(has_been_stopped)
         assert "took over 1 s to finish a request" in held.error(503)
-
-
-def test_new_external_weights_are_a_new_model_and_readiness_shows_its_loss(tmp_path):
-    for factor in 1, 7:
-        path = save_scale(tmp_path / f"{factor}/scale.onnx", factor)
-        onnx.save(onnx.load(path), path, save_as_external_data=True, location="w", size_threshold=0)
-    with ServerProcess(tmp_path / "1/scale.onnx", "--workers", 1, "--allow-load") as server:
-        (tmp_path / "7/w").replace(tmp_path / "1/w")
-        assert Call(server, "/v2/repository/models/scale/load", b"").result()[0] == 200
-        assert infer(server, "scale", scale_request()).data() == [7, 14, 21]
-
-        os.utime(tmp_path / "1/w", (0, 0))
-        os.kill(server.workers()[0], signal.SIGKILL)
-        assert "has changed" in infer(server, "scale", scale_request()).error(503)
-        assert Call(server, "/v2/health/ready").result()[0] == 400
-        assert "has changed" in Call(server, "/v2/models/scale/ready").error(503)
 
 
 def test_a_load_on_a_stalled_worker_does_not_hold_up_the_exit(tmp_path):

@@ -28,8 +28,6 @@ struct InstanceGroup {
 
 struct ModelSpec {
   std::string path;
-  /// The file's `stamp_of_model`, which a later load must find too.
-  std::string stamp;
   std::vector<InstanceGroup> instance_groups;
   std::vector<std::string> outputs;  ///< Empty: all.
 };
@@ -80,7 +78,7 @@ class Executor {
  public:
   virtual ~Executor() = default;
 
-  /// Returns once the model can serve, or throws.
+  /// Returns once the model can serve, or throws. It then needs its files no more.
   virtual std::shared_ptr<Runnable> load(const ModelSpec& spec) = 0;
   /// Nothing if there are no workers.
   virtual std::optional<WorkerCounts> workers() const { return std::nullopt; }

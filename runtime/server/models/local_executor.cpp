@@ -6,8 +6,8 @@
 #include <limits>
 #include <map>
 
+#include "graph/onnx/model_files.h"
 #include "runtime/server/agenda.h"
-#include "runtime/server/models/sources.h"
 #include "runtime/server/protocol/inference.h"
 #include "runtime/server/protocol/text.h"
 
@@ -85,17 +85,19 @@ class LocalExecutor final : public Executor {
   ~LocalExecutor() override { close(); }
 
   std::shared_ptr<Runnable> load(const ModelSpec& spec) override {
-    if (stamp_of_model(spec.path) != spec.stamp) {
-      fail(Status::unavailable, quote(spec.path), " has changed since the server read it");
-    }
+    const std::map<std::string, int> devices = streams_by_device(spec.instance_groups);
+    // Each device reads the files for itself, and all must get the same weights.
+    const auto stamp = [&] { return devices.size() > 1 ? onnx::model_stamp(spec.path) : ""; };
+    const std::string before = stamp();
     std::vector<Model> models;
-    for (const auto& [device, streams] : streams_by_device(spec.instance_groups)) {
+    for (const auto& [device, streams] : devices) {
       CompileOptions options = options_;
       options.device = device;
       options.streams = share_of(streams);
       options.outputs = spec.outputs;
       models.push_back(core_.compile(spec.path, options));
     }
+    if (stamp() != before) fail(Status::unavailable, quote(spec.path), " changed while it loaded");
     auto model = std::make_unique<LocalModel>(std::move(models));
     const std::lock_guard lock(mutex_);
     ++loaded_;

@@ -152,11 +152,11 @@ void Repository::update(const std::string& model, const std::filesystem::path& p
   Entry entry = entry_of(model);
   if (polling && entry.unloaded) return;
   std::optional<Failure> failure;
-  Snapshot snapshot;
+  Inventory inventory;
   std::string state;
   try {
-    snapshot = take_snapshot(place);
-    for (const auto& [number, version] : snapshot.versions) {
+    inventory = take_inventory(place);
+    for (const auto& [number, version] : inventory.versions) {
       state += ir::str(number, ":", version.stamp);
     }
   } catch (...) {
@@ -166,7 +166,7 @@ void Repository::update(const std::string& model, const std::filesystem::path& p
   const bool unchanged = polling && state == entry.tried;
   if (unchanged && entry.retries == 0) return;
   try {
-    if (!failure) entry.versions = load_versions(model, snapshot, entry.versions);
+    if (!failure) entry.versions = load_versions(model, inventory, entry.versions);
   } catch (...) {
     failure = current_failure();
   }
@@ -181,23 +181,23 @@ void Repository::update(const std::string& model, const std::filesystem::path& p
   fail(failure->status(), "cannot load model ", quote(model), ": ", failure->what());
 }
 
-Versions Repository::load_versions(const std::string& model, const Snapshot& snapshot,
+Versions Repository::load_versions(const std::string& model, const Inventory& inventory,
                                    const Versions& old) {
-  const ModelConfig& config = snapshot.config;
+  const ModelConfig& config = inventory.config;
   std::vector<std::string> ignored = config.ignored;
   if (!config.name.empty() && config.name != model) ignored.emplace_back("name");
   for (const std::string& field : ignored) {
     log("warning", "config_ignored", {{"model", model}, {"field", field}});
   }
   Versions versions;
-  for (const auto& [value, found] : snapshot.versions) {
+  for (const auto& [value, found] : inventory.versions) {
     const std::string number = std::to_string(value);
     const std::shared_ptr<const Version> before = numbered(old, number);
     if (before && before->stamp == found.stamp) {
       versions.push_back(before);
       continue;
     }
-    ModelSpec spec{found.file, stamp_of_model(found.file), config.instance_groups};
+    ModelSpec spec{found.file, config.instance_groups};
     for (const ConfigTensor& output : config.outputs) spec.outputs.push_back(output.name);
     const std::shared_ptr<Runnable> runnable = executor_.load(spec);
     versions.push_back(std::make_shared<Version>(

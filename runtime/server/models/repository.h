@@ -78,7 +78,7 @@ class Repository {
   void in_turn(std::function<void()> change, Done done);
   std::filesystem::path place_of(const std::string& model) const;
   void update(const std::string& model, const std::filesystem::path& place, bool polling);
-  Versions load_versions(const std::string& model, const Snapshot& snapshot, const Versions& old);
+  Versions load_versions(const std::string& model, const Inventory& inventory, const Versions& old);
   void poll(Clock::duration interval);
   Entry entry_of(const std::string& model) const;
   void replace(const std::string& model, std::optional<Entry> entry);

@@ -1,12 +1,10 @@
 #include "runtime/server/models/sources.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <fstream>
 #include <sstream>
 
-#include "graph/onnx/external_data.h"
+#include "graph/onnx/model_files.h"
 #include "runtime/hub/hub.h"
 #include "runtime/hub/model_name.h"
 #include "runtime/server/log.h"
@@ -24,7 +22,7 @@ bool is_folder(const fs::path& path) {
   return fs::is_directory(path, ignored);
 }
 
-bool is_there(const fs::path& path) { return !stamp_of(path).empty(); }
+bool is_there(const fs::path& path) { return !onnx::file_stamp(path).empty(); }
 
 /// In order, and without hidden ones.
 std::vector<fs::path> entries_of(const fs::path& folder) {
@@ -86,13 +84,6 @@ bool holds_versions(const fs::path& folder) {
 
 }  // namespace
 
-std::string stamp_of(const fs::path& file) {
-  struct stat status{};
-  if (::stat(file.c_str(), &status) != 0) return {};
-  return ir::str(status.st_ino, " ", status.st_size, " ", status.st_mtim.tv_sec, ".",
-                 status.st_mtim.tv_nsec, ";");
-}
-
 std::string read_file(const fs::path& file) {
   std::ifstream stream(file, std::ios::binary);
   if (!stream || is_folder(file)) fail(Status::not_found, "cannot read ", quote(file.native()));
@@ -101,26 +92,18 @@ std::string read_file(const fs::path& file) {
   return content.str();
 }
 
-std::string stamp_of_model(const fs::path& file) {
-  std::string stamp = stamp_of(file);
-  if (stamp.empty()) return stamp;
-  for (const std::string& name : onnx::external_data_files(file).names)
-    stamp += stamp_of(file.parent_path() / name);
-  return stamp;
-}
-
-Snapshot take_snapshot(const fs::path& place) {
+Inventory take_inventory(const fs::path& place) {
   if (!is_there(place)) fail(Status::not_found, "there is no ", quote(place.native()));
-  if (!is_folder(place)) return {.versions = {{1, {place, stamp_of_model(place)}}}};
+  if (!is_folder(place)) return {.versions = {{1, {place, onnx::model_stamp(place)}}}};
 
-  Snapshot snapshot;
+  Inventory inventory;
   const std::string text = is_there(place / kConfig) ? read_file(place / kConfig) : "";
   try {
-    snapshot.config = parse_config(text);
+    inventory.config = parse_config(text);
   } catch (const Failure& failure) {
     fail(failure.status(), kConfig, ": ", failure.what());
   }
-  const ModelConfig& config = snapshot.config;
+  const ModelConfig& config = inventory.config;
   auto folders = version_folders(place);
   if (folders.empty()) {
     fail(Status::not_found, quote(place.native()), " has no version, such as 1/model.onnx");
@@ -133,12 +116,11 @@ Snapshot take_snapshot(const fs::path& place) {
   while (config.latest > 0 && std::ssize(folders) > config.latest) folders.erase(folders.begin());
   for (const auto& [number, folder] : folders) {
     if (!config.versions.empty() && std::ranges::count(config.versions, number) == 0) continue;
-    auto& [file, stamp] = snapshot.versions[number];
+    auto& [file, stamp] = inventory.versions[number];
     file = model_file(folder, config);
-    for (const fs::path& entry : entries_of(file.parent_path())) stamp += stamp_of(entry);
-    stamp += text;
+    stamp = onnx::model_stamp(file) + text;
   }
-  return snapshot;
+  return inventory;
 }
 
 Sources::Sources(const std::vector<std::string>& arguments) {

@@ -11,17 +11,11 @@
 
 namespace plait::server {
 
-/// Changes when a file does. Empty if there is none.
-std::string stamp_of(const std::filesystem::path& file);
-
-/// The same for an ONNX file together with its external data.
-std::string stamp_of_model(const std::filesystem::path& file);
-
 /// A small file's content. Throws a failure that names it.
 std::string read_file(const std::filesystem::path& file);
 
 /// What the disk holds of one model now.
-struct Snapshot {
+struct Inventory {
   struct Version {
     std::filesystem::path file;
     /// Covers the version's files, and what config.pbtxt says.
@@ -34,7 +28,7 @@ struct Snapshot {
 };
 
 /// `place` is an ONNX file, or a folder of versions.
-Snapshot take_snapshot(const std::filesystem::path& place);
+Inventory take_inventory(const std::filesystem::path& place);
 
 /// The files and the model folders that the server was started with. Models are only ever found by
 /// listing these, so no name from a client becomes a path.

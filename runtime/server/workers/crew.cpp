@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/onnx/snapshot.h"
 #include "runtime/server/log.h"
 
 namespace plait::server {
@@ -10,7 +11,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::chrono::milliseconds kPingInterval = 200ms;
-/// For a model that a replacement could not load: its memory, or its file, may come back.
+/// For a model that a replacement could not load: its memory, or its device, may come back.
 constexpr std::chrono::seconds kRetryInterval = 2s;
 
 }  // namespace
@@ -69,7 +70,7 @@ void Crew::launch(int number) {
   lock.unlock();
   log("info", "worker_started", {{"worker", number}, {"pid", link->pid()}});
   send_ping(number, link);
-  for (const auto& [model, loaded] : models) send_load(number, link, model, loaded.spec);
+  for (const auto& [model, loaded] : models) send_load(number, link, model, loaded.source);
 }
 
 void Crew::replace(int number, const Link* ended, const std::string& cause) {
@@ -107,7 +108,7 @@ void Crew::update(int number, const Link* link, const std::function<void(Worker&
 }
 
 void Crew::send_load(int number, const std::shared_ptr<Link>& link, std::uint64_t model,
-                     const Body& spec) {
+                     const Source& source) {
   const auto done = [this, number, model, asked = link.get()](const Link::Answer& answer) {
     if (answer.lost) return;
     update(number, asked, [&](Worker& worker) {
@@ -127,7 +128,8 @@ void Crew::send_load(int number, const std::shared_ptr<Link>& link, std::uint64_
       log("error", "worker_load_failed", {{"worker", number}, {"error", answer.failure->what()}});
     });
   };
-  link->ask({.kind = Frame::load, .id = next_id(), .model = model}, spec, done);
+  link->ask({.kind = Frame::load, .id = next_id(), .model = model}, source.spec, done,
+            source.snapshot);
 }
 
 void Crew::send_load_again(int number, const Link* link, std::uint64_t model) {
@@ -138,9 +140,9 @@ void Crew::send_load_again(int number, const Link* link, std::uint64_t model) {
     return;
   state->second = State::retrying;
   const std::shared_ptr<Link> current = worker.link;
-  const Body spec = models_.at(model).spec;
+  const Source source = models_.at(model).source;
   lock.unlock();
-  send_load(number, current, model, spec);
+  send_load(number, current, model, source);
 }
 
 void Crew::send_ping(int number, const std::shared_ptr<Link>& link) {
@@ -169,8 +171,10 @@ void Crew::watch() {
 }
 
 Ports Crew::load(std::uint64_t model, const ModelSpec& spec) {
+  const Source source{encode(spec),
+                      std::make_shared<const onnx::Descriptor>(onnx::take_snapshot(spec.path))};
   std::unique_lock lock(mutex_);
-  const Loaded& loaded = models_[model] = {encode(spec)};
+  const Loaded& loaded = models_[model] = {source};
   std::map<int, std::shared_ptr<Link>> links;
   for (int number = 0; number < std::ssize(workers_); ++number) {
     if (!workers_[number].link) continue;
@@ -178,7 +182,7 @@ Ports Crew::load(std::uint64_t model, const ModelSpec& spec) {
     links[number] = workers_[number].link;
   }
   lock.unlock();
-  for (const auto& [number, link] : links) send_load(number, link, model, loaded.spec);
+  for (const auto& [number, link] : links) send_load(number, link, model, source);
   const auto is_loading = [&](const Worker& worker) {
     return worker.models.contains(model) && worker.models.at(model) == State::loading;
   };
@@ -198,7 +202,9 @@ Ports Crew::load(std::uint64_t model, const ModelSpec& spec) {
 
 void Crew::unload(std::uint64_t model) {
   const std::lock_guard lock(mutex_);
-  models_.erase(model);
+  // Freeing a large snapshot takes a while, and this may be the thread of all HTTP connections.
+  if (const auto loaded = models_.extract(model))
+    supervisor_.after(0s, [snapshot = std::move(loaded.mapped().source.snapshot)] {});
   for (Worker& worker : workers_) {
     if (worker.models.erase(model) > 0) worker.link->tell({.kind = Frame::unload, .model = model});
   }

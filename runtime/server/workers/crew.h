@@ -58,8 +58,15 @@ class Crew {
     int strikes = 0;
   };
 
-  struct Loaded {
+  /// What a worker needs to load a model. With the snapshot, a replacement gets the same weights as
+  /// the others, whatever has become of the files.
+  struct Source {
     Body spec;
+    SharedFile snapshot;
+  };
+
+  struct Loaded {
+    Source source;
     std::optional<Ports> ports;
     std::optional<Failure> failure;
   };
@@ -68,7 +75,7 @@ class Crew {
   void launch(int number);
   void replace(int number, const Link* ended, const std::string& cause);
   void send_load(int number, const std::shared_ptr<Link>& link, std::uint64_t model,
-                 const Body& spec);
+                 const Source& source);
   void send_ping(int number, const std::shared_ptr<Link>& link);
   void send_load_again(int number, const Link* link, std::uint64_t model);
   void watch();

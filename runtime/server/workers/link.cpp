@@ -32,7 +32,7 @@ Link::Link(int number, const std::vector<std::string>& command,
       channel_(process_.socket()),
       reader_([this] { read(); }) {}
 
-void Link::ask(const Frame& frame, const Body& payload, Done done) {
+void Link::ask(const Frame& frame, const Body& payload, Done done, SharedFile file) {
   std::unique_lock lock(mutex_);
   if (end_) {
     lock.unlock();
@@ -41,7 +41,7 @@ void Link::ask(const Frame& frame, const Body& payload, Done done) {
   questions_.emplace(frame.id, Question{frame, std::move(done)});
   if (frame.kind == Frame::infer) ++open_requests_;
   lock.unlock();
-  channel_.send(frame, payload);
+  channel_.send(frame, payload, std::move(file));
 }
 
 void Link::count_time(std::chrono::milliseconds passed) {

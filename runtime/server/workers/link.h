@@ -40,7 +40,7 @@ class Link {
 
   /// Never waits. `done` is called exactly once: on the link's thread, or within this call if the
   /// worker has ended.
-  void ask(const Frame& frame, const Body& payload, Done done);
+  void ask(const Frame& frame, const Body& payload, Done done, SharedFile file = nullptr);
   void tell(const Frame& frame) { channel_.send(frame); }
 
   /// Notes that more time has passed. Recalls a request that has had `limit`, and ends the worker

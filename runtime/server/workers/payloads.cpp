@@ -11,13 +11,11 @@ using onnx::Field;
 
 Body encode(const ModelSpec& spec) {
   std::string wire;
-  put_bytes(wire, 1, spec.path);
-  put_bytes(wire, 2, spec.stamp);
-  for (const std::string& output : spec.outputs) put_bytes(wire, 3, output);
+  for (const std::string& output : spec.outputs) put_bytes(wire, 1, output);
   for (const InstanceGroup& group : spec.instance_groups) {
-    put_integer(wire, 4, static_cast<int>(group.kind));
-    put_integer(wire, 5, group.count);
-    for (const std::int64_t gpu : group.gpus) put_integer(wire, 6, gpu);
+    put_integer(wire, 2, static_cast<int>(group.kind));
+    put_integer(wire, 3, group.count);
+    for (const std::int64_t gpu : group.gpus) put_integer(wire, 4, gpu);
   }
   return Body(std::move(wire));
 }
@@ -27,12 +25,10 @@ ModelSpec decode_spec(std::string_view payload) {
   auto& groups = spec.instance_groups;
   for_each_field(payload, [&](const Field& field) {
     switch (field.number()) {
-      case 1: spec.path = field.bytes(); break;
-      case 2: spec.stamp = field.bytes(); break;
-      case 3: spec.outputs.emplace_back(field.bytes()); break;
-      case 4: groups.push_back({static_cast<InstanceGroup::Kind>(field.integer())}); break;
-      case 5: groups.at(groups.size() - 1).count = static_cast<int>(field.integer()); break;
-      case 6: groups.at(groups.size() - 1).gpus.push_back(field.integer()); break;
+      case 1: spec.outputs.emplace_back(field.bytes()); break;
+      case 2: groups.push_back({static_cast<InstanceGroup::Kind>(field.integer())}); break;
+      case 3: groups.at(groups.size() - 1).count = static_cast<int>(field.integer()); break;
+      case 4: groups.at(groups.size() - 1).gpus.push_back(field.integer()); break;
     }
   });
   return spec;

@@ -10,6 +10,7 @@
 // What follows a frame, as protobuf.
 namespace plait::server {
 
+/// Without its path: a worker gets the model's snapshot with the frame.
 Body encode(const ModelSpec& spec);
 ModelSpec decode_spec(std::string_view payload);
 

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "graph/onnx/snapshot.h"
 #include "runtime/core/cores.h"
 #include "runtime/server/agenda.h"
 #include "runtime/server/models/local_executor.h"
@@ -40,7 +41,10 @@ class Worker {
   void handle(const Frame& frame, const std::string& payload) {
     switch (frame.kind) {
       case Frame::ping: return channel_.send(frame, encode(depths()));
-      case Frame::load: return loads_.post([this, frame, payload] { load(frame, payload); });
+      case Frame::load:
+        return loads_.post([this, frame, payload, snapshot = channel_.take_file()] {
+          load(frame, payload, *snapshot);
+        });
       case Frame::unload:
         return loads_.post([this, frame] {
           const std::lock_guard lock(mutex_);
@@ -52,8 +56,10 @@ class Worker {
     }
   }
 
-  void load(const Frame& frame, const std::string& payload) try {
-    const std::shared_ptr<Runnable> model = executor_->load(decode_spec(payload));
+  void load(const Frame& frame, const std::string& payload, const onnx::Descriptor& snapshot) try {
+    ModelSpec spec = decode_spec(payload);
+    spec.path = onnx::snapshot_path(snapshot.number());
+    const std::shared_ptr<Runnable> model = executor_->load(spec);
     const std::lock_guard lock(mutex_);
     models_[frame.model] = model;
     channel_.send(frame, encode(model->ports()));

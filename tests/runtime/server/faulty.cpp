@@ -1,12 +1,15 @@
 // The ONNX operator test.Fault, for the tests in tests/server. It gives back its input, f32 [n, 1],
 // unless an element is -1, when it never returns, or -2, when it kills its process. For -3 it takes
-// 0.1 s. With the attribute `stalls`, compiling it never returns.
+// 0.1 s. With the attribute `stalls`, compiling it never returns. Compiling it fails while
+// there is a file at $PLAIT_TEST_OBSTACLE.
 #include <plait/sdk.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <cstdint>
 #include <cstdio>
+#include <cstdlib>
+#include <stdexcept>
 #include <vector>
 
 namespace {
@@ -41,6 +44,8 @@ std::vector<sdk::Value> infer(const sdk::Node& node) { return {node.input(0)}; }
 
 sdk::Step lower(const sdk::Node& node) {
   if (node.real("stalls", 0) != 0) stall();
+  const char* obstacle = secure_getenv("PLAIT_TEST_OBSTACLE");
+  if (obstacle != nullptr && access(obstacle, F_OK) == 0) throw std::runtime_error("an obstacle");
   return {{.row_axes = 1}, Fault()};
 }
 
