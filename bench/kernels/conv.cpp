@@ -54,11 +54,18 @@ void conv_by_winograd(benchmark::State& state, std::int64_t side, std::int64_t b
   const cpu::Range tiles{0, cpu::winograd_tiles(side, layer.windows)};
   const std::int64_t batches = cpu::ceil_div(tiles.size(), batch_size);
   ColdWeights weights(points * cpu::packed_size(layer.channels, layer.channels));
+  const Floats direct = random_floats(cpu::packed_size(layer.windows.patch_size(), layer.channels));
   Floats scratch =
       random_floats(cpu::winograd_scratch_size(side, layer.channels, layer.channels, batch_size));
   for ([[maybe_unused]] auto iteration : state) {
-    const cpu::Winograd conv{side,           layer.windows,      layer.channels,
-                             weights.next(), layer.input.data(), layer.output.data()};
+    const cpu::Winograd conv{side,
+                             layer.windows,
+                             layer.channels,
+                             weights.next(),
+                             layer.input.data(),
+                             layer.output.data(),
+                             {},
+                             direct.data()};
     for (std::int64_t i = 0; i < batches; ++i) {
       const cpu::Range batch = tiles.part(i, batches);
       cpu::winograd_transform_input(conv, batch, batch, scratch.data());

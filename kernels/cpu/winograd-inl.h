@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <vector>
 
 #include "kernels/cpu/chain.h"
@@ -142,6 +143,47 @@ void transform_input_tiles(const Winograd& conv, Range batch, Range tiles, float
   });
 }
 
+/// A bit for each pixel of a tile of side 2 whose window holds an outlier: a pixel far larger than
+/// another that is not 0. Its share cancels between the points, and would leave a rounding error
+/// even under a weight of 0.
+std::uint32_t near_outliers(const Winograd& conv, const Windows& tiles, std::int64_t image,
+                            std::int64_t y, std::int64_t x) {
+  constexpr float kWidestRatio = 256;
+  const Range down = tiles.height.taps_inside(y);
+  const Range across = tiles.width.taps_inside(x);
+  const std::int64_t input = image * tiles.height.input * tiles.width.input * tiles.channels;
+  float sizes[4][4] = {};
+  for (std::int64_t i = down.begin; i < down.end; ++i) {
+    for (std::int64_t j = across.begin; j < across.end; ++j) {
+      const float* pixel = conv.input + (input + tiles.offset(y, x, i, j));
+      Vector largest = zero();
+      for_each_vector(tiles.channels, [&](std::int64_t channel, auto lanes) HWY_ATTR {
+        largest = hn::Max(largest, hn::Abs(lanes.load(pixel + channel)));
+      });
+      sizes[i][j] = hn::ReduceMax(kFloats, largest);
+    }
+  }
+  const auto is_uneven = [&](int top, int left, int span) {
+    float most = 0;
+    float least = std::numeric_limits<float>::max();
+    for (int i = top; i < top + span; ++i) {
+      for (int j = left; j < left + span; ++j) {
+        most = std::max(most, sizes[i][j]);
+        least = std::min(least, sizes[i][j] > 0 ? sizes[i][j] : least);
+      }
+    }
+    return most > least * kWidestRatio;
+  };
+  std::uint32_t pixels = 0;
+  if (!is_uneven(0, 0, 4)) return pixels;
+  for (int i = 0; i < 4; ++i) {
+    const bool exists =
+        2 * y + i / 2 < conv.windows.height.output && 2 * x + i % 2 < conv.windows.width.output;
+    if (exists && is_uneven(i / 2, i % 2, 3)) pixels |= 1U << i;
+  }
+  return pixels;
+}
+
 /// Computes by the direct method the pixels of a tile that have a bit in `pixels`, row after row.
 /// `corner` is the number of the tile's first pixel.
 HWY_NOINLINE void recompute(const Winograd& conv, std::int64_t corner, std::uint32_t pixels) {
@@ -178,6 +220,7 @@ void transform_output_tiles(const Winograd& conv, Range batch, Range tiles, cons
   const float* from =
       scratch + products_offset(conv, batch) + (tiles.begin - batch.begin) * filters;
 
+  const Windows inputs = tile_windows(conv);
   const Windows windows{.height = {height, ceil_div(height, Side), Side, Side},
                         .width = {width, ceil_div(width, Side), Side, Side},
                         .channels = filters};
@@ -185,7 +228,8 @@ void transform_output_tiles(const Winograd& conv, Range batch, Range tiles, cons
     const std::int64_t rows = windows.height.taps_inside(y).size();
     const std::int64_t columns = windows.width.taps_inside(x).size();
     const std::int64_t corner = image + windows.offset(y, x, 0, 0);
-    std::uint32_t spoilt = 0;
+    std::uint32_t spoilt =
+        Side == 2 ? near_outliers(conv, inputs, image / (height * width * filters), y, x) : 0;
     for_each_vector(filters, [&](std::int64_t filter, auto lanes) HWY_ATTR {
       Vector across[kSpan][Side];
       unrolled<kSpan>([&](int i) HWY_ATTR {

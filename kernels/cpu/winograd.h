@@ -25,7 +25,8 @@ struct Winograd {
   float* output = nullptr;
   Epilogue epilogue;
   /// The packed weights for `gather_patches`' rows. The transforms turn infinity into NaN and can
-  /// overflow, so a pixel whose sums are not all finite is computed again with these.
+  /// overflow, so a pixel whose sums are not all finite is computed again with these. With side 2,
+  /// so is one whose window holds an outlier.
   const float* direct_weights = nullptr;
 };
 

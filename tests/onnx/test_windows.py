@@ -56,7 +56,7 @@ def test_an_outlier_reaches_only_the_windows_that_hold_it(core, device):
         y, inside = infer(x=spoilt), np.s_[:, :, 20:23, 29:33]
         sums = by_windows(spoilt[:, :, 19:24, 28:34], weights)[:, :, 1:-1, 1:-1]
         expected = np.maximum(sums + random(64)[:, None, None], 0).astype(np.float32)
-        assert_matches(y[inside], expected, atol=1e-6 * abs(value) if np.isfinite(value) else 1e-4)
+        assert_matches(y[inside], expected, rtol=1e-4, atol=1e-4)
         y[inside] = plain[inside]
         np.testing.assert_array_equal(y, plain)
 

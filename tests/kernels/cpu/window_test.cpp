@@ -121,7 +121,9 @@ TEST_P(WindowTest, WinogradEqualsTheDirectConvolutionInAnySplit) {
     const Index channels = pick(1, 36);
     const Index filters = pick(1, 70);
     const Windows windows{any_axis(), any_axis(), channels};
-    const Floats input = random(input_size(windows));
+    Floats input = random(input_size(windows));
+    // The windows over so small a pixel are computed directly.
+    for (Index i = 0; i < channels; ++i) input[i] *= 1e-6F;
     const Floats weights = random(filters * channels * 9);
     const Floats bias = random(filters);
     const Floats residual = random(pixel_count(windows) * filters);
@@ -140,13 +142,19 @@ TEST_P(WindowTest, WinogradEqualsTheDirectConvolutionInAnySplit) {
 
     Floats packed(winograd_points(side) * packed_size(channels, filters));
     pack_winograd_weights(side, weights.data(), filters, channels, packed.data());
+    Floats by_tap(weights.size());
+    for (Index i = 0; i < std::ssize(weights); ++i)
+      by_tap[(i % 9 * channels + i / 9 % channels) * filters + i / 9 / channels] = weights[i];
+    Floats direct(packed_size(channels * 9, filters));
+    pack({by_tap.data(), channels * 9, filters, filters}, {0, panel_count(filters)}, direct.data());
     const Winograd conv{side,
                         windows,
                         filters,
                         packed.data(),
                         input.data(),
                         nullptr,
-                        {bias.data(), residual.data(), activation}};
+                        {bias.data(), residual.data(), activation},
+                        direct.data()};
     const Floats whole = convolved(conv, 1);
     // The outputs' deviation is the root of `channels`.
     ASSERT_TRUE(near(whole, expected, 2e-5 * std::sqrt(channels))) << "side " << side;
