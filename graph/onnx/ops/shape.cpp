@@ -23,9 +23,13 @@ Expr size_of(Operation& op) { return size_value(op.builder(), ir::product(op.inp
 /// Whether a computed size is a factor of the number of elements, as where a model splits or joins
 /// axes. It is then never -1, and 0 only if there are no elements.
 bool is_factor(const Dim& size, const Dim& count) {
-  const auto is_added = [](const ir::Term& term) { return term.coefficient > 0; };
-  return !count.is_constant() && std::ranges::all_of(size.terms(), is_added) &&
-         ir::floor_div(count, size) * size == count;
+  const auto grows = [](const Dim& dim) {
+    const auto degree = [](const ir::Term& term) { return term.factors.size(); };
+    return dim.is_constant() ? dim.constant() > 0
+                             : std::ranges::max(dim.terms(), {}, degree).coefficient > 0;
+  };
+  const Dim rest = ir::floor_div(count, size);
+  return grows(size) && grows(rest) && rest * size == count;
 }
 
 /// Replaces each 0 and -1 in `shape`, also where only a request's sizes decide that it is one.
