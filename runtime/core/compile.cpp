@@ -71,6 +71,7 @@ CompiledModel::~CompiledModel() { scheduler_->close(); }
 
 Model compile_source(const Source& source, const CompileOptions& options, const Plugins& plugins) {
   return translating([&] {
+    const LoadScope loading;
     const Schedule schedule = schedule_for(options, plugins.open_all(options.device));
     const Compiler compiler(plugins, options, schedule.threads_per_stream);
     const auto import = [&] {
@@ -87,10 +88,12 @@ Model compile_source(const Source& source, const CompileOptions& options, const 
                    options.cache_dir.c_str(), loaded.report.problem.c_str());
     }
     CompiledModel::Metadata metadata = std::move(loaded.model.metadata);
-    return CompiledModel::make_model(
-        std::make_shared<Scheduler>(compiler, std::move(loaded.model), schedule,
-                                    std::move(loaded.programs)),
-        std::move(metadata), std::move(loaded.report));
+    Model model =
+        CompiledModel::make_model(std::make_shared<Scheduler>(compiler, std::move(loaded.model),
+                                                              schedule, std::move(loaded.programs)),
+                                  std::move(metadata), std::move(loaded.report));
+    renew_exit_handler();
+    return model;
   });
 }
 

@@ -5,6 +5,7 @@
 #include "runtime/core/cache_key.h"
 #include "runtime/core/compile.h"
 #include "runtime/core/operators.h"
+#include "runtime/core/process.h"
 #include "runtime/core/status.h"
 #include "runtime/core/transfer.h"
 #include "runtime/hub/hub.h"
@@ -35,6 +36,7 @@ std::vector<DeviceInfo> Core::devices() const {
 
 Model Core::compile(const std::string& model, const CompileOptions& options) const {
   return core::translating([&] {
+    const core::LoadScope loading;
     // A wrong device is reported before any download.
     plugins_->open_all(options.device);
     const onnx::ImportOptions wanted = import_options(options, *plugins_);

@@ -50,6 +50,7 @@ void Job::finish() {
 }
 
 void Job::call_back() {
+  const DefaultFloatMode mode;
   try {
     callback_(pending());
   } catch (...) {
@@ -89,14 +90,17 @@ const Tensors& Job::result() const {
         ErrorCode::cancelled,
         "the request was in flight when the process forked, and goes on only in the parent");
   }
-  if (work.error) throw Error(*work.error);
+  if (work.error) {
+    yield_to_exit();
+    throw Error(*work.error);
+  }
   if (phase == finished && callback_error_) std::rethrow_exception(callback_error_);
   return work.outputs;
 }
 
 void Job::cancel() {
   if (has_result()) return;
-  __atomic_store_n(&work.cancelled, 1, __ATOMIC_RELAXED);
+  mark_cancelled();
   if (const auto scheduler = scheduler_.lock()) scheduler->withdraw(*this);
 }
 

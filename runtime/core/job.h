@@ -57,6 +57,8 @@ class Job : public std::enable_shared_from_this<Job> {
   /// After `wait`: the outputs, or throws the error.
   const Tensors& result() const;
   void cancel();
+  /// Only sets the flag that a run looks at.
+  void mark_cancelled() { __atomic_store_n(&work.cancelled, 1, __ATOMIC_RELAXED); }
 
   Work work;
 

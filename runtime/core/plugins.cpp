@@ -12,6 +12,7 @@
 
 #include "runtime/core/kernel_plugin.h"
 #include "runtime/core/library_file.h"
+#include "runtime/core/process.h"
 #include "runtime/core/status.h"
 
 namespace plait::core {
@@ -89,10 +90,11 @@ std::vector<fs::path> Plugins::default_folders() {
   return folders;
 }
 
-/// The lock is never held across a plugin's call, which may take long enough for a fork to find it.
+/// The lock is never held across a plugin's call, which may take long.
 struct Plugins::Known {
   template <class Map, class Make>
   auto find_or(Map& map, const typename Map::key_type& key, const Make& make) {
+    const LoadScope loading;
     std::unique_lock lock(mutex);
     if (const auto found = map.find(key); found != map.end()) return found->second;
     lock.unlock();

@@ -5,17 +5,19 @@
 #include <thread>
 #include <vector>
 
+#include "runtime/core/float_mode.h"
+
 namespace plait::core {
 
 class Scheduler;
 
-/// While it lives, a fork pauses the scheduler and repairs it in the child.
-class ForkWatch {
+/// While it lives, a fork pauses the scheduler and repairs it in the child, and an exit stops it.
+class ProcessWatch {
  public:
-  explicit ForkWatch(Scheduler& scheduler);
-  ~ForkWatch();
-  ForkWatch(const ForkWatch&) = delete;
-  ForkWatch& operator=(const ForkWatch&) = delete;
+  explicit ProcessWatch(Scheduler& scheduler);
+  ~ProcessWatch();
+  ProcessWatch(const ProcessWatch&) = delete;
+  ProcessWatch& operator=(const ProcessWatch&) = delete;
 
  private:
   Scheduler& scheduler_;
@@ -30,8 +32,64 @@ inline void forget_in_child(std::vector<std::thread>& threads) {
   threads.clear();
 }
 
-/// Keeps the process from finishing its exit while it lives. Threads that nobody will join hold
-/// one, so that they do not run on while the plugins' libraries are torn down.
+/// Marks a thread that loads a plugin or a model, and so may hold any lock of any library. A fork
+/// or an exit waits for it. It waits for a fork that came first, and throws after an exit.
+class LoadScope {
+ public:
+  LoadScope();
+  ~LoadScope();
+  LoadScope(const LoadScope&) = delete;
+  LoadScope& operator=(const LoadScope&) = delete;
+
+ private:
+  DefaultFloatMode mode_;
+};
+
+/// Marks a thread that holds a stream, which forks and exits wait for already.
+class StreamScope {
+ public:
+  StreamScope();
+  ~StreamScope();
+  StreamScope(const StreamScope&) = delete;
+  StreamScope& operator=(const StreamScope&) = delete;
+
+ private:
+  DefaultFloatMode mode_;
+};
+
+/// Marks one of the runtime's threads while it may call the user's code. An exit waits for it, but
+/// briefly, as that code may be waiting for the thread that exits.
+class BusyScope {
+ public:
+  BusyScope();
+  ~BusyScope();
+  BusyScope(const BusyScope&) = delete;
+  BusyScope& operator=(const BusyScope&) = delete;
+};
+
+// An exit cancels all requests before it destroys any static object, since kernels use those of
+// their libraries. From then on, only the thread that exits can have a request run.
+
+bool exit_has_begun();
+bool is_exiting_thread();
+
+/// If this thread should call `exit`, the cancelling comes before all other exit handlers.
+void expect_exit_on_this_thread();
+
+/// For other threads that call `exit`: it comes before the handlers that there are now.
+void renew_exit_handler();
+
+/// Once an exit has begun, holds up any other thread of the user's until the process should have
+/// ended: an error that it does not catch would turn the exit into a crash. It does return, because
+/// a destructor may be waiting for it.
+void yield_to_exit();
+
+/// Whether this thread may wait for the runtime's threads to end. It may not if it could be one of
+/// them, or if an exit has found one stuck.
+bool may_join_threads();
+
+/// Lets the requests of a model that was dropped without waiting go on for a few seconds after an
+/// exit has been asked for, while it lives.
 class ExitDelay {
  public:
   ExitDelay();

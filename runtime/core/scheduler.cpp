@@ -21,6 +21,17 @@ void record_timing(std::span<const std::shared_ptr<Job>> group,
   }
 }
 
+void cancel_unless_made_during_exit(std::span<const std::shared_ptr<Job>> group) {
+  for (const auto& job : group) {
+    if (!job->work.runs_during_exit) job->mark_cancelled();
+  }
+}
+
+void cancel_if_unseen(const std::shared_ptr<Job>& job) {
+  if (job.use_count() == 1 && !job->has_callback() && job->work.buffers.empty())
+    job->mark_cancelled();
+}
+
 }  // namespace
 
 Scheduler::Scheduler(const Compiler& compiler, onnx::Import model, const Schedule& schedule,
@@ -30,7 +41,8 @@ Scheduler::Scheduler(const Compiler& compiler, onnx::Import model, const Schedul
       queue_limit_(schedule.queue_limit),
       groups_(schedule.groups && !model.resume),
       group_wait_(groups_ ? schedule.group_wait : std::chrono::nanoseconds()),
-      idle_(schedule.devices.size()) {
+      idle_(schedule.devices.size()),
+      running_(schedule.streams) {
   const auto ready = [&] { return programs.empty() ? nullptr : &programs[variants_.size()]; };
   for (const auto& device : std::span(schedule.devices).first(schedule.devices.size() - 1)) {
     variants_.emplace_back(compiler.on(device), model, schedule.streams, ready());
@@ -43,7 +55,7 @@ Scheduler::Scheduler(const Compiler& compiler, onnx::Import model, const Schedul
     idle_.add(streams_.emplace_back(variants_[device], device, i, schedule.threads_per_stream,
                                     schedule.profile));
   }
-  fork_watch_.emplace(*this);
+  watch_.emplace(*this);
 }
 
 int Scheduler::queued() {
@@ -60,9 +72,15 @@ std::string Scheduler::trace() const {
 
 std::shared_ptr<Job> Scheduler::prepare(const Tensors& inputs, const Tensors& buffers,
                                         Job::Callback callback) {
+  expect_exit_on_this_thread();
+  const bool during_exit = exit_has_begun();
+  if (during_exit) yield_to_exit();
+  // A callback that submits again whatever the outcome would run on while statics are destroyed.
+  if (during_exit && CallbackScope::active() && !is_exiting_thread()) callback = nullptr;
   auto job =
       translating([&] { return std::make_shared<Job>(weak_from_this(), std::move(callback)); });
   Work& work = job->work;
+  work.runs_during_exit = during_exit && is_exiting_thread();
   try {
     work.plugins = &plugins_;
     const Program& program = variants_[0].first().program;
@@ -143,6 +161,7 @@ void Scheduler::run_together(std::span<const std::shared_ptr<Job>> group) {
 
 void Scheduler::work() {
   const CallbackScope scope;
+  renew_exit_handler();
   Group group;
   while (true) {
     Lock lock(mutex_);
@@ -156,6 +175,7 @@ void Scheduler::work() {
     --waiting_workers_;
     if (queue_.empty()) break;
     const std::span<std::shared_ptr<Job>> taken = take_group(group);
+    const BusyScope busy;
     run(taken, lock);
     std::ranges::fill(taken, nullptr);
   }
@@ -163,8 +183,8 @@ void Scheduler::work() {
 }
 
 Deadline Scheduler::gathering_until() const {
-  if (closed_ || queue_.empty() || queue_.size() >= std::min(queue_limit_, kLargestGroup))
-    return {};
+  if (closed_ || exit_has_begun()) return {};
+  if (queue_.empty() || queue_.size() >= std::min(queue_limit_, kLargestGroup)) return {};
   const Work& first = queue_.front()->work;
   if (!first.latest_start || *first.latest_start <= std::chrono::steady_clock::now()) return {};
   double load = 0;
@@ -201,19 +221,27 @@ std::span<std::shared_ptr<Job>> Scheduler::take_group(Group& group) {
 
 void Scheduler::run(std::span<const std::shared_ptr<Job>> group, Lock& lock) {
   Stream& stream = idle_.take();
+  const bool is_first = std::exchange(running_[stream.number()], group).data() == nullptr;
+  if (exit_has_begun()) cancel_unless_made_during_exit(group);
   const bool work_is_left = !queue_.empty() && has_free_stream();
   lock.unlock();
   if (work_is_left) work_or_end_.notify_one();
   // `infer` on its own thread has no `Pending` to ask for the timing.
   const Deadline start =
       group[0]->work.arrival ? Deadline(std::chrono::steady_clock::now()) : Deadline();
-  stream.run(group);
+  {
+    const StreamScope scope;
+    stream.run(group);
+  }
+  // By now the kernels have made their statics.
+  if (is_first) renew_exit_handler();
   const bool lost =
       std::ranges::any_of(group, [](const auto& job) { return job->work.lost_device; });
   if (start) record_timing(group, *start);
   for (const auto& job : group) job->publish();
 
   lock.lock();
+  running_[stream.number()] = group.first(0);
   idle_.give_back(stream, lost);
   const bool work_is_waiting = !queue_.empty();
   lock.unlock();
@@ -265,10 +293,12 @@ void Scheduler::withdraw(const Job& job) {
 void Scheduler::close() {
   Lock lock(mutex_);
   closed_ = true;
+  std::ranges::for_each(queue_, cancel_if_unseen);
+  for (const auto group : running_) std::ranges::for_each(group, cancel_if_unseen);
   std::vector<std::thread> workers = std::move(workers_);
   lock.unlock();
   work_or_end_.notify_all();
-  const bool can_wait = !CallbackScope::active();
+  const bool can_wait = may_join_threads();
   if (!can_wait && !workers.empty()) exit_delay_.emplace();
   for (std::thread& worker : workers) can_wait ? worker.join() : worker.detach();
 }
@@ -278,11 +308,21 @@ bool Scheduler::is_closed() {
   return closed_;
 }
 
+void Scheduler::cancel_for_exit() {
+  const Lock lock(mutex_);
+  std::ranges::for_each(running_, cancel_unless_made_during_exit);
+  work_or_end_.notify_all();
+}
+
+bool Scheduler::runs_nothing() {
+  const Lock lock(mutex_);
+  return idle_.none_is_busy();
+}
+
 void Scheduler::pause() {
   Lock lock(mutex_);
   paused_ = true;
   stream_returned_.wait(lock, [this] { return idle_.none_is_busy(); });
-  lock.release();
 }
 
 void Scheduler::resume() {

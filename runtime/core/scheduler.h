@@ -70,14 +70,21 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   void run_out_of_turn(const Job& job);
   void withdraw(const Job& job);
 
-  /// The workers finish the queue and end. Waits for that, unless this thread may be one of them.
+  /// The workers finish the queue and end, but for the jobs whose results nobody could see. Waits
+  /// for that, unless this thread may be one of them.
   void close();
   bool is_closed();
 
-  /// Around a fork: `pause` returns with every stream idle and the lock held.
+  /// Around a fork, in this order. `pause` returns with every stream idle.
   void pause();
+  void lock_for_fork() { mutex_.lock(); }
   void resume();
   void resume_in_child();
+
+  /// Once an exit has begun. Jobs that have yet to start are cancelled when they do.
+  void cancel_for_exit();
+  bool runs_nothing();
+  bool queues_nothing() { return queued() == 0; }
 
  private:
   using Lock = std::unique_lock<std::mutex>;
@@ -114,6 +121,8 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   /// The queue as a fork found it. Dropping it there would run the user's destructors too early.
   std::vector<std::shared_ptr<Job>> inherited_;
   IdleStreams idle_;
+  /// By stream. A stream that has never run has null for its `data`.
+  std::vector<std::span<const std::shared_ptr<Job>>> running_;
   std::vector<std::thread> workers_;
   std::uint64_t last_ticket_ = 0;
   std::size_t waiting_workers_ = 0;
@@ -123,7 +132,7 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   bool closed_ = false;
 
   // Last, so that a fork never sees the rest half built or half destroyed.
-  std::optional<ForkWatch> fork_watch_;
+  std::optional<ProcessWatch> watch_;
 };
 
 }  // namespace plait::core

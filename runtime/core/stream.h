@@ -21,6 +21,7 @@ class Stream {
 
   /// Which of the model's devices the variants are for.
   std::size_t device() const { return device_; }
+  int number() const { return number_; }
   const Timeline& timeline() const { return timeline_; }
 
   /// Leaves the outputs or an error in each job's work.

@@ -1,5 +1,6 @@
 #include "runtime/core/team.h"
 
+#include <cfenv>
 #include <chrono>
 #include <system_error>
 
@@ -100,6 +101,8 @@ void Team::take_tasks(int thread) {
 void Team::help(int thread) {
   while (!stopping_) {
     take_tasks(thread);
+    // A plugin's task may have left another mode.
+    fesetmode(FE_DFL_MODE);
     if (spin_until([this] { return has_news(); }, deadline_after(kSpin))) continue;
     const std::uint32_t rung = bell_.get();
     if (!has_news()) bell_.wait_while(rung);

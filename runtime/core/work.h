@@ -37,6 +37,8 @@ struct Work {
   double load = 1;
   /// Accessed atomically; a plain integer because it crosses the ABI.
   std::int32_t cancelled = 0;
+  /// Whether the thread that exits has made it since, as in the destructor of a static.
+  bool runs_during_exit = false;
   int priority = 0;
   /// Set if it may wait for its group to fill.
   Deadline latest_start;

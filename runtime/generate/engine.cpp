@@ -46,6 +46,7 @@ std::vector<LogitsProcessor> Engine::make_processors(const GenerateOptions& opti
       ir::fail(Code::invalid_argument, "there is no processor '", name, "'; there are ", known);
     }
     try {
+      const core::DefaultFloatMode mode;
       processors.push_back(factory->second(parameters));
     } catch (const std::exception& error) {
       ir::fail(Code::invalid_argument, "processor '", name, "': ", error.what());

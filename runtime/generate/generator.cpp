@@ -7,6 +7,7 @@ namespace plait {
 
 Generator::Generator(const Core& core, const std::string& model, GeneratorOptions options) {
   engine_ = core::translating([&] {
+    const core::LoadScope loading;
     if (options.context_length == 0) options.context_length = 4096;
     if (options.context_length < 2 || options.queue_limit < 1) {
       ir::fail(ir::Code::invalid_argument,
@@ -19,6 +20,9 @@ Generator::Generator(const Core& core, const std::string& model, GeneratorOption
 
 Generation Generator::generate(std::vector<std::int64_t> prompt, GenerateOptions options) const {
   return core::translating([&, engine = engine_] {
+    const core::DefaultFloatMode mode;
+    core::expect_exit_on_this_thread();
+    core::yield_to_exit();
     return Generation(std::make_shared<generate::Reader>(
         engine, engine->start(std::move(prompt), std::move(options))));
   });

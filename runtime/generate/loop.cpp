@@ -27,6 +27,7 @@ void Loop::start(void (Loop::*work)()) {
   try {
     threads_.emplace_back([self = shared_from_this(), work] {
       const core::CallbackScope scope;
+      const core::DefaultFloatMode mode;
       ((*self).*work)();
     });
   } catch (const std::system_error& error) {
@@ -62,7 +63,7 @@ void Loop::close() {
   Lock lock(mutex_);
   closed_ = true;
   std::vector<std::thread> threads = std::move(threads_);
-  const bool can_wait = !core::CallbackScope::active();
+  const bool can_wait = core::may_join_threads();
   if (!can_wait && !threads.empty()) exit_delay_.emplace();
   lock.unlock();
   changed_.notify_all();
@@ -82,6 +83,7 @@ void Loop::run_passes() {
     }
     if (closed_) return;
     has_news_ = false;
+    const core::BusyScope busy;
     try {
       drop_ended(lock);
       run_pass(lock);
@@ -204,6 +206,7 @@ void Loop::run_processors() {
     if (closed_) return;
     Errand errand = std::move(errands_.front());
     errands_.pop_front();
+    const core::BusyScope busy;
     lock.unlock();
     const Clock::time_point start = Clock::now();
     errand.entry->sequence->advance(errand.logits);

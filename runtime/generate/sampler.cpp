@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "graph/ir/fault.h"
+#include "runtime/core/float_mode.h"
 
 namespace plait::generate {
 namespace {
@@ -129,6 +130,7 @@ void Sampler::adjust(std::span<const std::int64_t> tokens, std::span<float> logi
   for (std::size_t i = 0; i < processors_.size(); ++i) {
     const std::string& name = options_.logits_processors[i].first;
     try {
+      const core::DefaultFloatMode mode;
       processors_[i](tokens, logits);
     } catch (const std::exception& error) {
       const auto* own = dynamic_cast<const Error*>(&error);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runtime/core/process.h"
 #include "runtime/core/status.h"
 
 namespace plait::generate {
@@ -26,6 +27,7 @@ void Outlet::announce(std::unique_lock<std::mutex>& lock) {
   lock.unlock();
   changed_.notify_all();
   const std::scoped_lock calling(calling_);
+  const core::DefaultFloatMode mode;
   if (on_ready_ && !is_muted_) on_ready_();
 }
 
@@ -50,7 +52,12 @@ bool Outlet::wait_until(core::Deadline deadline) const {
 std::optional<Token> Outlet::take() {
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [&] { return ended_ || !tokens_.empty(); });
-  if (tokens_.empty() && error_) throw Error(*error_);
+  if (tokens_.empty() && error_) {
+    const Error error = *error_;
+    lock.unlock();
+    core::yield_to_exit();
+    throw Error(error);
+  }
   if (tokens_.empty()) return std::nullopt;
   Token token = std::move(tokens_.front());
   tokens_.pop_front();
