@@ -8,9 +8,10 @@ namespace plait::reference {
 namespace {
 
 /// By elimination with partial pivoting, which overwrites the matrix.
-double determinant(double* matrix, std::int64_t n) {
+double determinant(double* matrix, std::int64_t n, const Checkpoint& checkpoint) {
   double result = 1;
   for (std::int64_t k = 0; k < n; ++k) {
+    checkpoint();
     double* top = matrix + k * n;
     double* pivot = top;
     for (std::int64_t i = k + 1; i < n; ++i) {
@@ -34,12 +35,12 @@ double determinant(double* matrix, std::int64_t n) {
 
 }  // namespace
 
-void det(const ir::Call& call) {
+void det(const ir::Call& call, const Checkpoint& checkpoint) {
   const std::int64_t n = call.inputs[0].extents.back();
   std::vector<double> matrices = load_all<double>(call.inputs[0]);
   std::vector<double> results(ir::element_count(call.output.extents));
   for (std::int64_t i = 0; i < std::ssize(results); ++i) {
-    results[i] = determinant(matrices.data() + i * n * n, n);
+    results[i] = determinant(matrices.data() + i * n * n, n, checkpoint);
   }
   store<double>(results, call.output);
 }

@@ -7,6 +7,10 @@
 namespace plait::reference {
 
 void evaluate(const ir::Call& call) {
+  evaluate_with(call, [] {});
+}
+
+void evaluate_with(const ir::Call& call, const Checkpoint& checkpoint) {
   using ir::Op;
   if (ir::info(call.op).composite) ir::fail(ir::Code::internal, call.op, " is not a primitive");
   // An index is out of range even if the row that it names would be empty.
@@ -30,13 +34,13 @@ void evaluate(const ir::Call& call) {
     case Op::bitcast: return reshape(call);
     case Op::uniform: return uniform(call);
     case Op::top_k: return top_k(call);
-    case Op::det: return det(call);
+    case Op::det: return det(call, checkpoint);
     case Op::fft: return fft(call);
     case Op::suppress: return suppress(call);
-    case Op::matmul: return matmul(call);
-    case Op::conv: return conv(call);
+    case Op::matmul: return matmul(call, checkpoint);
+    case Op::conv: return conv(call, checkpoint);
     case Op::max_pool:
-    case Op::avg_pool: return pool(call);
+    case Op::avg_pool: return pool(call, checkpoint);
     default: ir::fail(ir::Code::internal, call.op, " has no reference kernel");
   }
 }

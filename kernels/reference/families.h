@@ -1,6 +1,7 @@
 #pragma once
 
 #include "graph/ir/call.h"
+#include "kernels/reference/checkpoint.h"
 
 // The kernels that `evaluate` chooses from. Only gather and scatter see an empty output.
 namespace plait::reference {
@@ -25,12 +26,12 @@ void cumulate(const ir::Call& call);
 void uniform(const ir::Call& call);
 void top_k(const ir::Call& call);
 void suppress(const ir::Call& call);
-void det(const ir::Call& call);
+void det(const ir::Call& call, const Checkpoint& checkpoint);
 void fft(const ir::Call& call);
 
-void matmul(const ir::Call& call);
+void matmul(const ir::Call& call, const Checkpoint& checkpoint);
 
-void conv(const ir::Call& call);
-void pool(const ir::Call& call);
+void conv(const ir::Call& call, const Checkpoint& checkpoint);
+void pool(const ir::Call& call, const Checkpoint& checkpoint);
 
 }  // namespace plait::reference

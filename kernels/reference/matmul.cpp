@@ -11,7 +11,7 @@ namespace {
 Extents batch_of(Extents extents) { return extents.first(extents.size() - 2); }
 
 template <class Wide>
-void multiply(const ir::Call& call) {
+void multiply(const ir::Call& call, const Checkpoint& checkpoint) {
   const ir::ConstView& a = call.inputs[0];
   const ir::ConstView& b = call.inputs[1];
   const std::int64_t rows = a.extents.end()[-2];
@@ -30,6 +30,7 @@ void multiply(const ir::Call& call) {
     const Wide* a_matrix = left.data() + offset_of(index, a_strides) * rows * depth;
     const Wide* b_matrix = right.data() + offset_of(index, b_strides) * depth * columns;
     for (std::int64_t row = 0; row < rows; row += kRowBlock) {
+      checkpoint();
       const std::int64_t count = std::min(kRowBlock, rows - row);
       sums.assign(count * columns, 0);
       multiply_add(a_matrix + row * depth, b_matrix, sums.data(), count, depth, columns);
@@ -41,9 +42,10 @@ void multiply(const ir::Call& call) {
 
 }  // namespace
 
-void matmul(const ir::Call& call) {
+void matmul(const ir::Call& call, const Checkpoint& checkpoint) {
   // Wrapping sums and products have the same bits whether or not the type is signed.
-  ir::is_float(call.output.dtype) ? multiply<double>(call) : multiply<std::uint64_t>(call);
+  ir::is_float(call.output.dtype) ? multiply<double>(call, checkpoint)
+                                  : multiply<std::uint64_t>(call, checkpoint);
 }
 
 }  // namespace plait::reference

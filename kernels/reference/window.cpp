@@ -105,7 +105,8 @@ class Windows {
 /// One group of a convolution, as a product of [pixels, depth] patches and [depth, filters]
 /// weights.
 void convolve_group(const ir::Call& call, const Windows& windows, std::int64_t group,
-                    const std::vector<double>& x, std::vector<double>& y) {
+                    const std::vector<double>& x, std::vector<double>& y,
+                    const Checkpoint& checkpoint) {
   const ir::ConstView& w = call.inputs[1];
   const std::int64_t filters = w.extents[0] / call.attrs.integer("groups");
   const std::int64_t channels = w.extents[1];
@@ -122,6 +123,7 @@ void convolve_group(const ir::Call& call, const Windows& windows, std::int64_t g
   std::vector<double> patches;
   std::vector<double> sums;
   for (std::int64_t first = 0; first < rows; first += kRowBlock) {
+    checkpoint();
     const std::int64_t end = std::min(first + kRowBlock, rows);
     patches.assign((end - first) * depth, 0);
     sums.clear();
@@ -146,7 +148,7 @@ void convolve_group(const ir::Call& call, const Windows& windows, std::int64_t g
 }
 
 template <class Wide>
-void pool_as(const ir::Call& call) {
+void pool_as(const ir::Call& call, const Checkpoint& checkpoint) {
   const Windows windows(call, call.attrs.integers("window"));
   const bool average = call.op == ir::Op::avg_pool;
   const bool count_pads = call.attrs.flag("count_pads");
@@ -154,6 +156,7 @@ void pool_as(const ir::Call& call) {
   const std::vector<Wide> x = load_all<Wide>(call.inputs[0]);
   std::vector<Wide> y(ir::element_count(call.output.extents));
   for (std::int64_t pixel = 0; pixel < windows.out.pixels; ++pixel) {
+    checkpoint();
     const std::vector<Tap> taps = windows.taps(pixel);
     const auto counted =
         static_cast<Wide>(count_pads ? windows.padded_size(pixel) : std::ssize(taps));
@@ -173,18 +176,18 @@ void pool_as(const ir::Call& call) {
 
 }  // namespace
 
-void conv(const ir::Call& call) {
+void conv(const ir::Call& call, const Checkpoint& checkpoint) {
   const Windows windows(call, call.inputs[1].extents.subspan(2));
   const std::vector<double> x = load_all<double>(call.inputs[0]);
   std::vector<double> y(ir::element_count(call.output.extents));
   for (std::int64_t group = 0; group < call.attrs.integer("groups"); ++group) {
-    convolve_group(call, windows, group, x, y);
+    convolve_group(call, windows, group, x, y, checkpoint);
   }
   store<double>(y, call.output);
 }
 
-void pool(const ir::Call& call) {
-  with_wide_type(call.output.dtype, [&]<class Wide>() { pool_as<Wide>(call); });
+void pool(const ir::Call& call, const Checkpoint& checkpoint) {
+  with_wide_type(call.output.dtype, [&]<class Wide>() { pool_as<Wide>(call, checkpoint); });
 }
 
 }  // namespace plait::reference

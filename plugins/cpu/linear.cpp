@@ -102,13 +102,13 @@ class MatmulKernel {
     const std::int64_t panels = panel_count(params.columns);
     const ThreadScratch scratch(workspace,
                                 std::min(panels, kPanelsPerPack) * panel_width() * params.depth);
-    if (params.matrices >= threads.size()) {
-      split(threads, {0, params.matrices}, params.rows * params.depth * params.columns,
-            [&](Range matrices, int thread) {
-              for (std::int64_t matrix = matrices.begin; matrix < matrices.end; ++matrix) {
-                multiply(params, io, matrix, {0, params.rows}, {0, panels}, scratch[thread]);
-              }
-            });
+    const std::int64_t work = params.rows * params.depth * params.columns;
+    if (params.matrices >= threads.size() && static_cast<double>(work) <= kLongestTask) {
+      split(threads, {0, params.matrices}, work, [&](Range matrices, int thread) {
+        for (std::int64_t matrix = matrices.begin; matrix < matrices.end; ++matrix) {
+          multiply(params, io, matrix, {0, params.rows}, {0, panels}, scratch[thread]);
+        }
+      });
       return;
     }
     for (std::int64_t matrix = 0; matrix < params.matrices; ++matrix) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <exception>
 #include <list>
 #include <oneapi/dnnl/dnnl.hpp>
 #include <oneapi/dnnl/dnnl_threadpool.hpp>
@@ -29,12 +30,13 @@ constexpr std::size_t kShapesPerKernel = 4;
 // default it grows to 1,024 primitives, which is hundreds of megabytes under changing shapes.
 constexpr int kSharedPrimitives = 32;
 
-/// Runs oneDNN's parallel loops on the threads that the host lends.
+/// Runs oneDNN's parallel loops on the threads that the host lends. oneDNN makes one task for each
+/// thread that it knows of, so it is told that there are `tasks`.
 class LentThreads final : public dnnl::threadpool_interop::threadpool_iface {
  public:
-  explicit LentThreads(sdk::ThreadPool threads) : threads_(threads) {}
+  LentThreads(sdk::ThreadPool threads, int tasks) : threads_(threads), tasks_(tasks) {}
 
-  int get_num_threads() const override { return threads_.size(); }
+  int get_num_threads() const override { return tasks_; }
   bool get_in_parallel() const override { return in_parallel_; }
   std::uint64_t get_flags() const override { return 0; }
   void wait() override {}
@@ -46,13 +48,28 @@ class LentThreads final : public dnnl::threadpool_interop::threadpool_iface {
       return;
     }
     in_parallel_ = true;
-    run_tasks(threads_, count,
-              [&](std::int64_t index, int /*thread*/) { task(static_cast<int>(index), count); });
+    // No exception may pass through oneDNN.
+    try {
+      if (!error_) {
+        run_tasks(threads_, count, [&](std::int64_t index, int /*thread*/) {
+          task(static_cast<int>(index), count);
+        });
+      }
+    } catch (...) {
+      error_ = std::current_exception();
+    }
     in_parallel_ = false;
+  }
+
+  /// Throws what has stopped a loop, if anything has.
+  void check() const {
+    if (error_) std::rethrow_exception(error_);
   }
 
  private:
   sdk::ThreadPool threads_;
+  int tasks_;
+  std::exception_ptr error_;
   bool in_parallel_ = false;
 };
 
@@ -105,7 +122,7 @@ class OnednnConvKernel {
     const Layout layout = describe(engine, example, threads).weights_desc();
     const std::shared_ptr<float> packed =
         store.allocate(static_cast<std::int64_t>(layout.get_size() / sizeof(float)));
-    LentThreads caller{sdk::ThreadPool()};
+    LentThreads caller(sdk::ThreadPool(), 1);
     dnnl::memory from = borrow(weight_layout_, engine, weights);
     dnnl::memory to = borrow(layout, engine, packed.get());
     dnnl::reorder(from, to).execute(dnnl::threadpool_interop::make_stream(engine, &caller), from,
@@ -144,6 +161,7 @@ class OnednnConvKernel {
  private:
   struct Primitives {
     Params shape;
+    int tasks = 1;
     dnnl::convolution_forward::primitive_desc description;
     dnnl::convolution_forward convolution;
     /// Only if this shape wants the weights in another layout than they have.
@@ -204,6 +222,26 @@ class OnednnConvKernel {
             attributes};
   }
 
+  /// With one task for each thread, or for long work with enough for a cancellation to take effect
+  /// soon. Each task has scratch memory of its own, which limits their number.
+  Primitives plan(const dnnl::engine& engine, const Params& params, int threads) const {
+    constexpr double kMostRounds = 512;
+    constexpr std::size_t kMostExtraScratch = 32 << 20;
+    const Dims weights = weight_layout_.get_dims();
+    const std::int64_t filters = channels_last_ ? params.output.back() : params.output[1];
+    const std::int64_t pixels = volume(params.output) / filters;
+    const double work = static_cast<double>(pixels) * static_cast<double>(volume(weights));
+    Primitives fewest{params, threads, describe(engine, params, threads)};
+    const std::size_t most = fewest.description.scratchpad_desc().get_size() + kMostExtraScratch;
+    for (auto rounds = static_cast<int>(std::min(work / threads / kLongestTask, kMostRounds));
+         rounds > 1; rounds /= 2) {
+      Primitives more{params, rounds * threads, describe(engine, params, rounds * threads)};
+      if (more.description.scratchpad_desc().get_size() <= most) return more;
+    }
+    dnnl_threadpool_interop_set_max_concurrency(threads);
+    return fewest;
+  }
+
   const Primitives& primitives_for(const Params& params, Handles& handles, int threads) const {
     std::list<Primitives>& recent = handles.recent;
     if (const auto found = std::ranges::find(recent, params, &Primitives::shape);
@@ -211,7 +249,7 @@ class OnednnConvKernel {
       recent.splice(recent.begin(), recent, found);
       return recent.front();
     }
-    Primitives made{params, describe(handles.engine, params, threads)};
+    Primitives made = plan(handles.engine, params, threads);
     made.convolution = dnnl::convolution_forward(made.description);
     if (made.description.weights_desc() != weight_layout_) {
       const dnnl::reorder::primitive_desc reorder(handles.engine, weight_layout_, handles.engine,
@@ -226,7 +264,7 @@ class OnednnConvKernel {
 
   void execute(const Params& params, const sdk::Bindings& io, sdk::Workspace& workspace) const {
     auto& handles = workspace.handles<Handles>(this);
-    const auto& [shape, description, convolution, reorder, reorder_scratchpad] =
+    const auto& [shape, tasks, description, convolution, reorder, reorder_scratchpad] =
         primitives_for(params, handles, workspace.threads().size());
     const auto memory = [&](const Layout& layout, const void* data) {
       return borrow(layout, handles.engine, data);
@@ -237,7 +275,8 @@ class OnednnConvKernel {
         workspace.scratch(reordered_bytes + std::max(description.scratchpad_desc().get_size(),
                                                      reorder_scratchpad.get_size()));
     const std::byte* scratchpad = reordered + reordered_bytes;
-    LentThreads threads(workspace.threads());
+    dnnl_threadpool_interop_set_max_concurrency(tasks);
+    LentThreads threads(workspace.threads(), tasks);
     const dnnl::stream stream = dnnl::threadpool_interop::make_stream(handles.engine, &threads);
 
     dnnl::memory weights = memory(weight_layout_, weights_ ? weights_.get() : io.input<float>(1));
@@ -261,6 +300,7 @@ class OnednnConvKernel {
           memory(description.dst_desc(), epilogue.residual);
     }
     convolution.execute(stream, arguments);
+    threads.check();
   }
 
   bool channels_last_;

@@ -1,6 +1,7 @@
 #include "plugins/cpu/split.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "kernels/cpu/gemm.h"
@@ -22,9 +23,14 @@ constexpr std::int64_t kFetchColumns = 32;
 
 std::int64_t task_count(const sdk::ThreadPool& threads, std::int64_t items,
                         std::int64_t item_work) {
-  if (threads.size() == 1 || items <= 1) return 1;
+  if (items <= 1) return 1;
   const double work = static_cast<double>(items) * static_cast<double>(item_work);
   const double size = threads.size();
+  if (work > kLongestTask * size) {
+    const double rounds = std::max(std::ceil(work / size / kLongestTask), kMostTasksPerThread);
+    return static_cast<std::int64_t>(std::min(rounds * size, static_cast<double>(items)));
+  }
+  if (threads.size() == 1) return 1;
   const auto busy = static_cast<std::int64_t>(std::clamp(work / kShortestTask, 1.0, size));
   const auto rounds =
       static_cast<std::int64_t>(std::clamp(work / size / kLongTask, 1.0, kMostTasksPerThread));

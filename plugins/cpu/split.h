@@ -12,9 +12,12 @@ namespace plait::cpu {
 inline constexpr std::int64_t kElementWork = 16;
 inline constexpr std::int64_t kByteWork = kElementWork / sizeof(float);
 
+/// A request can be cancelled between tasks, so none has more work than this: about 50 ms.
+inline constexpr double kLongestTask = 2e9;
+
 /// Into how many tasks to cut `items` items of `item_work` each: one if handing them over would
 /// take longer than doing them, and several for each thread if they are long, so that a thread
-/// which is held up does not hold up the step.
+/// which is held up does not hold up the step, and a cancellation does not wait for it.
 std::int64_t task_count(const sdk::ThreadPool& threads, std::int64_t items, std::int64_t item_work);
 
 /// Calls `task(index, thread)` for each index below `count`. A single task wakes no other thread.

@@ -1,5 +1,5 @@
 // The reference kernels as a step: all of the `reference` device, and any back end's last resort.
-#include "kernels/reference/evaluate.h"
+#include "kernels/reference/checkpoint.h"
 #include "plugins/sdk/lowering.h"
 
 namespace plait::sdk {
@@ -26,17 +26,19 @@ class ReferenceKernel {
     params.symbolic_attrs.assign(shapes.scalars.begin(), shapes.scalars.end());
   }
 
-  void run(const Params& params, const Bindings& io, Workspace& /*workspace*/) const {
+  void run(const Params& params, const Bindings& io, Workspace& workspace) const {
     std::vector<ir::ConstView> inputs;
     inputs.reserve(input_dtypes_.size());
     for (std::size_t i = 0; i < input_dtypes_.size(); ++i) {
       inputs.push_back({input_dtypes_[i], params.inputs[i], io.inputs[i]});
     }
     const ir::View output{output_dtype_, params.output, io.outputs[0]};
+    const reference::Checkpoint checkpoint = [&] { workspace.threads().check_cancelled(); };
     if (params.symbolic_attrs.empty()) {
-      reference::evaluate({op_, attrs_, inputs, output});
+      reference::evaluate_with({op_, attrs_, inputs, output}, checkpoint);
     } else {
-      reference::evaluate({op_, attrs_.resolved(params.symbolic_attrs), inputs, output});
+      reference::evaluate_with({op_, attrs_.resolved(params.symbolic_attrs), inputs, output},
+                               checkpoint);
     }
   }
 

@@ -24,6 +24,29 @@ std::size_t add_bytes(std::size_t a, std::size_t b) {
 
 }  // namespace
 
+Stream::Stream(const PlaitHost& host, const Plan& plan, ThreadPool threads)
+    : host_(host),
+      plan_(plan),
+      lent_(threads),
+      pool_{.size = sizeof(PlaitThreadPool),
+            .threads = threads.size(),
+            .context = this,
+            .run =
+                [](void* self, std::int64_t count, void (*task)(void*, std::int64_t, std::int32_t),
+                   void* arg) {
+                  const PlaitThreadPool* lent = static_cast<const Stream*>(self)->lent_.get();
+                  if (lent != nullptr) return lent->run(lent->context, count, task, arg);
+                  for (std::int64_t index = 0; index < count; ++index) task(arg, index, 0);
+                },
+            .cancelled = [](void* self) -> std::int32_t {
+              return std::ranges::none_of(static_cast<const Stream*>(self)->launched_,
+                                          &Member::is_wanted)
+                         ? 1
+                         : 0;
+            }},
+      workspace_(ThreadPool(&pool_)),
+      arena_(plan.device) {}
+
 void Stream::run(std::span<const PlaitMember* const> group, const PlaitTracer* tracer) noexcept {
   tracer_ = tracer;
   member_count_ = 0;
@@ -170,12 +193,15 @@ void Stream::copy(const std::vector<Copy>& copies) {
   }
 }
 
-void Stream::run_step(std::size_t index) {
+void Stream::fail_cancelled() {
   for (Member& member : members()) {
-    if (member.running && __atomic_load_n(member.request->cancelled, __ATOMIC_RELAXED) != 0) {
+    if (member.running && !member.is_wanted())
       fail(member, {ir::Code::cancelled, "the request was cancelled"});
-    }
   }
+}
+
+void Stream::run_step(std::size_t index) {
+  fail_cancelled();
   // The rows of a member that has failed stay in a woven step: no other row depends on them.
   const PlannedStep& step = plan_.steps[index];
   const std::size_t together = step.woven_axes > 0 ? member_count_ : 1;
@@ -185,6 +211,7 @@ void Stream::run_step(std::size_t index) {
     try {
       launch(index, part);
     } catch (...) {
+      fail_cancelled();
       const ir::Fault fault = in_step(index, ir::current_fault());
       for (Member& member : part) fail(member, fault);
     }
@@ -200,6 +227,7 @@ ir::Fault Stream::in_step(std::size_t index, const ir::Fault& cause) const {
 void Stream::launch(std::size_t index, std::span<Member> members) {
   const PlannedStep& step = plan_.steps[index];
   const Member& first = members[0];
+  launched_ = members;
   std::int64_t rows = 0;
   for (const Member& member : members) rows += member.registers[step.rows];
 

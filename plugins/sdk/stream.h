@@ -23,8 +23,9 @@ inline std::byte* address_of(const PlaitBuffer& buffer) {
 /// once for each. It reuses all of its memory, so a warm request allocates nothing.
 class Stream {
  public:
-  Stream(const PlaitHost& host, const Plan& plan, ThreadPool threads)
-      : host_(host), plan_(plan), workspace_(threads), arena_(plan.device) {}
+  Stream(const PlaitHost& host, const Plan& plan, ThreadPool threads);
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
 
   /// Gives every member its status.
   void run(std::span<const PlaitMember* const> group, const PlaitTracer* tracer) noexcept;
@@ -39,12 +40,17 @@ class Stream {
     std::vector<std::size_t> offsets;
     std::vector<PlaitBuffer> inputs;
     std::vector<PlaitBuffer> outputs;
+
+    bool is_wanted() const {
+      return running && __atomic_load_n(request->cancelled, __ATOMIC_RELAXED) == 0;
+    }
   };
 
   void admit(const PlaitMember& request);
   void check_addresses(const Member& member) const;
   void lay_out();
   void run_group();
+  void fail_cancelled();
   void run_step(std::size_t index);
   /// Runs a step for `members`: one, or all of the group if it is woven.
   void launch(std::size_t index, std::span<Member> members);
@@ -63,6 +69,9 @@ class Stream {
 
   const PlaitHost& host_;
   const Plan& plan_;
+  ThreadPool lent_;
+  /// The same threads for kernels, with the cancellation of the members that they run for.
+  PlaitThreadPool pool_;
   Workspace workspace_;
   Arena arena_;
 
@@ -79,6 +88,7 @@ class Stream {
   std::byte* base_ = nullptr;
 
   // The arguments of the step that is running.
+  std::span<const Member> launched_;
   std::vector<std::int64_t> numbers_;
   std::vector<Extents> extents_;
   std::vector<const void*> input_data_;

@@ -44,8 +44,6 @@ class PluginKernel {
     for (std::size_t i = 0, next = 0; i < inputs.size(); ++i) {
       if (!withheld_[i]) inputs[i] = io.inputs[next++];
     }
-    const PlaitThreadPool pool{sizeof(PlaitThreadPool), workspace.threads().size(), &workspace,
-                               run_tasks};
     call(run_, {.host = &host(),
                 .kernel = kernel_.get(),
                 .input_count = inputs.size(),
@@ -56,18 +54,12 @@ class PluginKernel {
                 .outputs = io.outputs.data(),
                 .scalar_count = rest.size(),
                 .scalars = rest.data(),
-                .pool = &pool,
+                .pool = workspace.threads().get(),
                 .context = &workspace,
                 .scratch = scratch});
   }
 
  private:
-  static void run_tasks(void* workspace, std::int64_t count,
-                        void (*task)(void*, std::int64_t, std::int32_t), void* arg) noexcept {
-    static_cast<sdk::Workspace*>(workspace)->threads().for_each(
-        count, [&](std::int64_t index, int thread) { task(arg, index, thread); });
-  }
-
   static void* scratch(void* workspace, std::size_t bytes) noexcept try {
     // The arena rounds sizes up, which must not wrap.
     constexpr std::size_t kMost = std::size_t{1} << 52;

@@ -326,6 +326,9 @@ typedef struct PlaitThreadPool {
    * each other. A task's own call runs on its thread, with its number. */
   void (*run)(void* context, int64_t count, void (*task)(void* arg, int64_t index, int32_t thread),
               void* arg);
+  /* May be null. Non-zero once nobody wants the result of the running kernel, which may then fail
+   * without finishing. Tasks may call it. */
+  int32_t (*cancelled)(void* context);
 } PlaitThreadPool;
 
 typedef struct PlaitCreateStreamArgs {
@@ -354,7 +357,7 @@ typedef struct PlaitMember {
    * there. An empty tensor's handle may be null. */
   const PlaitBuffer* inputs;
   const PlaitBuffer* outputs;
-  /* Becomes non-zero when the result is no longer wanted. Read it atomically between steps. The
+  /* Becomes non-zero when the result is no longer wanted. Read it atomically now and then. The
    * member then ends with PLAIT_CANCELLED, or with its right result. */
   const int32_t* cancelled;
 } PlaitMember;

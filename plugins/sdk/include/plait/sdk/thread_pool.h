@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdint>
 #include <exception>
+#include <stdexcept>
 
 #include "plait/plugin.h"
 
@@ -16,22 +17,36 @@ class ThreadPool {
 
   int size() const { return pool_ != nullptr ? pool_->threads : 1; }
 
+  /// Throws once every request that the kernel runs for has been cancelled. Tasks may call it.
+  void check_cancelled() const {
+    if (pool_ != nullptr && PLAIT_HAS(PlaitThreadPool, pool_, cancelled) &&
+        pool_->cancelled != nullptr && pool_->cancelled(pool_->context) != 0) {
+      throw std::runtime_error("the request was cancelled");
+    }
+  }
+
   /// Calls `task(index, thread)` for each index below `count`, under the rules of
-  /// `PlaitThreadPool::run`. Idle threads take the next index, so uneven tasks balance. If tasks
-  /// throw, one of the exceptions is thrown here once all have returned.
+  /// `PlaitThreadPool::run`. Idle threads take the next index, so uneven tasks balance. If a task
+  /// throws, no more start, and its exception is thrown here once the others have returned. Each
+  /// starts with `check_cancelled`.
   template <class Task>
   void for_each(std::int64_t count, const Task& task) const {
+    const auto checked = [&](std::int64_t index, int thread) {
+      check_cancelled();
+      task(index, thread);
+    };
     if (size() == 1) {
-      for (std::int64_t index = 0; index < count; ++index) task(index, 0);
+      for (std::int64_t index = 0; index < count; ++index) checked(index, 0);
       return;
     }
     struct Loop {
-      const Task* task;
+      decltype(&checked) task;
       std::atomic_flag failed;
       std::exception_ptr error;
-    } loop{&task, {}, {}};
+    } loop{&checked, {}, {}};
     const auto call = [](void* arg, std::int64_t index, std::int32_t thread) noexcept {
       auto& self = *static_cast<Loop*>(arg);
+      if (self.failed.test(std::memory_order_relaxed)) return;
       try {
         (*self.task)(index, static_cast<int>(thread));
       } catch (...) {
@@ -41,6 +56,9 @@ class ThreadPool {
     pool_->run(pool_->context, count, call, &loop);
     if (loop.error) std::rethrow_exception(loop.error);
   }
+
+  /// Null without a pool.
+  const PlaitThreadPool* get() const { return pool_; }
 
  private:
   const PlaitThreadPool* pool_;
