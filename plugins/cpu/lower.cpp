@@ -235,7 +235,11 @@ void prepare(ir::Graph& graph, const sdk::CompileSettings& settings) {
 sdk::Lowering lower(ir::Graph graph, const sdk::CompileSettings& settings) {
   const ir::PassEnabled& enabled = settings.pass_enabled;
   const bool bf16 = settings.precision == PLAIT_PRECISION_BF16 && has_bf16_gemm();
-  Compilation compilation{sdk::Lowering(std::move(graph)), settings.threads, bf16, settings.saved};
+  Compilation compilation{.lowering = sdk::Lowering(std::move(graph)),
+                          .threads = settings.threads,
+                          .bf16 = bf16,
+                          .saved = settings.saved,
+                          .weights = WeightStore(settings.shared)};
   compilation.may_round = settings.precision != PLAIT_PRECISION_F32;
   if (enabled("winograd")) compilation.winograd_sides = choose_winograd_sides(compilation);
   Scheduler(compilation, enabled).add_steps();

@@ -120,14 +120,14 @@ class OnednnConvKernel {
   void pack(const void* weights, const Params& example, int threads, WeightStore& store) {
     const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
     const Layout layout = describe(engine, example, threads).weights_desc();
-    const std::shared_ptr<float> packed =
-        store.allocate(static_cast<std::int64_t>(layout.get_size() / sizeof(float)));
-    LentThreads caller(sdk::ThreadPool(), 1);
-    dnnl::memory from = borrow(weight_layout_, engine, weights);
-    dnnl::memory to = borrow(layout, engine, packed.get());
-    dnnl::reorder(from, to).execute(dnnl::threadpool_interop::make_stream(engine, &caller), from,
-                                    to);
-    weights_ = packed;
+    const auto floats = static_cast<std::int64_t>(layout.get_size() / sizeof(float));
+    weights_ = store.make(floats, [&](float* packed) {
+      LentThreads caller(sdk::ThreadPool(), 1);
+      dnnl::memory from = borrow(weight_layout_, engine, weights);
+      dnnl::memory to = borrow(layout, engine, packed);
+      dnnl::reorder(from, to).execute(dnnl::threadpool_interop::make_stream(engine, &caller), from,
+                                      to);
+    });
     weight_layout_ = layout;
   }
 

@@ -2,7 +2,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
+
+#include "plugins/sdk/shared_weights.h"
 
 namespace plait::cpu {
 
@@ -13,10 +16,21 @@ using Weights = std::shared_ptr<const float>;
 /// request reads them all and would otherwise miss the TLB every 4 KiB.
 class WeightStore {
  public:
-  /// Uninitialised, aligned to a cache line, and valid even after the store is gone.
-  std::shared_ptr<float> allocate(std::int64_t floats);
+  explicit WeightStore(sdk::SharedWeights shared = {}) : shared_(shared) {}
+  ~WeightStore() { release_unused(); }
+  WeightStore(const WeightStore&) = delete;
+  WeightStore& operator=(const WeightStore&) = delete;
+
+  /// What `fill` writes, or another program's copy of that. It is aligned to a cache line, and
+  /// valid even after the store is gone.
+  Weights make(std::int64_t floats, const std::function<void(float*)>& fill);
 
  private:
+  std::shared_ptr<std::byte> allocate(std::size_t bytes);
+  /// Gives back the pages of weights that another program turned out to have.
+  void release_unused();
+
+  sdk::SharedWeights shared_;
   std::shared_ptr<std::byte> region_;
   std::size_t used_ = 0;
   std::size_t capacity_ = 0;

@@ -14,13 +14,16 @@ constexpr std::size_t kMostPrograms = 1024;
 
 class Device::Compilation final : public Builder {
  public:
-  Compilation(Device& device, bool tf32) : device_(device), tf32_(tf32) {}
+  Compilation(Device& device, bool tf32, sdk::SharedWeights shared)
+      : device_(device), tf32_(tf32), shared_(shared) {}
 
   const Traits& traits() const override { return device_.traits_; }
   std::shared_ptr<const Program> build(const Source& source) override {
     return device_.program_of(source);
   }
-  ir::Bytes upload(std::span<const std::byte> bytes) override { return device_.copy_of(bytes); }
+  ir::Bytes upload(std::span<const std::byte> bytes) override {
+    return shared_.find_or_make(bytes, [&] { return device_.copy_of(bytes); });
+  }
   Routine vendor(const VendorMatMul& product) override {
     return device_.driver_->vendor(product, tf32_);
   }
@@ -31,6 +34,7 @@ class Device::Compilation final : public Builder {
  private:
   Device& device_;
   bool tf32_;
+  sdk::SharedWeights shared_;
 };
 
 Device::Device(std::unique_ptr<Driver> driver)
@@ -43,7 +47,7 @@ std::string Device::decline(const ir::Graph& graph, const ir::Node& node) const 
 sdk::Lowering Device::lower(ir::Graph graph, const sdk::CompileSettings& settings) {
   refuse_after_fork();
   // TF32 keeps all that f16 and bf16 do.
-  Compilation compilation(*this, settings.precision != PLAIT_PRECISION_F32);
+  Compilation compilation(*this, settings.precision != PLAIT_PRECISION_F32, settings.shared);
   return gpu::lower(std::move(graph), settings, compilation);
 }
 

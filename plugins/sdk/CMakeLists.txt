@@ -5,7 +5,8 @@ target_include_directories(plait_plugin_headers INTERFACE
                            "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")
 
 # What both sides of the ABI need.
-plait_library(plait_abi SANITIZED SOURCES graph_view.cpp LINKS plait_ir plait_plugin_headers)
+plait_library(plait_abi SANITIZED SOURCES graph_view.cpp shared_weights.cpp
+  LINKS plait_ir plait_plugin_headers)
 
 plait_library(plait_sdk SANITIZED
   SOURCES backend.cpp compile_plan.cpp lowering.cpp memory_plan.cpp plan.cpp reference_kernel.cpp

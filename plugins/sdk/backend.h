@@ -9,6 +9,7 @@
 #include "plugins/sdk/device.h"
 #include "plugins/sdk/lowering.h"
 #include "plugins/sdk/saved_parts.h"
+#include "plugins/sdk/shared_weights.h"
 
 namespace plait::sdk {
 
@@ -28,6 +29,7 @@ struct CompileSettings {
   std::int32_t precision = PLAIT_PRECISION_F32;
   /// Null unless the program is being saved or restored.
   SavedParts* saved = nullptr;
+  SharedWeights shared;
 };
 
 /// What the author of a plugin writes. The SDK adds the ABI, streams, memory planning, parameter

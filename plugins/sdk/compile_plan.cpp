@@ -15,13 +15,8 @@ namespace {
 /// The answers of `CompileSettings::pass_enabled`.
 using Passes = std::map<std::string, bool>;
 
-ir::Bytes held(const void* data, PlaitHold hold) {
-  return {static_cast<const std::byte*>(data),
-          [hold](const std::byte*) { hold.release(hold.owner); }};
-}
-
 std::unique_ptr<Plan> plan_of(const Lowering& lowering, const Backend& backend, Device* device,
-                              const ir::PassEnabled& enabled) {
+                              const ir::PassEnabled& enabled, SharedWeights shared = {}) {
   const GroupLimits limits =
       device != nullptr ? device->group_limits() : GroupLimits{backend.group_rows};
   return std::make_unique<Plan>(lowering,
@@ -29,7 +24,8 @@ std::unique_ptr<Plan> plan_of(const Lowering& lowering, const Backend& backend, 
                                             .group_bytes = limits.bytes,
                                             .reuse_memory = enabled("reuse-memory"),
 
-                                            .device = device});
+                                            .device = device,
+                                            .shared = shared});
 }
 
 /// `prepared` is the graph that `lowering` started from.
@@ -70,13 +66,14 @@ std::unique_ptr<Plan> compile_plan(const Backend& backend, Device* device,
   };
   SavedParts saved;
   const bool saving = args.save != nullptr;
-  const CompileSettings settings{args.threads, enabled, args.precision, saving ? &saved : nullptr};
+  const CompileSettings settings{args.threads, enabled, args.precision, saving ? &saved : nullptr,
+                                 SharedWeights(args.next)};
   if (backend.prepare != nullptr) backend.prepare(graph, settings);
   const ir::Graph prepared = saving ? ir::outline(graph) : ir::Graph();
   const Lowering lowering = device != nullptr ? device->lower(std::move(graph), settings)
                             : lower           ? lower(std::move(graph))
                                               : backend.lower(std::move(graph), settings);
-  auto plan = plan_of(lowering, backend, device, enabled);
+  auto plan = plan_of(lowering, backend, device, enabled, settings.shared);
   if (saving) save(args, prepared, lowering, saved, passes);
   return plan;
 }

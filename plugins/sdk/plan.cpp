@@ -76,11 +76,11 @@ Plan::Plan(const Lowering& lowering, const PlanOptions& options)
   for (const Place& place : woven.places) {
     if (place.kind == Place::Kind::slot) size_registers.insert(place.bytes);
     if (place.kind != Place::Kind::constant || constants[place.index]) continue;
-    const auto& [type, data, producer] = graph.values[place.index];
-    constants[place.index] =
-        device == nullptr
-            ? data
-            : device->copy_of({data.get(), ir::byte_count(type.dtype, graph.extents(place.index))});
+    const ir::Value& value = graph.values[place.index];
+    const std::span bytes(value.data.get(),
+                          ir::byte_count(value.type.dtype, graph.extents(place.index)));
+    constants[place.index] = options.shared.find_or_make(
+        bytes, [&] { return device == nullptr ? value.data : device->copy_of(bytes); });
   }
   sizes.assign(size_registers.begin(), size_registers.end());
 

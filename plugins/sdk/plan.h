@@ -9,6 +9,7 @@
 #include "plugins/sdk/device.h"
 #include "plugins/sdk/lowering.h"
 #include "plugins/sdk/memory_plan.h"
+#include "plugins/sdk/shared_weights.h"
 
 namespace plait::sdk {
 
@@ -40,6 +41,7 @@ struct PlanOptions {
 
   /// Null where the kernels work on host memory.
   Device* device = nullptr;
+  SharedWeights shared;
 };
 
 /// A compiled partition. Streams share it, and only read it.

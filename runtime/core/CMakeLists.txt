@@ -31,6 +31,7 @@ plait_library(plait_core SANITIZED
           program.cpp record.cpp region_passes.cpp request.cpp runner.cpp scheduler.cpp
           signature.cpp size_checks.cpp source_digest.cpp split.cpp status.cpp step_costs.cpp
           stream.cpp team.cpp tensor.cpp texts.cpp timeline.cpp transfer.cpp variants.cpp
+          weight_table.cpp
   LINKS plait_headers plait_abi plait_passes
   PRIVATE_LINKS plait_digest plait_sdk plait_hub plait_onnx plait_kernels_reference
                 nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})

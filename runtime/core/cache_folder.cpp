@@ -152,9 +152,15 @@ void CacheFolder::Draft::write(std::string_view bytes) {
 }
 
 std::int64_t CacheFolder::Draft::add(const void* data, std::size_t bytes) noexcept {
-  places_.push_back({size_, bytes});
-  write({static_cast<const char*>(data), bytes});
-  write(std::string(ir::align_up(size_) - size_, '\0'));
+  const std::string_view part(static_cast<const char*>(data), bytes);
+  Digest content;
+  content.add(part);
+  const auto [offset, is_new] = offsets_.try_emplace(content.sum(), size_);
+  places_.push_back({offset->second, bytes});
+  if (is_new) {
+    write(part);
+    write(std::string(ir::align_up(size_) - size_, '\0'));
+  }
   return part_count() - 1;
 }
 

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -43,7 +44,8 @@ class CacheFolder {
     Draft(const Draft&) = delete;
     Draft& operator=(const Draft&) = delete;
 
-    /// Returns the part's number. A failure to write waits for `publish`.
+    /// Returns the part's number. Equal parts are written once. A failure to write waits for
+    /// `publish`.
     std::int64_t add(const void* data, std::size_t bytes) noexcept;
     std::int64_t part_count() const { return std::ssize(places_); }
 
@@ -63,6 +65,7 @@ class CacheFolder {
     std::uint64_t size_ = 0;
     /// The offset and the size of each part.
     std::vector<std::array<std::uint64_t, 2>> places_;
+    std::map<Digest::Sum, std::uint64_t> offsets_;
   };
 
  private:

@@ -18,6 +18,7 @@
 #include "runtime/core/record.h"
 #include "runtime/core/region_passes.h"
 #include "runtime/core/split.h"
+#include "runtime/core/weight_table.h"
 
 namespace plait::core {
 namespace {
@@ -165,10 +166,11 @@ std::string describe_placement(const Placement& placement) {
 class Compiler::Run {
  public:
   /// With `reader`, the graphs come from there.
-  Run(const Compiler& compiler, RecordWriter* writer, RecordReader* reader)
+  Run(const Compiler& compiler, Role role, RecordWriter* writer, RecordReader* reader)
       : compiler_(compiler),
         writer_(writer),
         reader_(reader),
+        shares_weights_(role != Role::whole),
         passes_(compiler.options_.disabled_passes) {}
 
   const PassChoice& passes() const { return passes_; }
@@ -185,6 +187,8 @@ class Compiler::Run {
     }
 
     std::vector<Subgraph> parts = split(graph, placement.device_of);
+    shares_weights_ =
+        shares_weights_ || parts.size() > 1 || (!parts.empty() && parts[0].device == kHost);
     Program program{.symbols = SymbolNames(graph)};
     TensorTable table(graph, program);
     for (const Subgraph& part : parts) program.stages.push_back(wire(graph, part, table));
@@ -268,7 +272,8 @@ class Compiler::Run {
     const std::int64_t first = draft != nullptr ? draft->part_count() : 0;
     Partition partition(
         std::move(device), std::move(graph), compiler_.threads_, compiler_.options_.precision,
-        [&](const std::string& name) { return passes_.ask(name); }, draft);
+        [&](const std::string& name) { return passes_.ask(name); }, draft,
+        shares_weights_ ? compiler_.weights_.get() : nullptr);
     if (writer_ != nullptr) writer_->compiled(first);
     return partition;
   }
@@ -276,6 +281,8 @@ class Compiler::Run {
   const Compiler& compiler_;
   RecordWriter* writer_;
   RecordReader* reader_;
+  /// Whether the model has several programs. A lone one is spared the summing of its weights.
+  bool shares_weights_;
   PassChoice passes_;
   std::string fallbacks_;
   /// By device.
@@ -283,7 +290,10 @@ class Compiler::Run {
 };
 
 Compiler::Compiler(Plugins plugins, CompileOptions options, int threads)
-    : plugins_(std::move(plugins)), options_(std::move(options)), threads_(threads) {}
+    : plugins_(std::move(plugins)),
+      options_(std::move(options)),
+      threads_(threads),
+      weights_(std::make_shared<WeightTable>()) {}
 
 Compiler Compiler::on(std::shared_ptr<const Device> device) const {
   Compiler copy = *this;
@@ -292,7 +302,8 @@ Compiler Compiler::on(std::shared_ptr<const Device> device) const {
 }
 
 Program Compiler::compile(ir::Graph graph, Role role, RecordWriter* record) const {
-  Run run(*this, record, nullptr);
+  weights_->prune();
+  Run run(*this, role, record, nullptr);
   Program program = run.compile(std::move(graph));
   if (role != Role::question) mark_model_outputs(program);
   // A part of a model may not meet every pass.
@@ -307,7 +318,7 @@ Program Compiler::compile(ir::Graph graph, Role role, RecordWriter* record) cons
 }
 
 Program Compiler::restore(RecordReader& record) const {
-  Run run(*this, nullptr, &record);
+  Run run(*this, Role::whole, nullptr, &record);
   Program program = run.compile({});
   mark_model_outputs(program);
   program.description = record.finish();

@@ -11,6 +11,7 @@ namespace plait::core {
 
 class RecordReader;
 class RecordWriter;
+class WeightTable;
 
 /// Turns graphs into programs for one device and one set of options. Any thread may use it.
 class Compiler {
@@ -18,7 +19,7 @@ class Compiler {
   /// For streams of `threads` threads each. It needs a device from `on`.
   Compiler(Plugins plugins, CompileOptions options, int threads);
 
-  /// A copy for that device. Among them, the copies warn of fallbacks once.
+  /// A copy for that device. The copies share weights, and warn of fallbacks once.
   Compiler on(std::shared_ptr<const Device> device) const;
 
   /// Leaves out the warning that nodes fall back.
@@ -44,6 +45,7 @@ class Compiler {
   CompileOptions options_;
   int threads_;
   std::shared_ptr<const Device> device_;
+  std::shared_ptr<WeightTable> weights_;
   std::shared_ptr<std::atomic_flag> warned_ = std::make_shared<std::atomic_flag>();
 };
 

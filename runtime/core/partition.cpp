@@ -1,7 +1,10 @@
 #include "runtime/core/partition.h"
 
+#include <optional>
+
 #include "plugins/sdk/graph_view.h"
 #include "runtime/core/status.h"
+#include "runtime/core/weight_table.h"
 
 namespace plait::core {
 namespace {
@@ -16,14 +19,8 @@ struct Compilation {
   CacheFolder::Draft* draft;
 };
 
-PlaitHold hold_on(std::shared_ptr<const void> memory) {
-  using Owner = std::shared_ptr<const void>;
-  return {std::make_unique<Owner>(std::move(memory)).release(),
-          [](void* owner) { const std::unique_ptr<Owner> hold(static_cast<Owner*>(owner)); }};
-}
-
 PlaitHold take_constant(void* context, std::size_t value) noexcept {
-  return hold_on(std::move(static_cast<Compilation*>(context)->graph.values[value].data));
+  return sdk::hold_on(std::move(static_cast<Compilation*>(context)->graph.values[value].data));
 }
 
 void save(void* context, const void* data, std::size_t bytes) noexcept {
@@ -38,12 +35,15 @@ std::int32_t is_pass_enabled(void* context, const char* name) noexcept {
 
 Partition::Partition(std::shared_ptr<const Device> device, ir::Graph graph, int threads,
                      Precision precision, const ir::PassEnabled& pass_enabled,
-                     CacheFolder::Draft* draft)
+                     CacheFolder::Draft* draft, WeightTable* shared)
     : device_(std::move(device)), program_(nullptr, device_->plugin().release_program) {
   const sdk::GraphView view(graph);
   Compilation compilation{graph, pass_enabled, draft};
   const bool saves = draft != nullptr && device_->plugin().restore != nullptr;
-  program_.reset(call(device_->plugin().compile, {.device = device_->handle(),
+  std::optional<WeightTable::Offer> offer;
+  if (shared != nullptr) offer.emplace(*shared, *device_);
+  program_.reset(call(device_->plugin().compile, {.next = offer ? offer->extension() : nullptr,
+                                                  .device = device_->handle(),
                                                   .graph = view.get(),
                                                   .threads = threads,
                                                   .precision = static_cast<std::int32_t>(precision),
@@ -62,7 +62,7 @@ Partition::Partition(std::shared_ptr<const Device> device, int threads,
                                                   .threads = threads,
                                                   .part_count = parts.size(),
                                                   .parts = parts.data(),
-                                                  .hold = hold_on(owner)})
+                                                  .hold = sdk::hold_on(owner)})
                      .program);
   if (device_->plugin().describe != nullptr) describe();
 }

@@ -12,12 +12,16 @@
 
 namespace plait::core {
 
+class WeightTable;
+
 /// A subgraph, compiled by its device's plugin. Immutable.
 class Partition {
  public:
   /// `threads` is how many each stream will have. What the plugin saves goes to `draft`, if given.
+  /// It may find its weights in `shared`, and add them there.
   Partition(std::shared_ptr<const Device> device, ir::Graph graph, int threads, Precision precision,
-            const ir::PassEnabled& pass_enabled, CacheFolder::Draft* draft = nullptr);
+            const ir::PassEnabled& pass_enabled, CacheFolder::Draft* draft = nullptr,
+            WeightTable* shared = nullptr);
 
   /// From what it saved, which `owner` keeps.
   Partition(std::shared_ptr<const Device> device, int threads, std::span<const PlaitPart> parts,
