@@ -11,12 +11,14 @@ endforeach()
 plait_test(core_test SANITIZED_IN_CI
   SOURCES devices_test.cpp inputs_test.cpp mixed_shapes_test.cpp random_graph.cpp
           random_graph_test.cpp queue_order_test.cpp scheduling_test.cpp threads_test.cpp
-          control_flow_test.cpp
+          control_flow_test.cpp float_mode_test.cpp
           ../../graph/onnx/writer.cpp
   LINKS plait_core plait_kernels_reference plait_onnx)
 target_compile_definitions(core_test PRIVATE "TEST_PLUGIN_FOLDER=\"${folder}\"")
 add_dependencies(core_test plait_plugins plait_hook plait_remote plait_future)
 
-# The sanitizers' own locks and thread tables do not survive a fork from a threaded process.
-plait_test(fork_test SOURCES fork_test.cpp LINKS plait_core)
-add_dependencies(fork_test plait_plugins)
+# The sanitizers' own locks and thread tables do not survive a fork from a threaded process, and
+# long kernels are watched while they write.
+plait_test(process_test SOURCES exit_test.cpp fork_test.cpp long_kernels_test.cpp
+  LINKS plait_generate tiny_decoder)
+add_dependencies(process_test plait_plugins)

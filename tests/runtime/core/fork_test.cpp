@@ -4,7 +4,7 @@
 #include <atomic>
 #include <thread>
 
-#include "tests/support/tensors.h"
+#include "tests/runtime/core/onnx_models.h"
 
 namespace plait::test {
 namespace {
@@ -73,6 +73,19 @@ TEST(ForkWithAQueue, TheChildFailsWhatItInheritsAndTheParentFinishesIt) {
   worker_is_free = true;
   worker_is_free.notify_all();
   EXPECT_THAT(elements(queued.get()[0]), testing::ElementsAre(-1));
+}
+
+TEST(ForkDuringCompile, TheChildCanCompileAndRun) {
+  const auto works = [] {
+    return convolving_loop({.device = "cpu"}).infer(iterations(1))["y"].size() == 2048;
+  };
+  std::vector<std::jthread> compilers;
+  for (int t = 0; t < 2; ++t) {
+    compilers.emplace_back([](const std::stop_token& stop) {
+      while (!stop.stop_requested()) convolving_loop({.device = "cpu"});
+    });
+  }
+  for (int i = 0; i < 20; ++i) ASSERT_EQ(0, in_child([&] { return works() ? 0 : 1; }));
 }
 
 INSTANTIATE_TEST_SUITE_P(Hints, Fork, testing::Values(Hint::latency, Hint::throughput));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cfenv>
 #include <future>
 #include <sstream>
 #include <thread>
@@ -33,6 +34,30 @@ class EachForm : public testing::TestWithParam<TinyDecoder::Form> {};
 INSTANTIATE_TEST_SUITE_P(, EachForm,
                          testing::Values(TinyDecoder::plain, TinyDecoder::group_query,
                                          TinyDecoder::one_token, TinyDecoder::merged));
+
+TEST(FloatMode, NeitherTheCallersNorACallbacksChangesAToken) {
+  const TinyDecoder file;
+  const auto sample = [&](int rounding) {
+    const LogitsProcessor change = [=](auto /*tokens*/, auto /*logits*/) {
+      std::fesetround(rounding);
+    };
+    std::fesetround(rounding);
+    const Generator generator =
+        load(file, {.logits_processors = {{"change", [=](const auto&) { return change; }}}});
+    GenerateOptions options{.max_tokens = 8};
+    options.temperature = 1.5;
+    options.seed = 5;
+    options.log_probabilities = 0;
+    options.on_ready = [=] { std::fesetround(rounding); };
+    const auto plain = bits_of(generator.generate(prompt_of(3), options));
+    options.logits_processors = {{"change", ""}};
+    const auto processed = bits_of(generator.generate(prompt_of(3), options));
+    EXPECT_EQ(std::fegetround(), rounding);
+    std::fesetround(FE_TONEAREST);
+    return std::pair(plain, processed);
+  };
+  EXPECT_EQ(sample(FE_UPWARD), sample(FE_TONEAREST));
+}
 
 TEST_P(EachForm, ContinuesAsThePlainModelDoesWithoutACache) {
   const Generator generator = load(TinyDecoder(GetParam()));
