@@ -6,6 +6,7 @@
 
 #include "graph/ir/fault.h"
 #include "graph/onnx/external_data.h"
+#include "graph/onnx/pages.h"
 #include "graph/onnx/snapshot.h"
 
 namespace plait::onnx {
@@ -19,7 +20,9 @@ ir::Bytes Extent::load(std::size_t alignment) const {
     return {reinterpret_cast<const std::byte*>(bytes.data()),
             [owner = mapping, bytes](const std::byte*) { owner->release(bytes); }};
   }
-  const std::shared_ptr<std::byte> copy = ir::allocate(size);
+  constexpr std::uint64_t kLarge = 2 << 20;
+  const std::shared_ptr<std::byte> copy =
+      size < kLarge ? ir::allocate(size) : zero_pages(size, PageSize::huge);
   file->read(offset, {copy.get(), size});
   return copy;
 }

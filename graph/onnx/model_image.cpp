@@ -1,13 +1,11 @@
 #include "graph/onnx/model_image.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <array>
-#include <cerrno>
 #include <optional>
 
 #include "graph/ir/fault.h"
+#include "graph/onnx/pages.h"
 #include "graph/onnx/wire.h"
 
 namespace plait::onnx {
@@ -42,16 +40,6 @@ constexpr auto kNestings = std::to_array<Nesting>({
     {Part::tensor, 9, Part::elements},
     {Part::tensor, 10, Part::elements},
 });
-
-std::shared_ptr<char> zero_pages(std::size_t size) {
-  size = std::max<std::size_t>(size, 1);
-  void* address = ::mmap(nullptr, size, PROT_READ | PROT_WRITE,
-                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (address == MAP_FAILED) fail_with_errno(errno);
-  // One header would make a whole huge page resident.
-  ::madvise(address, size, MADV_NOHUGEPAGE);
-  return {static_cast<char*>(address), [size](char* start) { ::munmap(start, size); }};
-}
 
 std::optional<Field> take_unless_damaged(std::string_view& bytes) {
   try {
@@ -104,7 +92,7 @@ class ModelImage::Reader {
 };
 
 ModelImage::ModelImage(const File& file, std::uint64_t size)
-    : memory_(zero_pages(size)), size_(size) {
+    : memory_(std::reinterpret_pointer_cast<char>(zero_pages(size, PageSize::small))), size_(size) {
   Reader(file, *this).read(bytes(), Part::model, 0);
 }
 

@@ -30,8 +30,10 @@ BRANCHES = """(float[n, k] x, bool first) => (y) {
 }"""
 LOOPS = """(float[n, k] x, int64 count) => (y) {
     h = MatMul(x, w)
-    g = Loop(count, , h) <body = a (int64 i, bool go, float[n, k] s) => (go, t) { t = MatMul(s, w) }>
-    y = Loop(count, , g) <body = b (int64 j, bool on, float[n, k] u) => (on, v) { v = MatMul(u, w) }>
+    g = Loop(count, , h)
+        <body = a (int64 i, bool go, float[n, k] s) => (go, t) { t = MatMul(s, w) }>
+    y = Loop(count, , g)
+        <body = b (int64 j, bool on, float[n, k] u) => (on, v) { v = MatMul(u, w) }>
 }"""
 
 
@@ -82,11 +84,12 @@ def test_variants_share_their_weights(tmp_path, device):
 @pytest.mark.parametrize("graph", [BRANCHES, LOOPS], ids=["branches", "loops"])
 def test_subgraphs_share_their_weights(tmp_path, graph, device):
     path = save(tmp_path / "model.onnx", graph, floats(WIDTH, WIDTH))
+    # The other models fill the buffers that a GPU's uploads pass through.
     grown = growth(f"""
         core = plait.Core()
-        first = core.compile("{path}", device="{device}")
+        others = [core.compile("{path}", device="{device}") for _ in range(2)]
         start()
-        second = core.compile("{path}", device="{device}")
+        model = core.compile("{path}", device="{device}")
     """)
     assert grown < 1.5 * WEIGHT_BYTES
 
