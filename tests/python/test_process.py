@@ -152,6 +152,8 @@ def test_200_forks_under_load():
 
         stop = threading.Event()
         woven = plait.Core().compile(power(), hint="throughput", threads=2)
+        # NumPy imports its tests on first use, under a lock that a child would find held.
+        check()
         threads = [threading.Thread(target=load, args=(m,), daemon=True) for m in (model, woven)]
         for thread in threads:
             thread.start()
