@@ -71,6 +71,8 @@ Found scaled_product(Rewriter& b, ValueId sums, ValueId factor) {
   const Node* scales = graph.producer(factor, Op::mul);
   if (!found || scales == nullptr || b.dtype(sums) != DType::f32 || !b.has_one_use(sums))
     return std::nullopt;
+  // Variable weights get no integer product, and in f32 only unscaled sums are exact.
+  if (!graph.is_constant(found->right[0])) return std::nullopt;
   const Node* source = graph.producer(found->left[0], Op::quantize);
   for (int i = 0; source != nullptr && i < 2; ++i) {
     const ValueId left = scales->inputs[i];

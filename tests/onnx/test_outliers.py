@@ -14,7 +14,7 @@ def check(request):
     core = plait.Core()
 
     def compare(nodes, *requests, oracle=onnx_runtime, **tolerances):
-        model = nodes.build(requests[0], lambda x: ["n", *x.shape[1:]], nodes.nodes[-1].output)
+        model = nodes.build(requests[0], lambda x: [None, *x.shape[1:]], nodes.nodes[-1].output)
         ready = core.compile(model.SerializeToString(), device=request.param)
         for inputs in requests:
             with np.errstate(all="ignore"):
@@ -117,3 +117,17 @@ def test_scales_that_overflow_together_stay_out_of_attention(check):
     scores = g.add("MatMul", g.add("Mul", "q", large), g.add("Mul", "k", large))
     g.add("MatMul", g.add("Softmax", scores), "v")
     check(g, {"q": random(1, 2, 4) / large, "k": random(1, 4, 3) / large, "v": random(1, 3, 2)})
+
+
+def test_the_limits_of_an_old_clip_default_to_the_largest_f32(check):
+    g = Nodes(9)
+    g.add("Clip", "x", max=1.0)
+    check(g, {"x": floats([-np.inf, np.inf, np.nan])})
+
+
+def test_an_integer_product_by_variable_weights_cancels_exactly(check):
+    g = Nodes()
+    levels, scale, zero = g.add("DynamicQuantizeLinear", "x", outputs=3)
+    sums = g.add("Cast", g.add("MatMulInteger", levels, "w", zero, np.uint8(9)), to=1)
+    g.add("Mul", sums, g.add("Mul", scale, np.float32(0.037)))
+    check(g, {"x": floats([[0.7, 0.7, 0.7]]), "w": np.uint8([[12], [8], [7]])}, atol=0)

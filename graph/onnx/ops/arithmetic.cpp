@@ -1,4 +1,5 @@
 #include <array>
+#include <limits>
 #include <numbers>
 
 #include "graph/onnx/ops/formulas.h"
@@ -58,9 +59,8 @@ Expr modulo(Operation& op) {
 Expr clip(Operation& op) {
   Expr x = op.input(0);
   if (op.opset() < 11) {
-    if (op.has("min")) x = max(x, x.scalar(op.real("min")));
-    if (op.has("max")) x = min(x, x.scalar(op.real("max")));
-    return x;
+    constexpr double kLargest = std::numeric_limits<float>::max();
+    return min(max(x, x.scalar(op.real("min", -kLargest))), x.scalar(op.real("max", kLargest)));
   }
   if (op.has_input(1)) x = max(x, reshape(op.input(1), {}));
   if (op.has_input(2)) x = min(x, reshape(op.input(2), {}));
