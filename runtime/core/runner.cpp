@@ -1,7 +1,6 @@
 #include "runtime/core/runner.h"
 
 #include "runtime/core/host_stages.h"
-#include "runtime/core/packing.h"
 #include "runtime/core/transfer.h"
 
 namespace plait::core {
@@ -55,6 +54,7 @@ Runner::Runner(const Program& program, const PlaitThreadPool* pool, Timeline& ti
       stage.regions.emplace_back(region, pool, timeline);
     if (compiled.costs) stage.tracer = std::make_unique<StepTracer>(*compiled.costs, timeline);
     if (!compiled.partition) continue;
+    stage.outputs.resize(compiled.outputs.size());
     const PlaitPlugin& plugin = compiled.partition->device().plugin();
     stage.stream = {
         call(plugin.create_stream, {.program = compiled.partition->program(), .pool = pool}).stream,
@@ -86,7 +86,7 @@ void Runner::run(std::span<const Member> group) noexcept {
   }
 }
 
-void Runner::submit(const Stage& stage, std::span<const Member> group) {
+void Runner::submit(Stage& stage, std::span<const Member> group) {
   shown_.clear();
   for (const Member& member : group) {
     attempt(*member.work, [&] {
@@ -115,7 +115,7 @@ void Runner::submit(const Stage& stage, std::span<const Member> group) {
   }
 }
 
-void Runner::prepare(const Stage& stage, Launch& launch) {
+void Runner::prepare(Stage& stage, Launch& launch) {
   const Program::Stage& compiled = stage.compiled;
   const auto [work, frame] = launch.member;
   check_cancelled(*work);
@@ -136,14 +136,16 @@ void Runner::prepare(const Stage& stage, Launch& launch) {
     if (staged) device.copy(launch.buffers.back(), buffer_of(tensor), tensor.byte_size());
   }
   compiled.dims.evaluate(frame->symbols, std::span(registers_).first(compiled.dims.size()));
-  for (const Program::Produced& output : compiled.outputs) {
+  for (std::size_t i = 0; i < compiled.outputs.size(); ++i) {
+    const Program::Produced& output = compiled.outputs[i];
     Shape shape;
     shape.reserve(output.shape.size());
     for (const int dim : output.shape) shape.push_back(registers_[dim]);
     std::optional<Tensor> given = buffer_for(*work, output.model_output, output.type, shape);
-    add_buffer(frame->tensors[output.tensor] = given && is_within_reach(*given, &device)
-                                                   ? std::move(*given)
-                                                   : uninitialised(output.type, std::move(shape)));
+    add_buffer(frame->tensors[output.tensor] =
+                   given && is_within_reach(*given, &device)
+                       ? std::move(*given)
+                       : stage.outputs[i].allocate(output.type, std::move(shape)));
   }
   launch.status.code = kUnreported;
   launch.shown = {.size = sizeof(PlaitMember),

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "runtime/core/output_memory.h"
 #include "runtime/core/program.h"
 #include "runtime/core/status.h"
 #include "runtime/core/work.h"
@@ -61,10 +62,11 @@ class Runner {
     std::unique_ptr<PlaitStream, void (*)(PlaitStream*)> stream;
     std::unique_ptr<StepTracer> tracer;
     std::vector<Runner> regions;
+    std::vector<OutputMemory> outputs;
   };
 
-  void submit(const Stage& stage, std::span<const Member> group);
-  void prepare(const Stage& stage, Launch& launch);
+  void submit(Stage& stage, std::span<const Member> group);
+  void prepare(Stage& stage, Launch& launch);
 
   const Program& program_;
   std::vector<Stage> stages_;
