@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "graph/ir/builder.h"
+#include "graph/ir/expansions.h"
 #include "graph/ir/fault.h"
 #include "graph/ir/quantized.h"
 
@@ -45,6 +46,18 @@ ValueId softmax(Builder& b, ValueId x, std::int64_t axis) {
   const ValueId shifted = b.add(Op::sub, {x, b.add(Op::reduce_max, {x}, along)});
   const ValueId powers = b.add(Op::exp, {shifted});
   return b.add(Op::div, {powers, b.add(Op::reduce_sum, {powers}, along)});
+}
+
+ValueId log_softmax(expr::Expr x, std::int64_t axis) {
+  const expr::Expr zero = x.scalar(0);
+  const expr::Expr shifted = x - reduce(Op::reduce_max, x, {axis});
+  // The largest element adds 1 to the sum, which would round away the small others. The two tests
+  // for it differ, so that each fuses with its own sum.
+  const expr::Expr others =
+      reduce(Op::reduce_sum, select(equal(shifted, zero), zero, exp(shifted)), {axis});
+  const expr::Expr ties =
+      reduce(Op::reduce_sum, cast(less_equal(zero, shifted), x.dtype()), {axis});
+  return (shifted - log1p(others + (ties - 1))).id();
 }
 
 ValueId layer_norm(Builder& b, const Operands& in, const Attrs& attrs) {
@@ -92,6 +105,7 @@ ValueId decompose(Builder& b, Op op, const Operands& in, const Attrs& attrs) {
   switch (op) {
     case Op::gelu: return gelu(b, in[0], attrs.flag("tanh"));
     case Op::softmax: return softmax(b, in[0], attrs.integer("axis"));
+    case Op::log_softmax: return log_softmax({b, in[0]}, attrs.integer("axis"));
     case Op::layer_norm: return layer_norm(b, in, attrs);
     case Op::rms_norm: return rms_norm(b, in, attrs);
     case Op::attention: return attention(b, in, attrs);
@@ -99,9 +113,22 @@ ValueId decompose(Builder& b, Op op, const Operands& in, const Attrs& attrs) {
   }
 }
 
+expr::Expr pick(Builder& builder, const Node& node) {
+  std::vector<expr::Expr> in;
+  for (const ValueId input : node.inputs) in.emplace_back(builder, input);
+  switch (node.op) {
+    case Op::arg_max: return expr::expand_arg_max(in[0], node.attrs);
+    case Op::gather_elements: return expr::expand_gather_elements(in[0], in[1], node.attrs);
+    case Op::compress: return expr::expand_compress(in[0], in[1], node.attrs);
+    case Op::resample: return expr::expand_resample(in, node.attrs);
+    default: return expr::expand_grid_sample(in[0], in[1], node.attrs);
+  }
+}
+
 }  // namespace
 
 ValueId expand(Builder& builder, const Node& node) {
+  if (picks_elements(node.op)) return pick(builder, node).id();
   if (is_quantized(node.op)) return expand_quantized(builder, node);
   // Squares and sums overflow the 16-bit types, so those are computed in f32.
   const DType dtype = builder.dtype(node.inputs[0]);

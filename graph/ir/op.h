@@ -119,6 +119,22 @@ enum class Op : std::uint8_t {
   /// positions
   /// of the boxes that it keeps, best first, and then -1 up to N.
   suppress,
+  /// (x) {count}: the i64 coordinates [rank, count] of the first elements that are not 0, in
+  /// row-major order. Where there are fewer, zeros follow.
+  nonzero,
+  /// (x: [N, W]): for each row, how many rows before it the first that equals it lies, as i64. NaN
+  /// equals NaN.
+  first_equal,
+  /// (x: [..., L], window: [N]) {step, bins}: [..., frames, bins, 2], the first terms of the
+  /// Fourier
+  /// transform of each N real samples, times the window, that start a multiple of `step` in.
+  stft,
+  /// (x: f32 or f64 [N, C, H, W], boxes: [R, 4] as x, y, x, y, images: i64 [R]) {bins: 2, scale,
+  /// mode, samples?,
+  /// centred?}: [R, C, bins...]. The modes average and weighted_max are those of ONNX's RoiAlign,
+  /// and
+  /// max is MaxRoiPool. The images are indices, as in gather.
+  roi_pool,
 
   matmul,  ///< (a: [..., M, K], b: [..., K, N]); the leading axes broadcast.
 
@@ -127,6 +143,14 @@ enum class Op : std::uint8_t {
   conv,      ///< (x, weights: [out, C / groups, window...], bias: [out] if any) {groups}
   max_pool,  ///< {window, ceil_mode?}. Padding takes no part.
   avg_pool,  ///< {window, ceil_mode?, count_pads?}
+  /// {window, ceil_mode?}: the i64 position in the flattened x of the first of each window's
+  /// largest
+  /// elements. NaN is largest, and a window on padding alone gets its plane's last. Channels first.
+  max_pool_indices,
+  /// (x: [N, C, taps, windows]) {window, image}: [N, C, image...], in which each element is the sum
+  /// of
+  /// the taps that lie on it. Channels first.
+  col2im,
 
   // Composites.
   gelu,     ///< {tanh?}: exact, or the tanh approximation.
@@ -137,10 +161,38 @@ enum class Op : std::uint8_t {
   /// (x) or (x, scale) {axis, epsilon}: x / sqrt(mean(x²) + epsilon) over the axes from `axis` on,
   /// whose shape `scale` has.
   rms_norm,
-  /// (q: [..., Sq, D], k: [..., Sk, D], v: [..., Sk, Dv], bias if any) {scale, zero_nan?}:
+  /// (q: [..., Sq, D], k: [..., Sk, D], v: [..., Sk, Dv], bias if any) {scale, zero_nan?,
+  /// selects?}:
   /// softmax(scale * q kᵀ + bias) v. The leading axes are equal; bias broadcasts to [..., Sq, Sk].
   /// With zero_nan, a softmax that is NaN, as for a query whose keys are all masked, counts as 0.
+  /// With selects, a bias of -1e30 or less replaces its score.
   attention,
+  log_softmax,  ///< {axis}
+
+  // Composites that pick or blend elements. They compute in the types that they are given.
+  /// {axis, least?, last?}: the i64 position along the axis, which stays with size 1, of the first
+  /// or
+  /// the last of its largest or least elements. NaN comes before all others. An empty axis gives
+  /// any number.
+  arg_max,
+  /// (x, indices: i32 or i64 of the same rank) {axis}: for each index, the element of x at its own
+  /// position but for that axis. Indices are as in gather.
+  gather_elements,
+  /// (x, mask: bool [n]) {axis, count}: gather(x, nonzero(mask)).
+  compress,
+  /// (x, a table for each axis...) {axes, blends?}. A table is i64 indices [out], which are clamped
+  /// to
+  /// the axis and gathered. With blends it is indices [out, taps] and weights [out, taps], for a
+  /// sum
+  /// without the taps of weight 0. The weights have the type of a real x; integers are summed in
+  /// f64
+  /// and rounded.
+  resample,
+  /// (x: [N, C, spatial...], points: real [N, P, axes], the last axis first) {mode: nearest, linear
+  /// or
+  /// cubic, padding: zeros, border or reflection, aligned?, in_pixels?}: [N, C, P], as in ONNX's
+  /// GridSample. With in_pixels, coordinates count pixels instead of running from -1 to 1.
+  grid_sample,
 
   // Quantised composites. A grid is a scale and a zero point for u8, side by side as f32.
   /// (x, scale, zero: an integer): round(x / scale) + zero, saturated to the type of `zero`. The
@@ -182,6 +234,7 @@ std::optional<Op> op_named(std::string_view name);
 inline void append(std::string& text, Op op) { text += info(op).name; }
 
 inline bool is_host(Op op) { return op <= Op::result; }
+inline bool picks_elements(Op op) { return op >= Op::arg_max && op <= Op::grid_sample; }
 inline bool is_reduction(Op op) { return op >= Op::reduce_sum && op <= Op::reduce_max; }
 
 }  // namespace plait::ir

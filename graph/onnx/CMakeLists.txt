@@ -4,7 +4,7 @@ plait_library(plait_onnx
           schedule.cpp support.cpp tensors.cpp translate.cpp values.cpp wire.cpp ops/activation.cpp
           ops/arithmetic.cpp ops/attention.cpp ops/body.cpp ops/branches.cpp ops/cast.cpp
           ops/control.cpp ops/conv_transpose.cpp
-          ops/datum.cpp ops/einsum.cpp ops/expr.cpp ops/formulas.cpp
+          ops/datum.cpp ops/einsum.cpp ops/formulas.cpp
           ops/generator.cpp ops/heads.cpp ops/indexing.cpp ops/linear.cpp ops/linear_attention.cpp
           ops/logic.cpp ops/loops.cpp ops/loss.cpp ops/microsoft_attention.cpp
           ops/microsoft_fused.cpp ops/movement.cpp ops/ngrams.cpp ops/normalization.cpp

@@ -123,10 +123,11 @@ class Converter {
         node.attrs.set({name, in_stored_order(node.attrs.dims(name), axes)});
       return true;
     };
-    if (is_reduction(node.op)) {
+    if (is_reduction(node.op) || node.op == Op::resample) {
       Axes reduced = node.attrs.integers("axes");
       for (std::int64_t& axis : reduced) axis = axes[axis];
-      std::ranges::sort(reduced);
+      // A resampling lists its axes in the order of their tables.
+      if (is_reduction(node.op)) std::ranges::sort(reduced);
       node.attrs.set({"axes", reduced});
       return true;
     }
@@ -135,6 +136,7 @@ class Converter {
       case Op::slice: return reorder({"starts", "steps", "shape"});
       case Op::broadcast: return reorder({"shape"});
       case Op::gather:
+      case Op::arg_max:
       case Op::cumsum: node.attrs.set({"axis", axes[node.attrs.integer("axis")]}); return true;
       default: return false;
     }

@@ -137,6 +137,24 @@ Permuted Fusion::take_output_transpose(ValueId result) {
   return permuted;
 }
 
+ValueId Fusion::take_row_starts(ValueId result) {
+  const Node* node = only_reader(result);
+  if (node == nullptr || node->op != Op::slice) return result;
+  const Shape& from = graph_.shape(result);
+  if (node->attrs.dims("starts") != Shape(from.size(), 0) ||
+      node->attrs.dims("steps") != Shape(from.size(), 1) ||
+      !std::equal(from.begin(), from.end() - 1, graph_.shape(node->output).begin())) {
+    return result;
+  }
+  take(*node);
+  return node->output;
+}
+
+const Node* Fusion::only_producer(ValueId id) const {
+  const Node* node = graph_.producer(id);
+  return node != nullptr && uses_[id] == 1 && !is_taken(*node) ? node : nullptr;
+}
+
 std::vector<const Node*> Fusion::take_chain(const Node& last, const NodeFilter& fusable,
                                             std::size_t max_values) {
   std::vector<const Node*> chain;

@@ -63,6 +63,13 @@ class Fusion {
   /// Takes the transposition of a result, if there is one and it leaves the last axis in place.
   Permuted take_output_transpose(ValueId result);
 
+  /// Takes the slice of a result that keeps only the start of each row along the last axis, if
+  /// there is one. Returns the value that the kernel then writes.
+  ValueId take_row_starts(ValueId result);
+
+  /// The node that computes a value, if that is free and the value has one use.
+  const Node* only_producer(ValueId id) const;
+
   /// Takes `last` and the `fusable` nodes of the same shape that lead only to it, and returns them
   /// in order. Their number and that of their inputs add up to `max_values` at most.
   std::vector<const Node*> take_chain(const Node& last, const NodeFilter& fusable,

@@ -23,7 +23,9 @@ bool is_arithmetic(Op op) {
     case Op::conv:
     case Op::max_pool:
     case Op::avg_pool: return true;
-    default: return info(op).elementwise || info(op).composite || is_reduction(op);
+    default:
+      return info(op).elementwise || (info(op).composite && !picks_elements(op)) ||
+             is_reduction(op);
   }
 }
 

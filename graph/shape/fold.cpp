@@ -190,16 +190,34 @@ Dim narrow_to_i32(Builder& builder, const Node& node, const Dim& element) {
   return element;
 }
 
+/// Computes a composite of constants as the primitives that it stands for.
+Bytes evaluate_expansion(const Graph& outer, Node node, Evaluator evaluator) {
+  Graph graph;
+  Builder builder(graph);
+  for (ValueId& input : node.inputs) {
+    input = builder.constant(outer.type(input), outer.values[input].data);
+  }
+  const ValueId result = expand(builder, node);
+  for (const Node& step : graph.nodes) {
+    const ValueId folded = fold_constant(builder, step, Type(graph.type(step.output)), evaluator);
+    graph.values[step.output].data = graph.values[folded].data;
+  }
+  return graph.values[result].data;
+}
+
 }  // namespace
 
 bool is_foldable(const Graph& graph, const Node& node) {
-  return !info(node.op).composite && !is_host(node.op) &&
+  return (!info(node.op).composite || picks_elements(node.op)) && !is_host(node.op) &&
          std::ranges::all_of(node.inputs, [&](ValueId id) { return graph.is_constant(id); }) &&
          node.attrs.symbolic_dims().empty();
 }
 
 ValueId fold_constant(Builder& builder, const Node& node, const Type& type, Evaluator evaluator) {
   const Graph& graph = builder.graph();
+  if (info(node.op).composite) {
+    return builder.constant(type, evaluate_expansion(graph, node, evaluator));
+  }
   std::vector<Integers> shapes;
   shapes.reserve(node.inputs.size());
   std::vector<ConstView> views;

@@ -9,7 +9,7 @@ namespace plait::ir {
 /// The most elements that a tensor may have for `Builder` to track its contents.
 inline constexpr std::int64_t kSmallTensor = 256;
 
-/// Whether `node` is a primitive that depends on no input and on no symbol.
+/// Whether `node` is a primitive, or picks elements, and depends on no input and on no symbol.
 bool is_foldable(const Graph& graph, const Node& node);
 
 /// Computes a foldable node whose output has type `type`, and returns it as a constant.

@@ -93,6 +93,12 @@ class Rule {
   const Node& node_;
 };
 
+void expect_operand(Rule& r, int index, bool has_type, const Shape& shape) {
+  expect(has_type && r.in(index).shape.size() == shape.size(), "operand ", index,
+         " has the wrong type or rank");
+  for (std::size_t i = 0; i < shape.size(); ++i) r.unify(r.in(index).shape[i], shape[i]);
+}
+
 Type elementwise(Rule& r) {
   Shape shape = r.in(0).shape;
   for (int i = 1; i < r.arity(); ++i) shape = r.broadcast_shapes(std::move(shape), r.in(i).shape);
@@ -183,10 +189,14 @@ Type pad(Rule& r) {
   return {r.common_dtype(), shape};
 }
 
-Type gather(Rule& r) {
-  const Type& indices = r.in(1);
-  expect(indices.dtype == DType::i64 || indices.dtype == DType::i32,
+const Type& indices_of(const Rule& r) {
+  expect(r.in(1).dtype == DType::i64 || r.in(1).dtype == DType::i32,
          "the indices must be i32 or i64");
+  return r.in(1);
+}
+
+Type gather(Rule& r) {
+  const Type& indices = indices_of(r);
   const int axis = r.axis();
   Shape shape = r.in(0).shape;
   shape.insert(shape.erase(shape.begin() + axis), indices.shape.begin(), indices.shape.end());
@@ -276,6 +286,104 @@ Type suppress(Rule& r) {
   return {DType::i64, scores.shape};
 }
 
+Type stft(Rule& r) {
+  Shape shape = r.in(0).shape;
+  expect(!shape.empty() && r.in(1).rank() == 1, "it needs a signal, and a window of one axis");
+  const Dim length = r.in(1).shape[0];
+  const Dim step = r.list("step", 1)[0];
+  const Dim bins = r.list("bins", 1)[0];
+  r.require(1, Relation::at_most, step);
+  r.require(1, Relation::at_most, length);
+  r.require(length, Relation::at_most, shape.back(), "a frame fits in the signal");
+  r.require(bins, Relation::at_most, length);
+  shape.back() = floor_div(shape.back() - length, step) + 1;
+  shape.insert(shape.end(), {bins, 2});
+  return {r.common_dtype(), shape};
+}
+
+Type roi_pool(Rule& r) {
+  const Type& x = r.in(0);
+  const std::string& mode = r.attrs.text("mode");
+  expect(mode == "average" || mode == "weighted_max" || mode == "max", "there is no mode '", mode,
+         "'");
+  expect(x.rank() == 4, "the images must have 4 axes");
+  expect(x.dtype == DType::f32 || x.dtype == DType::f64, "it takes f32 or f64");
+  expect(r.in(2).dtype == DType::i64 && r.in(2).rank() == 1, "the indices must be a list of i64");
+  const Dim count = r.in(2).shape[0];
+  expect_operand(r, 1, r.in(1).dtype == x.dtype, {count, 4});
+  r.attrs.real("scale");
+  expect(!r.attrs.flag("samples") || r.attrs.integer("samples") > 0, "'samples' is negative");
+  if (mode != "max") r.require(1, Relation::at_most, x.shape[2] * x.shape[3]);
+  const Shape& bins = r.positive_list("bins", 2);
+  return {x.dtype, {count, x.shape[1], bins[0], bins[1]}};
+}
+
+/// The input's shape, with another size along its axis.
+Shape resized(Rule& r, const Dim& size) {
+  Shape shape = r.in(0).shape;
+  shape[r.axis()] = size;
+  return shape;
+}
+
+Type gather_elements(Rule& r) {
+  const Type& x = r.in(0);
+  const Type& indices = indices_of(r);
+  expect(indices.rank() == x.rank(), "its data and its indices differ in rank");
+  const int axis = r.axis();
+  for (int a = 0; a < x.rank(); ++a) {
+    if (a != axis) r.require(indices.shape[a], Relation::at_most, x.shape[a]);
+  }
+  return {x.dtype, indices.shape};
+}
+
+Type compress(Rule& r) {
+  expect(r.in(1).dtype == DType::boolean && r.in(1).rank() == 1, "the mask must be a list of bool");
+  return {r.in(0).dtype, resized(r, r.list("count", 1)[0])};
+}
+
+Type resample(Rule& r) {
+  Type type = r.in(0);
+  const bool blends = r.attrs.flag("blends");
+  const std::vector<std::int64_t> axes = r.attrs.integers("axes");
+  const int parts = blends ? 2 : 1;
+  expect(r.arity() == 1 + parts * std::ssize(axes), "each axis needs a table");
+  expect(!blends || is_float(type.dtype) || is_integer(type.dtype), "it cannot blend ", type.dtype);
+  int operand = 1;
+  for (const std::int64_t axis : axes) {
+    expect(axis >= 0 && axis < type.rank() && std::ranges::count(axes, axis) == 1, "axis ", axis,
+           " is out of range or repeated");
+    const Type& indices = r.in(operand);
+    expect(indices.dtype == DType::i64 && indices.rank() == parts, "operand ", operand,
+           " has the wrong type or rank");
+    if (blends) {
+      const DType weights = is_float(type.dtype) ? type.dtype : DType::f64;
+      expect_operand(r, operand + 1, r.in(operand + 1).dtype == weights, indices.shape);
+    }
+    r.require(min(indices.shape[0], 1), Relation::at_most, type.shape[axis],
+              "it has elements to read");
+    type.shape[axis] = indices.shape[0];
+    operand += parts;
+  }
+  return type;
+}
+
+Type grid_sample(Rule& r) {
+  const Type& x = r.in(0);
+  const Type& points = r.in(1);
+  const std::string& mode = r.attrs.text("mode");
+  const std::string& padding = r.attrs.text("padding");
+  expect(mode == "nearest" || ((mode == "linear" || mode == "cubic") && is_float(x.dtype)),
+         "there is no mode '", mode, "' for ", x.dtype);
+  expect(padding == "zeros" || padding == "border" || padding == "reflection",
+         "there is no padding '", padding, "'");
+  expect(x.rank() >= 3 && points.rank() == 3, "an operand has the wrong rank");
+  expect_operand(r, 1, is_float(points.dtype), {x.shape[0], points.shape[1], x.rank() - 2});
+  for (int a = 2; a < x.rank() && padding != "zeros"; ++a) {
+    r.require(1, Relation::at_most, x.shape[a]);
+  }
+  return {x.dtype, {x.shape[0], x.shape[1], points.shape[1]}};
+}
+
 Type matmul(Rule& r) {
   const Shape& a = r.in(0).shape;
   const Shape& b = r.in(1).shape;
@@ -291,9 +399,8 @@ int channel_axis(const Rule& r) {
   return r.attrs.flag("channels_last") ? r.in(0).rank() - 1 : 1;
 }
 
-/// The input's shape, with each spatial size replaced by the number of windows along it.
-Shape slide(Rule& r, const Shape& window) {
-  Shape shape = r.in(0).shape;
+/// The images' shape, with each spatial size replaced by the number of windows along it.
+Shape slide(Rule& r, Shape shape, const Shape& window) {
   const int count = static_cast<int>(window.size());
   const Shape& strides = r.positive_list("strides", count);
   const Shape& dilations = r.positive_list("dilations", count);
@@ -324,7 +431,7 @@ Shape convolve(Rule& r, const Shape& weights, const Dim& groups) {
   expect(weights.size() == r.in(0).shape.size(), "the input and the weights differ in rank");
   r.unify(r.in(0).shape[channels], weights[1] * groups);
   r.unify(weights[0], floor_div(weights[0], groups) * groups);
-  Shape shape = slide(r, {weights.begin() + 2, weights.end()});
+  Shape shape = slide(r, r.in(0).shape, {weights.begin() + 2, weights.end()});
   shape[channels] = weights[0];
   return shape;
 }
@@ -340,7 +447,24 @@ Type conv(Rule& r) {
 
 Type pool(Rule& r) {
   channel_axis(r);
-  return {r.in(0).dtype, slide(r, r.positive_list("window", r.in(0).rank() - 2))};
+  const bool finds = r.op() == Op::max_pool_indices;
+  expect(!finds || !r.attrs.flag("channels_last"), "its channels come first");
+  return {finds ? DType::i64 : r.in(0).dtype,
+          slide(r, r.in(0).shape, r.positive_list("window", r.in(0).rank() - 2))};
+}
+
+Type col2im(Rule& r) {
+  const Type& x = r.in(0);
+  Shape shape = r.attrs.dims("image");
+  expect(x.rank() == 4 && !shape.empty(), "it needs an input of 4 axes, and an image");
+  expect(!r.attrs.flag("channels_last") && !r.attrs.flag("ceil_mode"),
+         "it has neither channels_last nor ceil_mode");
+  const Shape& window = r.list("window", std::ssize(shape));
+  shape.insert(shape.begin(), {x.shape[0], x.shape[1]});
+  const Shape counts = slide(r, shape, window);
+  r.unify(x.shape[2], product(window));
+  r.unify(x.shape[3], product(std::span(counts).subspan(2)));
+  return {x.dtype, shape};
 }
 
 Type layer_norm(Rule& r) {
@@ -381,12 +505,6 @@ Type quantization(Rule& r) {
   r.require_broadcasts_to(r.in(1).shape, r.in(0).shape);
   r.require_broadcasts_to(r.in(2).shape, r.in(0).shape);
   return {dtype, r.in(0).shape};
-}
-
-void expect_operand(Rule& r, int index, bool has_type, const Shape& shape) {
-  expect(has_type && r.in(index).shape.size() == shape.size(), "operand ", index,
-         " has the wrong type or rank");
-  for (std::size_t i = 0; i < shape.size(); ++i) r.unify(r.in(index).shape[i], shape[i]);
 }
 
 /// Checks the operands after x of a product or convolution in 8 bits.
@@ -454,13 +572,27 @@ Type apply_rule(Rule& r) {
     case Op::det: return det(r);
     case Op::fft: return fft(r);
     case Op::suppress: return suppress(r);
+    case Op::nonzero: return {DType::i64, {r.in(0).rank(), r.list("count", 1)[0]}};
+    case Op::first_equal:
+      expect(r.in(0).rank() == 2, "the input needs two axes");
+      return {DType::i64, {r.in(0).shape[0]}};
+    case Op::stft: return stft(r);
+    case Op::roi_pool: return roi_pool(r);
+    case Op::arg_max: return {DType::i64, resized(r, 1)};
+    case Op::gather_elements: return gather_elements(r);
+    case Op::compress: return compress(r);
+    case Op::resample: return resample(r);
+    case Op::grid_sample: return grid_sample(r);
+    case Op::col2im: return col2im(r);
     case Op::matmul: return matmul(r);
     case Op::conv: return conv(r);
     case Op::max_pool:
+    case Op::max_pool_indices:
     case Op::avg_pool: return pool(r);
     case Op::cumsum:
     case Op::cumprod:
     case Op::log_cumsum_exp:
+    case Op::log_softmax:
     case Op::softmax: r.axis(); return r.in(0);
     case Op::rms_norm:
     case Op::layer_norm: return layer_norm(r);
@@ -490,6 +622,7 @@ bool in_domain(DType dtype, Domain domain) {
 bool takes_strings(const Rule& r) {
   if (r.op() == Op::cast) return r.attrs.dtype("to") == DType::i64;
   if (r.op() == Op::scatter) return r.attrs.text("combine") == "replace";
+  if (picks_elements(r.op())) return r.op() != Op::arg_max;
   return is_host(r.op()) || r.op() == Op::equal || (r.op() >= Op::reshape && r.op() <= Op::gather);
 }
 

@@ -1,8 +1,8 @@
 find_package(hwy REQUIRED)
 
 plait_library(plait_kernels_cpu ARITHMETIC SANITIZED
-  SOURCES bf16_gemm.cpp chain.cpp dispatch.cpp dispatch_integer.cpp dispatch_narrow.cpp peak.cpp
-          routines.cpp strided.cpp
+  SOURCES bf16_gemm.cpp chain.cpp dispatch.cpp dispatch_integer.cpp dispatch_loops.cpp
+          dispatch_narrow.cpp grid_sample.cpp peak.cpp resample.cpp strided.cpp
   LINKS hwy::hwy)
 
 # What remains is AVX-512, AVX2 and SSE2 on x86, and NEON on Arm. The variants of these add nothing

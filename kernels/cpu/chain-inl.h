@@ -75,6 +75,7 @@ ChainRoutine find_routine(ChainOp op) {
     case ChainOp::sqrt: return unary<square_root>;
     case ChainOp::exp: return unary<exp>;
     case ChainOp::log: return unary<log>;
+    case ChainOp::atan: return unary<atan>;
     case ChainOp::erf: return unary<erf>;
     case ChainOp::tanh: return unary<tanh>;
     case ChainOp::sigmoid: return unary<sigmoid>;

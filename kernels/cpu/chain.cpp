@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "kernels/cpu/convert.h"
 #include "kernels/cpu/routines.h"
 
 namespace plait::cpu {
@@ -16,11 +17,40 @@ constexpr std::int64_t kBlock = 256;
 using Values = std::array<const void*, kMaxChainValues>;
 
 std::int64_t size_of(ChainType type) {
-  if (type == ChainType::boolean) return 1;
-  return type == ChainType::f64 || type == ChainType::i64 ? 8 : 4;
+  switch (type) {
+    case ChainType::f64:
+    case ChainType::i64: return 8;
+    case ChainType::f32:
+    case ChainType::i32: return 4;
+    case ChainType::f16:
+    case ChainType::bf16: return 2;
+    default: return 1;
+  }
+}
+
+template <Narrow kType>
+ChainRoutine conversion(bool widens) {
+  if (widens) {
+    return [](const void* from, const void*, const void*, void* to, std::int64_t count) {
+      widen(kType, from, static_cast<float*>(to), {0, count});
+    };
+  }
+  return [](const void* from, const void*, const void*, void* to, std::int64_t count) {
+    narrow(kType, static_cast<const float*>(from), to, {0, count});
+  };
 }
 
 ChainRoutine routine_of(const ChainStep& step) {
+  const bool widens = step.to == ChainType::f32;
+  if (step.op == ChainOp::cast && (widens || step.from == ChainType::f32)) {
+    switch (widens ? step.from : step.to) {
+      case ChainType::u8: return conversion<Narrow::u8>(widens);
+      case ChainType::i8: return conversion<Narrow::i8>(widens);
+      case ChainType::f16: return conversion<Narrow::f16>(widens);
+      case ChainType::bf16: return conversion<Narrow::bf16>(widens);
+      default: break;
+    }
+  }
   const ChainRoutine routine = step.from == ChainType::f32 ? vector_routine(step.op) : nullptr;
   return routine != nullptr ? routine : plain_routine(step);
 }
@@ -92,9 +122,9 @@ void evaluate_chain(std::span<const ChainStep> steps, std::span<const ChainInput
       ++index;
     }
     for (const ChainStep& step : steps) {
-      void* result = &step == &steps.back()
-                         ? static_cast<std::byte*>(output) + first * size_of(step.to)
-                         : blocks[index];
+      void* result = &step == &steps.back() ? static_cast<std::byte*>(output) +
+                                                  (first - elements.begin) * size_of(step.to)
+                                            : blocks[index];
       routines[index](values[step.first], values[step.second], values[step.third], result, count);
       values[index++] = result;
     }

@@ -42,6 +42,7 @@ enum class ChainOp : std::uint8_t {
   log,
   sin,
   cos,
+  atan,
   erf,
   tanh,
   sigmoid,
@@ -50,7 +51,8 @@ enum class ChainOp : std::uint8_t {
   gelu_tanh,
 };
 
-enum class ChainType : std::uint8_t { f32, f64, i32, i64, boolean };
+/// f16 and bf16 are only cast, to and from f32.
+enum class ChainType : std::uint8_t { f32, f64, i32, i64, boolean, u8, i8, f16, bf16 };
 
 /// A chain's values are numbered: first its inputs, then the result of each step.
 struct ChainStep {
@@ -63,7 +65,7 @@ struct ChainStep {
 };
 
 /// The most inputs and steps, together, that a chain may have.
-inline constexpr std::size_t kMaxChainValues = 24;
+inline constexpr std::size_t kMaxChainValues = 48;
 
 struct ChainInput {
   const void* data = nullptr;
@@ -74,8 +76,8 @@ struct ChainInput {
 /// Whether a chain can compute the step's operation in its types.
 bool is_supported(const ChainStep& step);
 
-/// Computes the given elements of the last step's result. It goes block by block, so the other
-/// results never leave the nearest cache.
+/// Writes the given elements of the last step's result, from `output` on. It goes block by block,
+/// so the other results never leave the nearest cache.
 void evaluate_chain(std::span<const ChainStep> steps, std::span<const ChainInput> inputs,
                     void* output, Range elements);
 

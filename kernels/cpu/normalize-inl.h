@@ -40,16 +40,40 @@ void layer_norm_rows(const LayerNorm& norm, const float* input, float* output, R
   }
 }
 
+/// A NaN may get lost here, but it reaches the sum of the powers.
+HWY_INLINE Vector largest_of(const float* row, std::int64_t width) {
+  Vector maxima = splat(-kInfinity);
+  for_each_vector(width, [&](std::int64_t i, auto lanes) HWY_ATTR {
+    maxima = hn::Max(maxima, lanes.keep(lanes.load(row + i), maxima));
+  });
+  return hn::MaxOfLanes(kFloats, maxima);
+}
+
+void log_softmax_rows(std::int64_t width, const float* input, float* output, Range rows) {
+  for (std::int64_t row = rows.begin; row < rows.end; ++row) {
+    const float* from = input + row * width;
+    const Vector largest = largest_of(from, width);
+    // The largest element adds 1 to the sum, which would round away the small others.
+    Vector ties = zero();
+    const float others = sum_of(width, [&](std::int64_t i, auto lanes) HWY_ATTR {
+      const Vector shifted = hn::Sub(lanes.load(from + i), largest);
+      const auto is_largest = hn::Eq(shifted, zero());
+      ties = hn::Add(ties, lanes.keep(hn::IfThenElseZero(is_largest, splat(1)), zero()));
+      return hn::IfThenZeroElse(is_largest, exp_nonpositive(shifted));
+    });
+    const Vector logarithm = splat(std::log1p(others + (hn::ReduceSum(kFloats, ties) - 1)));
+    for_each_vector(width, [&](std::int64_t i, auto lanes) HWY_ATTR {
+      lanes.store(hn::Sub(hn::Sub(lanes.load(from + i), largest), logarithm),
+                  output + row * width + i);
+    });
+  }
+}
+
 void softmax_rows(std::int64_t width, const float* input, float* output, Range rows) {
   for (std::int64_t row = rows.begin; row < rows.end; ++row) {
     const float* from = input + row * width;
     float* to = output + row * width;
-    // A NaN may get lost here, but it reaches the sum.
-    Vector maxima = splat(-kInfinity);
-    for_each_vector(width, [&](std::int64_t i, auto lanes) HWY_ATTR {
-      maxima = hn::Max(maxima, lanes.keep(lanes.load(from + i), maxima));
-    });
-    const Vector largest = hn::MaxOfLanes(kFloats, maxima);
+    const Vector largest = largest_of(from, width);
     const float total = sum_of(width, [&](std::int64_t i, auto lanes) HWY_ATTR {
       const Vector weight = exp_nonpositive(hn::Sub(lanes.load(from + i), largest));
       lanes.store(weight, to + i);
@@ -71,6 +95,11 @@ namespace plait::cpu {
 
 HWY_EXPORT(layer_norm_rows);
 HWY_EXPORT(softmax_rows);
+HWY_EXPORT(log_softmax_rows);
+
+void log_softmax(std::int64_t width, const float* input, float* output, Range rows) {
+  HWY_DYNAMIC_DISPATCH(log_softmax_rows)(width, input, output, rows);
+}
 
 void layer_norm(const LayerNorm& norm, const float* input, float* output, Range rows) {
   HWY_DYNAMIC_DISPATCH(layer_norm_rows)(norm, input, output, rows);

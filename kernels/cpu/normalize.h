@@ -20,5 +20,6 @@ void layer_norm(const LayerNorm& norm, const float* input, float* output, Range 
 
 /// The softmax of each dense row of `width` floats. `output` may be `input`.
 void softmax(std::int64_t width, const float* input, float* output, Range rows);
+void log_softmax(std::int64_t width, const float* input, float* output, Range rows);
 
 }  // namespace plait::cpu

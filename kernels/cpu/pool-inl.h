@@ -9,10 +9,6 @@ HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
 namespace {
 
-std::int64_t padded_taps(const WindowAxis& axis, std::int64_t window) {
-  return axis.taps_on(window, {-axis.pad_before, axis.input + axis.pad_after}).size();
-}
-
 template <bool kMax>
 void fold_windows(const Windows windows, bool count_padding, const float* input, float* output,
                   Range pixels) {
@@ -24,7 +20,7 @@ void fold_windows(const Windows windows, bool count_padding, const float* input,
     const Range across = windows.width.taps_inside(x);
     const std::int64_t corner = image + windows.offset(y, x, down.begin, across.begin);
     const std::int64_t count = count_padding
-                                   ? padded_taps(windows.height, y) * padded_taps(windows.width, x)
+                                   ? windows.height.padded_taps(y) * windows.width.padded_taps(x)
                                    : down.size() * across.size();
     for_each_vector(windows.channels, [&](std::int64_t channel, auto lanes) HWY_ATTR {
       Vector result = splat(kMax ? -kInfinity : 0);

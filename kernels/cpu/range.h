@@ -25,6 +25,17 @@ struct Range {
   }
 };
 
+/// Calls `body(line, columns)` for the part of each line of `width` that is among `items`.
+template <class Body>
+void for_each_line(std::int64_t width, Range items, const Body& body) {
+  for (std::int64_t item = items.begin; item < items.end;) {
+    const std::int64_t first = item % width;
+    const std::int64_t count = std::min(width - first, items.end - item);
+    body(item / width, Range{first, first + count});
+    item += count;
+  }
+}
+
 constexpr std::int64_t ceil_div(std::int64_t value, std::int64_t divisor) {
   return (value + divisor - 1) / divisor;
 }

@@ -22,6 +22,11 @@ T plus(T a, T b) {
 }
 
 template <class T>
+T times(T a, T b) {
+  return static_cast<T>(wrapping(a) * wrapping(b));
+}
+
+template <class T>
 T smaller(T a, T b) {
   return b < a || std::isnan(b) ? b : a;
 }

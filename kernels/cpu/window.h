@@ -35,6 +35,11 @@ struct WindowAxis {
   [[nodiscard]] constexpr Range taps_inside(std::int64_t window) const {
     return taps_on(window, {0, input});
   }
+
+  /// How many fall on the image or its padding.
+  [[nodiscard]] constexpr std::int64_t padded_taps(std::int64_t window) const {
+    return taps_on(window, {-pad_before, input + pad_after}).size();
+  }
 };
 
 /// Windows over a batch of channels-last images: [batch, height, width, channels]. The output's

@@ -36,7 +36,13 @@ void evaluate_with(const ir::Call& call, const Checkpoint& checkpoint) {
     case Op::top_k: return top_k(call);
     case Op::det: return det(call, checkpoint);
     case Op::fft: return fft(call);
-    case Op::suppress: return suppress(call);
+    case Op::suppress: return suppress(call, checkpoint);
+    case Op::nonzero: return nonzero(call);
+    case Op::first_equal: return first_equal(call);
+    case Op::col2im: return col2im(call);
+    case Op::stft: return stft(call, checkpoint);
+    case Op::roi_pool: return roi_pool(call, checkpoint);
+    case Op::max_pool_indices: return max_pool_indices(call, checkpoint);
     case Op::matmul: return matmul(call, checkpoint);
     case Op::conv: return conv(call, checkpoint);
     case Op::max_pool:

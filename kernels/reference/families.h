@@ -1,5 +1,8 @@
 #pragma once
 
+#include <cstdint>
+#include <vector>
+
 #include "graph/ir/call.h"
 #include "kernels/reference/checkpoint.h"
 
@@ -17,6 +20,8 @@ void slice(const ir::Call& call);
 void concat(const ir::Call& call);
 void pad(const ir::Call& call);
 
+/// The indices into an axis of `size` elements, all counted from its start.
+std::vector<std::int64_t> checked_indices(const ir::ConstView& tensor, std::int64_t size);
 void gather(const ir::Call& call);
 void scatter(const ir::Call& call);
 
@@ -25,7 +30,11 @@ void cumulate(const ir::Call& call);
 
 void uniform(const ir::Call& call);
 void top_k(const ir::Call& call);
-void suppress(const ir::Call& call);
+void suppress(const ir::Call& call, const Checkpoint& checkpoint);
+void nonzero(const ir::Call& call);
+void first_equal(const ir::Call& call);
+void roi_pool(const ir::Call& call, const Checkpoint& checkpoint);
+void stft(const ir::Call& call, const Checkpoint& checkpoint);
 void det(const ir::Call& call, const Checkpoint& checkpoint);
 void fft(const ir::Call& call);
 
@@ -33,5 +42,7 @@ void matmul(const ir::Call& call, const Checkpoint& checkpoint);
 
 void conv(const ir::Call& call, const Checkpoint& checkpoint);
 void pool(const ir::Call& call, const Checkpoint& checkpoint);
+void max_pool_indices(const ir::Call& call, const Checkpoint& checkpoint);
+void col2im(const ir::Call& call);
 
 }  // namespace plait::reference

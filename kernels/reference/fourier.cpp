@@ -58,6 +58,7 @@ class MixedRadix {
   /// Turns `done` interleaved transforms into `radix` times as many shorter ones.
   void split(const Signal& x, std::size_t radix, std::size_t done) {
     const std::size_t part = size() / radix;
+    if (radix == 2) return halve(x, done);
     for (std::size_t at = 0; at < part; at += done) {
       for (std::size_t k = 0; k < radix; ++k) {
         Complex* sums = &spare_[at * radix + k * done];
@@ -69,6 +70,19 @@ class MixedRadix {
           for (std::size_t i = 0; i < done; ++i) sums[i] += times(x[at + j * part + i], factor);
         }
         for (std::size_t i = 0; k > 0 && i < done; ++i) sums[i] = times(sums[i], roots_[at * k]);
+      }
+    }
+  }
+
+  void halve(const Signal& x, std::size_t done) {
+    const std::size_t half = size() / 2;
+    for (std::size_t at = 0; at < half; at += done) {
+      const Complex factor = roots_[at];
+      for (std::size_t i = at; i < at + done; ++i) {
+        const Complex a = x[i];
+        const Complex b = x[half + i];
+        spare_[at + i] = a + b;
+        spare_[at + i + done] = times(a - b, factor);
       }
     }
   }
@@ -119,7 +133,32 @@ void transform_rows(const ir::Call& call, std::size_t n) {
   }
 }
 
+template <class Method>
+void transform_frames(const ir::Call& call, const Checkpoint& checkpoint,
+                      const std::vector<double>& window) {
+  const std::int64_t step = call.attrs.integer("step");
+  const std::int64_t length = call.inputs[0].extents.back();
+  const std::int64_t frames = call.output.extents.end()[-3];
+  const std::int64_t parts = 2 * call.output.extents.end()[-2];
+  Method method(window.size());
+  std::vector<double> samples(window.size());
+  Signal x(window.size());
+  for (std::int64_t i = 0; i < ir::element_count(call.output.extents) / parts; ++i) {
+    checkpoint();
+    load<double>(call.inputs[0], i / frames * length + i % frames * step, 1, samples);
+    std::ranges::transform(samples, window, x.begin(), std::multiplies());
+    method.transform(x);
+    store<double>(std::span(reinterpret_cast<double*>(x.data()), parts), call.output, i * parts);
+  }
+}
+
 }  // namespace
+
+void stft(const ir::Call& call, const Checkpoint& checkpoint) {
+  const std::vector<double> window = load_all<double>(call.inputs[1]);
+  if (is_smooth(window.size())) return transform_frames<MixedRadix>(call, checkpoint, window);
+  transform_frames<Chirp>(call, checkpoint, window);
+}
 
 void fft(const ir::Call& call) {
   const std::size_t n = call.output.extents.end()[-2];

@@ -10,7 +10,16 @@
 namespace plait::reference {
 namespace {
 
-/// The indices into an axis of `size` elements, all counted from its start.
+template <class Wide>
+Wide combine(std::string_view how, Wide old, Wide update) {
+  if (how == "add") return plus(old, update);
+  if (how == "mul") return times(old, update);
+  if (how == "min") return smaller(old, update);
+  return how == "max" ? larger(old, update) : update;
+}
+
+}  // namespace
+
 Integers checked_indices(const ir::ConstView& tensor, std::int64_t size) {
   Integers indices = load_all<std::int64_t>(tensor);
   for (std::int64_t& index : indices) {
@@ -23,16 +32,6 @@ Integers checked_indices(const ir::ConstView& tensor, std::int64_t size) {
   }
   return indices;
 }
-
-template <class Wide>
-Wide combine(std::string_view how, Wide old, Wide update) {
-  if (how == "add") return plus(old, update);
-  if (how == "mul") return times(old, update);
-  if (how == "min") return smaller(old, update);
-  return how == "max" ? larger(old, update) : update;
-}
-
-}  // namespace
 
 void gather(const ir::Call& call) {
   const ir::ConstView& x = call.inputs[0];

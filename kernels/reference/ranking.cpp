@@ -51,7 +51,8 @@ void rank_rows(const Wide* rows, std::int64_t n, std::int64_t width, std::int64_
 }
 
 struct Box {
-  explicit Box(const double* corners) {
+  template <class Real>
+  explicit Box(const Real* corners) {
     for (int axis = 0; axis < 2; ++axis) {
       low[axis] = std::min(corners[axis], corners[axis + 2]);
       high[axis] = std::max(corners[axis], corners[axis + 2]);
@@ -72,6 +73,42 @@ float overlap(const Box& a, const Box& b) {
   if (!(std::min(common(0), common(1)) > 0)) return 0;
   const double shared = common(0) * common(1);
   return static_cast<float>(shared / (a.area + b.area - shared));
+}
+
+/// The rows of the output may be shorter than those of the scores, and are then cut.
+template <class Real>
+void keep_best(const ir::Call& call, const Checkpoint& checkpoint, const Real* corners,
+               const Real* scores) {
+  const double allowed = load_all<double>(call.inputs[2])[0];
+  const auto least = static_cast<Real>(load_all<double>(call.inputs[3])[0]);
+  const std::int64_t classes = call.output.extents[1];
+  const std::int64_t room = call.output.extents[2];
+  const std::int64_t most = std::min(load_all<std::int64_t>(call.inputs[4])[0], room);
+  const std::int64_t n = call.inputs[1].extents[2];
+  Integers waiting;
+  std::vector<Box> kept;
+  for (std::int64_t row = 0; row < call.output.extents[0] * classes; ++row, scores += n) {
+    waiting.clear();
+    kept.clear();
+    for (std::int64_t i = 0; i < n; ++i) {
+      if (scores[i] > least) waiting.push_back(std::int64_t{i});
+    }
+    const auto is_worse = [&](std::int64_t i, std::int64_t j) {
+      return scores[i] < scores[j] || (scores[i] == scores[j] && i > j);
+    };
+    std::ranges::make_heap(waiting, is_worse);
+    auto* positions = static_cast<std::int64_t*>(call.output.data) + row * room;
+    std::fill_n(positions, room, -1);
+    for (; !waiting.empty() && std::ssize(kept) < most; waiting.pop_back()) {
+      std::ranges::pop_heap(waiting, is_worse);
+      const Box next(corners + (row / classes * n + waiting.back()) * 4);
+      const auto hides = [&](const Box& better) { return overlap(better, next) > allowed; };
+      if (std::ranges::any_of(kept, hides)) continue;
+      *positions++ = waiting.back();
+      kept.push_back(next);
+      checkpoint();
+    }
+  }
 }
 
 }  // namespace
@@ -95,39 +132,15 @@ void top_k(const ir::Call& call) {
   with_wide_type(x.dtype, [&]<class Wide>() { rank(load_all<Wide>(x).data()); });
 }
 
-void suppress(const ir::Call& call) {
-  const std::vector<double> corners = load_all<double>(call.inputs[0]);
-  std::vector<Box> all_boxes;
-  all_boxes.reserve(corners.size() / 4);
-  for (std::size_t i = 0; i < corners.size(); i += 4) all_boxes.emplace_back(&corners[i]);
-  const double allowed = load_all<double>(call.inputs[2])[0];
-  const double least = load_all<double>(call.inputs[3])[0];
-  const std::int64_t most = load_all<std::int64_t>(call.inputs[4])[0];
-  const std::int64_t classes = call.output.extents[1];
-  const std::int64_t n = call.output.extents[2];
-  std::vector<double> scores(n);
-  for (std::int64_t row = 0; row < call.output.extents[0] * classes; ++row) {
-    const Box* boxes = &all_boxes[row / classes * n];
-    load<double>(call.inputs[1], row * n, 1, scores);
-    Integers waiting;
-    for (std::int64_t i = 0; i < n; ++i) {
-      if (scores[i] > least) waiting.push_back(i);
-    }
-    const auto is_worse = [&](std::int64_t i, std::int64_t j) {
-      return scores[i] < scores[j] || (scores[i] == scores[j] && i > j);
-    };
-    std::ranges::make_heap(waiting, is_worse);
-    Integers kept;
-    for (; !waiting.empty() && std::ssize(kept) < most; waiting.pop_back()) {
-      std::ranges::pop_heap(waiting, is_worse);
-      const auto hides = [&](std::int64_t i) {
-        return overlap(boxes[i], boxes[waiting.back()]) > allowed;
-      };
-      if (std::ranges::none_of(kept, hides)) kept.push_back(waiting.back());
-    }
-    kept.resize(n, -1);
-    store<std::int64_t>(kept, call.output, row * n);
+void suppress(const ir::Call& call, const Checkpoint& checkpoint) {
+  const ir::ConstView& boxes = call.inputs[0];
+  const ir::ConstView& scores = call.inputs[1];
+  if (boxes.dtype != ir::DType::f32) {
+    return keep_best(call, checkpoint, load_all<double>(boxes).data(),
+                     load_all<double>(scores).data());
   }
+  keep_best(call, checkpoint, static_cast<const float*>(boxes.data),
+            static_cast<const float*>(scores.data));
 }
 
 }  // namespace plait::reference

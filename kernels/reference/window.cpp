@@ -41,8 +41,10 @@ class Windows {
  public:
   /// Throws if the window's size overflows.
   Windows(const ir::Call& call, Extents window)
-      : in(call.inputs[0].extents, call.attrs),
-        out(call.output.extents, call.attrs),
+      : Windows(call, window, call.inputs[0].extents, call.output.extents) {}
+  Windows(const ir::Call& call, Extents window, Extents images, Extents results)
+      : in(images, call.attrs),
+        out(results, call.attrs),
         places(ir::element_count(window)),
         window_(window.begin(), window.end()),
         strides_(call.attrs.integers("strides")),
@@ -174,7 +176,62 @@ void pool_as(const ir::Call& call, const Checkpoint& checkpoint) {
   store<Wide>(y, call.output);
 }
 
+template <class Wide>
+void find_maxima(const ir::Call& call, const Checkpoint& checkpoint) {
+  const Windows windows(call, call.attrs.integers("window"));
+  const std::vector<Wide> x = load_all<Wide>(call.inputs[0]);
+  auto* y = static_cast<std::int64_t*>(call.output.data);
+  for (std::int64_t pixel = 0; pixel < windows.out.pixels; ++pixel) {
+    const std::vector<Tap> taps = windows.taps(pixel);
+    checkpoint();
+    for (std::int64_t plane = 0; plane < windows.out.count * windows.out.channels; ++plane) {
+      const std::int64_t start = plane * windows.in.pixels;
+      std::int64_t best = start + (taps.empty() ? windows.in.pixels - 1 : taps[0].pixel);
+      for (const Tap& tap : taps) {
+        const Wide value = x[start + tap.pixel];
+        if (!is_nan(x[best]) && (value > x[best] || is_nan(value))) best = start + tap.pixel;
+      }
+      y[plane * windows.out.pixels + pixel] = best;
+    }
+  }
+}
+
+template <class Wide>
+void add_columns(const ir::Call& call) {
+  const Integers window = call.attrs.integers("window");
+  const auto setting = [&](const char* name, std::size_t i) {
+    return call.attrs.integers(name)[i];
+  };
+  Integers counts(call.output.extents.begin(), call.output.extents.end());
+  for (std::size_t i = 0; i < window.size(); ++i) {
+    const std::int64_t padded =
+        setting("pads_before", i) + counts[2 + i] + setting("pads_after", i);
+    counts[2 + i] =
+        (padded - (window[i] - 1) * setting("dilations", i) - 1) / setting("strides", i) + 1;
+  }
+  const Windows windows(call, window, call.output.extents, counts);
+  const std::vector<Wide> x = load_all<Wide>(call.inputs[0]);
+  std::vector<Wide> y(ir::element_count(call.output.extents));
+  for (std::int64_t pixel = 0; pixel < windows.out.pixels; ++pixel) {
+    for (const Tap& tap : windows.taps(pixel)) {
+      for (std::int64_t plane = 0; plane < counts[0] * counts[1]; ++plane) {
+        Wide& sum = y[plane * windows.in.pixels + tap.pixel];
+        sum = plus(sum, x[(plane * windows.places + tap.place) * windows.out.pixels + pixel]);
+      }
+    }
+  }
+  store<Wide>(y, call.output);
+}
+
 }  // namespace
+
+void max_pool_indices(const ir::Call& call, const Checkpoint& checkpoint) {
+  with_wide_type(call.inputs[0].dtype, [&]<class Wide>() { find_maxima<Wide>(call, checkpoint); });
+}
+
+void col2im(const ir::Call& call) {
+  with_wide_type(call.output.dtype, [&]<class Wide>() { add_columns<Wide>(call); });
+}
 
 void conv(const ir::Call& call, const Checkpoint& checkpoint) {
   const Windows windows(call, call.inputs[1].extents.subspan(2));

@@ -13,37 +13,24 @@ namespace {
 
 class ChainKernel {
  public:
-  struct Params {
-    std::int64_t elements = 0;
-    std::vector<StridedLayout> inputs;
-  };
+  using Params = Chain::Params;
 
-  ChainKernel(std::vector<ChainType> types, std::vector<ChainStep> steps)
-      : types_(std::move(types)), steps_(std::move(steps)) {}
+  ChainKernel(Chain chain, std::int64_t element_bytes)
+      : chain_(std::move(chain)), element_bytes_(element_bytes) {}
 
-  void update(Params& params, const sdk::Shapes& shapes) const {
-    const sdk::Extents output = shapes.outputs[0];
-    params.elements = volume(output);
-    params.inputs.reserve(shapes.inputs.size());
-    for (const sdk::Extents input : shapes.inputs) {
-      params.inputs.push_back(layout_of(output, broadcast_strides(input, output.size())));
-    }
-  }
+  void update(Params& params, const sdk::Shapes& shapes) const { chain_.update(params, shapes); }
 
   void run(const Params& params, const sdk::Bindings& io, sdk::Workspace& workspace) const {
-    std::array<ChainInput, kMaxChainValues> inputs;
-    for (std::size_t i = 0; i < params.inputs.size(); ++i)
-      inputs[i] = {io.inputs[i], &params.inputs[i], types_[i]};
-    split(workspace.threads(), {0, params.elements}, std::ssize(steps_) * kElementWork,
+    split(workspace.threads(), {0, volume(params.shape)}, chain_.work(),
           [&](Range elements, int /*thread*/) {
-            evaluate_chain(steps_, std::span(inputs).first(params.inputs.size()), io.outputs[0],
-                           elements);
+            chain_.evaluate(params, io, io.output<std::byte>() + elements.begin * element_bytes_,
+                            elements);
           });
   }
 
  private:
-  std::vector<ChainType> types_;
-  std::vector<ChainStep> steps_;
+  Chain chain_;
+  std::int64_t element_bytes_;
 };
 
 std::optional<ChainOp> chain_op(const ir::Node& node) {
@@ -69,6 +56,7 @@ std::optional<ChainOp> chain_op(const ir::Node& node) {
     case ir::Op::log: return ChainOp::log;
     case ir::Op::sin: return ChainOp::sin;
     case ir::Op::cos: return ChainOp::cos;
+    case ir::Op::atan: return ChainOp::atan;
     case ir::Op::neg: return ChainOp::neg;
     case ir::Op::abs: return ChainOp::abs;
     case ir::Op::floor: return ChainOp::floor;
@@ -91,6 +79,10 @@ std::optional<ChainType> chain_type(const ir::Graph& graph, ir::ValueId id) {
     case ir::DType::f64: return ChainType::f64;
     case ir::DType::i32: return ChainType::i32;
     case ir::DType::i64: return ChainType::i64;
+    case ir::DType::u8: return ChainType::u8;
+    case ir::DType::i8: return ChainType::i8;
+    case ir::DType::f16: return ChainType::f16;
+    case ir::DType::bf16: return ChainType::bf16;
     case ir::DType::boolean: return ChainType::boolean;
     default: return std::nullopt;
   }
@@ -126,6 +118,40 @@ std::vector<ChainStep> steps_of(const ir::Graph& graph, const std::vector<const 
 
 }  // namespace
 
+Chain::Chain(const ir::Graph& graph, const std::vector<const ir::Node*>& nodes)
+    : steps_(steps_of(graph, nodes, ir::inputs_of(nodes))) {
+  for (const ir::ValueId input : ir::inputs_of(nodes)) types_.push_back(*chain_type(graph, input));
+  for (const ir::Node* node : nodes) {
+    if (!name_.empty()) name_ += '+';
+    name_ += ir::info(node->op).name;
+  }
+}
+
+std::int64_t Chain::work() const { return std::ssize(steps_) * kElementWork; }
+
+void Chain::update(Params& params, const sdk::Shapes& shapes) const {
+  std::size_t rank = 0;
+  for (const sdk::Extents input : shapes.inputs) rank = std::max(rank, input.size());
+  params.shape.assign(rank, 1);
+  for (const sdk::Extents input : shapes.inputs) {
+    for (std::size_t i = 0; i < input.size(); ++i) {
+      if (input[i] != 1) params.shape[rank - input.size() + i] = input[i];
+    }
+  }
+  params.inputs.reserve(shapes.inputs.size());
+  for (const sdk::Extents input : shapes.inputs) {
+    params.inputs.push_back(layout_of(params.shape, broadcast_strides(input, rank)));
+  }
+}
+
+void Chain::evaluate(const Params& params, const sdk::Bindings& io, void* output,
+                     Range elements) const {
+  std::array<ChainInput, kMaxChainValues> inputs;
+  for (std::size_t i = 0; i < params.inputs.size(); ++i)
+    inputs[i] = {io.inputs[i], &params.inputs[i], types_[i]};
+  evaluate_chain(steps_, std::span(inputs).first(params.inputs.size()), output, elements);
+}
+
 bool fits_chain(const ir::Graph& graph, const ir::Node& node) {
   const auto step = step_of(graph, node);
   return step && is_supported(*step);
@@ -155,15 +181,10 @@ void add_chain(Compilation& compilation, const std::vector<const ir::Node*>& nod
   // A loop that the compiler vectorised goes element by element where its arrays overlap.
   if (nodes.back()->op == ir::Op::select) spec.in_place = -1;
 
-  for (const ir::Node* node : nodes) {
-    if (node != nodes[0]) spec.kernel += '+';
-    spec.kernel += ir::info(node->op).name;
-  }
-  std::vector<ChainType> types;
-  types.reserve(spec.inputs.size());
-  for (const ir::ValueId input : spec.inputs) types.push_back(*chain_type(graph, input));
-  ChainKernel kernel(std::move(types), steps_of(graph, nodes, spec.inputs));
-  compilation.lowering.add(std::move(spec), std::move(kernel));
+  Chain chain(graph, nodes);
+  spec.kernel = chain.name();
+  compilation.lowering.add(std::move(spec),
+                           ChainKernel(std::move(chain), element_bytes(graph, *nodes.back())));
 }
 
 }  // namespace plait::cpu

@@ -1,5 +1,6 @@
 #include "plugins/cpu/lower.h"
 
+#include <algorithm>
 #include <functional>
 #include <map>
 #include <ranges>
@@ -37,20 +38,27 @@ bool has_tuned_conv(const ir::Graph& graph, const ir::Node& node) {
 }
 
 bool wants_channels_last(const ir::Graph& graph, const ir::Node& node) {
-  return node.op == Op::conv ? has_tuned_conv(graph, node) : is_f32(graph, node);
+  if (node.op == Op::conv) return has_tuned_conv(graph, node);
+  return is_f32(graph, node) && graph.type(node.output).rank() <= 4;
 }
 
 void add_single(Compilation& compilation, const ir::Node& node) {
   switch (node.op) {
     case Op::rms_norm:
     case Op::layer_norm: return add_layer_norm(compilation, node);
+    case Op::log_softmax:
     case Op::softmax: return add_softmax(compilation, node);
     case Op::reduce_sum:
     case Op::reduce_mean:
     case Op::reduce_min:
     case Op::reduce_max:
+    case Op::reduce_prod:
+    case Op::arg_max:
+    case Op::cumprod:
     case Op::cumsum: return add_reduction(compilation, node);
     case Op::max_pool:
+    case Op::max_pool_indices:
+    case Op::col2im:
     case Op::avg_pool: return add_pool(compilation, node);
     case Op::transpose:
     case Op::slice:
@@ -58,6 +66,10 @@ void add_single(Compilation& compilation, const ir::Node& node) {
     case Op::concat: return add_concat(compilation, node);
     case Op::pad: return add_pad(compilation, node);
     case Op::gather: return add_gather(compilation, node);
+    case Op::gather_elements: return add_gather_elements(compilation, node);
+    case Op::compress: return add_compress(compilation, node);
+    case Op::resample: return add_resample(compilation, node);
+    case Op::grid_sample: return add_grid_sample(compilation, node);
     case Op::scatter: return add_scatter(compilation, node);
     case Op::iota: return add_iota(compilation, node);
     case Op::dims: return add_dims(compilation, node);
@@ -79,6 +91,7 @@ class Scheduler {
     plan_products(enabled("fuse-epilogues"), enabled("merge-projections"));
     plan_transposed_weights(enabled("share-tables") && !compilation.bf16);
     plan_attention(enabled("fuse-transposes"));
+    plan_batched(enabled("fuse-transposes"));
     plan_chains(enabled("fuse-chains"));
     for (const ir::Node& node : graph_.nodes) {
       if (!fusion_.is_taken(node)) plan(node.output, [&] { add_single(compilation_, node); });
@@ -167,10 +180,34 @@ class Scheduler {
     }
   }
 
+  void plan_batched(bool fuse) {
+    for (const ir::Node& node : graph_.nodes) {
+      if (!is_batched(graph_, node)) continue;
+      fusion_.take(node);
+      const ir::Permuted input = fuse && node.op == Op::top_k
+                                     ? fusion_.take_input_transpose(node.inputs[0])
+                                     : ir::unpermuted(graph_, node.inputs[0]);
+      const ir::ValueId output =
+          node.op == Op::suppress ? fusion_.take_row_starts(node.output) : node.output;
+      plan(output,
+           [this, &node, input, output] { add_batched(compilation_, node, input, output); });
+    }
+  }
+
   void plan_chains(bool fuse) {
     const auto fusable = [&](const ir::Node& node) { return fits_chain(graph_, node); };
     for (const ir::Node& node : graph_.nodes | std::views::reverse) {
-      if (fusion_.is_taken(node) || !fusable(node)) continue;
+      if (fusion_.is_taken(node)) continue;
+      const ir::Node* last =
+          fuse && can_reduce_chain(graph_, node) ? fusion_.only_producer(node.inputs[0]) : nullptr;
+      if (last != nullptr && fusable(*last)) {
+        fusion_.take(node);
+        plan(node.output,
+             [this, &node, chain = fusion_.take_chain(*last, fusable, kMaxChainValues)] {
+               add_reduced_chain(compilation_, chain, node);
+             });
+      }
+      if (!fusable(node)) continue;
       plan(node.output,
            [this, chain = fusion_.take_chain(node, fusable, fuse ? kMaxChainValues : 0)] {
              add_chain(compilation_, chain);
@@ -199,14 +236,22 @@ sdk::StepSpec spec_of(const ir::Graph& graph, const ir::Node& node, int row_axes
 std::string decline(const ir::Graph& graph, const ir::Node& node) {
   if (!ir::info(node.op).composite) return "";
   if (ir::is_quantized(node.op)) return decline_quantized(graph, node);
+  if (node.op == Op::gather_elements || node.op == Op::compress) return "";
+  if (node.op == Op::resample) {
+    return can_resample(graph, node) ? "" : "it blends f32, f64, u8 and i8";
+  }
+  if (ir::picks_elements(node.op)) {
+    const auto in_f32 = [&](ir::ValueId id) { return graph.type(id).dtype == ir::DType::f32; };
+    return std::ranges::all_of(node.inputs, in_f32) ? "" : "its fused kernels are for f32";
+  }
   if (!is_f32(graph, node) && !ir::is_half(graph.type(node.output).dtype))
     return "its fused kernels are for f32";
-  if (node.op == Op::softmax && node.attrs.integer("axis") != graph.type(node.output).rank() - 1) {
+  const bool is_softmax = node.op == Op::softmax || node.op == Op::log_softmax;
+  if (is_softmax && node.attrs.integer("axis") != graph.type(node.output).rank() - 1) {
     return "its softmax is along the last axis";
   }
-  const bool has_kernel = node.op == Op::gelu || node.op == Op::softmax ||
-                          node.op == Op::layer_norm || node.op == Op::rms_norm ||
-                          node.op == Op::attention;
+  const bool has_kernel = node.op == Op::gelu || is_softmax || node.op == Op::layer_norm ||
+                          node.op == Op::rms_norm || node.op == Op::attention;
   return has_kernel ? "" : "it has no kernel for this composite";
 }
 
@@ -218,7 +263,11 @@ void prepare(ir::Graph& graph, const sdk::CompileSettings& settings) {
   ir::widen_halves(
       graph, [&](const ir::Node& node) { return widen_all || ir::info(node.op).composite; },
       reference::evaluate);
-  const bool turn_all = enabled("channels-last");
+  // Pools have both layouts, and follow the convolutions.
+  const auto convolves = [](const ir::Node& node) {
+    return node.op == Op::conv || node.op == Op::quantized_conv;
+  };
+  const bool turn_all = enabled("channels-last") && std::ranges::any_of(graph.nodes, convolves);
   const auto turns = [&](const ir::Graph& in, const ir::Node& node) {
     return ir::info(node.op).composite || (turn_all && wants_channels_last(in, node));
   };
@@ -227,6 +276,7 @@ void prepare(ir::Graph& graph, const sdk::CompileSettings& settings) {
     if (enabled("simplify")) ir::simplify(graph);
     if (enabled("merge-duplicates")) ir::merge_duplicates(graph);
   }
+  split_reductions(graph);
   if (settings.precision == PLAIT_PRECISION_F16) round_weights(graph, ir::DType::f16);
   if (settings.precision == PLAIT_PRECISION_BF16 && !has_bf16_gemm())
     round_weights(graph, ir::DType::bf16);

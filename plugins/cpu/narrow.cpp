@@ -84,11 +84,9 @@ void plan_narrow_steps(Compilation& compilation, ir::Fusion& fusion, const ir::P
          [&compilation, all = products] { add_integer_linear(compilation, all); });
   }
   for (const ir::Node& node : graph.nodes) {
-    if (fusion.is_taken(node) || (node.op != Op::choose_grid && !is_narrow_cast(graph, node)))
-      continue;
+    if (node.op != Op::choose_grid) continue;
     fusion.take(node);
-    plan(node.output,
-         [&] { (node.op == Op::cast ? add_narrow_cast : add_choose_grid)(compilation, node); });
+    plan(node.output, [&] { add_choose_grid(compilation, node); });
   }
 }
 

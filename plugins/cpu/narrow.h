@@ -16,8 +16,7 @@ std::string decline_quantized(const ir::Graph& graph, const ir::Node& node);
 /// Has `add` called in the place of the node that computes `last`.
 using Planner = std::function<void(ir::ValueId last, std::function<void()> add)>;
 
-/// Takes and plans the quantised composites, the products by 16-bit weights, and the casts between
-/// f32 and narrow types.
+/// Takes and plans the quantised composites and the products by 16-bit weights.
 void plan_narrow_steps(Compilation& compilation, ir::Fusion& fusion, const ir::PassEnabled& enabled,
                        const Planner& plan);
 
@@ -32,8 +31,5 @@ void round_weights(ir::Graph& graph, ir::DType dtype);
 
 /// A `packed_matmul`, or a `matmul` by the cast of a 16-bit constant.
 void add_narrow_linear(Compilation& compilation, const Product& product);
-
-bool is_narrow_cast(const ir::Graph& graph, const ir::Node& node);
-void add_narrow_cast(Compilation& compilation, const ir::Node& node);
 
 }  // namespace plait::cpu

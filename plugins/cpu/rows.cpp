@@ -53,6 +53,8 @@ class SoftmaxKernel {
     std::int64_t width = 0;
   };
 
+  explicit SoftmaxKernel(bool logarithm) : logarithm_(logarithm) {}
+
   void update(Params& params, const sdk::Shapes& shapes) const {
     params.width = shapes.inputs[0].back();
     params.rows = volume(shapes.inputs[0]) / params.width;
@@ -61,9 +63,13 @@ class SoftmaxKernel {
   void run(const Params& params, const sdk::Bindings& io, sdk::Workspace& workspace) const {
     split(workspace.threads(), {0, params.rows}, params.width * 2 * kElementWork,
           [&](Range rows, int /*thread*/) {
-            softmax(params.width, io.input<float>(0), io.output<float>(), rows);
+            (logarithm_ ? log_softmax : softmax)(params.width, io.input<float>(0),
+                                                 io.output<float>(), rows);
           });
   }
+
+ private:
+  bool logarithm_;
 };
 
 }  // namespace
@@ -84,7 +90,7 @@ void add_softmax(Compilation& compilation, const ir::Node& node) {
   sdk::StepSpec spec =
       spec_of(compilation.graph(), node, static_cast<int>(node.attrs.integer("axis")));
   spec.in_place = 0;
-  compilation.lowering.add(std::move(spec), SoftmaxKernel());
+  compilation.lowering.add(std::move(spec), SoftmaxKernel(node.op == ir::Op::log_softmax));
 }
 
 }  // namespace plait::cpu

@@ -79,16 +79,38 @@ void add_attention(Compilation& compilation, const ir::Node& node,
 bool fits_chain(const ir::Graph& graph, const ir::Node& node);
 void add_chain(Compilation& compilation, const std::vector<const ir::Node*>& nodes);
 
+/// Whether `add_reduced_chain` can compute the node, from a chain that gives its operand.
+bool can_reduce_chain(const ir::Graph& graph, const ir::Node& node);
+void add_reduced_chain(Compilation& compilation, const std::vector<const ir::Node*>& nodes,
+                       const ir::Node& node);
+/// Makes a reduction over axes that lie apart into several, each of which `add_reduction` has code
+/// for.
+void split_reductions(ir::Graph& graph);
+
+/// Whether the node is an irregular operator over a batch of independent items.
+bool is_batched(const ir::Graph& graph, const ir::Node& node);
+/// `output` is the node's, or for `suppress` the start of each of its rows.
+void add_batched(Compilation& compilation, const ir::Node& node, const ir::Permuted& first_input,
+                 ir::ValueId output);
+
+bool can_resample(const ir::Graph& graph, const ir::Node& node);
+void add_resample(Compilation& compilation, const ir::Node& node);
+/// In f32.
+void add_grid_sample(Compilation& compilation, const ir::Node& node);
+
 // These take one node, and leave to the reference kernel the forms that they have no code for.
 void add_layer_norm(Compilation& compilation, const ir::Node& node);
 void add_softmax(Compilation& compilation, const ir::Node& node);
 void add_reduction(Compilation& compilation, const ir::Node& node);
+/// Also `max_pool_indices` and `col2im`.
 void add_pool(Compilation& compilation, const ir::Node& node);
 /// A transposition, a slice or a broadcast.
 void add_strided_copy(Compilation& compilation, const ir::Node& node);
 void add_concat(Compilation& compilation, const ir::Node& node);
 void add_pad(Compilation& compilation, const ir::Node& node);
 void add_gather(Compilation& compilation, const ir::Node& node);
+void add_gather_elements(Compilation& compilation, const ir::Node& node);
+void add_compress(Compilation& compilation, const ir::Node& node);
 void add_scatter(Compilation& compilation, const ir::Node& node);
 void add_iota(Compilation& compilation, const ir::Node& node);
 void add_dims(Compilation& compilation, const ir::Node& node);

@@ -1,6 +1,6 @@
 set(cases
   cases/attention.cpp cases/elementwise.cpp cases/graph.cpp cases/matmul.cpp cases/movement.cpp
-  cases/normalization.cpp cases/reduction.cpp cases/window.cpp cases/quantized.cpp
+  cases/normalization.cpp cases/reduction.cpp cases/sampling.cpp cases/window.cpp cases/quantized.cpp
   cases/irregular.cpp)
 plait_library(plait_conform
   SOURCES case.cpp compare.cpp conform.cpp guarded_buffer.cpp inputs.cpp jitter.cpp judge.cpp

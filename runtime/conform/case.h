@@ -74,6 +74,7 @@ Cases quantized_cases();
 Cases window_cases();
 Cases normalization_cases();
 Cases attention_cases();
+Cases sampling_cases();
 Cases graph_cases();
 
 /// The cases of every family, each with one type, which ends its name.

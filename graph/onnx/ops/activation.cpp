@@ -82,7 +82,7 @@ Expr softmax(Expr x, int axis) { return make(Op::softmax, {x}, {{"axis", axis}})
 
 Expr hardmax(Expr x, int axis) {
   const Expr positions = iota(x.builder(), x.size(axis), x.rank() - axis - 1);
-  return cast(equal(positions, position_of(Op::reduce_max, x, axis, false)), x.dtype());
+  return cast(equal(positions, make(Op::arg_max, {widened(x)}, {{"axis", axis}})), x.dtype());
 }
 
 template <Expr (*kGate)(Operation&, Expr)>

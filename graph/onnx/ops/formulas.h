@@ -5,15 +5,10 @@
 // Functions that the IR lacks and that several families need.
 namespace plait::onnx {
 
-/// These two keep their accuracy near 0.
-Expr log1p(Expr x);
+/// It keeps its accuracy near 0.
 Expr expm1(Expr x);
 
-/// Where along `axis` the element that `reduce_min` or `reduce_max` gives lies; the first or the
-/// last such place. The axis stays, with size 1.
-Expr position_of(Op extreme, Expr x, int axis, bool last);
-
-Expr log_softmax(Expr input, int axis);
+Expr log_softmax(Expr x, int axis);
 
 /// A constant of f32 with one axis.
 Expr real_list(ir::Builder& builder, const std::vector<double>& values);

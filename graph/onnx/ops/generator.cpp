@@ -84,7 +84,9 @@ Expr diagonals(Expr x) { return iota(x.builder(), x.size(-1)) - iota(x.builder()
 Expr eye_like(Operation& op) {
   const Expr x = op.input(0);
   if (x.rank() != 2) reject("its input must have 2 axes");
-  const Expr ones = equal(diagonals(x), size_value(op.builder(), op.integer("k", 0)));
+  const Expr columns =
+      iota(op.builder(), x.size(0), 1) + size_value(op.builder(), op.integer("k", 0));
+  const Expr ones = equal(iota(op.builder(), x.size(1)), columns);
   return cast(ones, op.has("dtype") ? element_type(op.integer("dtype")) : x.dtype());
 }
 

@@ -16,22 +16,6 @@ Expr as_rows(Expr x, std::int64_t count) {
   return reshape(x, joined({ir::product(x.shape(0, count))}, x.shape_from(count)));
 }
 
-/// The position in the flattened `x` that each element of `indices` names: its own, but for `axis`.
-Expr element_positions(Operation& op, Expr x, Expr indices) {
-  const int axis = checked_axis(op.integer("axis", 0), x.rank());
-  if (indices.rank() != x.rank()) reject("its data and its indices differ in rank");
-  const auto stride = [&](int a) { return ir::product(x.shape_from(a + 1)); };
-  Expr positions = times_size(checked_indices(indices, x.size(axis)), stride(axis));
-  for (int a = 0; a < x.rank(); ++a) {
-    if (a == axis) continue;
-    op.require(indices.size(a), Relation::at_most, x.size(a));
-    if (indices.size(a) == 1) continue;
-    const Expr own = iota(op.builder(), indices.size(a), x.rank() - a - 1);
-    positions = positions + times_size(own, stride(a));
-  }
-  return positions;
-}
-
 /// How many axes of `x` the batch axes and a tuple of `indices` select from.
 std::int64_t indexed_axes(Operation& op, Expr x, Expr indices, std::int64_t batch) {
   const std::int64_t length = op.fixed(indices.size(-1));
@@ -64,7 +48,8 @@ Expr gather_slices(Operation& op) {
 
 Expr gather_elements(Operation& op) {
   const Expr x = op.input(0);
-  return gather(as_rows(x, x.rank()), element_positions(op, x, op.input(1)), 0);
+  return make(Op::gather_elements, {x, op.input(1)},
+              {{"axis", checked_axis(op.integer("axis", 0), x.rank())}});
 }
 
 Expr gather_nd(Operation& op) {
@@ -111,7 +96,13 @@ Expr scatter(Operation& op, Expr x, std::int64_t count, Expr positions) {
 
 Expr scatter_elements(Operation& op) {
   const Expr x = op.input(0);
-  return scatter(op, x, x.rank(), element_positions(op, x, op.input(1)));
+  const Expr indices = op.input(1);
+  const int axis = checked_axis(op.integer("axis", 0), x.rank());
+  if (indices.rank() != x.rank()) reject("its data and its indices differ in rank");
+  for (int a = 0; a < x.rank(); ++a) {
+    if (a != axis) op.require(indices.size(a), Relation::at_most, x.size(a));
+  }
+  return scatter(op, x, x.rank(), element_positions(x, indices, axis));
 }
 
 Expr scatter_nd(Operation& op) {
@@ -173,33 +164,10 @@ constexpr auto kOperators = std::to_array<Operator>({
 
 }  // namespace
 
-Expr flattened(Expr x) { return as_rows(x, x.rank()); }
-
-Expr move_axis(Expr x, int from, int to) {
-  Integers perm = axis_range(0, x.rank());
-  perm.erase(perm.begin() + checked_axis(from, x.rank()));
-  perm.insert(perm.begin() + checked_axis(to, x.rank()), checked_axis(from, x.rank()));
-  return transpose(x, perm);
-}
-
-Expr times_size(Expr x, const Dim& size) {
-  return size == 1 ? x : x * size_value(x.builder(), size);
-}
-
-Expr checked_indices(Expr indices, const Dim& size) {
-  return gather(iota(indices.builder(), size), indices, 0);
-}
-
 Expr checked_positions(Expr positions, const Dim& size) {
   const Expr at = cast(positions, DType::i64);
   return checked_indices(select(less(at, at.scalar(0)), at - size_value(at.builder(), size), at),
                          size);
-}
-
-Expr along_rows(Expr x, Expr positions) {
-  const Shape front = x.shape(0, x.rank() - 1);
-  const Expr rows = reshape(iota(x.builder(), ir::product(front)), joined(front, {1}));
-  return gather(flattened(x), times_size(rows, x.size(-1)) + positions, 0);
 }
 
 Expr scatter_rows(Expr x, Expr positions, Expr updates, std::string_view combine) {

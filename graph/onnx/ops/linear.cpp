@@ -50,7 +50,8 @@ Expr grouped_matmul(Operation& op) {
   const Expr chosen = checked_positions(op.input(2), groups);
   const Expr column = with_trailing_axes(flattened(chosen), 1);
   const Expr members = cast(equal(column, iota(builder, groups)), DType::i64);
-  const Expr places = along_rows(make(Op::cumsum, {members}, {{"axis", 0}}), column);
+  const Expr places = make(Op::gather_elements,
+                           {make(Op::cumsum, {members}, {{"axis", 0}}), column}, {{"axis", 1}});
   const Dim room =
       op.bind_sizes(max(reduce(Op::reduce_max, flattened(places), {0}), places.scalar(0)))[0];
   const Expr slots = times_size(chosen, room) + reshape(places, chosen.shape()) - 1;

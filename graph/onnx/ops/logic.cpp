@@ -35,6 +35,7 @@ Expr bit_shift(Operation& op) {
   const Expr factor = select(in_range, make(Op::pow, {x.scalar(2), amount}), zero);
   if (op.choice("direction", {"LEFT", "RIGHT"}) == "LEFT") return x * factor;
   // A division by 0 gives 0, so a negative number, shifted as its complement, ends at -1.
+  if (ir::range_of(x.dtype()).lowest == 0) return x / factor;
   return select(less(x, zero), ~(~x / factor), x / factor);
 }
 

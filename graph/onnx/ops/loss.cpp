@@ -2,7 +2,6 @@
 #include <array>
 
 #include "graph/onnx/ops/formulas.h"
-#include "graph/onnx/ops/indexing.h"
 #include "graph/onnx/ops/table.h"
 
 namespace plait::onnx {
@@ -10,22 +9,23 @@ namespace {
 
 Expr total(Expr x) { return reshape(reduce(Op::reduce_sum, x, axis_range(0, x.rank())), {}); }
 
-Expr negative_log_likelihood(Operation& op, Expr log_probabilities) {
-  const Expr x = move_axis(log_probabilities, 1, log_probabilities.rank() - 1);
+Expr negative_log_likelihood(Operation& op, Expr x) {
+  const Dim classes = x.size(1);
   Expr labels = cast(op.input(1), DType::i64);
   if (labels.rank() != x.rank() - 1) reject("its labels must have ", x.rank() - 1, " axes");
   for (int a = 0; a < labels.rank(); ++a)
-    op.require(labels.size(a), ir::Relation::equal, x.size(a));
+    op.require(labels.size(a), ir::Relation::equal, x.size(a == 0 ? 0 : a + 1));
   Expr counted = equal(labels, labels);
   if (op.has("ignore_index")) {
     counted = ~equal(labels, size_value(op.builder(), op.integer("ignore_index")));
   }
-  labels = checked_indices(select(counted, labels, labels.scalar(0)), x.size(-1));
+  labels = checked_indices(select(counted, labels, labels.scalar(0)), classes);
   const Expr zero = x.scalar(0);
-  const Expr weights = op.has_input(2)
-                           ? gather(reshape(widened(op.input(2)), {x.size(-1)}), labels, 0)
-                           : x.scalar(1);
-  const Expr picked = reshape(along_rows(x, with_trailing_axes(labels, 1)), labels.shape());
+  const Expr weights =
+      op.has_input(2) ? gather(reshape(widened(op.input(2)), {classes}), labels, 0) : x.scalar(1);
+  const Expr indices = reshape(labels, joined({labels.size(0), 1}, labels.shape_from(1)));
+  const Expr picked =
+      reshape(make(Op::gather_elements, {x, indices}, {{"axis", 1}}), labels.shape());
   const Expr losses = select(counted, -picked * weights, zero);
   const std::string_view reduction = op.choice("reduction", {"mean", "sum", "none"});
   if (reduction == "none") return losses;

@@ -104,12 +104,6 @@ Integers Operation::integers_input(std::size_t index, std::string_view role) {
   return values;
 }
 
-std::vector<double> Operation::reals_input(std::size_t index, std::string_view role) {
-  auto reals = constant_reals(constant_input(index, role));
-  if (!reals) refuse("an input '", role, "' of over ", ir::kSmallTensor, " elements");
-  return std::move(*reals);
-}
-
 std::optional<Shape> Operation::sizes(std::string_view name, int moved, std::size_t index,
                                       Sign sign) {
   if (opset_ >= moved && has_input(index)) return sizes_input(index, name, sign);

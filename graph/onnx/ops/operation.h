@@ -86,7 +86,6 @@ class Operation {
   }
   /// The same as numbers. Unless they are constant, the model is compiled for each set of them.
   Integers integers_input(std::size_t index, std::string_view role);
-  std::vector<double> reals_input(std::size_t index, std::string_view role);
   /// A list that is an attribute before opset `moved` and an input from then on, if it is given.
   std::optional<Shape> sizes(std::string_view name, int moved, std::size_t index,
                              Sign sign = Sign::never_negative);

@@ -40,12 +40,14 @@ Expr log_sum_exp(Expr input, const Integers& axes) {
   return log(sum(exp(x - shift), axes)) + shift;
 }
 
-template <Op kExtreme>
+template <bool kLeast>
 Expr position(Operation& op) {
   const Expr x = op.input(0);
   const int axis = checked_axis(op.integer("axis", 0), x.rank());
   op.require(1, ir::Relation::at_most, x.size(axis));
-  const Expr result = position_of(kExtreme, x, axis, op.flag("select_last_index"));
+  const Expr result =
+      make(Op::arg_max, {widened(x)},
+           {{"axis", axis}, {"least", kLeast}, {"last", op.flag("select_last_index")}});
   return op.flag("keepdims", true) ? result : without_axes(result, {axis});
 }
 
@@ -85,8 +87,8 @@ Expr log_cumsum_exp(Operation& op) {
 }
 
 constexpr auto kOperators = std::to_array<Operator>({
-    {"ArgMax", position<Op::reduce_max>},
-    {"ArgMin", position<Op::reduce_min>},
+    {"ArgMax", position<false>},
+    {"ArgMin", position<true>},
     {"CumProd", cumulative<Op::cumprod>},
     {"CumSum", cumulative<Op::cumsum>},
     {"GlobalAveragePool", global_pool<Op::reduce_mean>},

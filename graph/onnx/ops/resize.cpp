@@ -1,13 +1,22 @@
-// Resizing, one axis at a time: a gather of the nearest elements, and their weighted sum.
-// Coordinates are computed in f64 by the graph, so that they fold wherever the sizes are fixed.
+// Resizing: the graph computes a table of taps for each axis, in f64, and `resample` applies them.
+// The tables fold wherever the sizes and the scales are fixed.
 #include <algorithm>
 #include <array>
 #include <cmath>
 
+#include "graph/onnx/ops/formulas.h"
+#include "graph/onnx/ops/require.h"
+#include "graph/onnx/ops/sizes.h"
 #include "graph/onnx/ops/table.h"
 
 namespace plait::onnx {
 namespace {
+
+constexpr double kLargestScale = 0x1p20;
+/// An f32 scale whose last 11 bits are 0 is taken as exact, and any other as rounded.
+constexpr std::int64_t kExactMultiple = 1 << 11;
+/// Covers the sides of real images, whose quotients most odd scales are.
+constexpr std::int64_t kLargestDenominator = 8192;
 
 struct Method {
   std::string_view mode;
@@ -20,59 +29,108 @@ struct Method {
   bool antialias = false;
 };
 
+/// Two numbers in f64, so that coordinates which are whole or halves come out exactly.
+struct Scale {
+  Expr numerator;
+  Expr denominator;
+};
+
+/// The part of an axis that is read, from 0 to 1.
+struct Crop {
+  Expr start;
+  Expr end;
+};
+
 struct Axis {
   int index;
   Dim from;
   Dim to;
-  /// Without it, the scale is exactly `to / from`.
-  std::optional<double> scale;
-  double roi_start = 0;
-  double roi_end = 1;
+  /// Without it, the scale is `to / from`.
+  std::optional<Scale> scale;
+  std::optional<Crop> crop;
 };
 
-/// floor(size * scale). An f32 scale stands for the largest number that rounds to it, so that 10
+Expr real(Operation& op, const Dim& size) { return size_value(op.builder(), size, DType::f64); }
+Expr element(Expr list, std::int64_t index) { return reshape(slice_axis(list, 0, index, 1), {}); }
+
+Scale scale_of(Operation& op, const Axis& axis) {
+  return axis.scale ? *axis.scale : Scale{real(op, axis.to), real(op, axis.from)};
+}
+
+bool is_exact(double scale) {
+  return static_cast<std::int64_t>(std::ldexp(scale, 23 - std::ilogb(scale))) % kExactMultiple == 0;
+}
+
+/// The fraction that an f32 was rounded from: the simplest, such as 1/5 for 0.2 and 3/10 for 0.3.
+Scale fraction_meant(Expr scale) {
+  const Expr wide = cast(scale, DType::f64);
+  const auto known = constant_reals(scale);
+  if (known && is_exact(known->front())) return {wide, wide.scalar(1)};
+  const auto numerator = [&](Expr denominator) { return make(Op::round, {wide * denominator}); };
+  const Expr all = cast(iota(scale.builder(), kLargestDenominator), DType::f64) + 1;
+  const Expr fits = equal(cast(numerator(all) / all, DType::f32), scale);
+  const Expr none = wide.scalar(kLargestDenominator + 1);
+  const Expr least = reshape(reduce(Op::reduce_min, select(fits, all, none), {0}), {});
+  const Expr found = less(least, none);
+  return {select(found, numerator(least), wide), select(found, least, wide.scalar(1))};
+}
+
+/// floor(size * scale). A rounded scale stands for the largest number that rounds to it, so that 10
 /// times 0.7 is 7.
 Dim scaled_size(const Dim& size, double scale) {
-  if (!(scale >= 0x1p-20 && scale <= 0x1p20)) reject("the scale ", scale, " is out of range");
+  if (!(scale >= 1 / kLargestScale && scale <= kLargestScale)) {
+    reject("the scale ", scale, " is out of range");
+  }
   const int shift = 24 - std::ilogb(scale);
   const auto numerator = static_cast<std::int64_t>(std::ldexp(scale, shift));
-  const bool rounded = numerator % 4096 != 0;
-  return ir::floor_div(size * (numerator + (rounded ? 1 : 0)), std::int64_t{1} << shift);
+  return ir::floor_div(size * (numerator + (is_exact(scale) ? 0 : 1)), std::int64_t{1} << shift);
+}
+
+/// The same for a scale that the request brings.
+Dim scaled_size(Operation& op, const Dim& size, Expr scale) {
+  const Expr bits = make(Op::bitcast, {scale}, {{"to", DType::i32}});
+  const Expr exact = equal(bits & bits.scalar(kExactMultiple - 1), bits.scalar(0));
+  const Expr next = make(Op::bitcast, {select(exact, bits, bits + 1)}, {{"to", DType::f32}});
+  const Expr largest = (cast(scale, DType::f64) + cast(next, DType::f64)) * 0.5;
+  const Expr valid = less_equal(scale.scalar(1 / kLargestScale), scale) &
+                     less_equal(scale, scale.scalar(kLargestScale));
+  const Expr result = select(valid, largest * real(op, size), largest.scalar(0));
+  const auto listed = [](Expr x) { return reshape(cast(x, DType::i64), {1}); };
+  const Shape bound = op.bind_sizes(concat({listed(result), listed(valid)}, 0));
+  require(op.builder(), bound[1], ir::Relation::equal, 1, "its scales are from 2^-20 to 2^20");
+  return bound[0];
 }
 
 /// Where in the input each element of the output lies. Multiplying first keeps ties exact.
-Expr coordinates(ir::Builder& builder, const Method& method, const Axis& axis) {
-  const auto real = [&](const Dim& size) { return size_value(builder, size, DType::f64); };
-  const auto unscaled = [&](Expr x) {
-    return axis.scale ? x / *axis.scale : x * real(axis.from) / real(axis.to);
-  };
-  const Expr x = cast(iota(builder, axis.to), DType::f64);
+Expr coordinates(Operation& op, const Method& method, const Axis& axis) {
+  const Scale scale = scale_of(op, axis);
+  const auto unscaled = [&](Expr x) { return x * scale.denominator / scale.numerator; };
+  const Expr x = cast(iota(op.builder(), axis.to), DType::f64);
+  const Expr to = real(op, axis.to);
   if (method.transform == "asymmetric") return unscaled(x);
   if (method.transform == "tf_half_pixel_for_nn") return unscaled(x + 0.5);
+  if (method.transform == "half_pixel_symmetric") {
+    return unscaled(x + 0.5 - to * 0.5) + real(op, axis.from - 1) * 0.5;
+  }
   const Expr centred = unscaled(x + 0.5) - 0.5;
   if (method.transform == "half_pixel") return centred;
-  if (method.transform == "half_pixel_symmetric") {
-    return centred + (real(axis.from) - unscaled(real(axis.to))) * 0.5;
-  }
-  const Expr several = less(x.scalar(1), real(axis.to));
+  const Expr several = less(x.scalar(1), to);
   if (method.transform == "pytorch_half_pixel") return select(several, centred, x.scalar(0));
-  const Expr last = real(axis.from - 1);
-  const Expr aligned = x * last / real(ir::max(axis.to - 1, 1));
+  const Expr last = real(op, axis.from - 1);
+  const Expr aligned = x * last / real(op, ir::max(axis.to - 1, 1));
   if (method.transform == "align_corners") return aligned;
-  return select(several, aligned, last * 0.5) * (axis.roi_end - axis.roi_start) +
-         last * axis.roi_start;
+  const Expr whole = select(several, aligned, last * 0.5);
+  return axis.crop ? whole * (axis.crop->end - axis.crop->start) + last * axis.crop->start : whole;
 }
 
-Expr clamped_indices(Expr positions, const Dim& size) {
-  const Expr indices = cast(positions, DType::i64);
-  return min(max(indices, indices.scalar(0)), size_value(positions.builder(), size - 1));
-}
-
-Expr nearest(Expr at, const Method& method, const Axis& axis) {
+Expr nearest(Expr at, const Method& method, const Scale& scale) {
   if (method.rounding == "round_prefer_floor") return make(Op::ceil, {at - 0.5});
   if (method.rounding == "round_prefer_ceil") return floor(at + 0.5);
-  const bool up = method.rounding.empty() ? axis.scale < 1 : method.rounding == "ceil";
-  return up ? make(Op::ceil, {at}) : floor(at);
+  if (method.rounding == "floor") return floor(at);
+  const Expr up = make(Op::ceil, {at});
+  return method.rounding == "ceil"
+             ? up
+             : select(less(scale.numerator, scale.denominator), up, floor(at));
 }
 
 Expr weight_at(Expr distance, const Method& method) {
@@ -85,78 +143,94 @@ Expr weight_at(Expr distance, const Method& method) {
   return select(less_equal(d, d.scalar(1)), near, select(less(d, d.scalar(2)), far, zero));
 }
 
-/// What distances are multiplied by: antialiasing widens the filter when it shrinks.
-double narrowing(const Method& method, const Axis& axis) {
-  if (!method.antialias) return 1;
-  if (axis.scale) return std::min(*axis.scale, 1.0);
-  if (axis.to == 0 || axis.to.constant() >= axis.from.constant()) return 1;
-  return static_cast<double>(axis.to.constant()) / static_cast<double>(axis.from.constant());
+/// How many taps the filter has on each side. Antialiasing widens it when it shrinks.
+Dim radius_of(Operation& op, const Method& method, const Axis& axis) {
+  const std::int64_t support = method.mode == "linear" ? 1 : 2;
+  if (!method.antialias) return support;
+  if (!axis.scale) return ir::max(ir::ceil_div(axis.from * support, ir::max(axis.to, 1)), support);
+  const Expr stretch = axis.scale->denominator / axis.scale->numerator;
+  const Expr radius =
+      make(Op::ceil, {max(stretch, stretch.scalar(1)) * static_cast<double>(support)});
+  return op.bind_sizes(cast(radius, DType::i64))[0];
 }
 
-/// `indices` and `weights` have a row of taps for each position along `axis` of the result.
-Expr weighted_sum(Expr x, int axis, Expr indices, Expr weights) {
-  const auto terms = [&](Expr at, Expr factors) {
-    return gather(x, at, axis) * with_trailing_axes(factors, x.rank() - axis - 1);
-  };
-  // A few taps are added one by one, which fuses into a single pass.
-  constexpr std::int64_t kFewTaps = 4;
-  const std::int64_t taps = indices.size(1).constant();
-  if (taps > kFewTaps) {
-    return without_axes(reduce(Op::reduce_sum, terms(indices, weights), {axis + 1}), {axis + 1});
-  }
-  const auto term = [&](std::int64_t tap) {
-    const auto column = [&](Expr table) { return without_axes(slice_axis(table, 1, tap, 1), {1}); };
-    return terms(column(indices), column(weights));
-  };
-  Expr sum = term(0);
-  for (std::int64_t tap = 1; tap < taps; ++tap) sum = sum + term(tap);
-  return sum;
-}
-
-Expr interpolated(Expr x, Expr at, const Method& method, const Axis& axis) {
-  ir::Builder& builder = x.builder();
-  const double factor = narrowing(method, axis);
-  const double radius = std::ceil((method.mode == "linear" ? 1 : 2) / factor);
+/// The indices and the weights, each with a row of taps for each position in `at`.
+std::array<Expr, 2> filter(Operation& op, Expr at, const Method& method, const Axis& axis) {
+  const Dim radius = radius_of(op, method, axis);
   const Expr centres = with_trailing_axes(at, 1);
-  const Expr offsets = cast(iota(builder, 2 * static_cast<std::int64_t>(radius)), DType::f64);
-  const Expr taps = floor(centres) + (offsets - (radius - 1));
-  Expr weights = weight_at((taps - centres) * factor, method);
-  if (method.exclude_outside) {
-    const Expr size = size_value(builder, axis.from, DType::f64);
-    weights = weights * cast(less_equal(taps.scalar(0), taps) & less(taps, size), DType::f64);
+  const Expr offsets = cast(iota(op.builder(), radius * 2), DType::f64) - real(op, radius - 1);
+  const Expr taps = floor(centres) + offsets;
+  Expr distances = taps - centres;
+  if (method.antialias) {
+    const Scale scale = scale_of(op, axis);
+    distances = distances * min(scale.numerator, scale.denominator) / scale.denominator;
   }
-  if (method.exclude_outside || factor < 1)
+  Expr weights = weight_at(distances, method);
+  if (method.exclude_outside) {
+    const Expr inside = less_equal(taps.scalar(0), taps) & less(taps, real(op, axis.from));
+    weights = weights * cast(inside, DType::f64);
+  }
+  if (method.exclude_outside || method.antialias) {
     weights = weights / reduce(Op::reduce_sum, weights, {1});
-  return weighted_sum(x, axis.index, clamped_indices(taps, axis.from), cast(weights, x.dtype()));
+  }
+  return {cast(taps, DType::i64), weights};
 }
 
-Expr resized(Expr input, const Method& method, const std::vector<Axis>& axes) {
+Expr resized(Operation& op, Expr input, const Method& method, const std::vector<Axis>& axes) {
   const bool blends = method.mode != "nearest";
-  const bool rounds = blends && !ir::is_float(input.dtype());
-  Expr x = rounds ? cast(input, DType::f64) : blends ? widened(input) : input;
+  Expr x = blends ? widened(input) : input;
+  std::vector<Expr> operands{x};
+  Integers changed;
   std::optional<Expr> outside;
   for (const Axis& axis : axes) {
-    const bool whole = axis.roi_start == 0 && axis.roi_end == 1;
-    if (axis.to == axis.from && axis.scale.value_or(1) == 1 && whole) continue;
-    const Expr at = coordinates(x.builder(), method, axis);
-    x = blends ? interpolated(x, at, method, axis)
-               : gather(x, clamped_indices(nearest(at, method, axis), axis.from), axis.index);
-    if (whole) continue;
-    const Expr last = size_value(x.builder(), axis.from - 1, DType::f64);
-    const Expr missed =
-        with_trailing_axes(less(at, at.scalar(0)) | less(last, at), x.rank() - axis.index - 1);
+    if (axis.to == axis.from && !axis.scale && !axis.crop) continue;
+    changed.push_back(axis.index);
+    const Expr at = coordinates(op, method, axis);
+    if (blends) {
+      const auto [indices, weights] = filter(op, at, method, axis);
+      operands.insert(operands.end(),
+                      {indices, ir::is_float(x.dtype()) ? cast(weights, x.dtype()) : weights});
+    } else {
+      operands.push_back(cast(nearest(at, method, scale_of(op, axis)), DType::i64));
+    }
+    if (!axis.crop) continue;
+    const Expr beyond = less(at, at.scalar(0)) | less(real(op, axis.from - 1), at);
+    const Expr missed = with_trailing_axes(beyond, x.rank() - axis.index - 1);
     outside = outside ? *outside | missed : missed;
   }
-  if (outside) x = select(*outside, x.scalar(method.outside_value), x);
-  return cast(rounds ? make(Op::round, {x}) : x, input.dtype());
+  if (changed.empty()) return input;
+  x = make(Op::resample, operands, {{"axes", changed}, {"blends", blends}});
+  if (outside) {
+    const double fill = method.outside_value;
+    x = select(*outside, x.scalar(blends && !ir::is_float(x.dtype()) ? std::nearbyint(fill) : fill),
+               x);
+  }
+  return cast(x, input.dtype());
 }
 
-std::vector<Axis> by_scales(Expr x, const Integers& indices, const std::vector<double>& scales) {
-  if (scales.size() != indices.size()) reject("'scales' must have ", indices.size(), " entries");
+/// A list of `count` reals.
+Expr list_input(Operation& op, Expr list, std::int64_t count, std::string_view role) {
+  const Dim length = ir::product(list.shape());
+  if (ir::never_equal(length, count)) reject("'", role, "' must have ", count, " entries");
+  require(op.builder(), length, ir::Relation::equal, count,
+          ir::str("'", role, "' has ", count, " entries"));
+  return reshape(list, {count});
+}
+
+std::vector<Axis> by_scales(Operation& op, Expr x, const Integers& indices, Expr given) {
+  const Expr scales = cast(list_input(op, given, std::ssize(indices), "scales"), DType::f32);
+  const auto known = constant_reals(scales);
+  // Which axes stay is worth a compilation: the batch and the channels then keep their sizes.
+  const auto stays = constant_reals(
+      op.body().constant_value(equal(scales, scales.scalar(1)), "the set of axes in 'scales'"));
   std::vector<Axis> axes;
-  for (std::size_t i = 0; i < scales.size(); ++i) {
+  for (std::int64_t i = 0; i < std::ssize(indices); ++i) {
     const Dim from = x.size(indices[i]);
-    axes.push_back({static_cast<int>(indices[i]), from, scaled_size(from, scales[i]), scales[i]});
+    Axis& axis = axes.emplace_back(Axis{static_cast<int>(indices[i]), from, from});
+    if ((*stays)[i] != 0) continue;
+    const Expr scale = element(scales, i);
+    axis.to = known ? scaled_size(from, (*known)[i]) : scaled_size(op, from, scale);
+    axis.scale = fraction_meant(scale);
   }
   return axes;
 }
@@ -171,16 +245,31 @@ std::vector<Axis> by_sizes(Expr x, const Integers& indices, const Shape& sizes) 
 }
 
 /// Gives all axes the smallest or the largest of their scales.
-void keep_aspect_ratio(std::vector<Axis>& axes, bool smallest) {
-  std::vector<double> scales;
+void keep_aspect_ratio(Operation& op, std::vector<Axis>& axes, bool smallest) {
+  std::optional<Scale> common;
   for (const Axis& axis : axes) {
-    scales.push_back(static_cast<double>(axis.to.constant()) /
-                     static_cast<double>(axis.from.constant()));
-    if (!(scales.back() >= 0x1p-20 && scales.back() <= 0x1p20)) reject("a size is out of range");
+    op.require(1, ir::Relation::at_most, ir::min(axis.from, axis.to));
+    const Scale own = scale_of(op, axis);
+    const Scale other = common.value_or(own);
+    const Expr is_less = less(own.numerator * other.denominator, other.numerator * own.denominator);
+    const Expr wins = smallest ? is_less : ~is_less;
+    common = {select(wins, own.numerator, other.numerator),
+              select(wins, own.denominator, other.denominator)};
   }
   for (Axis& axis : axes) {
-    axis.scale = smallest ? std::ranges::min(scales) : std::ranges::max(scales);
-    axis.to = std::llround(*axis.scale * static_cast<double>(axis.from.constant()));
+    const Expr size = real(op, axis.from) * common->numerator / common->denominator;
+    axis.scale = common;
+    axis.to = op.bind_sizes(cast(size + 0.5, DType::i64))[0];
+  }
+}
+
+void set_crops(Operation& op, std::vector<Axis>& axes) {
+  const std::int64_t count = std::ssize(axes);
+  const Expr roi = cast(list_input(op, op.input(1), 2 * count, "roi"), DType::f64);
+  const auto known = constant_reals(roi);
+  for (std::int64_t i = 0; i < count; ++i) {
+    if (known && (*known)[i] == 0 && (*known)[count + i] == 1) continue;
+    axes[i].crop = {element(roi, i), element(roi, count + i)};
   }
 }
 
@@ -188,9 +277,9 @@ void keep_aspect_ratio(std::vector<Axis>& axes, bool smallest) {
 Expr upsample(Operation& op) {
   op.needs_opset(7);
   const Expr x = op.input(0);
-  const auto scales = op.opset() < 9 ? op.reals("scales") : op.reals_input(1, "scales");
+  const Expr scales = op.opset() < 9 ? real_list(op.builder(), op.reals("scales")) : op.input(1);
   const Method method{.mode = op.choice("mode", {"nearest", "linear"})};
-  return resized(x, method, by_scales(x, axis_range(0, x.rank()), scales));
+  return resized(op, x, method, by_scales(op, x, axis_range(0, x.rank()), scales));
 }
 
 Expr resize(Operation& op) {
@@ -215,30 +304,14 @@ Expr resize(Operation& op) {
   };
   const bool has_scales = given(2);
   if (has_scales == given(3)) reject("it needs either 'scales' or 'sizes'");
-  std::vector<Axis> axes = has_scales ? by_scales(x, indices, op.reals_input(2, "scales"))
+  std::vector<Axis> axes = has_scales ? by_scales(op, x, indices, op.input(2))
                                       : by_sizes(x, indices, op.sizes_input(3, "sizes"));
   const auto policy =
       op.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
-  if (!has_scales && (method.antialias || policy != "stretch")) {
-    // The number of taps, or the common scale, must be known.
-    for (Axis& axis : axes) {
-      if (axis.from == axis.to && policy == "stretch") continue;
-      axis.from = op.fixed(axis.from);
-      axis.to = op.fixed(axis.to);
-    }
-  }
-  if (policy != "stretch" && !has_scales) keep_aspect_ratio(axes, policy == "not_larger");
-
+  if (policy != "stretch" && !has_scales) keep_aspect_ratio(op, axes, policy == "not_larger");
   op.ignore_input(1);
-  if (method.transform == "tf_crop_and_resize") {
-    const std::vector<double> roi = op.reals_input(1, "roi");
-    if (roi.size() != 2 * axes.size()) reject("'roi' must have ", 2 * axes.size(), " entries");
-    for (std::size_t i = 0; i < axes.size(); ++i) {
-      axes[i].roi_start = roi[i];
-      axes[i].roi_end = roi[i + axes.size()];
-    }
-  }
-  return resized(x, method, axes);
+  if (method.transform == "tf_crop_and_resize") set_crops(op, axes);
+  return resized(op, x, method, axes);
 }
 
 constexpr auto kOperators = std::to_array<Operator>({

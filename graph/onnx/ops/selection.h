@@ -4,7 +4,10 @@
 
 namespace plait::onnx {
 
-/// The positions of the true elements of a bool tensor of rank 1, as i64 in rising order.
-Expr true_positions(Operation& op, Expr mask);
+/// The coordinates [rank, count] of the elements that are not 0, as i64 in row-major order.
+Expr nonzero_coordinates(Operation& op, Expr x);
+
+/// The slices of `x` along `axis` for which a list of bool is true.
+Expr compressed(Operation& op, Expr x, Expr mask, int axis);
 
 }  // namespace plait::onnx

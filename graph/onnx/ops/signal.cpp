@@ -4,7 +4,6 @@
 #include <numbers>
 
 #include "graph/onnx/ops/formulas.h"
-#include "graph/onnx/ops/indexing.h"
 #include "graph/onnx/ops/table.h"
 #include "graph/onnx/tensors.h"
 
@@ -44,6 +43,13 @@ Expr real_inverse(Operation& op, Expr x, const Dim& length) {
   return slice_axis(inverse_transform(spectrum * counts), -1, 0, 1);
 }
 
+/// The spectra [..., frames, bins, 2] of a real signal [..., L].
+Expr real_spectra(Expr x, Expr window, const Dim& step, bool onesided) {
+  const Dim length = window.size(0);
+  return make(Op::stft, {x, window},
+              {{"step", step}, {"bins", onesided ? ir::floor_div(length, 2) + 1 : length}});
+}
+
 Expr dft(Operation& op, Expr input) {
   Integers axes{op.opset() < 20 ? op.integer("axis", 1) : -2};
   if (op.opset() >= 20 && op.has_input(2)) axes = op.integers_input(2, "axis");
@@ -59,6 +65,14 @@ Expr dft(Operation& op, Expr input) {
   const auto transformed = [&] {
     if (inverse && onesided) return real_inverse(op, x, length);
     if (inverse) return inverse_transform(as_complex(op, x, length));
+    if (x.size(-1) == 1) {
+      const Shape batch = x.shape(0, x.rank() - 2);
+      const Expr real = without_axes(x, {x.rank() - 1});
+      const Shape after = joined(Shape(batch.size(), 0), {length - real.size(-1)});
+      const Expr frame = pad(real, Shape(real.rank(), 0), after, "constant", x.scalar(0));
+      const Expr spectra = real_spectra(frame, broadcast(x.scalar(1), {length}), 1, onesided);
+      return reshape(spectra, joined(batch, {spectra.size(-2), 2}));
+    }
     const Expr spectrum = make(Op::fft, {as_complex(op, x, length)});
     return onesided ? lower_half(spectrum) : spectrum;
   };
@@ -75,11 +89,15 @@ Expr stft(Operation& op, Expr x) {
   op.require(1, Relation::at_most, step);
   op.require(1, Relation::at_most, length);
   op.require(length, Relation::at_most, x.size(1));
+  const bool onesided = op.flag("onesided", true);
+  const Expr window =
+      op.has_input(2) ? reshape(widened(op.input(2)), {length}) : broadcast(x.scalar(1), {length});
+  if (x.size(2) == 1) return real_spectra(without_axes(x, {2}), window, step, onesided);
   const Expr starts = iota(op.builder(), ir::floor_div(x.size(1) - length, step) + 1, 1);
-  Expr frames = gather(x, times_size(starts, step) + iota(op.builder(), length), 1);
-  if (op.has_input(2)) frames = frames * reshape(widened(op.input(2)), {length, 1});
+  const Expr frames = gather(x, times_size(starts, step) + iota(op.builder(), length), 1) *
+                      with_trailing_axes(window, 1);
   const Expr spectra = make(Op::fft, {as_complex(op, frames, length)});
-  return op.flag("onesided", true) ? lower_half(spectra) : spectra;
+  return onesided ? lower_half(spectra) : spectra;
 }
 
 DType output_type(Operation& op) { return element_type(op.integer("output_datatype", 1)); }

@@ -1,7 +1,5 @@
 #include "graph/onnx/ops/sliding.h"
 
-#include "graph/onnx/ops/indexing.h"
-
 namespace plait::onnx {
 
 Shape list_attribute(Operation& op, std::string_view name, std::size_t length, std::int64_t least) {
@@ -67,17 +65,6 @@ Expr Sliding::coordinates(ir::Builder& builder, const Shape& windows, int axis) 
   };
   const Expr taps = along(window, dilations[axis]) - size_value(builder, before[axis]);
   return with_trailing_axes(taps, 1) + along(windows, strides[axis]);
-}
-
-Expr Sliding::positions(ir::Builder& builder, const Shape& windows) const {
-  Expr flat = size_value(builder, 0);
-  Expr inside = size_value(builder, 1, DType::boolean);
-  for (int axis = 0; axis < std::ssize(input); ++axis) {
-    const Expr at = coordinates(builder, windows, axis);
-    flat = times_size(flat, input[axis]) + at;
-    inside = inside & less_equal(at.scalar(0), at) & less(at, size_value(builder, input[axis]));
-  }
-  return select(inside, flat, size_value(builder, ir::product(input)));
 }
 
 Sliding sliding_of_weights(Operation& op, Expr x, Expr weights) {

@@ -28,8 +28,6 @@ struct Sliding {
   Shape counts() const;
   /// Where along `axis` of the unpadded input each tap of each window lies: [taps, windows].
   Expr coordinates(ir::Builder& builder, const Shape& windows, int axis) const;
-  /// The same places in the flattened input. Those in the padding are one past its end.
-  Expr positions(ir::Builder& builder, const Shape& windows) const;
 
   Shape input;
   Shape window;

@@ -50,7 +50,7 @@ Expr without_stopwords(Operation& op, Expr words) {
   const Expr matches =
       equal(with_trailing_axes(key(words), 1), key(op.strings(op.texts("stopwords"))));
   const Expr stopped = reshape(reduce(Op::reduce_max, matches, {1}), words.shape());
-  return gather(words, true_positions(op, ~stopped), 0);
+  return compressed(op, words, ~stopped, 0);
 }
 
 Expr normalize(Operation& op) {

@@ -43,33 +43,27 @@ ir::Attrs pool_attrs(Operation& op, const Sliding& sliding) {
   return attrs;
 }
 
-/// Where in the flattened `x` the first of each window's largest elements lies.
-Expr positions_of_maxima(Expr x, Expr maxima, const Sliding& sliding, bool column_major) {
-  ir::Builder& builder = x.builder();
-  const Dim planes = x.size(0) * x.size(1);
-  const Dim area = ir::product(sliding.input);
-  const Expr taps = sliding.positions(builder, maxima.shape_from(2));
-  const Expr last = size_value(builder, area - 1);
-  const Expr values = gather(reshape(x, {planes, area}), min(taps, last), 1);
-  const Expr found = equal(values, reshape(maxima, {planes, 1, taps.size(1)})) | is_nan(values);
-  Expr first = min(reduce(Op::reduce_min, select(found, taps, last), {1}), last);
-  if (column_major) {
-    Integers perm = axis_range(0, x.rank() - 2);
-    std::ranges::reverse(perm);
-    const Expr numbers =
-        reshape(iota(builder, area), {sliding.input.rbegin(), sliding.input.rend()});
-    first = gather(flattened(transpose(numbers, perm)), first, 0);
-  }
-  return reshape(first + times_size(iota(builder, planes, 2), area), maxima.shape());
+/// Positions in the flattened `x`, renumbered so that its first spatial axis runs fastest.
+Expr in_column_major(Expr positions, Expr x) {
+  const Shape sizes = x.shape_from(2);
+  Integers perm = axis_range(0, std::ssize(sizes));
+  std::ranges::reverse(perm);
+  const Expr area = size_value(x.builder(), ir::product(sizes));
+  const Expr numbers =
+      reshape(iota(x.builder(), ir::product(sizes)), {sizes.rbegin(), sizes.rend()});
+  const Expr within = make(Op::rem, {positions, area});
+  return positions - within + gather(flattened(transpose(numbers, perm)), within, 0);
 }
 
 Expr max_pool(Operation& op) {
   const Expr x = op.input(0);
-  const Sliding sliding = sliding_of_pool(op, x);
-  const Expr y = make(Op::max_pool, {x}, pool_attrs(op, sliding));
+  const ir::Attrs attrs = pool_attrs(op, sliding_of_pool(op, x));
   const bool column_major = op.flag("storage_order");
-  if (op.wants(1)) op.set_output(1, positions_of_maxima(x, y, sliding, column_major));
-  return y;
+  if (op.wants(1)) {
+    const Expr positions = make(Op::max_pool_indices, {widened(x)}, attrs);
+    op.set_output(1, column_major ? in_column_major(positions, x) : positions);
+  }
+  return make(Op::max_pool, {x}, attrs);
 }
 
 Expr max_unpool(Operation& op) {
@@ -107,16 +101,14 @@ Expr col2im(Operation& op) {
   const Shape image = op.sizes_input(1, "image_shape");
   const Sliding s(op, image, op.sizes_input(2, "block_shape"));
   if (image.empty()) reject("its image has no axes");
-  const Expr positions = s.positions(op.builder(), s.counts());
-  const Dim channels = ir::floor_div(x.size(1), positions.size(0));
-  require_shape(op, x, {x.size(0), channels * positions.size(0), positions.size(1)}, "its input");
-  const Dim planes = x.size(0) * channels;
-  const Dim area = ir::product(image);
-  const Expr columns = move_axis(reshape(x, joined({planes}, positions.shape())), 0, 2);
-  const Expr sums =
-      scatter_rows(broadcast(x.scalar(0), {area + 1, planes}), positions, columns, "add");
-  return reshape(swap_last_axes(slice_axis(sums, 0, 0, area)),
-                 joined({x.size(0), channels}, image));
+  if (x.rank() != 3) reject("its input must have 3 axes");
+  const Dim taps = ir::product(s.window);
+  const Dim channels = ir::floor_div(x.size(1), taps);
+  ir::Attrs attrs = s.attrs();
+  attrs.set({"window", s.window});
+  attrs.set({"image", image});
+  const Expr columns = reshape(widened(x), {x.size(0), channels, taps, x.size(2)});
+  return cast(make(Op::col2im, {columns}, attrs), x.dtype());
 }
 
 Expr causal_conv(Operation& op, Expr x) {

@@ -115,6 +115,26 @@ HWY_INLINE Vector tanh(Vector x) {
   return hn::CopySign(hn::IfThenElse(hn::Lt(size, splat(0.625F)), near_zero, far), x);
 }
 
+HWY_INLINE Vector atan(Vector x) {
+  // Past tan(3π/8) it is π/2 less that of the reciprocal, and past tan(π/8) it is π/4 plus that of
+  // (x - 1) / (x + 1). What is left needs few terms of the series.
+  const Vector size = hn::Abs(x);
+  const Vector one = splat(1.0F);
+  const auto is_large = hn::Gt(size, splat(std::numbers::sqrt2_v<float> + 1));
+  const auto is_middle = hn::Gt(size, splat(std::numbers::sqrt2_v<float> - 1));
+  const auto pick = [&](Vector large, Vector middle, Vector small) HWY_ATTR {
+    return hn::IfThenElse(is_large, large, hn::IfThenElse(is_middle, middle, small));
+  };
+  const Vector t =
+      hn::Div(pick(hn::Neg(one), hn::Sub(size, one), size), pick(size, hn::Add(size, one), one));
+  const Vector square = hn::Mul(t, t);
+  const Vector series = polynomial(square, -1.0F / 3, 1.0F / 5, -1.0F / 7, 1.0F / 9, -1.0F / 11,
+                                   1.0F / 13, -1.0F / 15, 1.0F / 17);
+  constexpr float kQuarter = std::numbers::pi_v<float> / 4;
+  const Vector start = pick(splat(2 * kQuarter), splat(kQuarter), zero());
+  return hn::CopySign(hn::Add(start, hn::MulAdd(hn::Mul(series, square), t, t)), x);
+}
+
 /// The chance that a standard normal variable exceeds x ≥ 0, within 1e-7, as 2 to a polynomial.
 HWY_INLINE Vector normal_tail(Vector x) {
   const Vector exponent =

@@ -177,6 +177,9 @@ class Fuser {
 }  // namespace
 
 std::string decline(const Traits& traits, const ir::Graph& graph, const ir::Node& node) {
+  if (node.op == Op::slice && graph.producer(node.inputs[0], Op::suppress) != nullptr) {
+    return "it is cheaper where the boxes are suppressed";
+  }
   if (only_moves(node)) return "";
   if (adder_of(node.op) == nullptr && !is_elementwise(node) && !is_product(node) &&
       node.op != Op::attention) {

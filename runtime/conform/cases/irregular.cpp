@@ -47,6 +47,54 @@ Cases irregular_cases() {
        {{"m", {2, 1, 3, 0}}, awkward("n")},
        Tolerance::sum,
        "f32 f64"},
+      {"top_k/transposed",
+       R"(
+         input %x: f32[m, n, k, 1]  %rows = transpose(%x) {perm = [0, 2, 1, 3]}
+         %y = top_k(%rows) {count = 2, largest = 1}
+         output %y)",
+       {{"m", {2, 1, 0, 3}}, {"n", {21, 2, 5, 300}}, {"k", {1000, 1, 4, 70}}}},
+      {"stft/frames",
+       R"(
+         input %x: $T[m, k]  input %window: $T[n]
+         %y = stft(%x, %window) {step = 3, bins = div(n, 2) + 1}
+         output %y)",
+       {{"m", {2, 1, 3, 0}}, {"n", {16, 1, 11, 4, 64}}, {"k", {50, 5, 11, 14, 99}}},
+       Tolerance::sum,
+       "f32 f64"},
+      {"nonzero/coordinates",
+       R"(
+         input %x: $T[m, 2, n]
+         %few = nonzero(%x) {count = 3}  %all = nonzero(%x) {count = 2*m*n}
+         output %few  output %all)",
+       {{"m", {2, 1, 3, 0}}, awkward("n")},
+       Tolerance::exact,
+       "f32 bool i64",
+       {{.extremes = true}}},
+      {"first_equal/rows",
+       "input %x: $T[n, w]  %y = first_equal(%x)  output %y",
+       {{"w", {1, 2, 0}}, awkward("n")},
+       Tolerance::exact,
+       "f32 i64 u8",
+       {{.extremes = true}}},
+      {"roi_pool/each_mode",
+       R"(
+         input %x: $T[2, c, h, 9]  input %boxes: $T[r, 4]  input %images: i64[r]
+         %a = roi_pool(%x, %boxes, %images) {bins = [2, 3], scale = 0.5, mode = "average", centred = 1}
+         %w = roi_pool(%x, %boxes, %images) {bins = [3, 1], scale = 1.0, mode = "weighted_max", samples = 2}
+         %m = roi_pool(%x, %boxes, %images) {bins = [2, 2], scale = 0.5, mode = "max"}
+         output %a  output %w  output %m)",
+       {{"c", {11, 1, 8}}, {"h", {7, 1, 12}}, {"r", {30, 1, 5, 0}}},
+       Tolerance::sum,
+       "f32 f64",
+       {{"boxes", -4, 24}, {"images", -2, 1}}},
+      {"suppress/first_few",
+       R"(
+         input %boxes: f32[b, n, 4]  input %scores: f32[b, 3, n]  constant %most: i64[] = 9
+         constant %overlap: f32[] = 0.25  constant %least: f32[] = -1
+         %all = suppress(%boxes, %scores, %overlap, %least, %most)
+         %y = slice(%all) {starts = [0, 0, 0], steps = [1, 1, 1], shape = [b, 3, 2]}
+         output %y)",
+       {{"b", {2, 1, 0}}, {"n", {40, 2, 5}}}},
       {"suppress/crowded",
        R"(
          input %boxes: f32[b, n, 4]  input %scores: f32[b, 3, n]  input %most: i64[]

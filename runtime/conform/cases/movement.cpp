@@ -115,6 +115,32 @@ Cases lookups() {
        "i64 i32",
        within_eight,
        true},
+      {"gather_elements/each_axis",
+       R"(
+         input %x: $T[8, 5, 8]  input %i: i64[k, m, 5]
+         %rows = gather_elements(%x, %i) {axis = 0}  %columns = gather_elements(%x, %i) {axis = 2}
+         output %rows  output %columns)",
+       {{"m", {1, 5, 0, 3}}, {"k", {3, 1, 8, 0}}},
+       Tolerance::exact,
+       kEachSize,
+       within_eight},
+      {"gather_elements/out_of_range",
+       "input %x: f32[n, 4]  input %i: $T[16, 4]  %y = gather_elements(%x, %i) {axis = 0}  output "
+       "%y",
+       {{"n", {8, 2, 9, 0, 8}}},
+       Tolerance::exact,
+       "i64 i32",
+       within_eight,
+       true},
+      {"compress/each_axis",
+       R"(
+         input %x: $T[33, m, 34]  input %mask: bool[n]
+         %rows = compress(%x, %mask) {axis = 0, count = div(n, 2)}
+         %columns = compress(%x, %mask) {axis = 2, count = n}
+         output %rows  output %columns)",
+       {{"m", {1, 3, 0}}, {"n", {9, 1, 0, 33}}},
+       Tolerance::exact,
+       kEachSize},
       {"scatter/out_of_range",
        R"(
          input %x: f32[n]  input %i: i64[64]  input %u: f32[64]

@@ -28,6 +28,15 @@ Cases normalization_cases() {
          output %first  output %middle)",
        {rows, {"k", {4, 1, 9}}, awkward("n")},
        Tolerance::element},
+      {"log_softmax/each_axis",
+       R"(
+         input %x: $T[m, n]
+         %rows = log_softmax(%x) {axis = 1}  %columns = log_softmax(%x) {axis = 0}
+         output %rows  output %columns)",
+       {rows, awkward("n")},
+       Tolerance::sum,
+       "f32 f16",
+       {{"", -30, 30}}},
       {"layer_norm/mvn", mvn, {rows, awkward("n")}, Tolerance::sum, kReals},
       {"layer_norm/large_mean",
        mvn,

@@ -37,6 +37,28 @@ Cases reduction_cases() {
                      "f32 f16 i64 u64",
                      {{.extremes = true}}});
   }
+  cases.push_back({"arg_max/each_axis",
+                   R"(
+                     input %x: $T[m, 3, n]
+                     %a = arg_max(%x) {axis = 1}  %b = arg_max(%x) {axis = 1, least = 1, last = 1}
+                     %c = arg_max(%x) {axis = 2, last = 1}  %d = arg_max(%x) {axis = 2, least = 1}
+                     output %a  output %b  output %c  output %d)",
+                   {{"m", {4, 1, 9, 0}}, {"n", {1, 3, 17, 65, 401}}},
+                   Tolerance::exact,
+                   "f32 f16 i64 u8",
+                   {{.extremes = true}}});
+  cases.push_back(
+      {"reduce_sum/of_a_chain",
+       R"(
+                     input %x: $T[b, m, n]  input %s: $T[m, 1]
+                     %squares = mul(%x, %x)  %columns = reduce_sum(%squares) {axes = 1}
+                     %scaled = mul(%x, %s)  %sizes = abs(%scaled)  %rows = reduce_max(%sizes) {axes = 2}
+                     %shifted = add(%x, %s)  %all = reduce_mean(%shifted) {axes = [1, 2]}
+                     output %columns  output %rows  output %all)",
+       {{"b", {2, 1, 3, 1, 2, 0}}, {"m", {5, 21, 900, 2, 1, 3}}, {"n", {7, 1100, 13, 9000, 1, 2}}},
+       Tolerance::sum,
+       "f32 i64",
+       {{"", 1, 9}}});
   // A running f32 total stops growing long before the end.
   cases.push_back({"reduce_mean/long",
                    "input %x: f32[n]  %y = reduce_mean(%x) {axes = 0}  output %y",

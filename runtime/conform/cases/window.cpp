@@ -147,6 +147,22 @@ Cases window_cases() {
   add_pools(cases, "max_pool", "", "");
   add_pools(cases, "avg_pool", "", "");
   add_pools(cases, "avg_pool", "counting_pads_", "count_pads = 1, ");
+  cases.push_back(
+      {"max_pool_indices/extremes",
+       str("input %x: $T[b, 3, h, w]  %y = max_pool_indices(%x) {window = [2, 3], ceil_mode = 1, ",
+           kUneven, "}  %z = max_pool_indices(%x) {window = [3, 3], ", kSame,
+           "}  output %y  output %z"),
+       images(),
+       Tolerance::exact,
+       "f32 u8",
+       {{.extremes = true}}});
+  cases.push_back(
+      {"col2im/overlapping",
+       str("input %taps: $T[b, 2, 9, h, w]  %x = reshape(%taps) {shape = [b, 2, 9, h*w]}",
+           "  %y = col2im(%x) {window = [3, 3], image = [h, w], ", kSame,
+           "}  %z = col2im(%x) {window = [3, 3], image = [2*h, 2*w], ", kHalving,
+           "}  output %y  output %z"),
+       images(), Tolerance::sum, "f32 i32"});
   cases.push_back({"max_pool/extremes",
                    str("input %x: f32[b, 17, h, w]  %y = max_pool(%x) {window = [2, 2], ", kHalving,
                        "}  output %y"),

@@ -102,7 +102,8 @@ TEST_P(ChainTest, BroadcastsInputsThroughSeveralStepsInAnySplit) {
     Floats output(a.size());
     const Index parts = pick(1, 4);
     for (Index part = 0; part < parts; ++part) {
-      evaluate_chain(steps, inputs, output.data(), Range{0, rows * columns}.part(part, parts));
+      const Range elements = Range{0, rows * columns}.part(part, parts);
+      evaluate_chain(steps, inputs, output.data() + elements.begin, elements);
     }
     ASSERT_TRUE(same_bits(output, expected)) << rows << " x " << columns;
   }

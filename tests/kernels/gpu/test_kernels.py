@@ -138,7 +138,10 @@ def test_opencl_conforms_and_declines_only_what_is_documented(plait):
     assert [result.returncode for result in results] == [0, 0]
     # A line names one graph, or the operators of which nothing was taken.
     lines = re.findall(r"^declined[^:]*: (?:all of )?(.*?)(?: for .*)?$", report, re.MULTILINE)
-    assert set(" ".join(lines).split()) == {"cast/narrow", "det", "fft", "suppress", "top_k/ties"}
+    assert set(" ".join(lines).split()) == {
+        *("cast/narrow", "det", "fft", "stft", "suppress", "top_k/ties", "nonzero", "first_equal"),
+        *("roi_pool", "max_pool_indices", "col2im"),
+    }
 
 
 def test_oclgrind_finds_a_race_and_a_read_past_the_end(checker, oclgrind):

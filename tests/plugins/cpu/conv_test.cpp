@@ -36,14 +36,14 @@ std::vector<Request> images() { return {{1, 20, 20}, {2, 9, 31}, {0, 8, 8}, {1, 
 TEST(Conv, AResidualNetworkIsTransposedOnce) {
   EXPECT_THAT(check(kResidualNetwork, images()),
               ElementsAre("transpose", "conv+bias+relu", "max_pool", "winograd 2x2 conv+relu",
-                          "pointwise conv+bias+residual+relu", "mul", "reduce_mean"));
+                          "pointwise conv+bias+residual+relu", "mul+reduce_mean"));
 }
 
 TEST(Conv, WinogradAndTheLayoutCanBeSwitchedOff) {
   EXPECT_THAT(check(kResidualNetwork, images(), {"winograd"}), Contains("conv+relu"));
   EXPECT_THAT(check(kResidualNetwork, images(), {"channels-last"}),
               ElementsAre("onednn conv+bias+relu", "max_pool", "onednn conv+relu",
-                          "onednn conv+bias+residual+relu", "mul", "reduce_mean"));
+                          "onednn conv+bias+residual+relu", "mul+reduce_mean"));
 }
 
 /// A convolution of `x`, whose type is given, by `w`, which is declared in full.
@@ -122,20 +122,22 @@ TEST(Conv, AFusedReluPassesNanOn) {
 }
 
 TEST(Conv, TheLayoutLastsThroughPadsAndConcatenations) {
-  EXPECT_THAT(
-      check(R"(
+  EXPECT_THAT(check(R"(
     input %x: f32[n, 4, 7, 6]
     input %map: f32[4, 3]
     constant %zero: f32[] = 0
-    %a = avg_pool(%x) {window = [2, 3], strides = [2, 2], dilations = [1, 1], pads_before = [0, 1], pads_after = [0, 0], ceil_mode = 1, count_pads = 1}
+    constant %w: f32[4, 4, 1, 1] = random
+    %m = conv(%x, %w) {groups = 1, strides = [1, 1], dilations = [1, 1], pads_before = [0, 0], pads_after = [0, 0]}
+    %a = avg_pool(%m) {window = [2, 3], strides = [2, 2], dilations = [1, 1], pads_before = [0, 1], pads_after = [0, 0], ceil_mode = 1, count_pads = 1}
     %b = mul(%a, %map)
     %c = concat(%a, %b) {axis = 1}
     %p = pad(%c, %zero) {before = [0, 1, 0, 2], after = [0, 0, 1, 0], mode = "constant"}
     %y = avg_pool(%p) {window = [2, 2], strides = [1, 1], dilations = [1, 1], pads_before = [1, 1], pads_after = [0, 0]}
     output %y
   )",
-            {{1}, {2}}),
-      ElementsAre("transpose", "avg_pool", "mul", "concat", "pad", "avg_pool", "transpose"));
+                    {{1}, {2}}),
+              ElementsAre("transpose", "pointwise conv", "avg_pool", "mul", "concat", "pad",
+                          "avg_pool", "transpose"));
 }
 
 TEST(Conv, LongLinesAreCutAnywhereWithTheSameBits) {

@@ -158,12 +158,12 @@ TEST(Fusion, AnEpilogueTakesAnyFunctionOfOneElement) {
 
 TEST(Fusion, AChainThatIsTooLongIsCut) {
   std::string text = "input %v0: f32[n]\n";
-  for (int i = 0; i < 30; ++i) {
+  for (int i = 0; i < 60; ++i) {
     const std::string c = "%c" + std::to_string(i);
     text += "constant " + c + ": f32[] = random\n%v" + std::to_string(i + 1) + " = sub(" + c +
             ", %v" + std::to_string(i) + ")\n";
   }
-  EXPECT_THAT(check(text + "output %v30\n", {{300}}), testing::SizeIs(3));
+  EXPECT_THAT(check(text + "output %v60\n", {{300}}), testing::SizeIs(3));
 }
 
 }  // namespace

@@ -84,9 +84,9 @@ TEST(Narrow, HalvesAreCastOnlyAtTheEdges) {
     %wide = cast(%n) {to = "f32"}  %x = cast(%wide) {to = "f16"}
     %p = matmul(%x, %w)  %q = add(%p, %bias)  %r = relu(%q)
     %t = transpose(%r) {perm = [1, 0, 2]}  %y = neg(%t)  output %y)";
-  EXPECT_THAT(check(kText, sentences()),
-              ElementsAre("cast", "cast", "cast", "f16-weight linear+bias+relu", "transpose", "neg",
-                          "cast"));
+  EXPECT_THAT(
+      check(kText, sentences()),
+      ElementsAre("cast+cast+cast", "f16-weight linear+bias+relu", "transpose", "neg+cast"));
   EXPECT_THAT(check(kText, sentences(), {"widen-halves"}), Contains("reference matmul"));
 }
 

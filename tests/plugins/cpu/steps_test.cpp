@@ -60,12 +60,12 @@ TEST(Steps, FormsWithoutAKernelRunAllTheSame) {
     input %x: f32[2, 3, 4]
     input %d: f64[2, 3]
     %soft = softmax(%x) {axis = 1}
-    %y = reduce_sum(%soft) {axes = [0, 2]}
+    %y = reduce_prod(%soft) {axes = [0, 2]}
     %z = gelu(%d)
     output %y
     output %z
   )"),
-              testing::IsSupersetOf({"reduce_max", "reference reduce_sum", "reference erf"}));
+              testing::IsSupersetOf({"reduce_max", "reference reduce_prod", "reference erf"}));
 }
 
 TEST(Steps, ScalarsAreTensors) {

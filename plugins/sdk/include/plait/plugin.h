@@ -119,9 +119,9 @@ typedef struct PlaitAttr {
   const char* text;
 } PlaitAttr;
 
-/* docs/ir.md defines the operators. A released operator never gains an attribute or changes its
- * meaning: anything new has a new name. A plugin declines a node whose operator or element types it
- * does not know. */
+/* docs/ir.md defines the operators. A released operator never gains an attribute that a device must
+ * read, or changes its meaning: anything new has a new name. A plugin declines a node whose
+ * operator or element types it does not know. */
 typedef struct PlaitNode {
   size_t size;
   const char* op;

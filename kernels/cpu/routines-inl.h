@@ -1,12 +1,17 @@
-#include "kernels/cpu/routines.h"
+// Defines `plain_routine`. dispatch_loops.cpp reads this file once for each target.
+
+#include <hwy/highway.h>
 
 #include <cmath>
 #include <limits>
 #include <type_traits>
+#include <utility>
 
+#include "kernels/cpu/routines.h"
 #include "kernels/cpu/scalar.h"
 
-namespace plait::cpu {
+HWY_BEFORE_NAMESPACE();
+namespace plait::cpu::HWY_NAMESPACE {
 namespace {
 
 /// A bool is a byte in memory, where anything but 0 is true.
@@ -20,18 +25,21 @@ T element(const void* array, std::int64_t index) {
 
 template <class T, class Function>
 ChainRoutine unary(Function /*function*/) {
-  return [](const void* a, const void* /*b*/, const void* /*c*/, void* result, std::int64_t count) {
-    auto* to = static_cast<Stored<std::invoke_result_t<Function, T>>*>(result);
-    for (std::int64_t i = 0; i < count; ++i) to[i] = Function()(element<T>(a, i));
-  };
+  return [](const void* a, const void* /*b*/, const void* /*c*/, void* result, std::int64_t count)
+             HWY_ATTR {
+               auto* to = static_cast<Stored<std::invoke_result_t<Function, T>>*>(result);
+               for (std::int64_t i = 0; i < count; ++i) to[i] = Function()(element<T>(a, i));
+             };
 }
 
 template <class T, class Function>
 ChainRoutine binary(Function /*function*/) {
-  return [](const void* a, const void* b, const void* /*c*/, void* result, std::int64_t count) {
-    auto* to = static_cast<Stored<std::invoke_result_t<Function, T, T>>*>(result);
-    for (std::int64_t i = 0; i < count; ++i) to[i] = Function()(element<T>(a, i), element<T>(b, i));
-  };
+  return [](const void* a, const void* b, const void* /*c*/, void* result, std::int64_t count)
+             HWY_ATTR {
+               auto* to = static_cast<Stored<std::invoke_result_t<Function, T, T>>*>(result);
+               for (std::int64_t i = 0; i < count; ++i)
+                 to[i] = Function()(element<T>(a, i), element<T>(b, i));
+             };
 }
 
 template <class T>
@@ -46,12 +54,12 @@ void select(const void* conditions, const void* if_true, const void* if_false, v
 
 template <class To, class From>
 To converted(From value) {
-  if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> && std::is_signed_v<To>) {
+  if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> &&
+                !std::is_same_v<To, bool>) {
     using Limits = std::numeric_limits<To>;
-    constexpr auto kLowest = static_cast<From>(Limits::min());
     if (std::isnan(value)) return 0;
-    if (value <= kLowest) return Limits::min();
-    if (value >= -kLowest) return Limits::max();
+    if (value <= static_cast<From>(Limits::min())) return Limits::min();
+    if (value >= static_cast<From>(Limits::max())) return Limits::max();
   }
   return static_cast<To>(value);
 }
@@ -63,7 +71,10 @@ ChainRoutine cast_routine(ChainType to) {
     case ChainType::f64: return unary<T>([](T a) { return converted<double>(a); });
     case ChainType::i32: return unary<T>([](T a) { return converted<std::int32_t>(a); });
     case ChainType::i64: return unary<T>([](T a) { return converted<std::int64_t>(a); });
-    default: return unary<T>([](T a) { return converted<bool>(a); });
+    case ChainType::u8: return unary<T>([](T a) { return converted<std::uint8_t>(a); });
+    case ChainType::i8: return unary<T>([](T a) { return converted<std::int8_t>(a); });
+    case ChainType::boolean: return unary<T>([](T a) { return converted<bool>(a); });
+    default: return nullptr;
   }
 }
 
@@ -93,11 +104,17 @@ ChainRoutine integer_routine(ChainOp op) {
     // Dividing the lowest integer by -1 traps.
     case ChainOp::div:
       return binary<T>([](T a, T b) -> T {
-        if (b == -1) return negated(a);
-        return b == 0 ? 0 : a / b;
+        if constexpr (sizeof(T) == 1) {
+          // Exact, and unlike the division of integers it has a vector form.
+          const float quotient = static_cast<float>(a) / static_cast<float>(b == 0 ? 1 : b);
+          return b == 0 ? 0 : static_cast<T>(static_cast<int>(quotient));
+        } else {
+          if (b == -1) return negated(a);
+          return b == 0 ? 0 : a / b;
+        }
       });
     case ChainOp::rem:
-      return binary<T>([](T a, T b) -> T { return b == 0 || b == -1 ? 0 : a % b; });
+      return binary<T>([](T a, T b) -> T { return b == 0 || std::cmp_equal(b, -1) ? 0 : a % b; });
     case ChainOp::abs: return unary<T>([](T a) { return a < 0 ? negated(a) : a; });
     default: return nullptr;
   }
@@ -108,7 +125,7 @@ ChainRoutine number_routine(ChainOp op) {
   switch (op) {
     case ChainOp::add: return binary<T>([](T a, T b) { return plus(a, b); });
     case ChainOp::sub: return binary<T>([](T a, T b) { return plus(a, negated(b)); });
-    case ChainOp::mul: return binary<T>([](T a, T b) -> T { return wrapping(a) * wrapping(b); });
+    case ChainOp::mul: return binary<T>([](T a, T b) { return times(a, b); });
     case ChainOp::min: return binary<T>([](T a, T b) { return smaller(a, b); });
     case ChainOp::max: return binary<T>([](T a, T b) { return larger(a, b); });
     case ChainOp::less: return binary<T>([](T a, T b) { return a < b; });
@@ -146,16 +163,31 @@ ChainRoutine routine_for(const ChainStep& step) {
   }
 }
 
-}  // namespace
-
-ChainRoutine plain_routine(const ChainStep& step) {
+ChainRoutine find_plain_routine(const ChainStep& step) {
   switch (step.from) {
     case ChainType::f32: return routine_for<float>(step);
     case ChainType::f64: return routine_for<double>(step);
     case ChainType::i32: return routine_for<std::int32_t>(step);
     case ChainType::i64: return routine_for<std::int64_t>(step);
-    default: return routine_for<bool>(step);
+    case ChainType::u8: return routine_for<std::uint8_t>(step);
+    case ChainType::i8: return routine_for<std::int8_t>(step);
+    case ChainType::boolean: return routine_for<bool>(step);
+    default: return nullptr;
   }
 }
 
+}  // namespace
+}  // namespace plait::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace plait::cpu {
+
+HWY_EXPORT(find_plain_routine);
+
+ChainRoutine plain_routine(const ChainStep& step) {
+  return HWY_DYNAMIC_DISPATCH(find_plain_routine)(step);
+}
+
 }  // namespace plait::cpu
+#endif

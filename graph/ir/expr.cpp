@@ -1,4 +1,4 @@
-#include "graph/onnx/ops/expr.h"
+#include "graph/ir/expr.h"
 
 #include <algorithm>
 #include <numeric>
@@ -6,10 +6,7 @@
 #include "graph/ir/fault.h"
 #include "graph/shape/tighten.h"
 
-namespace plait::onnx {
-
-using ir::Code;
-
+namespace plait::ir::expr {
 namespace {
 
 /// The sizes of `x` itself stay as they are, so that the result still has those.
@@ -228,4 +225,40 @@ Expr gather(Expr x, Expr indices, int axis) {
   return make(Op::gather, {x, indices}, {{"axis", axis}});
 }
 
-}  // namespace plait::onnx
+Expr flattened(Expr x) { return reshape(x, {product(x.shape())}); }
+
+Expr move_axis(Expr x, int from, int to) {
+  Integers perm = axis_range(0, x.rank());
+  perm.erase(perm.begin() + checked_axis(from, x.rank()));
+  perm.insert(perm.begin() + checked_axis(to, x.rank()), checked_axis(from, x.rank()));
+  return transpose(x, perm);
+}
+
+Expr times_size(Expr x, const Dim& size) {
+  return size == 1 ? x : x * size_value(x.builder(), size);
+}
+
+Expr checked_indices(Expr indices, const Dim& size) {
+  return gather(iota(indices.builder(), size), indices, 0);
+}
+
+Expr element_positions(Expr x, Expr indices, int axis) {
+  const auto stride = [&](int a) { return product(x.shape_from(a + 1)); };
+  Expr positions = times_size(checked_indices(indices, x.size(axis)), stride(axis));
+  for (int a = 0; a < x.rank(); ++a) {
+    if (a == axis || indices.size(a) == 1) continue;
+    const Expr own = iota(x.builder(), indices.size(a), x.rank() - a - 1);
+    positions = positions + times_size(own, stride(a));
+  }
+  return positions;
+}
+
+Expr log1p(Expr x) {
+  // Near 0, x / (sum - 1) undoes the rounding of the sum.
+  const Expr sum = x + 1;
+  const Expr logarithm = log(sum);
+  const Expr corrected = select(equal(sum, x.scalar(1)), x, logarithm * (x / (sum - 1)));
+  return select(less(x, x.scalar(1)), corrected, logarithm);
+}
+
+}  // namespace plait::ir::expr

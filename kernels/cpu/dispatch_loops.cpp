@@ -1,0 +1,9 @@
+// As dispatch.cpp, for plain loops that the compiler vectorises.
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/dispatch_loops.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/arg_max-inl.h"
+#include "kernels/cpu/planes-inl.h"
+#include "kernels/cpu/routines-inl.h"
