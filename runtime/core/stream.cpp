@@ -77,6 +77,20 @@ void Stream::fit(const Program& program, Frame& frame) {
   program.checks.check(frame.symbols, program.symbols);
 }
 
+void Stream::keep_warm(const std::shared_ptr<Variant>& variant) {
+  // For each number of answers, as a request passes through one of each.
+  constexpr int kMostWarm = 2;
+  int count = 1;
+  std::erase_if(warm_, [&](const std::weak_ptr<Variant>& entry) {
+    const std::shared_ptr<Variant> other = entry.lock();
+    if (!other || other == variant) return true;
+    if (other->depth != variant->depth || ++count <= kMostWarm) return false;
+    other->runners[number_].reset();
+    return true;
+  });
+  warm_.insert(warm_.begin(), variant);
+}
+
 void Stream::run_to_the_end(Work& work) {
   Frame& frame = work.frame;
   std::shared_ptr<Variant> held;
@@ -85,6 +99,7 @@ void Stream::run_to_the_end(Work& work) {
     Tensor& answer = frame.tensors[variant->program.results[0].tensor];
     bring_within_reach(*work.plugins, answer, nullptr);
     held = variants_.next(*variant, answer);
+    keep_warm(held);
     work.texts.use_constants(held->strings);
     work.draws.clear();
     fit(held->program, frame);

@@ -33,6 +33,8 @@ class Stream {
   Runner& runner_of(Variant& variant);
   static void fit(const Program& program, Frame& frame);
   void run_to_the_end(Work& work);
+  /// Drops its runners, and so their activations, for all but the latest variants.
+  void keep_warm(const std::shared_ptr<Variant>& variant);
 
   Variants& variants_;
   std::size_t device_;
@@ -41,6 +43,8 @@ class Stream {
   Team team_;
   Timeline timeline_;
   std::vector<Member> members_;
+  /// The variants past the first that it has runners for, the latest first.
+  std::vector<std::weak_ptr<Variant>> warm_;
 };
 
 }  // namespace plait::core

@@ -67,6 +67,7 @@ std::shared_ptr<Variant> Variants::next(const Variant& asker, const Tensor& answ
   try {
     auto variant = std::make_shared<Variant>(compiler_, asker.resume(constant_of(answer)), key,
                                              static_cast<int>(first_.runners.size()));
+    variant->depth = asker.depth + 1;
     keep(variant);
     return variant;
   } catch (const ir::Fault& fault) {

@@ -29,6 +29,8 @@ struct Variant {
   const Program program;
   /// By stream, and for that stream's use alone. Null until it needs one.
   std::vector<std::unique_ptr<Runner>> runners;
+  /// How many answers it is for.
+  int depth = 0;
 };
 
 /// A model's variants that were used last. Any thread may use it.

@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "plait/error.h"
+#include "runtime/core/float_mode.h"
 #include "runtime/server/entry.h"
 #include "runtime/server/log.h"
 #include "runtime/server/models/local_executor.h"
@@ -204,6 +205,7 @@ struct PlaitServer : Server {
 };
 
 int plait_server_main(const char* const* launcher, const char* const* arguments) try {
+  const plait::core::DefaultFloatMode mode;
   const Words words = words_of(arguments);
   const Options options = parse_options(words);
   if (options.help) return std::fputs(usage().c_str(), stdout) < 0 ? 1 : 0;
@@ -220,6 +222,8 @@ int plait_server_main(const char* const* launcher, const char* const* arguments)
 
 PlaitServer* plait_server_start(const char* const* launcher, const char* const* arguments,
                                 int* ports, int* code, char* error, std::size_t error_size) try {
+  // The threads that parse and print numbers inherit it.
+  const plait::core::DefaultFloatMode mode;
   const Words words = words_of(arguments);
   const Options options = parse_options(words);
   if (options.help || options.worker)

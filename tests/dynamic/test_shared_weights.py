@@ -81,6 +81,19 @@ def test_variants_share_their_weights(tmp_path, device):
     assert grown < WEIGHT_BYTES / 2
 
 
+def test_a_stream_keeps_the_activations_of_few_variants(tmp_path):
+    path = save(tmp_path / "model.onnx", REDUCE, floats(8, WIDTH))
+    grown = growth(f"""
+        model = plait.Core().compile("{path}", device="cpu")
+        x = np.ones(({WIDTH}, 8), np.float32)
+        def run(axes): [len(model.infer(dict(x=x, axes=np.array([axis])))) for axis in axes]
+        run([7, -1, 7])
+        start()
+        run([4, 5, 6, -2, -3, -4, 7])
+    """)
+    assert grown < 3 * WEIGHT_BYTES
+
+
 @pytest.mark.parametrize("graph", [BRANCHES, LOOPS], ids=["branches", "loops"])
 def test_subgraphs_share_their_weights(tmp_path, graph, device):
     path = save(tmp_path / "model.onnx", graph, floats(WIDTH, WIDTH))
