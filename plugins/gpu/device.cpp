@@ -53,7 +53,8 @@ sdk::Lowering Device::lower(ir::Graph graph, const sdk::CompileSettings& setting
 
 sdk::GroupLimits Device::group_limits() const {
   // A GPU needs thousands of rows to fill its compute units. A convolution's rows are pixels.
-  return traits_.is_cpu ? sdk::GroupLimits{512} : sdk::GroupLimits{1 << 20, 256 << 20};
+  return traits_.is_cpu ? sdk::GroupLimits{.rows = 512, .queued_flops = 8e9}
+                        : sdk::GroupLimits{1 << 20, 256 << 20};
 }
 
 std::shared_ptr<const Program> Device::program_of(const Source& source) {

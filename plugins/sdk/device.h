@@ -48,11 +48,13 @@ class Queue {
   virtual void abandon() noexcept = 0;
 };
 
-/// How large a woven group may be.
+/// How large a woven group may be, and how much of a group may be queued at once.
 struct GroupLimits {
   std::int64_t rows = 0;
   /// Past this, activations push the weights out of a processor's cache.
   std::size_t bytes = 16 << 20;
+  /// What has been queued cannot be cancelled, so a stream waits once it has queued this much.
+  double queued_flops = 2e12;
 };
 
 /// An open device. Any thread may use it.

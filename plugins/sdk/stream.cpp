@@ -76,6 +76,7 @@ void Stream::run_group() {
     workspace_.set_queue(plan_.device->create_queue());
   Queue* queue = workspace_.queue();
   if (queue != nullptr) queue->begin(member_count_);
+  queued_flops_ = 0;
   copy(memory_->copies_in);
   for (std::size_t i = 0; i < plan_.steps.size() && running_count_ > 0; ++i) run_step(i);
   copy(memory_->copies_out);
@@ -201,6 +202,14 @@ void Stream::fail_cancelled() {
 }
 
 void Stream::run_step(std::size_t index) {
+  if (plan_.device != nullptr) {
+    if (queued_flops_ > plan_.device->group_limits().queued_flops) {
+      workspace_.queue()->wait();
+      queued_flops_ = 0;
+    }
+    for (const Member& member : members())
+      queued_flops_ += static_cast<double>(member.registers[plan_.steps[index].flops]);
+  }
   fail_cancelled();
   // The rows of a member that has failed stay in a woven step: no other row depends on them.
   const PlannedStep& step = plan_.steps[index];

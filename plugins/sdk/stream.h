@@ -86,6 +86,7 @@ class Stream {
   std::vector<std::size_t> slot_offsets_;
   std::vector<bool> cache_stays_;
   std::byte* base_ = nullptr;
+  double queued_flops_ = 0;
 
   // The arguments of the step that is running.
   std::span<const Member> launched_;

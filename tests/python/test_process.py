@@ -169,3 +169,21 @@ def test_200_forks_under_load():
 @pytest.mark.parametrize("order", ["plait, onnxruntime, onnx", "onnx, onnxruntime, plait"])
 def test_it_imports_beside_its_peers(order):
     assert_imports_in(order)
+
+
+@pytest.mark.slow
+def test_a_gpu_stops_between_the_steps_of_a_cancelled_request():
+    # The whole of the first request would outlast the interpreter's time limit.
+    assert run("""
+        import time
+        import numpy as np
+        from tests.python.models import parse
+
+        products = " ".join(f"x{i + 1} = MatMul(x{i}, x0)" for i in range(900))
+        chain = parse(f"(float[n, n] x0) => (x900) {{ {products} }}").SerializeToString()
+        model = plait.Core().compile(chain, device="opencl")
+        long = model.submit({"x0": np.zeros((2048, 2048), np.float32)})
+        time.sleep(0.3)
+        long.cancel()
+        print(model.infer({"x0": -np.ones((1, 1), np.float32)})["x900"].item())
+    """) == ["-1.0"]
