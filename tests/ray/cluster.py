@@ -117,6 +117,15 @@ def test_a_bad_row_ends_the_job_unless_it_has_a_column(cluster, model):
         dataset.take_all()
 
 
+def test_an_actor_refuses_other_weights_than_the_callers(cluster, tmp_path):
+    graph = "(float[b, 4] x) => (float[b, 2] y) { y = MatMul(x, w) }"
+    path = save_model(tmp_path / "m.onnx", graph, w=WEIGHTS)
+    dataset = plait.ray.infer(ray.data.from_items([{"x": TABLE[0]}]), path, actors=1)
+    save_model(path, graph, w=-WEIGHTS)
+    with pytest.raises(Exception, match="has changed"):
+        dataset.take_all()
+
+
 def test_a_deployment_serves_handles_and_http_and_outlives_a_node(cluster, model):
     doomed = add_node(cluster, num_cpus=1)
     with socket.create_server(("127.0.0.1", 0)) as free:

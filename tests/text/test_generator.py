@@ -107,6 +107,24 @@ def test_defaults_come_from_the_generation_config(generator, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("config", "expected"),
+    [
+        ({"min_new_tokens": 2}, [5, 5]),
+        ({"min_length": 4}, [5, 5, 5]),
+        ({"min_new_tokens": 2, "begin_suppress_tokens": [5]}, [6, 5]),
+        ({"min_new_tokens": 4, "bad_words_ids": [[5, 5], [tiny.END]]}, [5, 6, 5, 6]),
+        ({"min_new_tokens": 5, "no_repeat_ngram_size": 2}, [5, 5, 6, 5, 7]),
+    ],
+)
+def test_the_generation_configs_constraints_hold(tmp_path, config, expected):
+    preferences = {tiny.END: 4000, 5: 3000, 6: 2000, 7: 1000}
+    generation = plait.Generator(tiny.save(tmp_path, **config)).generate(
+        [1], logit_bias=preferences
+    )
+    assert ids(generation) == [*expected, tiny.END]
+
+
+@pytest.mark.parametrize(
     ("prompt", "options", "cause"),
     [
         ("x" * 201, {}, "201 tokens, past the context length of 200"),

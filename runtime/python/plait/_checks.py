@@ -62,3 +62,7 @@ def several(value: object) -> list[Any]:
     if isinstance(value, np.ndarray):
         value = value.tolist()
     return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def tokens(name: str, value: object) -> list[int]:
+    return [integer(f"a token of {name}", token, 0) for token in several(value)]

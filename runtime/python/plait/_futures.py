@@ -22,6 +22,8 @@ from plait._signature import Call
 
 _Callback: TypeAlias = Callable[["Future"], object]
 _LAST_TICKET = 0
+# After a failure. A callback may be in a request of its own that never ends.
+_LAST_CALLBACKS_SECONDS = 1
 
 
 class Future(concurrent.futures.Future[Outputs]):
@@ -146,21 +148,26 @@ class _Dispatcher:
             del call
 
     def close(self) -> None:
-        """Waits for the futures and their callbacks, as executors do. Ctrl-C cancels them."""
+        """Waits for the futures and their callbacks, as executors do.
+
+        Ctrl-C cancels them, and so does an uncaught exception as the cause of the exit.
+        """
         with self.lock:
             self._closed = True
             futures = [future for future, _ in self._in_flight.values()]
         if self._settler.ident is None:
             return
         self._completions.post(_LAST_TICKET)
+        # At an interactive prompt, the last exception ended nothing.
+        has_failed = hasattr(sys, "last_value") and not hasattr(sys, "ps1")
         try:
-            if not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+            if not has_failed:
                 concurrent.futures.wait(futures)
         finally:
             for future in futures:
                 future.cancel()
             self._settler.join()
-        self._caller.join()
+        self._caller.join(_LAST_CALLBACKS_SECONDS if has_failed else None)
 
     def abandon(self) -> None:
         """In a forked child: the requests go on in the parent, and so do their callbacks."""

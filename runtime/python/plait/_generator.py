@@ -3,6 +3,7 @@
 import os
 import weakref
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from plait import _checks, _native, _options, _sampling
@@ -123,6 +124,7 @@ class Generator:
         if len(tokens) == self.context_length:
             raise Error(f"the prompt fills the context length of {len(tokens)} tokens")
         chosen["max_tokens"] = min(chosen["max_tokens"], self.context_length - len(tokens))
-        asked = chosen.pop("logits_processors", None)
-        chain = Chain(self._factories, asked, self.tokenizer) if asked else None
+        asked, constraints = chosen.pop("logits_processors", {}), chosen.pop("constraints")
+        first = constraints and partial(constraints.apply, len(tokens), chosen["stop_tokens"])
+        chain = Chain(self._factories, asked, self.tokenizer, first) if asked or first else None
         return Generation(self, tokens, is_reply, chosen, chain)

@@ -36,10 +36,16 @@ def imported(arguments: Iterable[str]) -> Factories:
 
 
 class Chain:
-    """One request's processors, in its order."""
+    """One request's processors, in its order, after the model's own constraints."""
 
-    def __init__(self, factories: Factories, asked: Mapping[str, Any], tokenizer: object) -> None:
-        self._steps: list[tuple[str, Processor]] = []
+    def __init__(
+        self,
+        factories: Factories,
+        asked: Mapping[str, Any],
+        tokenizer: object,
+        constraints: Processor | None,
+    ) -> None:
+        self._steps = [("generation_config.json", constraints)] if constraints else []
         for name, given in asked.items():
             if name not in factories:
                 known = ", ".join(factories) or "none"

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, TypedDict
 
 from plait import _checks
+from plait._constraints import Constraints
 from plait._error import Error
 from plait._text_files import TextFiles
 
@@ -37,20 +38,16 @@ def _stops(name: str, value: object) -> list[str]:
     return stops
 
 
-def _tokens(name: str, value: object) -> list[int]:
-    return [_checks.integer(f"a token of {name}", token, 0) for token in _checks.several(value)]
-
-
 def _biases(name: str, value: object) -> dict[int, float]:
     biases = _checks.mapping(name, value)
     numbers = [_checks.number(f"a value of {name}", bias) for bias in biases.values()]
-    return dict(zip(_tokens(name, list(biases)), numbers, strict=True))
+    return dict(zip(_checks.tokens(name, list(biases)), numbers, strict=True))
 
 
 _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "max_tokens": partial(_checks.integer, least=1),
     "stop": _stops,
-    "stop_tokens": _tokens,
+    "stop_tokens": _checks.tokens,
     "logit_bias": _biases,
     "repetition_penalty": _checks.number,
     "logits_processors": _checks.mapping,
@@ -94,7 +91,8 @@ def defaults(files: TextFiles) -> dict[str, Any]:
             for key, option in _CONFIGURED.items()
             if config.get(key) is not None
         }
-        suppressed = _tokens("suppress_tokens", config.get("suppress_tokens", []))
+        suppressed = _checks.tokens("suppress_tokens", config.get("suppress_tokens", []))
+        found["constraints"] = Constraints.of(config)
     except Error as error:
         raise files.damaged(name, error) from None
     return {**found, "logit_bias": dict.fromkeys(suppressed, -math.inf)}

@@ -53,12 +53,14 @@ class TextFiles:
             files = [file for n in ("onnx/model.onnx", "model.onnx") if (file := path / n).exists()]
             if not files:
                 raise Error(f"'{model}' has neither onnx/model.onnx nor model.onnx", "not_found")
-            path, self.onnx = files[0], str(files[0])
+            path = files[0]
         elif not path.exists():
             raise Error(f"there is no '{model}'", "not_found")
         is_below = path.parent.name == "onnx" and not path.with_name("tokenizer.json").exists()
-        self._folder = path.parents[is_below]
-        self.place = str(self._folder)
+        self.place = str(folder := path.parents[is_below])
+        # A link to the folder may be moved to another model between two files.
+        self._folder = folder.resolve()
+        self.onnx = str(self._folder / path.relative_to(folder))
 
     def find(self, name: str, *, needed: bool = False) -> Path | None:
         path = self._folder / name if self._folder else self._download(name)
