@@ -60,7 +60,11 @@ Model Core::compile_bytes(std::span<const std::byte> model, const CompileOptions
 }
 
 Tensor Core::copy(const Tensor& tensor, const std::string& device) const {
-  return core::translating([&] { return core::copy_to(*plugins_, tensor, device); });
+  return core::translating([&] {
+    // It may be inside a driver, as a load may.
+    const core::LoadScope copying;
+    return core::copy_to(*plugins_, tensor, device);
+  });
 }
 
 std::string_view version() noexcept { return PLAIT_VERSION; }

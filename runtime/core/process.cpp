@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "runtime/core/counter.h"
+#include "runtime/core/fork_wait.h"
 #include "runtime/core/job.h"
 #include "runtime/core/scheduler.h"
 
@@ -27,6 +28,9 @@ using Clock = std::chrono::steady_clock;
 constexpr auto kDroppedModelsWait = 5s;
 constexpr auto kRunningWorkWait = 10s;
 constexpr auto kUserCodeWait = 1s;
+
+/// A hold runs out by itself, since the fork may never come.
+constexpr auto kForkHold = 250ms;
 
 /// An exit handler cannot be removed, and each takes a little memory.
 constexpr int kMostExitHandlers = 4096;
@@ -45,6 +49,7 @@ struct Process {
   std::atomic<int> loads = 0;
   std::atomic<int> busy = 0;
   Counter fork_or_load_ended;
+  std::atomic<Clock::time_point> held_until = Clock::time_point::min();
 
   std::atomic<int> exit_delays = 0;
   std::atomic<bool> exit_has_begun = false;
@@ -92,6 +97,7 @@ void before_fork() {
   for (Scheduler* scheduler : process().schedulers) scheduler->pause();
   process().mutex.lock();
   for (Scheduler* scheduler : process().schedulers) scheduler->lock_for_fork();
+  process().held_until = Clock::time_point::min();
 }
 
 void end_fork() {
@@ -184,11 +190,22 @@ ProcessWatch::~ProcessWatch() {
 
 std::uint32_t fork_depth() { return process().fork_depth; }
 
+bool hold_for_fork() {
+  process().held_until = Clock::now() + kForkHold;
+  return process().loads == thread().counted_loads && all_schedulers(&Scheduler::runs_nothing);
+}
+
+Deadline fork_hold() {
+  const Clock::time_point until = process().held_until;
+  return until != Clock::time_point::min() && Clock::now() < until ? Deadline(until) : Deadline();
+}
+
 LoadScope::LoadScope() {
   if (thread().loads == 0 && thread().streams == 0) {
     expect_exit_on_this_thread();
-    for (++process().loads; process().forks > 0; ++process().loads) {
+    for (++process().loads; process().forks > 0 || fork_hold(); ++process().loads) {
       end_loads(1);
+      std::this_thread::sleep_for(1ms);
       wait_for_none(process().forks);
     }
     if (exit_has_begun() && !is_exiting_thread()) {

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <thread>
 #include <vector>
 
@@ -25,6 +27,9 @@ class ProcessWatch {
 
 /// How many forks lie between this process and the one that loaded Plait.
 std::uint32_t fork_depth();
+
+/// Until when no group may start, if `hold_for_fork` has said so.
+std::optional<std::chrono::steady_clock::time_point> fork_hold();
 
 /// Empties a list of threads that a fork left behind, which can be neither joined nor destroyed.
 inline void forget_in_child(std::vector<std::thread>& threads) {

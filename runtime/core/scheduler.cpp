@@ -145,7 +145,8 @@ void Scheduler::start_worker() {
 
 void Scheduler::run_or_submit(const std::shared_ptr<Job>& job) {
   Lock lock(mutex_);
-  if (!job->work.error && queue_.empty() && has_free_stream() && group_wait_.count() == 0) {
+  if (!job->work.error && queue_.empty() && has_free_stream() && group_wait_.count() == 0 &&
+      !fork_hold()) {
     run({&job, 1}, lock);
     return;
   }
@@ -155,6 +156,7 @@ void Scheduler::run_or_submit(const std::shared_ptr<Job>& job) {
 
 void Scheduler::run_together(std::span<const std::shared_ptr<Job>> group) {
   Lock lock(mutex_);
+  while (const Deadline until = fork_hold()) stream_returned_.wait_until(lock, *until);
   stream_returned_.wait(lock, [this] { return has_free_stream(); });
   run(group, lock);
 }
@@ -168,7 +170,8 @@ void Scheduler::work() {
     ++waiting_workers_;
     while (true) {
       work_or_end_.wait(lock, [this] { return queue_.empty() ? closed_ : has_free_stream(); });
-      const Deadline until = gathering_until();
+      Deadline until = gathering_until();
+      if (!until && !queue_.empty()) until = fork_hold();
       if (!until) break;
       work_or_end_.wait_until(lock, *until);
     }

@@ -2,7 +2,9 @@
 
 #include <nanobind/stl/string.h>
 
+#include <atomic>
 #include <chrono>
+#include <future>
 #include <string>
 
 #include "plait/error.h"
@@ -13,61 +15,62 @@ namespace plait::python {
 namespace {
 
 namespace nb = nanobind;
-using Clock = std::chrono::steady_clock;
 
 std::string from_python(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 nb::bytes to_python(const std::string& text) { return nb::bytes(text.data(), text.size()); }
 
-/// Runs `fetch(progress)` without the GIL. On the main thread, Ctrl-C ends its downloads.
+/// Runs `fetch(progress)` on a thread of its own, so that Ctrl-C can end its downloads.
 template <class Fetch>
-auto interruptibly(const Fetch& fetch) {
-  const nb::module_ threading = nb::module_::import_("threading");
-  hub::Progress progress;
-  if (threading.attr("get_ident")().equal(threading.attr("main_thread")().attr("ident"))) {
-    progress = [next = Clock::now()](const auto&... /*how_far*/) mutable {
-      if (Clock::now() < next) return;
-      const nb::gil_scoped_acquire gil;
-      if (PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0)
-        throw Error(ErrorCode::cancelled, "the download was interrupted");
-      next = Clock::now() + std::chrono::milliseconds(50);
-    };
+auto interruptibly(const std::string& model, const Fetch& fetch) {
+  std::atomic<bool> is_interrupted = false;
+  const hub::Progress progress = [&](const auto&... /*how_far*/) {
+    if (is_interrupted) throw Error(ErrorCode::cancelled, "the download was interrupted");
+  };
+  auto result = std::async(model.starts_with("hf:") ? std::launch::async : std::launch::deferred,
+                           [&] { return fetch(progress); });
+  const auto is_running = [&] {
+    const WithoutGil released;
+    return result.wait_for(std::chrono::milliseconds(20)) == std::future_status::timeout;
+  };
+  while (is_running()) {
+    if (PyErr_CheckSignals() == 0) continue;
+    is_interrupted = true;
+    while (is_running()) continue;
+    throw nb::python_error();
   }
-  try {
-    const InRuntime scope;
-    return fetch(progress);
-  } catch (const Error&) {
-    if (PyErr_Occurred() != nullptr) throw nb::python_error();
-    throw;
-  }
+  const WithoutGil released;
+  return result.get();
 }
 
 nb::bytes pin(const nb::bytes& model) {
   return to_python([name = from_python(model)] {
-    const InRuntime scope;
+    const WithoutGil released;
     return core::pin_model(name);
   }());
 }
 
 nb::object find_hub_file(const nb::bytes& pinned, const nb::bytes& file) {
-  const auto path = interruptibly(
-      [model = from_python(pinned), name = from_python(file)](const hub::Progress& progress) {
-        return core::find_hub_file(model, name, progress);
-      });
+  const std::string model = from_python(pinned);
+  const std::string name = from_python(file);
+  const auto path = interruptibly(model, [&](const hub::Progress& progress) {
+    return core::find_hub_file(model, name, progress);
+  });
   return path ? nb::object(to_python(*path)) : nb::none();
 }
 
 nb::list model_files(const nb::bytes& model) {
-  const auto list = [name = from_python(model)](const hub::Progress& progress) {
+  const std::string name = from_python(model);
+  const auto list = [&](const hub::Progress& progress) {
     return core::model_files(name, progress);
   };
   nb::list paths;
-  for (const auto& path : interruptibly(list)) paths.append(to_python(path));
+  for (const auto& path : interruptibly(name, list)) paths.append(to_python(path));
   return paths;
 }
 
 std::string model_checksum(const nb::bytes& file) {
   const std::string path = from_python(file);
-  const InRuntime scope;
+  const WithoutGil released;
   return core::model_checksum(path);
 }
 

@@ -60,7 +60,7 @@ class Share {
                   "a Generator does not survive a fork: make one in the child, or use spawn");
     }
     Handle copy = *handle_;
-    const InRuntime scope;
+    const WithoutGil released;
     const Handle dropped_in_scope = std::move(copy);
     return action(dropped_in_scope);
   }
@@ -68,7 +68,7 @@ class Share {
   void give_up() {
     if (!is_usable()) return static_cast<void>(handle_.release());  // NOLINT: leaked on purpose.
     std::unique_ptr<Handle> last = std::move(handle_);
-    const InRuntime scope;
+    const WithoutGil released;
     last.reset();
   }
 
@@ -152,7 +152,7 @@ std::unique_ptr<Engine> make_engine(const Core& core, const nb::bytes& model, co
   };
   const std::string path(model.c_str(), model.size());
   const auto compile = [&] {
-    const InRuntime scope;
+    const WithoutGil released;
     return Generator(core, path, std::move(options));
   };
   return std::make_unique<Engine>(compile(), box.mail);

@@ -2,8 +2,6 @@
 
 #include <Python.h>
 
-#include <optional>
-
 namespace plait::python {
 
 /// Releases the GIL while it lives. Unlike nanobind's guard, it is safe on a daemon thread that
@@ -17,22 +15,6 @@ class WithoutGil {
 
  private:
   PyThreadState* thread_;
-};
-
-/// Releases the GIL for work inside the runtime. The process does not exit before that work has
-/// ended, since exiting destroys the statics of the plugins' libraries.
-class InRuntime {
- public:
-  InRuntime();
-  ~InRuntime();
-  InRuntime(const InRuntime&) = delete;
-  InRuntime& operator=(const InRuntime&) = delete;
-
-  /// Installs the exit and fork handlers. Call it once, with the GIL.
-  static void watch_process();
-
- private:
-  std::optional<WithoutGil> released_;
 };
 
 }  // namespace plait::python

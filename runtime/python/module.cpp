@@ -16,6 +16,7 @@
 #include "runtime/python/arrays.h"
 #include "runtime/python/completions.h"
 #include "runtime/python/files.h"
+#include "runtime/python/fork.h"
 #include "runtime/python/generate.h"
 #include "runtime/python/gil.h"
 #include "runtime/python/options.h"
@@ -44,7 +45,7 @@ class Submission {
   Submission& operator=(const Submission&) = delete;
 
   bool wait_for(std::chrono::nanoseconds timeout) const {
-    const InRuntime scope;
+    const WithoutGil released;
     return pending_.wait_for(timeout);
   }
   void cancel() const { pending_.cancel(); }
@@ -73,7 +74,7 @@ nb::list infer(const Model& model, const nb::list& input_items, const nb::list& 
   const Borrowed inputs(input_items);
   const Borrowed buffers(buffer_items);
   return to_python([&] {
-    const InRuntime scope;
+    const WithoutGil released;
     return model.infer(inputs.tensors(), {.priority = priority, .buffers = buffers.tensors()});
   }());
 }
@@ -127,14 +128,14 @@ nb::dict metadata(const Model& model) {
 template <std::string (Model::*kReport)() const>
 nb::object report(const Model& model) {
   return text_of([&] {
-    const InRuntime scope;
+    const WithoutGil released;
     return (model.*kReport)();
   }());
 }
 
 nb::list profile(const Model& model) {
   const std::vector<StepProfile> steps = [&] {
-    const InRuntime scope;
+    const WithoutGil released;
     return model.profile();
   }();
   nb::list items;
@@ -147,7 +148,7 @@ nb::list profile(const Model& model) {
 
 nb::list devices(const Core& core) {
   const std::vector<DeviceInfo> found = [&] {
-    const InRuntime scope;
+    const WithoutGil released;
     return core.devices();
   }();
   nb::list items;
@@ -163,7 +164,7 @@ Model compile(const Core& core, nb::handle source, bool is_path, const nb::dict&
   options.queue_limit = std::numeric_limits<int>::max();
   const Buffer buffer(source);
   const std::span<const std::byte> bytes = buffer.bytes();
-  const InRuntime scope;
+  const WithoutGil released;
   if (!is_path) return core.compile_bytes(bytes, options);
   return core.compile({reinterpret_cast<const char*>(bytes.data()), bytes.size()}, options);
 }
@@ -171,7 +172,7 @@ Model compile(const Core& core, nb::handle source, bool is_path, const nb::dict&
 nb::object copy(const Core& core, const nb::list& item, const std::string& device) {
   const Borrowed source(item);
   return to_python([&] {
-    const InRuntime scope;
+    const WithoutGil released;
     return core.copy(source.tensors()[0], device);
   }());
 }
@@ -201,7 +202,7 @@ void raise_in_python(const std::exception_ptr& thrown, void* error_class) {
 }
 
 void define(nb::module_& module) {
-  InRuntime::watch_process();
+  make_forks_interruptible();
   // Daemon threads keep their objects past the end of the interpreter.
   nb::set_leak_warnings(false);
   nb::object error_class = nb::module_::import_("plait._error").attr("Error");
@@ -243,7 +244,7 @@ void define(nb::module_& module) {
       .def("submit", &submit);
 
   nb::class_<Core>(module, "Core")
-      .def(nb::init<>(), nb::call_guard<InRuntime>())
+      .def(nb::init<>(), nb::call_guard<WithoutGil>())
       .def("devices", &devices)
       .def("copy", &copy)
       .def("compile", &compile);

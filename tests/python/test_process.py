@@ -32,6 +32,63 @@ def test_an_exit_by_ctrl_c_cancels():
     assert run(script, status=-signal.SIGINT) == ["True"] * 3
 
 
+COUNTER = """
+        import time
+        from tests.python.models import content
+        from tests.server.serving import COUNT, FOR_EVER
+
+        counter = plait.Core().compile(content(COUNT), streams=1)
+        for_ever = {"n": FOR_EVER, "x": [0]}
+"""
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "[counter.submit(for_ever) for _ in range(3)]",
+        "threading.Thread(target=counter.infer, args=[for_ever], daemon=True).start()",
+        "model.submit({'x': shift(64)}).add_done_callback(lambda _: counter.infer(for_ever))",
+    ],
+)
+def test_an_uncaught_exception_ends_python_beside_an_endless_request(start):
+    script = f"""
+        {start}
+        model.infer(dict(x=shift(2)))
+        time.sleep(0.1)
+        print("raising")
+        raise ValueError
+    """
+    assert run(COUNTER + script, status=1) == ["raising"]
+
+
+def test_ctrl_c_calls_off_a_fork_that_waits_and_loses_no_request():
+    script = """
+        running, queued = counter.submit(for_ever), counter.submit({"n": 3, "x": [0]})
+        time.sleep(0.1)
+        try:
+            press_ctrl_c_soon()
+            os.fork()
+        except KeyboardInterrupt:
+            print("interrupted", running.done())
+        # Other threads run while a fork waits.
+        threading.Timer(0.1, running.cancel).start()
+        in_child(lambda: assert_is_power(model.infer({"x": shift(9)}), 9))
+        print(queued.result()["y"][0])
+    """
+    assert run(COUNTER + script) == ["interrupted", "False", "3.0"]
+
+
+def test_requests_go_on_after_a_fork_that_another_hook_forbids():
+    assert run("""
+        sys.addaudithook(lambda event, _: event == "os.fork" and 1 / 0)
+        try:
+            os.fork()
+        except ZeroDivisionError:
+            assert_is_power(plait.Core().compile(power()).infer({"x": shift(9)}), 9)
+            print("done")
+    """) == ["done"]
+
+
 def test_an_exit_finishes_requests_and_ends_a_chain_of_callbacks():
     lines = run("""
         def again(future):

@@ -7,6 +7,8 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
+import time
 
 import numpy as np
 import openai
@@ -113,8 +115,19 @@ def test_a_pickled_model_keeps_its_commit_in_any_cache(hub, tmp_path, monkeypatc
 
 def test_ctrl_c_ends_a_download(hub, tmp_path):
     commit = hub.push(table.save(tmp_path / "a"))
-    hub.on_download = lambda _: os.kill(os.getpid(), signal.SIGINT)
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    handled = threading.Event()
+
+    def press_ctrl_c(_):
+        os.kill(os.getpid(), signal.SIGINT)
+        handled.wait(20)
+        time.sleep(0.2)  # For the handler to return.
+
+    def interrupt(*_):
+        handled.set()
+        raise KeyboardInterrupt
+
+    hub.on_download = press_ctrl_c
+    before = signal.signal(signal.SIGINT, interrupt)
     with pytest.raises(KeyboardInterrupt):
         plait.Core().compile(NAME)
     signal.signal(signal.SIGINT, before)

@@ -1,9 +1,7 @@
 """Devices, and compiling."""
 
-import contextlib
 import os
-import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, cast
 
@@ -19,47 +17,6 @@ from plait._recipe import Recipe
 from plait._signature import from_native
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
-
-
-class _ForkGate:
-    """Makes a fork wait for other threads' compiles, whose locks the child would inherit."""
-
-    def __init__(self) -> None:
-        self._reset()
-        os.register_at_fork(
-            before=self._close,
-            after_in_parent=lambda: self._changed.release(),
-            after_in_child=self._reset,
-        )
-
-    def _reset(self) -> None:
-        self._changed = threading.Condition()
-        self._inside: set[int] = set()
-        self._forks = 0
-
-    def _close(self) -> None:
-        self._changed.acquire()
-        self._forks += 1
-        try:
-            self._changed.wait_for(lambda: self._inside <= {threading.get_ident()})
-        finally:
-            self._forks -= 1
-            self._changed.notify_all()
-
-    @contextlib.contextmanager
-    def holding_forks(self) -> Iterator[None]:
-        try:
-            with self._changed:
-                self._changed.wait_for(lambda: self._forks == 0)
-                self._inside.add(threading.get_ident())
-            yield
-        finally:
-            with self._changed:
-                self._inside.discard(threading.get_ident())
-                self._changed.notify_all()
-
-
-_gate = _ForkGate()
 
 
 @dataclass(frozen=True)
@@ -95,8 +52,7 @@ class Core:
     __module__ = "plait"
 
     def __init__(self) -> None:
-        with _gate.holding_forks():
-            self._core = _native.Core()
+        self._core = _native.Core()
 
     def __reduce__(self) -> tuple[type["Core"], tuple[()]]:
         return Core, ()
@@ -150,11 +106,10 @@ class Core:
             disabled_passes=disabled_passes,
         )
         source, native = plain_source(model), _options.native(options)
-        with _gate.holding_forks():
-            if isinstance(source, bytes):
-                return Model(self._core.compile(source, False, native), Recipe(source, options))
-            files = ModelFiles(source)
-            compiled = self._core.compile(os.fsencode(files.name), True, native)
+        if isinstance(source, bytes):
+            return Model(self._core.compile(source, False, native), Recipe(source, options))
+        files = ModelFiles(source)
+        compiled = self._core.compile(os.fsencode(files.name), True, native)
         files.confirm()
         return Model(compiled, Recipe(files.name, options), files)
 
@@ -170,5 +125,4 @@ class Core:
         value = (
             source._borrowed() if isinstance(source, DeviceArray) else as_array("", source, dtype)
         )
-        with _gate.holding_forks():
-            return from_native(self._core.copy([("", ELEMENT_TYPES[dtype].number, value)], device))
+        return from_native(self._core.copy([("", ELEMENT_TYPES[dtype].number, value)], device))

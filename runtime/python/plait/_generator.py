@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from plait import _checks, _native, _options, _sampling
-from plait._core import Core, _gate
+from plait._core import Core
 from plait._error import Error
 from plait._generation import Generation
 from plait._model_files import is_on_hub
@@ -97,10 +97,9 @@ class Generator:
             _checks.integer("queue_limit", queue_limit, 1, 2**31 - 1),
         )
         core, path, self._relay = Core(), os.fsencode(files.onnx), Relay()
-        with _gate.holding_forks():
-            if is_on_hub(files.onnx):
-                _native.model_files(path)  # Downloads them, where Ctrl-C can stop it.
-            self._engine = _native.make_engine(core._core, path, self._relay.mailbox, *settings)
+        if is_on_hub(files.onnx):
+            _native.model_files(path)  # Downloads them, where Ctrl-C can stop it.
+        self._engine = _native.make_engine(core._core, path, self._relay.mailbox, *settings)
         weakref.finalize(self, self._relay.close, self._engine)
         self._relay.start()
 
