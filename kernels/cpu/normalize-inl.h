@@ -21,7 +21,8 @@ void layer_norm_rows(const LayerNorm& norm, const float* input, float* output, R
     float* to = output + row * width;
     // Two passes: E[x²] − E[x]² cancels to noise when the mean is large. For the same case the
     // mean is kept as an offset from the first element, which holds digits that one float cannot.
-    const Vector origin = splat(norm.centres ? from[0] : 0);
+    // The offsets from a huge one could overflow in their sum.
+    const Vector origin = splat(norm.centres && std::abs(from[0]) < 0x1p100F ? from[0] : 0);
     const auto offset = [&](std::int64_t i, auto lanes)
                             HWY_ATTR { return hn::Sub(lanes.load(from + i), origin); };
     const Vector mean = splat(norm.centres ? sum_of(width, offset) / static_cast<float>(width) : 0);

@@ -219,9 +219,11 @@ Source attention_source(const AttentionForm& form) {
                  "((selects && BIAS(query, key) <= -1e30f ? 0 : dot) * f32_of_bits((u32)scale) + "
                  "BIAS(query, key))");
   printer.define("WEIGHT(score, high)", "exp((score) - (high == -INFINITY ? 0 : high))");
-  printer.define("FINISH(query, column, sum, total)",
-                 "y[y_at + (query) * y_row + column] = "
-                 "STORE(!(total > 0) && (zero_nan || keys == 0) ? 0 : sum / total)");
+  // Where every weight is 0 so is the sum, unless a value is not finite.
+  printer.define(
+      "FINISH(query, column, sum, total)",
+      "y[y_at + (query) * y_row + column] = "
+      "STORE(!(total > 0) && (zero_nan || keys == 0) ? (total == 0 ? sum : 0) : sum / total)");
   printer.define("QUERIES", form.method == Method::tiles ? kTileQueries : 1);
   if (form.method <= Method::tiles) printer.define("COLUMNS", columns_of(form));
   if (form.method == Method::tiles) {

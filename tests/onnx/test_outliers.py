@@ -8,14 +8,19 @@ from tests.onnx.graphs import Nodes, floats, random
 from tests.onnx.runner import assert_matches, onnx_reference, onnx_runtime
 
 
-@pytest.fixture(scope="module", params=["cpu", "reference", "opencl"])
+@pytest.fixture(
+    scope="module",
+    params=["cpu", "reference", "opencl", pytest.param("opencl/as a GPU", marks=pytest.mark.slow)],
+)
 def check(request):
     """Compares the last node's output with a peer's, for each of the inputs."""
     core = plait.Core()
+    device, _, as_gpu = request.param.partition("/")
+    options = {"device": device, "disabled_passes": ["processor-kernels"] if as_gpu else []}
 
     def compare(nodes, *requests, oracle=onnx_runtime, **tolerances):
         model = nodes.build(requests[0], lambda x: [None, *x.shape[1:]], nodes.nodes[-1].output)
-        ready = core.compile(model.SerializeToString(), device=request.param)
+        ready = core.compile(model.SerializeToString(), **options)
         for inputs in requests:
             with np.errstate(all="ignore"):
                 (expected,) = oracle(model, inputs)
@@ -47,6 +52,13 @@ def test_a_mask_hides_outliers_exactly_as_its_formula_does(check, queries, selec
         requests.append(plain | {name: plain[name].copy()})
         requests[-1][name][0, keys, 1] = value
     check(g, *requests, oracle=onnx_reference, atol=1e-5)
+
+
+def test_weights_that_are_guarded_against_nan_still_meet_every_value(check):
+    g = Nodes()
+    weights = g.add("Softmax", g.add("Add", g.add("MatMul", "q", "k"), floats([-np.inf] * 2)))
+    g.add("MatMul", g.add("Where", g.add("IsNaN", weights), np.float32(0), weights), "v")
+    check(g, {"q": random(1, 3, 4), "k": random(1, 4, 2), "v": floats([[[1, 2], [3, np.inf]]])})
 
 
 @pytest.mark.parametrize(("bits", "accuracy"), [(2, 0), (4, 0), (4, 4), (8, 0)])
@@ -131,3 +143,9 @@ def test_an_integer_product_by_variable_weights_cancels_exactly(check):
     sums = g.add("Cast", g.add("MatMulInteger", levels, "w", zero, np.uint8(9)), to=1)
     g.add("Mul", sums, g.add("Mul", scale, np.float32(0.037)))
     check(g, {"x": floats([[0.7, 0.7, 0.7]]), "w": np.uint8([[12], [8], [7]])}, atol=0)
+
+
+def test_a_huge_first_element_is_normalised_as_any_other(check):
+    g = Nodes()
+    g.add("LayerNormalization", "x", np.ones(4, np.float32))
+    check(g, {"x": floats([[-3e38, 1, 2, 3], [1, 2, -3e38, 3]])}, oracle=onnx_reference)
