@@ -6,6 +6,8 @@
 #include "graph/ir/fault.h"
 #include "graph/onnx/messages.h"
 #include "graph/onnx/model_files.h"
+#include "plait/error.h"
+#include "runtime/core/model_lookup.h"
 #include "runtime/hub/model_name.h"
 
 namespace plait::server {
@@ -34,6 +36,13 @@ bool is_decoder(const fs::path& file) try {
   return false;
 }
 
+std::string checksum_of(const fs::path& file) try {
+  return core::model_checksum(file);
+} catch (const Error&) {
+  // Loading it reports the damage.
+  return {};
+}
+
 }  // namespace
 
 std::string text_model_file(const std::string& model) {
@@ -52,7 +61,7 @@ std::optional<TextModel> as_text_model(const std::string& name, const std::strin
   const bool is_beside =
       has_tokenizer(folder) || (folder.filename() == "onnx" && has_tokenizer(folder.parent_path()));
   if (!is_beside || !is_file(file)) return std::nullopt;
-  return TextModel{name, file, is_decoder(file)};
+  return TextModel{name, file, is_decoder(file), checksum_of(file)};
 }
 
 }  // namespace plait::server

@@ -13,6 +13,8 @@ struct TextModel {
   std::string source;
   /// A decoder is served there alone, so that its weights are in memory once.
   bool is_decoder = false;
+  /// Of a path's files when the server started. A commit on the hub cannot change, and has none.
+  std::string checksum{};
 };
 
 /// The ONNX file of a folder that has one and a tokenizer. Anything else is returned as it is.

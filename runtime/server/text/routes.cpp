@@ -23,9 +23,13 @@ constexpr std::size_t kLargestBody = 16 << 20;
 std::string settings_of(const Service& service) {
   const Options& options = service.options();
   std::vector<Message> models;
-  for (const auto& [name, source, is_decoder] : service.repository().text_models()) {
-    models.push_back(
-        Message().text("name", 0, name).text("source", 0, source).flag("decoder", 0, is_decoder));
+  const bool follows_files = options.allow_load || options.poll.count() > 0;
+  for (const auto& [name, source, is_decoder, checksum] : service.repository().text_models()) {
+    models.push_back(Message()
+                         .text("name", 0, name)
+                         .text("source", 0, source)
+                         .flag("decoder", 0, is_decoder)
+                         .text("checksum", 0, follows_files ? "" : checksum));
   }
   return Message()
       .parts("models", 0, models)
