@@ -51,8 +51,10 @@ gpu::Library toolkit_library(std::string_view name) {
 }
 
 bool is_wanted(std::string_view feature) {
-  const char* unwanted = secure_getenv("PLAIT_CUDA_WITHOUT");
-  return unwanted == nullptr || std::string_view(unwanted).find(feature) == std::string_view::npos;
+  const char* set = secure_getenv("PLAIT_CUDA_WITHOUT");
+  // Capturing a graph fails a cudaDeviceSynchronize on any other thread, such as PyTorch's.
+  const std::string_view unwanted = set != nullptr ? set : "graphs";
+  return unwanted.find(feature) == std::string_view::npos;
 }
 
 Context::Context(CUdevice device) {

@@ -54,7 +54,7 @@ const Api& cu();
 /// A library of the toolkit, such as "nvrtc", in the latest major version that the driver runs.
 gpu::Library toolkit_library(std::string_view name);
 
-/// False if PLAIT_CUDA_WITHOUT names it.
+/// False if PLAIT_CUDA_WITHOUT names it. Where that is not set, it stands for "graphs".
 bool is_wanted(std::string_view feature);
 
 /// A hold on a device's primary context, which other libraries of the process use too, so that

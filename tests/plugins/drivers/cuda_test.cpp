@@ -96,9 +96,23 @@ TEST_F(Cuda, AGroupsLaunchesOfOneStepBecomeOne) {
   EXPECT_EQ(calls_of("cuLaunchKernel"), 2) << "one for the lone request, and one for the group";
 }
 
+constexpr const char* kFourSteps = R"(input %x: f32[n, 2]  constant %swap: f32[2, 2] = [0, 1, 1, 0]
+    %a = matmul(%x, %swap)  %b = cumsum(%a) {axis = 1}
+    %c = matmul(%b, %swap)  %y = cumsum(%c) {axis = 1}  output %y)";
+
+TEST_F(Cuda, ByDefaultNothingIsCaptured) {
+  const Model model = compile(kFourSteps);
+  unsetenv("PLAIT_CUDA_WITHOUT");
+  for (int round = 1; round <= 5; ++round) {
+    EXPECT_THAT(elements(model.infer({{"x", Tensor::copy(std::array{3.F, 0.F}, {1, 2})}})["y"]),
+                ElementsAre(3, 3));
+  }
+  setenv("PLAIT_CUDA_WITHOUT", "", 1);
+  EXPECT_EQ(calls_of("cuStreamBeginCapture"), 0);
+}
+
 TEST_F(Cuda, ShapesThatComeBackAreReplayedAsGraphs) {
-  const Model model = compile(R"(input %x: f32[n, 2]  constant %swap: f32[2, 2] = [0, 1, 1, 0]
-      %a = matmul(%x, %swap)  %b = cumsum(%a) {axis = 1}  %c = matmul(%b, %swap)  %y = cumsum(%c) {axis = 1}  output %y)");
+  const Model model = compile(kFourSteps);
   for (int round = 1; round <= 5; ++round) {
     reset();
     const auto x = static_cast<float>(round);
