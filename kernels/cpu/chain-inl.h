@@ -34,6 +34,7 @@ HWY_INLINE Vector sum(Vector a, Vector b) { return hn::Add(a, b); }
 HWY_INLINE Vector difference(Vector a, Vector b) { return hn::Sub(a, b); }
 HWY_INLINE Vector times(Vector a, Vector b) { return hn::Mul(a, b); }
 HWY_INLINE Vector quotient(Vector a, Vector b) { return hn::Div(a, b); }
+HWY_INLINE Vector at_least(Vector a, Vector b) { return hn::IfThenElse(hn::Lt(b, a), a, b); }
 HWY_INLINE Vector negative(Vector x) { return hn::Neg(x); }
 HWY_INLINE Vector magnitude(Vector x) { return hn::Abs(x); }
 HWY_INLINE Vector rounded_down(Vector x) { return hn::Floor(x); }
@@ -52,8 +53,7 @@ void snap(const void* first, const void* second, const void* /*third*/, void* re
   for_each_vector(count, [&](std::int64_t i, auto lanes) HWY_ATTR {
     // The sum turns −0 into 0, as adding a zero point does.
     const Vector steps = hn::Add(hn::Round(hn::Div(lanes.load(from + i), step)), zero());
-    const Vector bounded = hn::IfThenElse(hn::IsNaN(steps), steps, hn::Clamp(steps, least, most));
-    lanes.store(hn::Mul(bounded, step), to + i);
+    lanes.store(hn::Mul(hn::Min(at_least(steps, least), most), step), to + i);
   });
 }
 
@@ -67,6 +67,7 @@ ChainRoutine find_routine(ChainOp op) {
     case ChainOp::div: return binary<quotient>;
     case ChainOp::min: return binary<minimum>;
     case ChainOp::max: return binary<maximum>;
+    case ChainOp::at_least: return binary<at_least>;
     case ChainOp::neg: return unary<negative>;
     case ChainOp::abs: return unary<magnitude>;
     case ChainOp::floor: return unary<rounded_down>;

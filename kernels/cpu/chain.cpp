@@ -68,7 +68,7 @@ class Blocks {
 };
 
 /// What quantising and dequantising again come to.
-constexpr std::array kSnap{ChainOp::div, ChainOp::round, ChainOp::add, ChainOp::max,
+constexpr std::array kSnap{ChainOp::div, ChainOp::round, ChainOp::add, ChainOp::at_least,
                            ChainOp::min, ChainOp::sub,   ChainOp::mul};
 
 /// The operand of `snap_routine`, if it can stand for the last steps of a curve.

@@ -28,6 +28,7 @@ enum class ChainOp : std::uint8_t {
   less,
   less_equal,
   select,
+  at_least,  ///< select(less(b, a), a, b) in f32: a maximum that turns a NaN in a into b.
   // The rest take one operand.
   cast,
   bit_not,

@@ -98,11 +98,31 @@ std::optional<ChainStep> step_of(const ir::Graph& graph, const ir::Node& node) {
   return ChainStep{.op = *op, .from = *from, .to = *to};
 }
 
+/// Whether the two nodes are `ChainOp::at_least`, as in QuantizeLinear.
+bool is_at_least(const ir::Graph& graph, const ir::Node& test, const ir::Node& choice,
+                 const std::vector<const ir::Node*>& chain) {
+  const auto reads_test = [&](const ir::Node* node) {
+    return std::ranges::count(node->inputs, test.output) > 0;
+  };
+  return test.op == ir::Op::less && choice.op == ir::Op::select &&
+         graph.type(choice.output).dtype == ir::DType::f32 &&
+         choice.inputs == std::vector{test.output, test.inputs[1], test.inputs[0]} &&
+         std::ranges::count_if(chain, reads_test) == 1;
+}
+
 /// `values` starts as the chain's inputs.
 std::vector<ChainStep> steps_of(const ir::Graph& graph, const std::vector<const ir::Node*>& nodes,
                                 std::vector<ir::ValueId> values) {
   std::vector<ChainStep> steps;
+  const ir::Node* previous = nullptr;
   for (const ir::Node* node : nodes) {
+    if (const ir::Node* test = std::exchange(previous, node);
+        test != nullptr && is_at_least(graph, *test, *node, nodes)) {
+      steps.back() = {
+          .op = ChainOp::at_least, .first = steps.back().second, .second = steps.back().first};
+      values.back() = node->output;
+      continue;
+    }
     const auto operand = [&](std::size_t index) {
       const ir::ValueId id = node->inputs[std::min(index, node->inputs.size() - 1)];
       return static_cast<std::uint8_t>(std::ranges::find(values, id) - values.begin());
