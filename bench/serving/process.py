@@ -69,9 +69,9 @@ class ServerProcess:
         finally:
             self.process.kill()
 
-    def stop(self) -> int:
+    def stop(self, patience: float = PATIENCE) -> int:
         self.process.terminate()
-        status = self.process.wait(PATIENCE)
+        status = self.process.wait(patience)
         self._reader.join(PATIENCE)
         return status
 

@@ -196,6 +196,8 @@ bool hold_for_fork() {
 }
 
 Deadline fork_hold() {
+  // The fork is waiting for this thread's load, which may run requests of its own.
+  if (thread().loads > 0) return {};
   const Clock::time_point until = process().held_until;
   return until != Clock::time_point::min() && Clock::now() < until ? Deadline(until) : Deadline();
 }

@@ -1,6 +1,7 @@
 #include "runtime/core/runner.h"
 
 #include "runtime/core/host_stages.h"
+#include "runtime/core/packing.h"
 #include "runtime/core/transfer.h"
 
 namespace plait::core {
@@ -142,10 +143,12 @@ void Runner::prepare(Stage& stage, Launch& launch) {
     shape.reserve(output.shape.size());
     for (const int dim : output.shape) shape.push_back(registers_[dim]);
     std::optional<Tensor> given = buffer_for(*work, output.model_output, output.type, shape);
-    add_buffer(frame->tensors[output.tensor] =
-                   given && is_within_reach(*given, &device)
-                       ? std::move(*given)
-                       : stage.outputs[i].allocate(output.type, std::move(shape)));
+    if (!given || !is_within_reach(*given, &device)) {
+      // A spare block for each value between stages would add up to all of them.
+      given = output.model_output >= 0 ? stage.outputs[i].allocate(output.type, std::move(shape))
+                                       : uninitialised(output.type, std::move(shape));
+    }
+    add_buffer(frame->tensors[output.tensor] = std::move(*given));
   }
   launch.status.code = kUnreported;
   launch.shown = {.size = sizeof(PlaitMember),

@@ -12,8 +12,20 @@
 namespace plait::python {
 namespace {
 
+/// `subprocess` calls `fork` only for a `preexec_fn`, which its event leaves out.
+bool precedes_fork(std::string_view event) {
+  if (event != "subprocess.Popen") return event == "os.fork" || event == "os.forkpty";
+  const nanobind::handle frame = reinterpret_cast<PyObject*>(PyEval_GetFrame());
+  return frame && !frame.attr("f_locals").attr("get")("preexec_fn").is_none();
+}
+
 int wait_before_fork(const char* event, PyObject* /*arguments*/, void* /*context*/) {
-  if (const std::string_view name = event; name != "os.fork" && name != "os.forkpty") return 0;
+  try {
+    if (!precedes_fork(event)) return 0;
+  } catch (nanobind::python_error& error) {
+    error.restore();
+    return -1;
+  }
   while (!core::hold_for_fork()) {
     {
       const WithoutGil released;

@@ -131,9 +131,9 @@ void leave_unless_freed(int status, void* freeing) {
 }
 
 /// Drains the server and frees it. Freeing waits for kernels and loads, which may never return, so
-/// it goes on in the background once the time is up.
+/// it goes on in the background once the time is up. Returns whether it has ended.
 template <class Owned>
-void stop(std::unique_ptr<Owned> server) {
+bool stop(std::unique_ptr<Owned> server) {
   const Clock::time_point limit = Clock::now() + server->options().drain_timeout + 2 * kTimeToEnd;
   std::packaged_task<void()> task([owned = std::move(server)]() mutable {
     const std::unique_ptr<Owned> ending = std::move(owned);
@@ -141,7 +141,8 @@ void stop(std::unique_ptr<Owned> server) {
   });
   auto freed = std::make_unique<std::future<void>>(task.get_future());
   std::thread thread(std::move(task));
-  if (freed->wait_until(limit) == std::future_status::ready) {
+  const bool has_ended = freed->wait_until(limit) == std::future_status::ready;
+  if (has_ended) {
     thread.join();
     freed->get();
   } else {
@@ -150,6 +151,7 @@ void stop(std::unique_ptr<Owned> server) {
     log("warning", "work_abandoned", {{"cause", "a kernel or a load has not returned"}});
   }
   log("info", "stopped");
+  return has_ended;
 }
 
 /// A handler can reach only what is static.
@@ -181,7 +183,10 @@ void serve_until_signal(const Options& options, const Words& launcher, const Wor
   server->announce();
   while (sem_wait(&signalled()) != 0) continue;
   set_stop_handler(leave);
-  stop(std::move(server));
+  if (stop(std::move(server))) return;
+  // The runtime's exit handler would wait for that work again.
+  std::fflush(nullptr);
+  _exit(0);
 }
 
 ErrorCode code_of(Status status) {

@@ -181,3 +181,19 @@ def test_copying_over_a_model_while_it_compiles_gives_one_model_or_an_error(
     for source, expected in zip(sources, ({1024}, {2048}), strict=True):
         shutil.copyfile(source, live)
         assert result() == expected
+
+
+def test_a_stream_keeps_no_value_that_passes_between_stages(tmp_path):
+    nodes = " ".join(
+        f"""x{i + 1} = If(c) <then_branch = t{i} () => (a{i}) {{ a{i} = Neg(x{i}) }},
+                             else_branch = e{i} () => (b{i}) {{ b{i} = Abs(x{i}) }}>"""
+        for i in range(16)
+    )
+    path = save(tmp_path / "m.onnx", f"(float[n] x0, bool c) => (x16) {{ {nodes} }}", floats(1))
+    grown = growth(f"""
+        model = plait.Core().compile("{path}", device="cpu")
+        x = np.ones({WEIGHT_BYTES // 2}, np.float32)
+        start()
+        for c in True, False: model.infer(dict(x0=x, c=np.array(c)))
+    """)
+    assert grown < 4 * 2 * WEIGHT_BYTES

@@ -48,6 +48,8 @@ COUNTER = """
         "[counter.submit(for_ever) for _ in range(3)]",
         "threading.Thread(target=counter.infer, args=[for_ever], daemon=True).start()",
         "model.submit({'x': shift(64)}).add_done_callback(lambda _: counter.infer(for_ever))",
+        "counter.submit(for_ever).add_done_callback(lambda _: counter.infer(for_ever))",
+        "a, b = map(counter.submit, [for_ever] * 2); a.add_done_callback(lambda _: b.exception())",
     ],
 )
 def test_an_uncaught_exception_ends_python_beside_an_endless_request(start):
@@ -61,13 +63,29 @@ def test_an_uncaught_exception_ends_python_beside_an_endless_request(start):
     assert run(COUNTER + script, status=1) == ["raising"]
 
 
-def test_ctrl_c_calls_off_a_fork_that_waits_and_loses_no_request():
+def test_an_exception_that_a_prompt_has_handled_cancels_nothing_at_the_exit():
     script = """
+        import code
+
+        console = code.InteractiveInterpreter()
+        console.write = lambda _: None
+        console.runsource("1 / 0")
+        future = counter.submit({"n": 300_000, "x": [0]})
+        future.add_done_callback(lambda _: print(future.result()["y"][0]))
+    """
+    assert run(COUNTER + script) == ["300000.0"]
+
+
+@pytest.mark.parametrize("fork", ["os.fork()", "subprocess.run(['true'], preexec_fn=os.setsid)"])
+def test_ctrl_c_calls_off_a_fork_that_waits_and_loses_no_request(fork):
+    script = """
+        import subprocess
+
         running, queued = counter.submit(for_ever), counter.submit({"n": 3, "x": [0]})
         time.sleep(0.1)
         try:
             press_ctrl_c_soon()
-            os.fork()
+            FORK
         except KeyboardInterrupt:
             print("interrupted", running.done())
         # Other threads run while a fork waits.
@@ -75,7 +93,7 @@ def test_ctrl_c_calls_off_a_fork_that_waits_and_loses_no_request():
         in_child(lambda: assert_is_power(model.infer({"x": shift(9)}), 9))
         print(queued.result()["y"][0])
     """
-    assert run(COUNTER + script) == ["interrupted", "False", "3.0"]
+    assert run(COUNTER + script.replace("FORK", fork)) == ["interrupted", "False", "3.0"]
 
 
 def test_requests_go_on_after_a_fork_that_another_hook_forbids():

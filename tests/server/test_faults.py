@@ -142,12 +142,16 @@ def test_a_replacement_loads_a_model_once_it_can(faulty, tmp_path, monkeypatch):
         wait_until(lambda: send(server, 1).result()[0] == 200)
 
 
+# Less than the 10 s for which an exit otherwise waits for running work.
+SOON = 8
+
+
 @pytest.mark.parametrize("workers", [0, 1])
 def test_sigterm_does_not_wait_for_a_kernel_that_never_returns(faulty, workers):
     with ServerProcess(faulty, "--workers", workers, "--drain-timeout", 0.1) as server:
         stalled = send(server, STALL)
         server.wait_for("stalled")
-        assert server.stop() == 0
+        assert server.stop(SOON) == 0
         assert "shut down" in stalled.error(503)
 
 
@@ -164,7 +168,7 @@ def test_sigterm_does_not_wait_for_a_long_matmul(tmp_path, workers):
         inputs = [tensor("x", [1], [1], "INT32"), tensor("size", [2], [6000, 6000], "INT64")]
         call = infer(server, "m", {"inputs": inputs})
         wait_until(lambda: cpu_seconds(pid) > before + 0.7)
-        assert server.stop() == 0
+        assert server.stop(SOON) == 0
         assert "shut down" in call.error(503)
 
 
@@ -175,7 +179,7 @@ def test_sigterm_does_not_wait_for_a_model_that_is_being_compiled(faulty, worker
         save_faulty(faulty, "<stalls = 1.0>")
         load = Call(server, "/v2/repository/models/faulty/load", b"")
         server.wait_for("stalled")
-        assert server.stop() == 0
+        assert server.stop(SOON) == 0
         assert "shut down" in load.error(503)
 
 

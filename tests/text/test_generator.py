@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 import plait
+from tests.python import interpreter
 from tests.server.serving import wait_until
 from tests.text import processors, tiny
 
@@ -111,7 +112,7 @@ def test_defaults_come_from_the_generation_config(generator, tmp_path):
     [
         ({"min_new_tokens": 2}, [5, 5]),
         ({"min_length": 4}, [5, 5, 5]),
-        ({"min_new_tokens": 2, "begin_suppress_tokens": [5]}, [6, 5]),
+        ({"min_new_tokens": 2, "begin_suppress_tokens": [5, 50257]}, [6, 5]),
         ({"min_new_tokens": 4, "bad_words_ids": [[5, 5], [tiny.END]]}, [5, 6, 5, 6]),
         ({"min_new_tokens": 5, "no_repeat_ngram_size": 2}, [5, 5, 6, 5, 7]),
     ],
@@ -268,6 +269,28 @@ def test_a_fork_ctrl_c_and_the_exit_do_not_wait_for_a_processor(tiny_folder):
     child, parent = subprocess.check_output(command, env=environment, timeout=40).splitlines()
     assert b"does not survive a fork" in child
     assert (int(child.split()[-1]), parent) == (tiny.greedy("a", 1)[0], b"interrupted")
+
+
+def test_a_fork_does_not_hold_up_the_generator_whose_load_it_waits_for(tiny_folder):
+    script = f"""
+        import time
+
+        def load():
+            while loading:
+                plait.Generator({str(tiny_folder)!r})
+                loaded.set()
+
+        loaded, loading = threading.Event(), True
+        (thread := threading.Thread(target=load)).start()
+        loaded.wait()
+        for _ in range(20):
+            time.sleep(0.003)
+            in_child(lambda: assert_is_power(model.infer(dict(x=shift(9))), 9))
+        loading = False
+        thread.join()
+        print("done")
+    """
+    assert interpreter.run(script) == ["done"]
 
 
 def test_the_manuals_examples_run(tiny_folder, capsys):

@@ -57,4 +57,4 @@ class Constraints:
         if 0 < (size := self.no_repeat_ngram_size) <= count:
             grams = sliding_window_view(tokens, size)
             banned += grams[(grams[:, :-1] == tokens[count - size + 1 :]).all(1), -1].tolist()
-        logits[banned] = -np.inf
+        logits[[token for token in banned if token < len(logits)]] = -np.inf

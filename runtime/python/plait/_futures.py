@@ -73,6 +73,12 @@ class Future(concurrent.futures.Future[Outputs]):
         return asyncio.wrap_future(self).__await__()
 
 
+def _ends_by_exception() -> bool:
+    """A prompt or a debugger also records the exceptions that it has handled."""
+    traceback = getattr(sys, "last_traceback", None)
+    return traceback is not None and traceback.tb_frame.f_back is None and not hasattr(sys, "ps1")
+
+
 class _Dispatcher:
     """This process's futures in flight. Its threads start with the first of them."""
 
@@ -158,14 +164,16 @@ class _Dispatcher:
         if self._settler.ident is None:
             return
         self._completions.post(_LAST_TICKET)
-        # At an interactive prompt, the last exception ended nothing.
-        has_failed = hasattr(sys, "last_value") and not hasattr(sys, "ps1")
+        has_failed = _ends_by_exception()
         try:
             if not has_failed:
                 concurrent.futures.wait(futures)
         finally:
+            # The settler cancels them, since their callbacks would hold up this thread.
             for future in futures:
-                future.cancel()
+                future._stopped = True
+                if (submission := future._submission) is not None:
+                    submission.cancel()
             self._settler.join()
         self._caller.join(_LAST_CALLBACKS_SECONDS if has_failed else None)
 
