@@ -219,7 +219,10 @@ def test_the_reference_lists_each_operator_that_a_device_can_see():
 
 def tutorial():
     """The C++ of each section."""
-    sections = re.split(r"^##+ ", (ROOT / "docs/plugins.md").read_text(), flags=re.MULTILINE)
+    pages = "".join(
+        (ROOT / "docs" / name).read_text() for name in ("guides/plugin.md", "plugins.md")
+    )
+    sections = re.split(r"^#+ ", pages, flags=re.MULTILINE)
     return {
         section.split("\n")[0]: re.findall(r"```cpp\n(.*?)```", section, re.DOTALL)
         for section in sections
@@ -243,7 +246,6 @@ def test_the_tutorial_quotes_the_template():
         assert "".join(block.split()) in "".join(template.split())
 
 
-@pytest.mark.slow
 def test_the_kernel_that_the_tutorial_adds_conforms(cli, monkeypatch):
     kernel, decline, lower = tutorial()["3. Add a kernel"]
     source = (ROOT / "plugins/template/device.cpp").read_text()

@@ -24,6 +24,8 @@ PROGRAMS = {
     "ninja": """
         [ ! -e "$2/bin/plait" ] || { echo "ninja: no work to do."; exit; }
         [ "$3" != -n ] || exit 0
+        seq -f 'built %g/300 Building CXX object' 300
+        [ ! -e "$HOME/broken" ] || { echo "a.cpp:1: error: no"; exit 1; }
         mkdir -p "$2/bin"
         printf '#!/bin/sh\\necho "$PWD: $1"; exit 3' >"$2/bin/plait"
         chmod +x "$2/bin/plait"
@@ -76,6 +78,14 @@ def test_the_first_run_makes_only_what_the_command_line_needs(checkout):
     assert "gtest" not in calls["micromamba"]
     assert "my checkout" not in calls["micromamba"]
     assert "-DPLAIT_BUILD_TESTS=OFF" in calls["cmake"]
+
+
+def test_a_build_shows_its_progress_and_its_errors_but_not_its_files(checkout):
+    (checkout.home / "broken").touch()
+    result, _ = checkout.run("devices")
+    assert (result.returncode, result.stderr.count("plait: building")) == (1, 11)
+    assert "a.cpp:1: error: no" in result.stderr
+    assert "CXX object" not in result.stderr
 
 
 def test_the_second_run_does_nothing_but_run(checkout):

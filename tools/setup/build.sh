@@ -27,9 +27,21 @@ ensure_configured() {
   touch "$build/.configured"
 }
 
-# build_targets TARGET...: silent when there is nothing to do.
+# Turns Ninja's line for each file into one for each tenth. The compilers' messages pass through.
+show_progress() {
+  local line shown=-1
+  while IFS= read -r line; do
+    if [[ ! $line =~ ^built\ ([0-9]+)/([0-9]+) ]]; then
+      [[ $line == "ninja: Entering"* ]] || echo "$line"
+    elif ((10 * BASH_REMATCH[1] / BASH_REMATCH[2] > shown)); then
+      shown=$((10 * BASH_REMATCH[1] / BASH_REMATCH[2]))
+      echo "plait: building, $((10 * shown))% after $SECONDS s"
+    fi
+  done
+}
+
+# build_targets TARGET...: silent when there is nothing to do. The caller sets pipefail.
 build_targets() {
   if [[ $(ninja -C "$build" -n "$@" 2>&1) == *"no work to do"* ]]; then return; fi
-  echo "plait: building"
-  ninja -C "$build" -j "$(nproc)" "$@"
+  NINJA_STATUS='built %f/%t ' ninja -C "$build" -j "$(nproc)" "$@" | show_progress
 }
