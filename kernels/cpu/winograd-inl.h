@@ -144,15 +144,15 @@ void transform_input_tiles(const Winograd& conv, Range batch, Range tiles, float
 }
 
 /// A bit for each pixel of a tile of side 2 whose window holds an outlier: a pixel far larger than
-/// another that is not 0. Its share cancels between the points, and would leave a rounding error
-/// even under a weight of 0.
+/// another, where zeros count as 1. Its share cancels between the points, and would leave a
+/// rounding error even under a weight of 0.
 std::uint32_t near_outliers(const Winograd& conv, const Windows& tiles, std::int64_t image,
                             std::int64_t y, std::int64_t x) {
   constexpr float kWidestRatio = 256;
   const Range down = tiles.height.taps_inside(y);
   const Range across = tiles.width.taps_inside(x);
   const std::int64_t input = image * tiles.height.input * tiles.width.input * tiles.channels;
-  float sizes[4][4] = {};
+  float sizes[4][4] = {};  // 0 for padding, and -1 for a pixel of zeros.
   for (std::int64_t i = down.begin; i < down.end; ++i) {
     for (std::int64_t j = across.begin; j < across.end; ++j) {
       const float* pixel = conv.input + (input + tiles.offset(y, x, i, j));
@@ -160,7 +160,8 @@ std::uint32_t near_outliers(const Winograd& conv, const Windows& tiles, std::int
       for_each_vector(tiles.channels, [&](std::int64_t channel, auto lanes) HWY_ATTR {
         largest = hn::Max(largest, hn::Abs(lanes.load(pixel + channel)));
       });
-      sizes[i][j] = hn::ReduceMax(kFloats, largest);
+      const float size = hn::ReduceMax(kFloats, largest);
+      sizes[i][j] = size > 0 ? size : -1;
     }
   }
   const auto is_uneven = [&](int top, int left, int span) {
@@ -169,7 +170,7 @@ std::uint32_t near_outliers(const Winograd& conv, const Windows& tiles, std::int
     for (int i = top; i < top + span; ++i) {
       for (int j = left; j < left + span; ++j) {
         most = std::max(most, sizes[i][j]);
-        least = std::min(least, sizes[i][j] > 0 ? sizes[i][j] : least);
+        least = std::min(least, sizes[i][j] != 0 ? std::abs(sizes[i][j]) : least);
       }
     }
     return most > least * kWidestRatio;

@@ -49,6 +49,7 @@ class Axis {
       : bins(count),
         mode_(mode),
         size_(static_cast<Real>(size)),
+        last_(size - 1),
         scale_(static_cast<Real>(attrs.real("scale"))),
         samples_(attrs.flag("samples") ? attrs.integer("samples") : 0),
         centred_(attrs.flag("centred")) {}
@@ -81,7 +82,8 @@ class Axis {
   }
 
   void cover(Bin<Real>& bin, Real first, Real end) const {
-    for (std::int64_t pixel = whole(first, size_); pixel < whole(end, size_); ++pixel) {
+    const std::int64_t stop = std::min(whole(end, size_), last_ + 1);
+    for (std::int64_t pixel = whole(first, size_); pixel < stop; ++pixel) {
       bin.taps.push_back({pixel, 1});
     }
   }
@@ -101,13 +103,14 @@ class Axis {
     bin.leaves_image = end - first < count;
     for (auto k = static_cast<std::int64_t>(first); k < end; ++k) {
       const Real x = std::clamp<Real>(at(k), 0, size_ - 1);
-      const std::int64_t low = whole(x, size_);
-      const std::int64_t high = low + (static_cast<Real>(low) < size_ - 1 ? 1 : 0);
+      const std::int64_t low = std::min(whole(x, size_), last_);
+      const std::int64_t high = std::min(low + 1, last_);
       const Real share = x - static_cast<Real>(low);
       if (mode_ == Mode::average) {
         bin.accumulate({low, (1 - share) / static_cast<Real>(count)});
         bin.accumulate({high, share / static_cast<Real>(count)});
-      } else {
+      } else if (k == first || at(k) != at(k - 1)) {
+        // In a huge box, thousands of samples round to one place.
         bin.taps.insert(bin.taps.end(), {{low, 1 - share}, {high, share}});
       }
     }
@@ -115,6 +118,8 @@ class Axis {
 
   Mode mode_;
   Real size_;
+  /// Exact, where `size_` is rounded.
+  std::int64_t last_;
   Real scale_;
   std::int64_t samples_;
   bool centred_;
@@ -161,7 +166,6 @@ void pool_regions(const ir::Call& call, const Checkpoint& checkpoint) {
     rows.place(boxes[1], boxes[3]);
     columns.place(boxes[0], boxes[2]);
     for (std::int64_t first = 0; first < channels; first += kChannels) {
-      checkpoint();
       const std::int64_t count = std::min(kChannels, channels - first);
       std::array<const Real*, kChannels> planes;
       for (std::int64_t c = 0; c < kChannels; ++c) {
@@ -169,6 +173,7 @@ void pool_regions(const ir::Call& call, const Checkpoint& checkpoint) {
       }
       Real* to = y + first * bins;
       for (const Bin<Real>& down : rows.bins) {
+        checkpoint();
         for (const Bin<Real>& across : columns.bins) {
           const auto totals = pool(planes, in[3], down, across);
           for (std::int64_t c = 0; c < count; ++c) to[c * bins] = totals[c];

@@ -81,6 +81,20 @@ def test_variants_share_their_weights(tmp_path, device):
     assert grown < WEIGHT_BYTES / 2
 
 
+def test_new_scales_for_a_resize_take_no_memory(tmp_path):
+    graph = """(float[n, k] x, float[2] scales) => (y) {
+        p = MatMul(x, w)  y = Resize(p, , scales) }"""
+    path = save(tmp_path / "model.onnx", graph, floats(WIDTH, 2 * WIDTH))
+    grown = growth(f"""
+        model = plait.Core().compile("{path}", device="cpu")
+        def run(scale): model.infer(dict(x=x, scales=np.float32([1, scale])))
+        run(0.5)
+        start()
+        for tenths in range(11, 27): run(tenths / 10)
+    """)
+    assert grown < 2e6
+
+
 def test_a_stream_keeps_the_activations_of_few_variants(tmp_path):
     path = save(tmp_path / "model.onnx", REDUCE, floats(8, WIDTH))
     grown = growth(f"""

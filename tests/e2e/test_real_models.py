@@ -124,7 +124,7 @@ def assert_one_compilation_matches(model):
     assert all(verdicts.values()), report
 
 
-QUICK = ("minilm-fp16", "minilm-int8")
+QUICK = ("distilgpt2", "minilm-fp16", "minilm-int8", "resnet18")
 
 
 @pytest.mark.parametrize(

@@ -135,6 +135,30 @@ def test_regions_are_pooled(infer, count):
     graph.check(infer, onnx_runtime, x=inputs["x"], rois=floats(np.c_[images, rois]))
 
 
+def align(infer, mode, x, box, expected, **attributes):
+    graph = Graph(21)
+    graph.add("RoiAlign", "x", "rois", np.int64([0]), mode=mode, **attributes)
+    graph.check(infer, lambda *_: [floats([[[[expected]]]])], x=x, rois=floats([box]))
+
+
+def test_nan_reaches_the_regions_that_sample_it_and_no_others(infer):
+    x = np.ones((1, 1, 4, 4), np.float32)
+    x[0, 0, 0, 0] = np.nan
+    align(infer, "avg", x, [2.5, 2.5, 8.5, 3.5], 0.5, sampling_ratio=2)
+    align(infer, "max", x, [0, 0, 4, 4], np.nan)
+
+
+def test_a_region_may_be_far_larger_than_its_image(infer):
+    align(infer, "max", -np.ones((1, 1, 16, 16), np.float32), [-1e12, -1e12, 1e12, 1e12], 0)
+
+
+def test_a_region_stays_in_a_row_whose_length_f32_cannot_hold(infer):
+    width = 2**24 + 4
+    x = np.ones((1, 1, 2, width), np.float32)
+    x[0, 0, 1, 0] = 777
+    align(infer, "avg", x, [width, 0, width, 0], 1, sampling_ratio=1)
+
+
 def test_deformable_convolution(infer):
     graph = Graph()
     form = {"strides": [2, 1], "pads": [1, 0, 0, 1], "dilations": [1, 2]}

@@ -152,3 +152,24 @@ def test_an_outlier_reaches_only_the_pixels_that_weigh_it(infer):
     )
     expected = [np.float32([0, np.inf, np.inf, np.inf, 2, 3, 4])]
     graph.check(infer, lambda *_: expected, x=np.float32([0, np.inf, 2, 4]))
+
+
+@pytest.mark.parametrize("mode", ['"linear"', '"nearest", nearest_mode="round_prefer_ceil"'])
+def test_an_axis_that_a_request_leaves_at_its_size_does_not_shift(mode):
+    resize = Compiled(
+        f"""(float[n, c, h, w] x, int64[4] size) => (y) <float[0] none = {{}}> {{
+          y = Resize<coordinate_transformation_mode="tf_half_pixel_for_nn", mode={mode}>(
+            x, none, none, size)
+        }}""",
+        opset=11,
+    )
+    resize.matches_peer(x=floats(1, 3, 2, 2), size=ints([1, 3, 4, 4]))
+
+
+def test_resized_integers_round_halves_to_even():
+    resize = Compiled(
+        """(uint8[n] x) => (y) <int64[1] size = {1}> {
+          y = Resize<mode="linear", antialias=1>(x, , , size) }"""
+    )
+    for pair, mean in [([0, 1], 0), ([1, 2], 2), ([2, 3], 2)]:
+        resize.gives(np.uint8([mean]), x=np.uint8(pair))

@@ -61,6 +61,15 @@ def test_an_outlier_reaches_only_the_windows_that_hold_it(core, device):
         np.testing.assert_array_equal(y, plain)
 
 
+def test_an_outlier_among_zeros_leaves_nothing_under_a_weight_of_zero(core):
+    x, weights = np.zeros((1, 64, 56, 56), np.float32), random(64, 64, 3, 3)
+    x[0, 7, 21, 30], weights[:, :, 1, 1] = 1e6, 0
+    nodes = Nodes(18)
+    nodes.add("Conv", "x", weights, pads=[1] * 4)
+    _, infer = compiled(core, "cpu", nodes, x=x)
+    np.testing.assert_array_equal(infer()[0, :, 21, 30], 0)
+
+
 @pytest.mark.parametrize("device", [*DEVICES[:2], pytest.param("opencl", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("variable", [False, True], ids=["constant", "variable"])
 @pytest.mark.parametrize(

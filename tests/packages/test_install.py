@@ -68,7 +68,10 @@ def test_only_the_public_api_is_exported(installed):
     public = "|".join(re.findall(r"PLAIT_API (?:\S+ )??(\w+)(?:\(| [{:])", headers))
     names = exports(installed / "lib/libplait.so")
     assert "typeinfo for plait::Error" in names
-    assert not [name for name in names if not re.match(rf"([\w ]+ for )?plait::({public})\b", name)]
+    others = [name for name in names if not re.match(rf"([\w ]+ for )?plait::({public})\b", name)]
+    # No installed header has these, which are for the Python package and the server.
+    private = {"find_hub_file", "hold_for_fork", "model_checksum", "model_files", "pin_model"}
+    assert {re.match(r"(?:plait::core::)?([\w: ]+)", name)[1] for name in others} == private
     plugins = list(installed.glob("lib/plait/*.so"))
     assert {name for plugin in plugins for name in exports(plugin)} == {"plait_plugin"}
     assert all(

@@ -108,7 +108,10 @@ Expr coordinates(Operation& op, const Method& method, const Axis& axis) {
   const Expr x = cast(iota(op.builder(), axis.to), DType::f64);
   const Expr to = real(op, axis.to);
   if (method.transform == "asymmetric") return unscaled(x);
-  if (method.transform == "tf_half_pixel_for_nn") return unscaled(x + 0.5);
+  if (method.transform == "tf_half_pixel_for_nn") {
+    // An axis that keeps its size, such as the channels, must not shift.
+    return select(equal(scale.numerator, scale.denominator), x, unscaled(x + 0.5));
+  }
   if (method.transform == "half_pixel_symmetric") {
     return unscaled(x + 0.5 - to * 0.5) + real(op, axis.from - 1) * 0.5;
   }

@@ -515,6 +515,11 @@ def sampling(g: Draft) -> None:
             return
         images = g.input(np.int64, [count], lambda sizes, _: np.zeros(sizes))
         attributes = some(g, mode="max", output_height=2, output_width=3, sampling_ratio=2)
+        if "mode" in attributes:
+            # Infinity under a weight of 0 is NaN too, which the peers' maxima skip.
+            finite(g, x)
+        # For a sample outside the image, both peers multiply the first pixel by 0.
+        g.keep_requests(x, lambda array: np.isfinite(array[..., :1, :1]).all())
         g.add(
             op, x, g.input(x.dtype, [count, 4], corners), images, rounds=True, **attributes, **scale
         )
