@@ -10,16 +10,33 @@ foreach(package gRPC OpenSSL simdjson ZLIB Beast)
   endif()
 endforeach()
 
+# Generated while configuring, since the lint reads the header and builds nothing.
+set(schema runtime/server/protocol/messages)
+set(generated "${CMAKE_CURRENT_BINARY_DIR}/generated")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS protocol/messages.proto)
+get_target_property(protoc protobuf::protoc LOCATION)
+file(MAKE_DIRECTORY "${generated}/new")
+execute_process(COMMAND "${protoc}" "--cpp_out=${generated}/new" ${schema}.proto
+                WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}" COMMAND_ERROR_IS_FATAL ANY)
+foreach(file ${schema}.pb.h ${schema}.pb.cc)
+  configure_file("${generated}/new/${file}" "${generated}/${file}" COPYONLY)
+endforeach()
+plait_library(plait_messages SOURCES "${generated}/${schema}.pb.cc" LINKS protobuf::libprotobuf)
+target_include_directories(plait_messages SYSTEM PUBLIC "${generated}")
+# A release build of Abseil lacks functions that its headers otherwise call, and the members that
+# they add under a sanitizer.
+target_compile_definitions(plait_messages PUBLIC NDEBUG NDEBUG_SANITIZER)
+
 # All that needs no socket. Whoever links it also brings the public API, shared or static.
 plait_library(plait_service
   SOURCES agenda.cpp grpc_methods.cpp http_routes.cpp log.cpp metrics.cpp options.cpp
           reply_budget.cpp reports.cpp service.cpp models/config.cpp models/interface.cpp
-          models/pbtxt.cpp models/repository.cpp models/sources.cpp models/statistics.cpp
+          models/repository.cpp models/sources.cpp models/statistics.cpp
           protocol/failure.cpp protocol/inference.cpp protocol/inflate.cpp protocol/json_request.cpp
-          protocol/json_response.cpp protocol/message.cpp protocol/protobuf.cpp protocol/text.cpp
+          protocol/json_response.cpp protocol/protobuf.cpp protocol/text.cpp
           text/models.cpp
   LINKS plait_headers plait_onnx Threads::Threads
-  PRIVATE_LINKS plait_hub simdjson::simdjson ZLIB::ZLIB)
+  PRIVATE_LINKS plait_hub plait_messages simdjson::simdjson ZLIB::ZLIB)
 
 # libplait_server.so, which is loaded only to serve.
 add_library(plait_server MODULE
@@ -28,9 +45,8 @@ add_library(plait_server MODULE
   workers/payloads.cpp workers/pool.cpp workers/subprocess.cpp workers/worker.cpp text/routes.cpp
   ../core/cores.cpp)
 target_include_directories(plait_server SYSTEM PRIVATE "${Beast_FOUND}")
-target_link_libraries(plait_server PRIVATE plait plait_service gRPC::grpc++ gRPC::grpc OpenSSL::SSL)
+target_link_libraries(plait_server PRIVATE
+                      plait plait_service plait_messages gRPC::grpc++ gRPC::grpc OpenSSL::SSL)
 target_link_options(plait_server PRIVATE
                     LINKER:--as-needed "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 plait_use_precompiled(plait_server plait_std_headers)
-# A release build of Abseil lacks functions that its headers otherwise call.
-set_source_files_properties(transport/grpc_listener.cpp PROPERTIES COMPILE_DEFINITIONS NDEBUG)

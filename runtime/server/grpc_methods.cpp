@@ -1,7 +1,10 @@
 #include "runtime/server/grpc_methods.h"
 
+#include <google/protobuf/util/json_util.h>
+
 #include <limits>
 
+#include "runtime/server/protocol/messages.pb.h"
 #include "runtime/server/protocol/protobuf.h"
 #include "runtime/server/protocol/text.h"
 #include "runtime/server/reports.h"
@@ -21,34 +24,11 @@ std::string_view name_of(std::string_view method) {
   return method.starts_with(kService) ? method.substr(kService.size()) : "";
 }
 
-/// The parameter of a ModelInferResponse by which Triton's clients know a request's last reply.
-std::string final_mark() {
-  std::string value;
-  put_integer(value, 1, 1);
-  std::string entry;
-  put_bytes(entry, 1, "triton_final_response");
-  put_bytes(entry, 2, value);
-  std::string field;
-  put_bytes(field, 4, entry);
-  return field;
-}
-
-/// A ModelStreamInferResponse.
-Body stream_message(const InferResponse& result) {
-  Body inner = encode_protobuf_response(result);
-  inner.add(Body(final_mark()));
-  std::string wire;
-  if (result.failure) put_bytes(wire, 1, result.failure->what());
-  put_size(wire, 2, inner.size());
-  Body body(std::move(wire));
-  body.add(inner);
-  return body;
-}
-
 /// Counts the reply against the budget for replies, or gives the refusal instead.
 GrpcResponse infer_response(Service& service, const InferResponse& result, bool stream) try {
   if (result.failure && !stream) return {result.failure};
-  const Body message = stream ? stream_message(result) : encode_protobuf_response(result);
+  const Body message =
+      stream ? encode_protobuf_stream_response(result) : encode_protobuf_response(result);
   if (message.size() > kLargestMessage) {
     fail(Status::too_large, "the reply has ", message.size(), " bytes, but gRPC carries at most ",
          kLargestMessage, ": use HTTP");
@@ -70,32 +50,48 @@ bool is_model_ready(const Repository& repository, const std::string& model,
   return false;
 }
 
+/// A reply of HTTP's, as that message.
+template <class Message>
+Body as(const Json& reply) {
+  Message message;
+  const auto status = google::protobuf::util::JsonStringToMessage(reply.text(), &message);
+  if (!status.ok()) fail(Status::internal, "messages.proto lacks a reply: ", status.message());
+  return Body(message.SerializeAsString());
+}
+
 /// The reply to a method that only asks.
-Message describe(const Service& service, std::string_view method, std::string_view message) {
+Body describe(const Service& service, std::string_view method, std::string_view message) {
   const std::string_view name = name_of(method);
   const Repository& repository = service.repository();
-  if (method == kHealthCheck) return Message().integer("status", 1, service.is_ready() ? 1 : 2);
-  if (name == "ServerLive") return Message().flag("live", 1, true);
-  if (name == "ServerReady") return Message().flag("ready", 1, service.is_ready());
-  if (name == "ServerMetadata") return server_metadata();
+  if (method == kHealthCheck) {
+    return as<pb::HealthCheckResponse>(
+        {{"status", service.is_ready() ? "SERVING" : "NOT_SERVING"}});
+  }
+  if (name == "ServerLive") return as<pb::ServerLiveResponse>({{"live", true}});
+  if (name == "ServerReady") return as<pb::ReadyResponse>({{"ready", service.is_ready()}});
+  if (name == "ServerMetadata") return as<pb::ServerMetadataResponse>(server_metadata());
   if (name == "RepositoryIndex") {
-    bool only_ready = false;
+    bool ready = false;
     for_each_field(message, [&](const onnx::Field& field) {
-      if (field.number() == 2) only_ready = field.integer() != 0;
+      if (field.number() == pb::RepositoryIndexRequest::kReadyFieldNumber)
+        ready = field.integer() != 0;
     });
-    return Message().parts("models", 1, repository_index(repository, only_ready));
+    return as<pb::RepositoryIndexResponse>({{"models", repository_index(repository, ready)}});
   }
   if (name.starts_with("Model")) {
-    const std::string model(bytes_field(message, 1));
-    const std::string version(bytes_field(message, 2));
+    const std::string model(bytes_field(message, pb::ModelRequest::kNameFieldNumber));
+    const std::string version(bytes_field(message, pb::ModelRequest::kVersionFieldNumber));
     if (name == "ModelReady")
-      return Message().flag("ready", 1, is_model_ready(repository, model, version));
-    if (name == "ModelMetadata") return model_metadata(repository, model, version);
+      return as<pb::ReadyResponse>({{"ready", is_model_ready(repository, model, version)}});
+    if (name == "ModelMetadata")
+      return as<pb::ModelMetadataResponse>(model_metadata(repository, model, version));
     if (name == "ModelConfig") {
-      return Message().part("config", 1, model_config(*repository.find(model, version).back()));
+      return as<pb::ModelConfigResponse>(
+          {{"config", model_config(*repository.find(model, version).back())}});
     }
     if (name == "ModelStatistics") {
-      return model_statistics(model.empty() ? repository.all() : repository.find(model, version));
+      return as<pb::ModelStatisticsResponse>(
+          model_statistics(model.empty() ? repository.all() : repository.find(model, version)));
     }
   }
   if (name.find("SharedMemory") != std::string_view::npos) {
@@ -114,24 +110,25 @@ void route(Service& service, std::string_view method, std::string_view message,
                          });
   }
   if (name != "RepositoryModelLoad" && name != "RepositoryModelUnload") {
-    return reply({.message = Body(describe(service, method, message).protobuf())});
+    return reply({.message = describe(service, method, message)});
   }
-  const std::string model(bytes_field(message, 2));
+  using Request = pb::RepositoryModelRequest;
+  const std::string model(bytes_field(message, Request::kModelNameFieldNumber));
   const auto done = [&service, reply](const std::optional<Failure>& failure) {
     if (failure) service.count_refusal(*failure);
     reply({failure});
   };
   if (name == "RepositoryModelUnload") return service.unload(model, done);
   std::vector<std::string> parameters;
-  if (const std::string_view entry = bytes_field(message, 3); !entry.empty()) {
-    parameters.emplace_back(bytes_field(entry, 1));
+  if (const auto entry = bytes_field(message, Request::kParametersFieldNumber); !entry.empty()) {
+    parameters.emplace_back(bytes_field(entry, pb::Parameter::kKeyFieldNumber));
   }
   service.load(model, parameters, done);
 }
 
 /// So that a client can tell which request of its stream was malformed.
 std::string id_of(std::string_view request) try {
-  return as_utf8(bytes_field(request, 3));
+  return as_utf8(bytes_field(request, pb::ModelInferRequest::kIdFieldNumber));
 } catch (const Failure&) {
   return {};
 }

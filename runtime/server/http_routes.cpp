@@ -45,10 +45,10 @@ bool matches(std::span<const std::string> path, std::initializer_list<std::strin
   });
 }
 
-HttpResponse json(const Message& message) { return {.body = Body(message.json())}; }
+HttpResponse json(const Json& value) { return {.body = Body(value.text())}; }
 
 HttpResponse error_response(const Failure& failure) {
-  HttpResponse response = json(Message().text("error", 0, failure.what()));
+  HttpResponse response = json({{"error", failure.what()}});
   response.status = codes_of(failure.status()).http;
   if (failure.status() == Status::unauthenticated)
     response.headers = "WWW-Authenticate: Bearer\r\n";
@@ -72,12 +72,10 @@ HttpResponse infer_response(const InferResponse& result) {
 
 HttpResponse openai_error(const Failure& failure) {
   HttpResponse response = error_response(failure);
-  const auto error =
-      Message()
-          .text("message", 0, failure.what())
-          .text("type", 0, response.status < 500 ? "invalid_request_error" : "server_error")
-          .text("code", 0, codes_of(failure.status()).name);
-  response.body = Body(Message().part("error", 0, error).json());
+  const Json error{{"message", failure.what()},
+                   {"type", response.status < 500 ? "invalid_request_error" : "server_error"},
+                   {"code", codes_of(failure.status()).name}};
+  response.body = json({{"error", error}}).body;
   return response;
 }
 
@@ -151,13 +149,11 @@ void HttpRoutes::decode_and_route(HttpRequest& request, const std::stop_token& s
 
 void HttpRoutes::route(const Exchange& exchange) const {
   const auto& [request, path, stop, reply] = exchange;
-  if (exchange.is("GET", {"v2", "health", "live"}))
-    return reply(json(Message().flag("live", 0, true)));
+  if (exchange.is("GET", {"v2", "health", "live"})) return reply(json({{"live", true}}));
   if (exchange.is("GET", {"v2", "health", "ready"})) {
     const bool ready = service_.is_ready();
     // The protocol asks for a 4xx.
-    return reply(
-        {.status = ready ? 200 : 400, .body = Body(Message().flag("ready", 0, ready).json())});
+    return reply({.status = ready ? 200 : 400, .body = json({{"ready", ready}}).body});
   }
   if (exchange.is("GET", {"v2"})) return reply(json(server_metadata()));
   if (exchange.is("GET", {"metrics"})) {
@@ -187,7 +183,7 @@ bool HttpRoutes::route_model(const Exchange& exchange) const {
     exchange.reply(json(model_metadata(repository, model, version)));
   } else if (exchange.is("GET", {"ready"}, rest)) {
     repository.find(model, version).back()->runnable->check_ready();
-    exchange.reply(json(Message().text("name", 0, model).flag("ready", 0, true)));
+    exchange.reply(json({{"name", model}, {"ready", true}}));
   } else if (exchange.is("GET", {"config"}, rest)) {
     exchange.reply(json(model_config(*repository.find(model, version).back())));
   } else if (exchange.is("GET", {"stats"}, rest)) {
@@ -205,8 +201,7 @@ bool HttpRoutes::route_repository(const Exchange& exchange) const {
   const std::string& body = exchange.request.body;
   if (exchange.is("POST", {"v2", "repository", "index"})) {
     const bool only_ready = decode_json_repository_request(body).only_ready;
-    exchange.reply(
-        {.body = Body(Message::json(repository_index(service_.repository(), only_ready)))});
+    exchange.reply(json(repository_index(service_.repository(), only_ready)));
   } else if (exchange.is("POST", {"v2", "repository", "models", "*", "load"})) {
     service_.load(exchange.path[3], decode_json_repository_request(body).parameters, done);
   } else if (exchange.is("POST", {"v2", "repository", "models", "*", "unload"})) {

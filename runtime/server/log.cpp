@@ -4,8 +4,7 @@
 #include <cstdio>
 #include <ctime>
 
-#include "runtime/server/protocol/message.h"
-#include "runtime/server/protocol/text.h"
+#include "runtime/server/protocol/json_writer.h"
 
 namespace plait::server {
 namespace {
@@ -23,16 +22,12 @@ std::string time_now() {
 }  // namespace
 
 void log(std::string_view level, std::string_view event, std::initializer_list<LogField> fields) {
-  Message line;
-  line.text("time", 0, time_now()).text("level", 0, level).text("event", 0, event);
+  Json line{{"time", time_now()}, {"level", level}, {"event", event}};
   for (const auto& [name, value] : fields) {
-    if (const auto* text = std::get_if<std::string_view>(&value)) {
-      line.text(name, 0, shortened(*text, 1000));
-    } else {
-      line.integer(name, 0, std::get<std::int64_t>(value));
-    }
+    const auto* text = std::get_if<std::string_view>(&value);
+    line.add(name, text ? Json(shortened(*text, 1000)) : Json(std::get<std::int64_t>(value)));
   }
-  std::fputs((line.json() + '\n').c_str(), stderr);
+  std::fputs((line.text() + '\n').c_str(), stderr);
 }
 
 }  // namespace plait::server

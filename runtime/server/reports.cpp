@@ -13,147 +13,130 @@ using Entries = std::vector<Interface::Entry>;
 /// The protocol cannot say that a rank is open.
 Shape shape_of(const Port& port) { return port.shape.value_or(Shape{-1}); }
 
-std::vector<Message> tensor_metadata(const Entries& entries) {
-  std::vector<Message> tensors;
+Json tensor_metadata(const Entries& entries) {
+  std::vector<Json> tensors;
   for (const Port& port : entries) {
-    tensors.emplace_back()
-        .text("name", 1, port.name)
-        .text("datatype", 2, datatype_of(port.type).name)
-        .integers("shape", 3, shape_of(port));
+    tensors.push_back({{"name", port.name},
+                       {"datatype", datatype_of(port.type).name},
+                       {"shape", shape_of(port)}});
   }
   return tensors;
 }
 
-std::vector<Message> tensor_config(const Entries& entries, bool are_inputs, bool batched) {
+Json tensor_config(const Entries& entries, bool are_inputs, bool batched) {
   const auto without_batch = [&](Shape shape) {
     if (batched) shape.erase(shape.begin());
     return shape;
   };
-  std::vector<Message> tensors;
+  std::vector<Json> tensors;
   for (const Interface::Entry& entry : entries) {
-    const Datatype& datatype = datatype_of(entry.type);
-    Message& tensor = tensors.emplace_back();
-    tensor.text("name", 1, entry.name)
-        .choice("data_type", 2, datatype.config_name, datatype.config_number)
-        .integers("dims", are_inputs ? 4 : 3, without_batch(shape_of(entry)))
-        .flag("is_shape_tensor", 6, false);
-    if (entry.inner) {
-      tensor.part("reshape", 5, Message().integers("shape", 1, without_batch(*entry.inner)));
-    }
-    if (are_inputs)
-      tensor.choice("format", 3, "FORMAT_NONE", 0).flag("optional", 8, entry.optional);
+    Json tensor{{"name", entry.name},
+                {"data_type", datatype_of(entry.type).config_name},
+                {"dims", without_batch(shape_of(entry))},
+                {"is_shape_tensor", false}};
+    if (entry.inner) tensor.add("reshape", {{"shape", without_batch(*entry.inner)}});
+    if (are_inputs) tensor.add("format", "FORMAT_NONE");
+    if (are_inputs) tensor.add("optional", entry.optional);
+    tensors.push_back(std::move(tensor));
   }
   return tensors;
 }
 
-Message version_policy(const ModelConfig& config) {
-  if (config.latest > 0) {
-    return Message().part("latest", 1, Message().integer("num_versions", 1, config.latest));
-  }
-  if (config.versions.empty()) return Message().part("all", 2, {});
-  return Message().part("specific", 3, Message().integers("versions", 1, config.versions));
+Json version_policy(const ModelConfig& config) {
+  if (config.latest > 0) return {{"latest", Json{{"num_versions", config.latest}}}};
+  if (config.versions.empty()) return {{"all", Json()}};
+  return {{"specific", Json{{"versions", config.versions}}}};
 }
 
-Message duration(const Statistics::Duration& time) {
-  return Message().integer("count", 1, time.count).integer("ns", 2, time.total.count());
+Json duration(const Statistics::Duration& time) {
+  return {{"count", time.count}, {"ns", time.total.count()}};
 }
 
-Message version_statistics(const Version& version) {
+Json version_statistics(const Version& version) {
   const Statistics::Totals totals = version.statistics->totals();
   std::int64_t executions = 0;
-  std::vector<Message> groups;
+  std::vector<Json> groups;
   for (const auto& [size, members] : totals.running_by_group_size) {
     const std::int64_t count = (members.count + size - 1) / size;
     executions += count;
-    groups.emplace_back()
-        .integer("batch_size", 1, size)
-        .part("compute_input", 2, duration({count}))
-        .part("compute_infer", 3, duration({count, members.total / size}))
-        .part("compute_output", 4, duration({count}));
+    groups.push_back({{"batch_size", size},
+                      {"compute_input", duration({count})},
+                      {"compute_infer", duration({count, members.total / size})},
+                      {"compute_output", duration({count})}});
   }
   // Copies to and from a device are part of the run, and there is no cache.
-  const Message untimed = duration({totals.running.count});
-  return Message()
-      .text("name", 1, version.model)
-      .text("version", 2, version.number)
-      .integer("last_inference", 3,
-               totals.last_request.time_since_epoch() / std::chrono::milliseconds(1))
-      .integer("inference_count", 4, totals.inferences)
-      .integer("execution_count", 5, executions)
-      .part("inference_stats", 6,
-            Message()
-                .part("success", 1, duration(totals.succeeded))
-                .part("fail", 2, duration(totals.failed))
-                .part("queue", 3, duration(totals.queued))
-                .part("compute_input", 4, untimed)
-                .part("compute_infer", 5, duration(totals.running))
-                .part("compute_output", 6, untimed)
-                .part("cache_hit", 7, duration({}))
-                .part("cache_miss", 8, duration({})))
-      .parts("batch_stats", 7, groups);
+  const Json untimed = duration({totals.running.count});
+  const Json requests{{"success", duration(totals.succeeded)},
+                      {"fail", duration(totals.failed)},
+                      {"queue", duration(totals.queued)},
+                      {"compute_input", untimed},
+                      {"compute_infer", duration(totals.running)},
+                      {"compute_output", untimed},
+                      {"cache_hit", duration({})},
+                      {"cache_miss", duration({})}};
+  return {{"name", version.model},
+          {"version", version.number},
+          {"last_inference", totals.last_request.time_since_epoch() / std::chrono::milliseconds(1)},
+          {"inference_count", totals.inferences},
+          {"execution_count", executions},
+          {"inference_stats", requests},
+          {"batch_stats", groups}};
 }
 
 }  // namespace
 
-Message server_metadata() {
-  return Message()
-      .text("name", 1, "plait")
-      .text("version", 2, version())
-      .texts("extensions", 3,
-             {"binary_tensor_data", "model_configuration", "model_repository", "schedule_policy",
-              "statistics"});
+Json server_metadata() {
+  const std::vector extensions{"binary_tensor_data", "model_configuration", "model_repository",
+                               "schedule_policy", "statistics"};
+  return {{"name", "plait"}, {"version", version()}, {"extensions", extensions}};
 }
 
-Message model_metadata(const Repository& repository, const std::string& model,
-                       const std::string& version) {
+Json model_metadata(const Repository& repository, const std::string& model,
+                    const std::string& version) {
   const Versions versions = repository.find(model, version);
   std::vector<std::string> numbers;
   for (const auto& each : versions) numbers.push_back(each->number);
   const Interface& interface = versions.back()->interface;
-  return Message()
-      .text("name", 1, model)
-      .texts("versions", 2, numbers)
-      .text("platform", 3, kPlatform)
-      .parts("inputs", 4, tensor_metadata(interface.inputs()))
-      .parts("outputs", 5, tensor_metadata(interface.outputs()));
+  return {{"name", model},
+          {"versions", numbers},
+          {"platform", kPlatform},
+          {"inputs", tensor_metadata(interface.inputs())},
+          {"outputs", tensor_metadata(interface.outputs())}};
 }
 
-Message model_config(const Version& version) {
+Json model_config(const Version& version) {
   const ModelConfig& config = version.config;
   const bool batched = config.max_batch_size > 0;
-  std::vector<Message> groups;
-  for (const InstanceGroup& group : config.instance_groups) {
-    const int kind = static_cast<int>(group.kind);
-    groups.emplace_back()
-        .choice("kind", 4, InstanceGroup::kKinds[kind], kind)
-        .integer("count", 2, group.count)
-        .integers("gpus", 3, group.gpus);
+  std::vector<Json> groups;
+  for (const auto& [kind, count, gpus] : config.instance_groups) {
+    groups.push_back({{"kind", InstanceGroup::kKinds[static_cast<int>(kind)]},
+                      {"count", count},
+                      {"gpus", gpus}});
   }
-  return Message()
-      .text("name", 1, version.model)
-      .text("platform", 2, kPlatform)
-      .text("backend", 17, "plait")
-      .part("version_policy", 3, version_policy(config))
-      .integer("max_batch_size", 4, config.max_batch_size)
-      .parts("input", 5, tensor_config(version.interface.inputs(), true, batched))
-      .parts("output", 6, tensor_config(version.interface.outputs(), false, batched))
-      .parts("instance_group", 7, groups);
+  return {{"name", version.model},
+          {"platform", kPlatform},
+          {"backend", "plait"},
+          {"version_policy", version_policy(config)},
+          {"max_batch_size", config.max_batch_size},
+          {"input", tensor_config(version.interface.inputs(), true, batched)},
+          {"output", tensor_config(version.interface.outputs(), false, batched)},
+          {"instance_group", groups}};
 }
 
-Message model_statistics(const Versions& versions) {
-  std::vector<Message> each;
+Json model_statistics(const Versions& versions) {
+  std::vector<Json> each;
   for (const auto& version : versions) each.push_back(version_statistics(*version));
-  return Message().parts("model_stats", 1, each);
+  return {{"model_stats", each}};
 }
 
-std::vector<Message> repository_index(const Repository& repository, bool only_ready) {
-  std::vector<Message> models;
+Json repository_index(const Repository& repository, bool only_ready) {
+  std::vector<Json> models;
   for (const auto& [model, version, ready, reason] : repository.index()) {
     if (only_ready && !ready) continue;
-    Message& message = models.emplace_back().text("name", 1, model);
-    if (ready) message.text("version", 2, version);
-    message.text("state", 3, ready ? "READY" : "UNAVAILABLE");
-    if (!reason.empty()) message.text("reason", 4, reason);
+    Json& entry = models.emplace_back(Json{{"name", model}});
+    if (ready) entry.add("version", version);
+    entry.add("state", ready ? "READY" : "UNAVAILABLE");
+    if (!reason.empty()) entry.add("reason", reason);
   }
   return models;
 }

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import tritonclient.grpc
 import tritonclient.http
+from google.protobuf import text_format
 from tritonclient.utils import InferenceServerException
 
 from bench.serving.process import ServerProcess, resident_bytes, save_model
@@ -43,6 +44,14 @@ def test_tritons_config_is_honoured(plait, tmp_path, workers):
         assert [model["version"] for model in index(server)] == ["1", "3"]
         _, reply = infer(server, "m", {"inputs": [tensor("x", [1, 3, 1], [1, 2, 3])]}).result()
         assert reply["outputs"] == [tensor("y", [1, 1, 3], [3, 6, 9])]
+        with tritonclient.grpc.InferenceServerClient(server.grpc) as client:
+            config = client.get_model_config("m").config
+    # Read with Triton's own schema, which checks the numbers in the server's.
+    given = text_format.Parse(TRITON_CONFIG, type(config)())
+    given.backend = "plait"
+    for field in "dynamic_batching", "optimization":
+        given.ClearField(field)
+    assert config == given
     ignored = [event["field"] for event in server.events("config_ignored")]
     assert ignored == ["dynamic_batching.preferred_batch_size", "optimization"]
 
@@ -67,7 +76,7 @@ def test_dims_of_one_stand_for_a_scalar(plait, tmp_path):
     ("config", "cause"),
     [
         ('platform: "ensemble"', "line 1: ensembles are not supported"),
-        ("\nmax_batch_size 8", "config.pbtxt: line 2 should have ':'"),
+        ("\nmax_batch_size 8", 'config.pbtxt: line 2: Expected ":"'),
         ('input { name: "x" dims: [-1, 4] }', "the shape [-1, 4], but it has [-1, 3]"),
         ("instance_group { gpus: 99 }", "cuda"),
     ],

@@ -1,167 +1,181 @@
 #include "runtime/server/models/config.h"
 
-#include <algorithm>
-#include <limits>
+#include <google/protobuf/io/tokenizer.h>
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
+#include <google/protobuf/text_format.h>
 
-#include "runtime/server/models/pbtxt.h"
-#include "runtime/server/protocol/failure.h"
+#include <algorithm>
+#include <map>
+#include <sstream>
+
+#include "runtime/server/protocol/messages.pb.h"
 #include "runtime/server/protocol/text.h"
 
 namespace plait::server {
 namespace {
 
-constexpr std::int64_t kLargest = std::numeric_limits<std::int64_t>::max();
+namespace io = google::protobuf::io;
 
-[[noreturn]] void reject(const TextField& field, std::string_view wanted) {
-  fail(Status::invalid, "line ", field.line, ": ", field.name, " is ",
-       field.is_message ? "a message" : quote(field.value), ", but must be ", wanted);
-}
+constexpr int kDeepest = 32;
+constexpr unsigned kMostInstances = 4096;
 
-[[noreturn]] void refuse(const TextField& field, std::string_view what) {
-  fail(Status::unsupported, "line ", field.line, ": ", what, " not supported");
-}
-
-const std::string& text(const TextField& field) {
-  if (field.is_message) reject(field, "a plain value");
-  return field.value;
-}
-
-std::int64_t integer(const TextField& field, std::int64_t least, std::int64_t most = kLargest) {
-  const auto value = parse_number<std::int64_t>(field.value);
-  if (value && *value >= least && *value <= most) return *value;
-  reject(field,
-         ir::str("a whole number from ", least, most < kLargest ? ir::str(" to ", most) : ""));
-}
-
-const std::vector<TextField>& fields(const TextField& field) {
-  if (!field.is_message) reject(field, "a message in braces");
-  return field.fields;
-}
-
-class Reader {
- public:
-  ModelConfig read(const std::vector<TextField>& all) {
-    for (const TextField& field : all) read_top(field);
-    return std::move(config_);
+/// Where the fields of a message type stand, such as "instance_group.", from `message` down.
+std::string path_to(std::string_view type, const google::protobuf::Descriptor& message) {
+  for (int i = 0; i < message.field_count(); ++i) {
+    const auto* inner = message.field(i)->message_type();
+    if (inner == nullptr) continue;
+    const std::string rest = path_to(type, *inner);
+    if (inner->full_name() == type || !rest.empty()) {
+      return ir::str(message.field(i)->name(), ".", rest);
+    }
   }
+  return {};
+}
+
+/// A parsed config.pbtxt. Protobuf counts lines from 0, and must not be thrown through.
+class ConfigFile final : io::ErrorCollector {
+ public:
+  explicit ConfigFile(std::string_view text) {
+    google::protobuf::TextFormat::Parser parser;
+    parser.RecordErrorsTo(this);
+    parser.AllowUnknownField(true);
+    parser.SetRecursionLimit(kDeepest);
+    if (!parser.MergeFromString(normalised(text), &fields) || !error_.empty()) {
+      fail(Status::invalid, error_);
+    }
+  }
+
+  /// "line 3: ", for a field whose name occurs in one place.
+  std::string at(const std::string& field) const {
+    return ir::str("line ", lines_.contains(field) ? lines_.at(field) + 1 : 1, ": ");
+  }
+
+  pb::ModelConfig fields;
+  /// The paths of those that the schema lacks.
+  std::vector<std::string> unknown;
 
  private:
-  void read_top(const TextField& field) {
-    const std::string& name = field.name;
-    if (name == "name") {
-      config_.name = text(field);
-    } else if (name == "platform" || name == "backend") {
-      check_platform(field);
-    } else if (name == "default_model_filename") {
-      config_.file = text(field);
-      if (config_.file.find('/') != std::string::npos || config_.file == "..") {
-        reject(field, "a name in the version's folder");
-      }
-    } else if (name == "max_batch_size") {
-      config_.max_batch_size = integer(field, 0, std::numeric_limits<int>::max());
-    } else if (name == "input" || name == "output") {
-      (name == "input" ? config_.inputs : config_.outputs).push_back(read_tensor(field));
-    } else if (name == "instance_group") {
-      read_instance_group(field);
-    } else if (name == "version_policy") {
-      for (const TextField& policy : fields(field)) read_version_policy(policy);
-    } else if (name == "dynamic_batching") {
-      read_dynamic_batching(field);
-    } else if (name == "ensemble_scheduling") {
-      refuse(field, "ensembles are");
-    } else if (name == "sequence_batching" || name == "batch_input" || name == "batch_output") {
-      refuse(field, name + " is");
-    } else {
-      ignore(name);
+  /// The same tokens on the same lines. The parser takes no BOM, no lone CR and no comma at the end
+  /// of a list, and cannot skip an unknown `name [...]`, as Triton's files have, without a colon.
+  std::string normalised(std::string_view file) {
+    if (file.find('\0') != file.npos)
+      fail(Status::invalid, "it is not UTF-8 text: save it as that");
+    std::string text(file.substr(file.starts_with("\xef\xbb\xbf") ? 3 : 0));
+    for (std::size_t i = 0; i < text.size(); ++i) {
+      if (text[i] == '\r' && text[i + 1] != '\n') text[i] = '\n';
     }
+    io::ArrayInputStream stream(text.data(), static_cast<int>(text.size()));
+    io::Tokenizer tokens(&stream, this);
+    tokens.set_comment_style(io::Tokenizer::SH_COMMENT_STYLE);
+    std::string result;
+    for (int line = 0; tokens.Next(); line = tokens.current().line) {
+      const io::Tokenizer::Token& token = tokens.current();
+      if (token.text == "]" && result.ends_with(',')) result.pop_back();
+      if (token.text == "[" && tokens.previous().type == tokens.TYPE_IDENTIFIER) result += ':';
+      if (token.type == tokens.TYPE_IDENTIFIER) lines_[token.text] = token.line;
+      result.append(token.line - line, '\n').append(" ").append(token.text);
+    }
+    return result;
   }
 
-  static void check_platform(const TextField& field) {
-    const std::string& value = text(field);
+  void RecordError(int line, int, absl::string_view message) override {
+    if (error_.empty()) error_ = ir::str("line ", line + 1, ": ", message);
+  }
+
+  /// For an unknown field, `message` is: Message type "TYPE" has no field named "NAME".
+  void RecordWarning(int line, int, absl::string_view message) override {
+    std::istringstream words{std::string(message)};
+    std::string type;
+    std::string name;
+    for (std::string* part : {&type, &name}) {
+      std::getline(std::getline(words, *part, '"'), *part, '"');
+    }
+    if (!message.starts_with("Message type")) return RecordError(line, 0, message);
+    const std::string path = path_to(type, *pb::ModelConfig::descriptor()) + name;
+    if (std::ranges::count(unknown, path) == 0) unknown.push_back(path);
+  }
+
+  std::string error_;
+  std::map<std::string, int> lines_;
+};
+
+void refuse_unsupported(const ConfigFile& file) {
+  const auto refuse = [&](const std::string& field, const auto&... what) {
+    fail(Status::unsupported, file.at(field), what..., " not supported");
+  };
+  for (const auto& [field, value] : {std::pair{"platform", file.fields.platform()},
+                                     std::pair{"backend", file.fields.backend()}}) {
     if (value == "ensemble") refuse(field, "ensembles are");
     // Triton's OpenVINO back end reads ONNX files too.
-    if (value.empty() || value.starts_with("onnxruntime") || value == "openvino") return;
-    refuse(field, ir::str("Plait runs ONNX files, so the ", field.name, " ", quote(value), " is"));
+    if (value.empty() || value.starts_with("onnxruntime") || value == "openvino") continue;
+    refuse(field, "Plait runs ONNX files, so the ", field, " ", quote(value), " is");
   }
-
-  ConfigTensor read_tensor(const TextField& owner) {
-    ConfigTensor tensor;
-    for (const TextField& field : fields(owner)) {
-      if (field.name == "name") {
-        tensor.name = text(field);
-      } else if (field.name == "data_type") {
-        tensor.data_type = text(field);
-      } else if (field.name == "dims") {
-        if (!tensor.dims) tensor.dims.emplace();
-        tensor.dims->push_back(integer(field, -1));
-      } else if (field.name == "reshape") {
-        tensor.reshape.emplace();
-        for (const TextField& size : fields(field)) tensor.reshape->push_back(integer(size, -1));
-      } else {
-        ignore(owner.name + '.' + field.name);
-      }
+  for (const std::string& field : file.unknown) {
+    if (field == "ensemble_scheduling") refuse(field, "ensembles are");
+    if (field == "sequence_batching" || field == "batch_input" || field == "batch_output") {
+      refuse(field, field, " is");
     }
-    if (tensor.name.empty()) reject(owner, "one with a name");
-    if (tensor.reshape && !tensor.dims) reject(owner, "one with dims, since it has a reshape");
-    return tensor;
-  }
-
-  void read_instance_group(const TextField& owner) {
-    InstanceGroup group;
-    for (const TextField& field : fields(owner)) {
-      if (field.name == "count") {
-        group.count = static_cast<int>(integer(field, 0, 4096));
-      } else if (field.name == "gpus") {
-        group.gpus.push_back(integer(field, 0));
-      } else if (field.name == "kind") {
-        const auto kind = std::ranges::find(InstanceGroup::kKinds, text(field));
-        if (kind == InstanceGroup::kKinds.end())
-          reject(field, ir::str("one of ", InstanceGroup::kKinds));
-        group.kind = static_cast<InstanceGroup::Kind>(kind - InstanceGroup::kKinds.begin());
-      } else if (field.name != "name") {
-        ignore("instance_group." + field.name);
-      }
-    }
-    config_.instance_groups.push_back(std::move(group));
-  }
-
-  void read_version_policy(const TextField& policy) {
-    const bool latest = policy.name == "latest";
-    const bool specific = policy.name == "specific";
-    if (!latest && !specific && policy.name != "all") reject(policy, "latest, all or specific");
-    config_.latest = latest ? 1 : 0;
-    config_.versions.clear();
-    for (const TextField& field : fields(policy)) {
-      if (latest && field.name == "num_versions") {
-        config_.latest = integer(field, 1);
-      } else if (specific && field.name == "versions") {
-        config_.versions.push_back(integer(field, 0));
-      } else {
-        ignore(ir::str("version_policy.", policy.name, ".", field.name));
-      }
-    }
-    if (specific && config_.versions.empty()) reject(policy, "one with versions");
-  }
-
-  void read_dynamic_batching(const TextField& owner) {
-    for (const TextField& field : fields(owner)) {
-      if (field.name == "default_priority_level") {
-        config_.default_priority = static_cast<std::uint64_t>(integer(field, 0));
-      } else if (field.name != "priority_levels") {
-        ignore("dynamic_batching." + field.name);
-      }
+    if (field.starts_with("version_policy.") && std::ranges::count(field, '.') == 1) {
+      fail(Status::invalid, file.at("version_policy"), field, " must be latest, all or specific");
     }
   }
+}
 
-  void ignore(const std::string& name) {
-    if (std::ranges::count(config_.ignored, name) == 0) config_.ignored.push_back(name);
+ConfigTensor read_tensor(std::string_view role, const auto& given) {
+  ConfigTensor tensor{.name = given.name()};
+  if (tensor.name.empty()) fail(Status::invalid, "an ", role, " must have a name");
+  const auto read_shape = [&](const auto& sizes) {
+    Shape shape(sizes.begin(), sizes.end());
+    if (std::ranges::all_of(shape, [](std::int64_t size) { return size >= -1; })) return shape;
+    fail(Status::invalid, role, " ", quote(tensor.name), " has a size below -1 in ", shape);
+  };
+  if (given.has_data_type()) tensor.data_type = pb::ModelConfig::DataType_Name(given.data_type());
+  if (!given.dims().empty()) tensor.dims = read_shape(given.dims());
+  if (given.has_reshape()) tensor.reshape = read_shape(given.reshape().shape());
+  if (tensor.reshape && !tensor.dims) {
+    fail(Status::invalid, role, " ", quote(tensor.name), " has a reshape, so it must have dims");
   }
-
-  ModelConfig config_;
-};
+  return tensor;
+}
 
 }  // namespace
 
-ModelConfig parse_config(std::string_view text) { return Reader().read(parse_pbtxt(text)); }
+ModelConfig parse_config(std::string_view text) {
+  const ConfigFile file(text);
+  refuse_unsupported(file);
+  const auto reject = [&](const std::string& field, const auto& value, std::string_view wanted) {
+    fail(Status::invalid, file.at(field), field, " is ", quote(ir::str(value)), ", but must be ",
+         wanted);
+  };
+  const pb::ModelConfig& given = file.fields;
+  const auto& policy = given.version_policy();
+  const auto& versions = policy.specific().versions();
+  ModelConfig config{
+      .name = given.name(),
+      .file = given.default_model_filename(),
+      .max_batch_size = given.max_batch_size(),
+      .default_priority = given.dynamic_batching().default_priority_level(),
+      .latest = policy.has_all() || policy.has_specific() ? 0 : policy.latest().num_versions(),
+      .versions = {versions.begin(), versions.end()},
+      .ignored = file.unknown};
+  if (config.file.find('/') != std::string::npos || config.file == "..") {
+    reject("default_model_filename", config.file, "a name in the version's folder");
+  }
+  if (config.max_batch_size < 0) reject("max_batch_size", config.max_batch_size, "at least 0");
+  if (policy.latest().num_versions() == 0) reject("num_versions", 0, "at least 1");
+  if (policy.has_specific() && versions.empty()) reject("specific", "{}", "one with versions");
+  for (const auto& input : given.input()) config.inputs.push_back(read_tensor("input", input));
+  for (const auto& output : given.output()) config.outputs.push_back(read_tensor("output", output));
+  for (const auto& group : given.instance_group()) {
+    if (group.count() > kMostInstances) {
+      fail(Status::invalid, "an instance_group has the count ", group.count(),
+           ", but may have at most ", kMostInstances);
+    }
+    config.instance_groups.push_back({static_cast<InstanceGroup::Kind>(group.kind()),
+                                      static_cast<int>(group.count()),
+                                      {group.gpus().begin(), group.gpus().end()}});
+  }
+  return config;
+}
 
 }  // namespace plait::server

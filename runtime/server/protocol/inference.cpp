@@ -14,20 +14,20 @@ namespace plait::server {
 namespace {
 
 constexpr std::array<Datatype, 14> kDatatypes{{
-    {DataType::boolean, "BOOL", "TYPE_BOOL", 1, 1},
-    {DataType::u8, "UINT8", "TYPE_UINT8", 2, 4},
-    {DataType::u16, "UINT16", "TYPE_UINT16", 3, 4},
-    {DataType::u32, "UINT32", "TYPE_UINT32", 4, 4},
-    {DataType::u64, "UINT64", "TYPE_UINT64", 5, 5},
-    {DataType::i8, "INT8", "TYPE_INT8", 6, 2},
-    {DataType::i16, "INT16", "TYPE_INT16", 7, 2},
-    {DataType::i32, "INT32", "TYPE_INT32", 8, 2},
-    {DataType::i64, "INT64", "TYPE_INT64", 9, 3},
-    {DataType::f16, "FP16", "TYPE_FP16", 10, 0},
-    {DataType::f32, "FP32", "TYPE_FP32", 11, 6},
-    {DataType::f64, "FP64", "TYPE_FP64", 12, 7},
-    {DataType::string, "BYTES", "TYPE_STRING", 13, 8},
-    {DataType::bf16, "BF16", "TYPE_BF16", 14, 0},
+    {DataType::boolean, "BOOL", "TYPE_BOOL"},
+    {DataType::u8, "UINT8", "TYPE_UINT8"},
+    {DataType::u16, "UINT16", "TYPE_UINT16"},
+    {DataType::u32, "UINT32", "TYPE_UINT32"},
+    {DataType::u64, "UINT64", "TYPE_UINT64"},
+    {DataType::i8, "INT8", "TYPE_INT8"},
+    {DataType::i16, "INT16", "TYPE_INT16"},
+    {DataType::i32, "INT32", "TYPE_INT32"},
+    {DataType::i64, "INT64", "TYPE_INT64"},
+    {DataType::f16, "FP16", "TYPE_FP16"},
+    {DataType::f32, "FP32", "TYPE_FP32"},
+    {DataType::f64, "FP64", "TYPE_FP64"},
+    {DataType::string, "BYTES", "TYPE_STRING"},
+    {DataType::bf16, "BF16", "TYPE_BF16"},
 }};
 
 ir::DType dtype_of(const Datatype& datatype) { return static_cast<ir::DType>(datatype.type); }

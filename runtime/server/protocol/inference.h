@@ -51,8 +51,6 @@ struct Datatype {
   DataType type;
   std::string_view name;
   std::string_view config_name;
-  int config_number;
-  int contents_field;  ///< In gRPC's InferTensorContents; 0 where only raw contents will do.
 };
 /// Null if the protocol has no such type.
 const Datatype* find_datatype(DataType type);

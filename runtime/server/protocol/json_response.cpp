@@ -4,7 +4,7 @@
 
 #include "graph/ir/dtype.h"
 #include "runtime/server/protocol/json.h"
-#include "runtime/server/protocol/text.h"
+#include "runtime/server/protocol/json_writer.h"
 
 namespace plait::server {
 namespace {
@@ -54,24 +54,25 @@ void append_element(std::string& json, const Output& output, std::int64_t index)
 }  // namespace
 
 JsonResponse encode_json_response(const InferResponse& response) {
-  std::string json = ir::str(R"({"model_name":)", json_string(response.model),
-                             R"(,"model_version":)", json_string(response.version));
-  if (!response.id.empty()) json += R"(,"id":)" + json_string(response.id);
-  json += R"(,"outputs":[)";
+  Json head{{"model_name", response.model}, {"model_version", response.version}};
+  if (!response.id.empty()) head.add("id", response.id);
+  std::string json = std::move(head).with_open_array("outputs");
   Body binary;
   bool has_binary = false;
   for (const Output& output : response.outputs) {
-    json += ir::str(json.back() == '[' ? "" : ",", R"({"name":)", json_string(output.name),
-                    R"(,"datatype":")", datatype_of(output.tensor.type()).name, R"(","shape":)",
-                    output.tensor.shape());
+    if (json.back() != '[') json += ',';
+    Json tensor{{"name", output.name},
+                {"datatype", datatype_of(output.tensor.type()).name},
+                {"shape", output.tensor.shape()}};
     if (output.binary) {
       const Body elements = binary_form(output.tensor);
-      json += ir::str(R"(,"parameters":{"binary_data_size":)", elements.size(), "}}");
+      tensor.add("parameters", {{"binary_data_size", elements.size()}});
+      json += tensor.text();
       binary.add(elements);
       has_binary = true;
       continue;
     }
-    json += R"(,"data":[)";
+    json += std::move(tensor).with_open_array("data");
     for (std::size_t i = 0; i < output.tensor.size(); ++i) {
       if (i > 0) json += ',';
       append_element(json, output, static_cast<std::int64_t>(i));

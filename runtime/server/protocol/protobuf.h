@@ -8,7 +8,8 @@
 #include "graph/onnx/wire.h"
 #include "runtime/server/protocol/inference.h"
 
-// The protocol's gRPC form, with the field numbers of its grpc_service.proto.
+// The protocol's gRPC form, as messages.proto gives it. Requests are read in place: a generated
+// parser would copy their tensors, and would allocate many times their size before any limit held.
 namespace plait::server {
 
 /// Visits a message's fields. Throws a failure where the bytes are not protobuf.
@@ -25,5 +26,8 @@ Body encode_protobuf_request(const Tensors& inputs);
 
 /// A ModelInferResponse.
 Body encode_protobuf_response(const InferResponse& response);
+
+/// A ModelStreamInferResponse, which may hold a failure.
+Body encode_protobuf_stream_response(const InferResponse& response);
 
 }  // namespace plait::server

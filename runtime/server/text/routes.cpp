@@ -10,7 +10,7 @@
 
 #include "plait/error.h"
 #include "runtime/server/log.h"
-#include "runtime/server/protocol/message.h"
+#include "runtime/server/protocol/json_writer.h"
 #include "runtime/server/workers/channel.h"
 #include "runtime/server/workers/subprocess.h"
 
@@ -22,26 +22,24 @@ constexpr std::size_t kLargestBody = 16 << 20;
 
 std::string settings_of(const Service& service) {
   const Options& options = service.options();
-  std::vector<Message> models;
+  std::vector<Json> models;
   const bool follows_files = options.allow_load || options.poll.count() > 0;
   for (const auto& [name, source, is_decoder, checksum] : service.repository().text_models()) {
-    models.push_back(Message()
-                         .text("name", 0, name)
-                         .text("source", 0, source)
-                         .flag("decoder", 0, is_decoder)
-                         .text("checksum", 0, follows_files ? "" : checksum));
+    models.push_back({{"name", name},
+                      {"source", source},
+                      {"decoder", is_decoder},
+                      {"checksum", follows_files ? "" : checksum}});
   }
-  return Message()
-      .parts("models", 0, models)
-      .texts("logits_processors", 0, options.logits_processors)
-      .texts("devices", 0, options.devices)
-      .integer("precision", 0, static_cast<int>(options.compile.precision))
-      .integer("threads", 0, options.compile.threads)
-      .text("cache_dir", 0, options.compile.cache_dir)
-      .integer("cache_dir_bytes", 0, options.compile.cache_dir_bytes)
-      .integer("queue_limit", 0, options.queue_limit)
-      .integer("kv_cache_bytes", 0, static_cast<std::int64_t>(options.kv_cache_bytes))
-      .json();
+  const Json settings{{"models", models},
+                      {"logits_processors", options.logits_processors},
+                      {"devices", options.devices},
+                      {"precision", static_cast<int>(options.compile.precision)},
+                      {"threads", options.compile.threads},
+                      {"cache_dir", options.compile.cache_dir},
+                      {"cache_dir_bytes", options.compile.cache_dir_bytes},
+                      {"queue_limit", options.queue_limit},
+                      {"kv_cache_bytes", options.kv_cache_bytes}};
+  return settings.text();
 }
 
 Failure failure_of(const Frame& answer, const std::string& message) try {

@@ -1,4 +1,4 @@
-// With its header, the only file that includes gRPC. Messages stay bytes: no code is generated.
+// With its header, the only file that includes gRPC. Messages stay bytes here.
 #include <grpc/grpc.h>
 #include <grpcpp/generic/callback_generic_service.h>
 #include <grpcpp/resource_quota.h>

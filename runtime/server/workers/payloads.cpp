@@ -2,68 +2,70 @@
 
 #include <limits>
 
-#include "runtime/server/protocol/message.h"
+#include "runtime/server/protocol/messages.pb.h"
 #include "runtime/server/protocol/protobuf.h"
 
 namespace plait::server {
+namespace {
 
-using onnx::Field;
+template <class Message>
+Message parsed(std::string_view payload) {
+  Message message;
+  if (!message.ParseFromString(payload)) fail(Status::internal, "a frame's payload is damaged");
+  return message;
+}
+
+void encode_port(const Port& port, pb::Ports::Port& message) {
+  message.set_name(port.name);
+  message.set_type(static_cast<int>(port.type));
+  message.set_is_optional(port.optional);
+  message.set_has_rank(port.shape.has_value());
+  if (port.shape) message.mutable_shape()->Add(port.shape->begin(), port.shape->end());
+}
+
+Port decode_port(const pb::Ports::Port& message) {
+  Port port{message.name(), static_cast<DataType>(message.type()), {}, message.is_optional()};
+  if (message.has_rank()) port.shape.emplace(message.shape().begin(), message.shape().end());
+  return port;
+}
+
+}  // namespace
 
 Body encode(const ModelSpec& spec) {
-  std::string wire;
-  for (const std::string& output : spec.outputs) put_bytes(wire, 1, output);
-  for (const InstanceGroup& group : spec.instance_groups) {
-    put_integer(wire, 2, static_cast<int>(group.kind));
-    put_integer(wire, 3, group.count);
-    for (const std::int64_t gpu : group.gpus) put_integer(wire, 4, gpu);
+  pb::ModelSpec message;
+  for (const std::string& output : spec.outputs) message.add_outputs(output);
+  for (const auto& [kind, count, gpus] : spec.instance_groups) {
+    auto& group = *message.add_instance_groups();
+    group.set_kind(static_cast<pb::ModelConfig::InstanceGroup::Kind>(kind));
+    group.set_count(count);
+    group.mutable_gpus()->Add(gpus.begin(), gpus.end());
   }
-  return Body(std::move(wire));
+  return Body(message.SerializeAsString());
 }
 
 ModelSpec decode_spec(std::string_view payload) {
-  ModelSpec spec;
-  auto& groups = spec.instance_groups;
-  for_each_field(payload, [&](const Field& field) {
-    switch (field.number()) {
-      case 1: spec.outputs.emplace_back(field.bytes()); break;
-      case 2: groups.push_back({static_cast<InstanceGroup::Kind>(field.integer())}); break;
-      case 3: groups.at(groups.size() - 1).count = static_cast<int>(field.integer()); break;
-      case 4: groups.at(groups.size() - 1).gpus.push_back(field.integer()); break;
-    }
-  });
+  const auto message = parsed<pb::ModelSpec>(payload);
+  ModelSpec spec{.outputs = {message.outputs().begin(), message.outputs().end()}};
+  for (const auto& group : message.instance_groups()) {
+    spec.instance_groups.push_back({static_cast<InstanceGroup::Kind>(group.kind()),
+                                    static_cast<int>(group.count()),
+                                    {group.gpus().begin(), group.gpus().end()}});
+  }
   return spec;
 }
 
 Body encode(const Ports& ports) {
-  std::string wire;
-  for (const auto* list : {&ports.inputs, &ports.outputs}) {
-    for (const Port& port : *list) {
-      std::string part;
-      put_bytes(part, 1, port.name);
-      put_integer(part, 2, static_cast<int>(port.type));
-      put_integer(part, 3, port.optional ? 1 : 0);
-      if (port.shape) put_integer(part, 4, 1);
-      for (const std::int64_t size : port.shape.value_or(Shape())) put_integer(part, 5, size);
-      put_bytes(wire, list == &ports.inputs ? 1 : 2, part);
-    }
-  }
-  return Body(std::move(wire));
+  pb::Ports message;
+  for (const Port& port : ports.inputs) encode_port(port, *message.add_inputs());
+  for (const Port& port : ports.outputs) encode_port(port, *message.add_outputs());
+  return Body(message.SerializeAsString());
 }
 
 Ports decode_ports(std::string_view payload) {
+  const auto message = parsed<pb::Ports>(payload);
   Ports ports;
-  for_each_field(payload, [&](const Field& part) {
-    Port& port = (part.number() == 1 ? ports.inputs : ports.outputs).emplace_back();
-    for_each_field(part.bytes(), [&](const Field& field) {
-      switch (field.number()) {
-        case 1: port.name = field.bytes(); break;
-        case 2: port.type = static_cast<DataType>(field.integer()); break;
-        case 3: port.optional = field.integer() != 0; break;
-        case 4: port.shape.emplace(); break;
-        case 5: port.shape.value().push_back(field.integer()); break;
-      }
-    });
-  });
+  for (const auto& port : message.inputs()) ports.inputs.push_back(decode_port(port));
+  for (const auto& port : message.outputs()) ports.outputs.push_back(decode_port(port));
   return ports;
 }
 
@@ -74,21 +76,18 @@ Tensors decode_tensors(std::string_view payload) {
 }
 
 Body encode(const QueueDepths& depths) {
-  std::string wire;
+  pb::QueueDepths message;
   for (const auto& [model, depth] : depths) {
-    put_integer(wire, 1, static_cast<std::int64_t>(model));
-    put_integer(wire, 2, depth);
+    message.add_models(model);
+    message.add_depths(depth);
   }
-  return Body(std::move(wire));
+  return Body(message.SerializeAsString());
 }
 
 QueueDepths decode_depths(std::string_view payload) {
+  const auto message = parsed<pb::QueueDepths>(payload);
   QueueDepths depths;
-  std::uint64_t model = 0;
-  for_each_field(payload, [&](const Field& field) {
-    if (field.number() == 1) model = static_cast<std::uint64_t>(field.integer());
-    if (field.number() == 2) depths[model] = static_cast<int>(field.integer());
-  });
+  for (int i = 0; i < message.models_size(); ++i) depths[message.models(i)] = message.depths(i);
   return depths;
 }
 

@@ -40,22 +40,41 @@ TEST(Config, ItReadsPoliciesAndGroupsAndListsTheRest) {
                                           "dynamic_batching.preserve_ordering", "parameters"));
 }
 
+TEST(Config, UnknownListsNeedNoColon) {
+  const ModelConfig config = parse_config(R"(
+      model_warmup [{ inputs [{ key: "x" value { dims: [1,] } }] },]
+      input [{ name: "x" format: FORMAT_NCHW optional: true }]
+      output [{ name: "y" label_filename: "a,]" }]
+      version_policy { all { a: 1 } })");
+  EXPECT_EQ(config.latest, 0);
+  EXPECT_THAT(config.ignored, ElementsAre("model_warmup", "input.format", "input.optional",
+                                          "output.label_filename", "version_policy.all.a"));
+}
+
 TEST(Config, WhatIsWrongIsNamedWithItsLine) {
   std::string deep;
   for (int i = 0; i < 1000; ++i) deep += "a{";
   for (const auto& [text, cause] : std::initializer_list<std::pair<std::string, std::string>>{
            {"\n\nmax_batch_size: -1", "line 3: max_batch_size is '-1'"},
-           {"max_batch_size: 1,000", "':' after '000'"},
-           {"input { name: \"x\"", "a field or '}', but has nothing more"},
-           {"name: \"x\nb: \"", "line 1 has a string that does not end"},
-           {"input: 3", "must be a message"},
-           {"instance_group { kind: KIND_TPU }", "must be one of [KIND_AUTO"},
+           {"max_batch_size: 1,000", "line 1: Expected identifier, got: 000"},
+           {"input { name: \"x\"", "line 1: Expected identifier"},
+           {"name: \"x\nb: \"", "line 1: Multiline strings are not allowed"},
+           {"input: 3", R"(line 1: Expected "{", found "3")"},
+           {"instance_group { kind: KIND_TPU }", R"("KIND_TPU" for field "kind")"},
            {"default_model_filename: \"../../x.onnx\"", "a name in the version's folder"},
            {"version_policy { specific {} }", "one with versions"},
+           {"version_policy { newest {} }", "version_policy.newest must be latest, all or"},
+           {"version_policy { latest { num_versions: 0 } }", "num_versions is '0'"},
+           {"instance_group { count: 4097 }", "at most 4096"},
+           {"input { dims: 1 }", "an input must have a name"},
+           {"output { name: 'y' dims: -2 }", "output 'y' has a size below -1"},
+           {"input { name: 'x' reshape {} }", "must have dims"},
+           {"[a.b]: 1", "line 1: Ignoring extension"},
+           {"# a\r\n\r\nbatch_input [{ kind: X }]", "unsupported: line 3: batch_input"},
            {"ensemble_scheduling {}", "unsupported: line 1: ensembles"},
            {"sequence_batching {}", "unsupported: line 1: sequence_batching"},
            {"backend: \"python\"", "the backend 'python' is not supported"},
-           {deep, "nested too deep"}}) {
+           {deep, "too deep"}}) {
     EXPECT_THAT(failure_of([&] { parse_config(text); }), HasSubstr(cause));
   }
 }
