@@ -37,6 +37,7 @@ plait_library(plait_service
           text/models.cpp
   LINKS plait_headers plait_onnx Threads::Threads
   PRIVATE_LINKS plait_hub plait_messages simdjson::simdjson ZLIB::ZLIB)
+target_include_directories(plait_service SYSTEM PRIVATE "${Beast_FOUND}")
 
 # libplait_server.so, which is loaded only to serve.
 add_library(plait_server MODULE

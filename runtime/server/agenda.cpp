@@ -1,57 +1,45 @@
 #include "runtime/server/agenda.h"
 
+#include <boost/asio/post.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <boost/asio/thread_pool.hpp>
+#include <utility>
+
 namespace plait::server {
 
-Agenda::Ticket Agenda::add(Clock::time_point when, Task task) {
-  const auto place = tasks_.emplace(Ticket(when, ++added_), std::move(task)).first;
-  if (place == tasks_.begin()) changed_.notify_one();
-  return place->first;
-}
+namespace asio = boost::asio;
+
+Agenda::Agenda() : thread_(std::make_unique<asio::thread_pool>(1)) {}
+Agenda::~Agenda() { finish(); }
 
 void Agenda::post(Task task) {
-  if (const std::lock_guard lock(mutex_); !finished_) {
-    add(Clock::now(), std::move(task));
-    return;
-  }
+  if (const std::lock_guard lock(mutex_); thread_) return asio::post(*thread_, std::move(task));
   task();
 }
 
 Agenda::Ticket Agenda::after(Clock::duration delay, Task task) {
   const std::lock_guard lock(mutex_);
-  return finished_ ? Ticket() : add(Clock::now() + delay, std::move(task));
+  if (!thread_) return {};
+  const auto timer = std::make_shared<asio::steady_timer>(*thread_, delay);
+  timer->async_wait([timer, task = std::move(task)](boost::system::error_code cancelled) {
+    if (!cancelled) task();
+  });
+  return timer;
 }
 
 void Agenda::cancel(const Ticket& ticket) {
-  std::unique_lock lock(mutex_);
-  // What the task holds is let go of without the lock.
-  const auto dropped = tasks_.extract(ticket);
-  lock.unlock();
+  const std::lock_guard lock(mutex_);
+  if (!thread_) return;
+  if (const auto timer = ticket.lock()) static_cast<asio::steady_timer*>(timer.get())->cancel();
 }
 
 void Agenda::finish() {
   std::unique_lock lock(mutex_);
-  if (std::exchange(finished_, true)) return;
+  const std::unique_ptr<asio::thread_pool> thread = std::move(thread_);
   lock.unlock();
-  changed_.notify_one();
-  thread_.join();
-}
-
-void Agenda::work() {
-  std::unique_lock lock(mutex_);
-  while (true) {
-    if (!tasks_.empty() && tasks_.begin()->first.first <= Clock::now()) {
-      auto due = tasks_.extract(tasks_.begin());
-      lock.unlock();
-      std::exchange(due.mapped(), nullptr)();
-      lock.lock();
-    } else if (finished_) {
-      return;
-    } else if (tasks_.empty()) {
-      changed_.wait(lock);
-    } else {
-      changed_.wait_until(lock, Clock::time_point(tasks_.begin()->first.first));
-    }
-  }
+  if (!thread) return;
+  asio::post(*thread, [&] { thread->stop(); });
+  thread->join();
 }
 
 }  // namespace plait::server

@@ -52,6 +52,8 @@ Service::Service(Options options, std::unique_ptr<Executor> executor)
       repository_(Sources(options_.models), *executor_) {}
 
 void Service::start() {
+  // Connections may have taken every descriptor when the first request with a timeout comes.
+  deadlines_.after({}, [] {});
   repository_.start(options_.poll);
   const bool is_empty = repository_.all().empty() && repository_.text_models().empty();
   if (is_empty && !options_.allow_load && options_.poll.count() == 0) {

@@ -3,6 +3,7 @@
 #include <malloc.h>
 
 #include <algorithm>
+#include <condition_variable>
 #include <limits>
 #include <map>
 

@@ -1,4 +1,4 @@
-// With its two headers, the only file that includes Asio and Beast.
+// With its two headers, the only file that includes Beast and Asio's sockets.
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <condition_variable>

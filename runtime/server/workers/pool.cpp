@@ -1,6 +1,7 @@
 #include "runtime/server/workers/pool.h"
 
 #include <algorithm>
+#include <map>
 
 #include "runtime/server/workers/crew.h"
 

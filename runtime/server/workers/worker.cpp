@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <map>
 
 #include "graph/onnx/snapshot.h"
 #include "runtime/core/cores.h"

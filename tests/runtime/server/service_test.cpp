@@ -65,6 +65,27 @@ Status status_of(const InferResponse& response) {
   return response.failure ? response.failure->status() : Status::ok;
 }
 
+TEST(Agenda, TimersRunInOrderUnlessCancelledOrDropped) {
+  std::vector<int> ran;
+  std::promise<void> last;
+  const auto held = std::make_shared<int>();
+  Agenda agenda;
+  agenda.after(1h, [&, held] { ran.push_back(-1); });
+  // On its own thread, so that nothing comes due meanwhile.
+  agenda.post([&] {
+    agenda.cancel(agenda.after(0s, [&] { ran.push_back(-2); }));
+    agenda.after(1ms, [&] { ran.push_back(1); });
+    agenda.after(2ms, [&] { last.set_value(); });
+  });
+  last.get_future().wait();
+  agenda.post([&] { ran.push_back(2); });
+  agenda.finish();
+  agenda.after(0s, [&] { ran.push_back(-3); });
+  agenda.post([&] { ran.push_back(3); });
+  EXPECT_THAT(ran, ElementsAre(1, 2, 3));
+  EXPECT_EQ(held.use_count(), 1);
+}
+
 TEST(Service, AFullQueueDropsItsNewestRequestOfTheLowestPriority) {
   const auto service = start(1h, {.queue_limit = 3});
   std::vector<int> refused;
