@@ -1,6 +1,8 @@
 add_library(plait_headers INTERFACE)
 target_include_directories(plait_headers INTERFACE include)
 
+find_package(CLI11 2.3 REQUIRED)
+
 add_subdirectory(hub)
 add_subdirectory(core)
 add_subdirectory(generate)

@@ -1,4 +1,3 @@
-find_package(CLI11 2.3 REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 
 # What the commands are made of; the tests and the benchmarks use it too.

@@ -1,4 +1,4 @@
-// The command line's grammar and exit status. This is the only file that includes CLI11.
+// The command line's grammar and exit status.
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
@@ -8,6 +8,7 @@
 #include <new>
 
 #include "runtime/cli/commands.h"
+#include "runtime/options/compile_options.h"
 
 namespace plait::cli {
 namespace {
@@ -16,11 +17,6 @@ constexpr int kFailure = 1;
 constexpr int kWrongUsage = 2;
 
 using Words = std::vector<std::string>;
-
-CLI::Option* add_count(CLI::App& command, const std::string& name, int& count,
-                       const std::string& help) {
-  return command.add_option(name, count, help)->option_text("N")->check(CLI::Range(1, 1 << 20));
-}
 
 /// An option that may be repeated, with one value each time, so that MODEL may follow it.
 CLI::Option* add_repeated(CLI::App& command, const std::string& name, const std::string& form,
@@ -37,45 +33,10 @@ void add_model_options(CLI::App& command, ModelOptions& options) {
   command.add_option("MODEL", options.name, "An ONNX file, or hf:OWNER/REPO[/FILE]")
       ->required()
       ->option_text(" ");
-  command.add_option("-d,--device", compile.device, "A name from `plait devices` (default: auto)")
-      ->option_text("DEVICE");
-  const auto set_hint = [&](const std::string& hint) {
-    compile.hint = hint == "throughput" ? Hint::throughput : Hint::latency;
-  };
-  command.add_option_function<std::string>("--hint", set_hint, "latency (default) or throughput")
-      ->option_text("HINT")
-      ->check(CLI::IsMember({"latency", "throughput"}));
-  const std::map<std::string, Precision> precisions{{"f32", Precision::f32},
-                                                    {"tf32", Precision::tf32},
-                                                    {"f16", Precision::f16},
-                                                    {"bf16", Precision::bf16}};
-  const auto set_precision = [&compile, precisions](const std::string& name) {
-    compile.precision = precisions.at(name);
-  };
-  command
-      .add_option_function<std::string>(
-          "--precision", set_precision,
-          "What f32 products may round to: f32 (default), tf32, f16 or bf16")
-      ->option_text("TYPE")
-      ->check(CLI::IsMember(precisions));
+  options::add_compile_options(command, compile, compile.device);
   command.add_flag_callback(
       "--no-fallback", [&compile] { compile.fallback = false; },
       "Fail if the device declines a node, instead of running it on cpu");
-  add_count(command, "--threads", compile.threads, "Threads in all (default: one per core)");
-  add_count(command, "--streams", compile.streams,
-            "Requests or groups that run at once (default: as the hint says)");
-  command
-      .add_option("--cache-dir", compile.cache_dir,
-                  "Keep compiled models there, and load them from there")
-      ->option_text("DIR");
-  const auto set_size = [&compile](int mebibytes) {
-    compile.cache_dir_bytes = std::int64_t{mebibytes} << 20;
-  };
-  command
-      .add_option_function<int>("--cache-dir-size", set_size,
-                                "The most that it may hold (default: 32768)")
-      ->option_text("MIB")
-      ->check(CLI::Range(1, 1 << 30));
   const auto disable = [&](const std::string& pass) { compile.disabled_passes.push_back(pass); };
   add_repeated(command, "--disable-pass", "NAME", disable,
                "Leave out an optimisation that `plait inspect` lists, or all");
@@ -127,8 +88,9 @@ void add_bench(CLI::App& app) {
   add_input_options(command, options->inputs);
   command.add_option("--time", options->seconds, "How long to measure (default: 5)")
       ->option_text("SECONDS");
-  add_count(command, "--in-flight", options->in_flight,
-            "Requests under way at once (default: 1 a stream for latency, 16 for throughput)");
+  options::add_count(
+      command, "--in-flight", options->in_flight, 1, 1 << 20,
+      "Requests under way at once (default: 1 a stream for latency, 16 for throughput)");
   command.add_flag("--profile", options->model.compile.profile, "Time every step too");
   command
       .add_option("--trace", options->trace_file, "Write streams, groups and kernels for Perfetto")

@@ -29,7 +29,7 @@ target_compile_definitions(plait_messages PUBLIC NDEBUG NDEBUG_SANITIZER)
 
 # All that needs no socket. Whoever links it also brings the public API, shared or static.
 plait_library(plait_service
-  SOURCES agenda.cpp grpc_methods.cpp http_routes.cpp log.cpp metrics.cpp options.cpp
+  SOURCES agenda.cpp grpc_methods.cpp http_routes.cpp log.cpp metrics.cpp
           reply_budget.cpp reports.cpp service.cpp models/config.cpp models/interface.cpp
           models/repository.cpp models/sources.cpp models/statistics.cpp
           protocol/failure.cpp protocol/inference.cpp protocol/inflate.cpp protocol/json_request.cpp
@@ -44,10 +44,12 @@ add_library(plait_server MODULE
   server.cpp models/local_executor.cpp transport/grpc_listener.cpp transport/http_listener.cpp
   workers/channel.cpp workers/crew.cpp workers/crew_choice.cpp workers/link.cpp
   workers/payloads.cpp workers/pool.cpp workers/subprocess.cpp workers/worker.cpp text/routes.cpp
-  ../core/cores.cpp)
+  options.cpp ../core/cores.cpp)
 target_include_directories(plait_server SYSTEM PRIVATE "${Beast_FOUND}")
 target_link_libraries(plait_server PRIVATE
-                      plait plait_service plait_messages gRPC::grpc++ gRPC::grpc OpenSSL::SSL)
+                      plait plait_service plait_messages CLI11::CLI11 gRPC::grpc++ gRPC::grpc OpenSSL::SSL)
 target_link_options(plait_server PRIVATE
                     LINKER:--as-needed "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 plait_use_precompiled(plait_server plait_std_headers)
+# It runs once, and CLI11's templates take long to optimise.
+set_source_files_properties(options.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)

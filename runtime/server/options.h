@@ -40,7 +40,8 @@ struct Options {
   std::chrono::milliseconds drain_timeout = std::chrono::seconds(25);
   bool log_requests = false;
 
-  bool help = false;
+  /// If it was asked for: the text, and nothing else is set.
+  std::string help;
   /// Set in a worker process: its number.
   std::optional<int> worker;
 
@@ -56,6 +57,5 @@ class WrongUsage : public Failure {
 
 /// The library parses its own arguments, since every launcher and every worker has the same ones.
 Options parse_options(const std::vector<std::string>& arguments);
-std::string usage();
 
 }  // namespace plait::server

@@ -213,7 +213,7 @@ int plait_server_main(const char* const* launcher, const char* const* arguments)
   const plait::core::DefaultFloatMode mode;
   const Words words = words_of(arguments);
   const Options options = parse_options(words);
-  if (options.help) return std::fputs(usage().c_str(), stdout) < 0 ? 1 : 0;
+  if (!options.help.empty()) return std::fputs(options.help.c_str(), stdout) < 0 ? 1 : 0;
   if (options.worker) run_worker(options);
   serve_until_signal(options, words_of(launcher), words);
   return 0;
@@ -231,7 +231,7 @@ PlaitServer* plait_server_start(const char* const* launcher, const char* const* 
   const plait::core::DefaultFloatMode mode;
   const Words words = words_of(arguments);
   const Options options = parse_options(words);
-  if (options.help || options.worker)
+  if (!options.help.empty() || options.worker)
     throw WrongUsage("a Server has no options 'help' and 'as_worker'");
   auto server = std::make_unique<PlaitServer>(options, words_of(launcher), words);
   server->start();

@@ -34,11 +34,16 @@ def failure(plait, *arguments, status=1):
 def test_wrong_usage(plait):
     for arguments, cause in [
         ([], "MODEL is required"),
-        (["m", "--port", "1"], "no option '--port'"),
-        (["m", "--http-port", "65536"], "from 0 to 65535"),
+        (["m", "--port"], "not expected: --port"),
+        (["m", "--http-port", "65536"], "--http-port: Value 65536 not in range [0 - 65535]"),
         (["m", "--token-file", ""], "--token-file needs its FILE"),
+        (["--token-file=", "m", "n"], "--token-file needs its FILE"),
+        (["m", "--allow-load=no"], "allow-load"),
+        (["m", "--poll", "nan"], "seconds from 0.001"),
+        (["m", "--hint", "speed"], "throughput"),
+        (["--", "m"], "no option '--'"),
         (["m", "--tls-key=k"], "go together"),
-        (["m", "-d", "cpu", "-d", "cpu"], "need --workers 2"),
+        (["-d", "cpu", "m", "-d", "cpu"], "need --workers 2"),
     ]:
         assert cause in failure(plait, *arguments, status=2)
     assert "--grpc-port N" in subprocess.check_output([plait, "serve", "--help"], text=True)

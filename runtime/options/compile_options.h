@@ -1,0 +1,60 @@
+#pragma once
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "plait/core.h"
+
+// The options that the command line and the server share. Inline, so that each compiles CLI11 once.
+namespace plait::options {
+
+inline CLI::Option* add_count(CLI::App& command, const std::string& name, int& count, int least,
+                              int most, const std::string& help) {
+  return command.add_option(name, count, help)->option_text("N")->check(CLI::Range(least, most));
+}
+
+template <class Bytes>
+void add_mebibytes(CLI::App& command, const std::string& name, Bytes& bytes, int most,
+                   const std::string& help) {
+  const auto set = [&bytes](int mebibytes) { bytes = static_cast<Bytes>(mebibytes) << 20; };
+  command.add_option_function<int>(name, set, help)->option_text("MIB")->check(CLI::Range(1, most));
+}
+
+/// `names` are in the order of the enumeration. What `value` holds now is the default.
+template <class Enum>
+void add_choice(CLI::App& command, const std::string& name, const std::string& form, Enum& value,
+                const std::vector<std::string>& names, const std::string& help) {
+  const auto set = [&value, names](const std::string& chosen) {
+    value = static_cast<Enum>(std::ranges::find(names, chosen) - names.begin());
+  };
+  const std::string usual = " (default: " + names[static_cast<int>(value)] + ")";
+  command.add_option_function<std::string>(name, set, help + usual)
+      ->option_text(form)
+      ->check(CLI::IsMember(names));
+}
+
+/// `device` is a string, or a vector of them where the option may be repeated.
+inline void add_compile_options(CLI::App& command, CompileOptions& compile, auto& device) {
+  command.add_option("-d,--device", device, "A name from `plait devices` (default: auto)")
+      ->option_text("DEVICE")
+      ->allow_extra_args(false);
+  add_choice(command, "--hint", "HINT", compile.hint, {"latency", "throughput"},
+             "latency or throughput");
+  add_choice(command, "--precision", "TYPE", compile.precision, {"f32", "tf32", "f16", "bf16"},
+             "What f32 products may round to: f32, tf32, f16 or bf16");
+  add_count(command, "--threads", compile.threads, 1, 4096,
+            "Threads for a model, in all (default: one per core)");
+  add_count(command, "--streams", compile.streams, 1, 4096,
+            "Requests or groups that run at once (default: as the hint says)");
+  command
+      .add_option("--cache-dir", compile.cache_dir,
+                  "Keep compiled models there, and load them from there")
+      ->option_text("DIR");
+  add_mebibytes(command, "--cache-dir-size", compile.cache_dir_bytes, 1 << 30,
+                "The most that it may hold (default: 32768)");
+}
+
+}  // namespace plait::options
