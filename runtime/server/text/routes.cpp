@@ -3,16 +3,13 @@
 #include <algorithm>
 #include <functional>
 #include <future>
-#include <map>
 #include <optional>
-#include <thread>
 #include <utility>
 
 #include "plait/error.h"
 #include "runtime/server/log.h"
 #include "runtime/server/protocol/json_writer.h"
-#include "runtime/server/workers/channel.h"
-#include "runtime/server/workers/subprocess.h"
+#include "runtime/server/workers/link.h"
 
 namespace plait::server {
 namespace {
@@ -42,8 +39,9 @@ std::string settings_of(const Service& service) {
   return settings.text();
 }
 
-Failure failure_of(const Frame& answer, const std::string& message) try {
-  throw Error(static_cast<ErrorCode>(answer.status), message);
+std::optional<Failure> failure_of(const Link::Answer& answer) try {
+  if (answer.lost || !answer.failure) return answer.failure;
+  throw Error(static_cast<ErrorCode>(answer.frame.status), answer.payload);
 } catch (const Error&) {
   return current_failure();
 }
@@ -55,39 +53,39 @@ Failure failure_of(const Frame& answer, const std::string& message) try {
 class TextRoutes::Process {
  public:
   Process(Service& service, const std::vector<std::string>& command)
-      : service_(service), process_(command), channel_(process_.socket()) {
-    log("info", "text_started", {{"pid", process_.pid()}});
-    channel_.send({.kind = Frame::load}, Body(settings_of(service)));
-    reader_ = std::thread([this] { read(); });
+      : service_(service), link_("the process for text", command, [](auto&, auto&) {}) {
+    log("info", "text_started", {{"pid", link_.pid()}});
+    link_.ask({.kind = Frame::load}, Body(settings_of(service)),
+              [this](const Link::Answer& answer) {
+                const std::optional<Failure> failure = failure_of(answer);
+                if (failure) give_up(failure->what());
+                loaded_.set_value(failure);
+              });
   }
-  ~Process() { end(); }
 
   void wait_until_loaded() {
     if (const std::optional<Failure> failure = loaded_.get_future().get()) throw Failure(*failure);
   }
 
-  bool has_ended() {
-    const std::lock_guard lock(mutex_);
-    return end_.has_value();
-  }
+  bool has_ended() const { return !link_.open_requests(); }
 
   void end() {
-    if (const std::lock_guard lock(mutex_); !end_) {
-      end_.emplace(Status::unavailable, "the server shut down before the request ended");
-    }
-    channel_.shut_down();
-    if (reader_.joinable()) reader_.join();
+    give_up("the server shut down before the request ended");
+    link_.end();
   }
 
   void ask(std::string_view route, std::string body, const std::stop_token& stop,
            const HttpRoutes::Reply& reply) {
     const auto call = std::make_shared<Call>(reply, body.size());
-    const Frame frame{.kind = Frame::infer, .id = admit(call)};
+    const Frame frame{.kind = Frame::infer, .id = admit(*call)};
     Body payload(std::string(route) + '\0');
     payload.add(Body(std::move(body)));
-    channel_.send(frame, payload);
-    call->on_stop.emplace(
-        stop, [this, id = frame.id] { channel_.send({.kind = Frame::cancel, .id = id}); });
+    link_.ask(frame, payload, [this, call](Link::Answer answer) {
+      if (answer.frame.kind != Frame::part) return finish(*call, std::move(answer));
+      pass_on(*call, Body(std::move(answer.payload)), true);
+    });
+    call->on_stop.emplace(stop,
+                          [this, id = frame.id] { link_.tell({.kind = Frame::cancel, .id = id}); });
   }
 
  private:
@@ -99,27 +97,22 @@ class TextRoutes::Process {
     std::optional<std::stop_callback<std::function<void()>>> on_stop{};
   };
 
-  std::uint64_t admit(const std::shared_ptr<Call>& call) {
-    const Options& options = service_.options();
-    const std::lock_guard lock(mutex_);
-    if (end_) throw Failure(*end_);
-    if (std::ssize(calls_) >= options.queue_limit ||
-        bytes_ + call->bytes > options.request_memory()) {
-      fail(Status::queue_full, "the queue is full: ", calls_.size(), " requests of ", bytes_,
-           " bytes are in flight");
-    }
-    bytes_ += call->bytes;
-    calls_[++last_id_] = call;
-    return last_id_;
+  /// The calls that the process leaves open fail with the first cause given.
+  void give_up(std::string_view cause) {
+    if (const std::lock_guard lock(mutex_); !end_) end_.emplace(Status::unavailable, cause);
+    link_.hang_up();
   }
 
-  std::shared_ptr<Call> call_of(const Frame& answer) {
+  std::uint64_t admit(const Call& call) {
+    const Options& options = service_.options();
     const std::lock_guard lock(mutex_);
-    const auto found = calls_.find(answer.id);
-    if (found == calls_.end()) return nullptr;
-    if (answer.kind == Frame::part) return found->second;
-    bytes_ -= found->second->bytes;
-    return calls_.extract(found).mapped();
+    if (calls_ >= options.queue_limit || bytes_ + call.bytes > options.request_memory()) {
+      fail(Status::queue_full, "the queue is full: ", calls_, " requests of ", bytes_,
+           " bytes are in flight");
+    }
+    ++calls_;
+    bytes_ += call.bytes;
+    return ++last_id_;
   }
 
   static void pass_on(Call& call, Body body, bool more) {
@@ -131,7 +124,12 @@ class TextRoutes::Process {
     call.reply(std::move(response));
   }
 
-  void finish(Call& call, std::string body, const std::optional<Failure>& failure) const {
+  void finish(Call& call, Link::Answer answer) {
+    std::unique_lock lock(mutex_);
+    --calls_;
+    bytes_ -= call.bytes;
+    const std::optional<Failure> failure = answer.lost && end_ ? end_ : failure_of(answer);
+    lock.unlock();
     const Status status = failure ? failure->status() : Status::ok;
     if (const bool ours = status >= Status::unavailable; ours || service_.options().log_requests) {
       log(ours ? "error" : "info", "text_request",
@@ -139,7 +137,7 @@ class TextRoutes::Process {
            {"microseconds", (Clock::now() - call.start) / std::chrono::microseconds(1)},
            {"error", failure ? failure->what() : ""}});
     }
-    if (!failure) return pass_on(call, Body(std::move(body)), false);
+    if (!failure) return pass_on(call, Body(std::move(answer.payload)), false);
     HttpResponse response = openai_error(*failure);
     if (!call.streams) return call.reply(std::move(response));
     Body event("data: ");
@@ -148,44 +146,15 @@ class TextRoutes::Process {
     pass_on(call, std::move(event), false);
   }
 
-  void read() {
-    bool is_loaded = false;
-    std::optional<Failure> cause;
-    while (auto message = channel_.receive()) {
-      auto& [frame, payload] = *message;
-      std::optional<Failure> failure;
-      if (frame.status != 0) failure = failure_of(frame, payload);
-      if (frame.kind == Frame::load) {
-        cause = failure;
-        if (cause) break;
-        if (!std::exchange(is_loaded, true)) loaded_.set_value({});
-      } else if (const std::shared_ptr<Call> call = call_of(frame)) {
-        frame.kind == Frame::part ? pass_on(*call, Body(std::move(payload)), true)
-                                  : finish(*call, std::move(payload), failure);
-      }
-    }
-    const std::string how = process_.end();
-    std::unique_lock lock(mutex_);
-    if (!end_) {
-      end_.emplace(Status::unavailable, cause ? cause->what() : "the process for text " + how);
-    }
-    const Failure last = *end_;
-    const auto open = std::exchange(calls_, {});
-    lock.unlock();
-    if (!is_loaded) loaded_.set_value(cause.value_or(last));
-    for (const auto& [id, call] : open) finish(*call, {}, last);
-  }
-
   Service& service_;
-  Subprocess process_;
-  Channel channel_;
   std::promise<std::optional<Failure>> loaded_;
   std::mutex mutex_;
-  std::map<std::uint64_t, std::shared_ptr<Call>> calls_;
+  int calls_ = 0;
   std::size_t bytes_ = 0;
   std::uint64_t last_id_ = 0;
   std::optional<Failure> end_;
-  std::thread reader_;
+  // Last, since its thread uses the rest.
+  Link link_;
 };
 
 TextRoutes::TextRoutes(Service& service, std::vector<std::string> launcher)

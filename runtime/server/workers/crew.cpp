@@ -55,10 +55,11 @@ void Crew::launch(int number) {
   if (closed_) return;
   Worker& worker = workers_[number];
   try {
-    worker.link = std::make_shared<Link>(
-        number, command, [this, number](const Link& link, const std::string& cause) {
-          replace(number, &link, cause);
-        });
+    worker.link =
+        std::make_shared<Link>(ir::str("worker ", number), command,
+                               [this, number](const Link& link, const std::string& cause) {
+                                 replace(number, &link, cause);
+                               });
   } catch (const std::exception& error) {
     lock.unlock();
     return replace(number, nullptr, error.what());

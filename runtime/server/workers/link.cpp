@@ -24,9 +24,9 @@ std::string describe_delay(Frame::Kind kind, std::chrono::milliseconds allowed) 
                  task_of(kind), " (see --worker-timeout)");
 }
 
-Link::Link(int number, const std::vector<std::string>& command,
+Link::Link(std::string name, const std::vector<std::string>& command,
            std::function<void(const Link&, const std::string&)> on_end)
-    : number_(number),
+    : name_(std::move(name)),
       on_end_(std::move(on_end)),
       process_(command),
       channel_(process_.socket()),
@@ -117,8 +117,15 @@ void Link::read() {
     if (status >= kStatusCount) break;
     if (status != 0) answer.failure.emplace(static_cast<Status>(status), answer.payload);
     std::unique_lock lock(mutex_);
-    const auto question = questions_.extract(answer.frame.id);
-    if (!question) continue;
+    const auto found = questions_.find(answer.frame.id);
+    if (found == questions_.end()) continue;
+    if (answer.frame.kind == Frame::part) {
+      // Only this thread removes questions.
+      lock.unlock();
+      found->second.done(std::move(answer));
+      continue;
+    }
+    const auto question = questions_.extract(found);
     has_answered_ = true;
     answer.recall = question.mapped().recall;
     if (const Frame& asked = question.mapped().frame; asked.kind == Frame::infer) {
@@ -141,7 +148,7 @@ void Link::fail_open_questions() {
   std::string how = process_.end();
   std::unique_lock lock(mutex_);
   if (hang_) how = "hung: it " + describe_delay(hang_->kind, hang_->allowed);
-  end_.emplace(Status::unavailable, ir::str("worker ", number_, " ", how));
+  end_.emplace(Status::unavailable, name_ + " " + how);
   const auto suspects = static_cast<std::size_t>(std::ranges::count_if(
       questions_, [this](const auto& entry) { return is_suspect(entry.second); }));
   const bool ignored_recall = hang_ && hang_->kind == Frame::infer;

@@ -14,7 +14,8 @@
 
 namespace plait::server {
 
-/// The server's hold on one worker process. Any thread may use it.
+/// The server's hold on one child process: a worker, or the process for text. Any thread may use
+/// it.
 class Link {
  public:
   /// When a request is overdue, all of its model's are recalled: asked to stop. Only their answers
@@ -33,13 +34,14 @@ class Link {
   };
   using Done = std::function<void(Answer)>;
 
-  /// `on_end` gets the cause, on the link's own thread, before the open questions fail with it.
-  Link(int number, const std::vector<std::string>& command,
+  /// `name` is for messages. `on_end` gets the cause, on the link's own thread, before the open
+  /// questions fail with it.
+  Link(std::string name, const std::vector<std::string>& command,
        std::function<void(const Link&, const std::string&)> on_end);
   ~Link() { end(); }
 
-  /// Never waits. `done` is called exactly once: on the link's thread, or within this call if the
-  /// worker has ended.
+  /// Never waits. `done` is called for each `Frame::part`, and then exactly once: on the link's
+  /// thread, or within this call if the worker has ended.
   void ask(const Frame& frame, const Body& payload, Done done, SharedFile file = nullptr);
   void tell(const Frame& frame) { channel_.send(frame); }
 
@@ -47,6 +49,8 @@ class Link {
   /// if that does not stop, or if it has owed a ping or a load for too long. Counting here, and not
   /// by the clock, spares the workers of a server that was itself stopped.
   void check_progress(std::chrono::milliseconds passed, std::chrono::milliseconds limit);
+  /// Has the worker killed, without waiting.
+  void hang_up() const { channel_.shut_down(); }
   /// Kills the worker, and waits until every `Done` has returned. Not for the link's own thread.
   void end();
 
@@ -85,7 +89,7 @@ class Link {
   void read();
   void fail_open_questions();
 
-  const int number_;
+  const std::string name_;
   const std::function<void(const Link&, const std::string&)> on_end_;
   Subprocess process_;
   Channel channel_;
