@@ -67,6 +67,8 @@ class Fusion {
   /// there is one. Returns the value that the kernel then writes.
   ValueId take_row_starts(ValueId result);
 
+  const std::vector<const Node*>& readers(ValueId id) const { return readers_[id]; }
+
   /// The node that computes a value, if that is free and the value has one use.
   const Node* only_producer(ValueId id) const;
 

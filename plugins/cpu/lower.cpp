@@ -2,12 +2,10 @@
 
 #include <algorithm>
 #include <functional>
-#include <map>
 #include <ranges>
 
 #include "graph/ir/quantized.h"
 #include "graph/passes/channels_last.h"
-#include "graph/passes/match.h"
 #include "graph/passes/passes.h"
 #include "graph/passes/widen.h"
 #include "kernels/cpu/bf16_gemm.h"
@@ -42,185 +40,136 @@ bool wants_channels_last(const ir::Graph& graph, const ir::Node& node) {
   return is_f32(graph, node) && graph.type(node.output).rank() <= 4;
 }
 
-void add_single(Compilation& compilation, const ir::Node& node) {
-  switch (node.op) {
-    case Op::rms_norm:
-    case Op::layer_norm: return add_layer_norm(compilation, node);
-    case Op::log_softmax:
-    case Op::softmax: return add_softmax(compilation, node);
-    case Op::reduce_sum:
-    case Op::reduce_mean:
-    case Op::reduce_min:
-    case Op::reduce_max:
-    case Op::reduce_prod:
-    case Op::arg_max:
-    case Op::cumprod:
-    case Op::cumsum: return add_reduction(compilation, node);
-    case Op::max_pool:
-    case Op::max_pool_indices:
-    case Op::col2im:
-    case Op::avg_pool: return add_pool(compilation, node);
-    case Op::transpose:
-    case Op::slice:
-    case Op::broadcast: return add_strided_copy(compilation, node);
-    case Op::concat: return add_concat(compilation, node);
-    case Op::pad: return add_pad(compilation, node);
-    case Op::gather: return add_gather(compilation, node);
-    case Op::gather_elements: return add_gather_elements(compilation, node);
-    case Op::compress: return add_compress(compilation, node);
-    case Op::resample: return add_resample(compilation, node);
-    case Op::grid_sample: return add_grid_sample(compilation, node);
-    case Op::scatter: return add_scatter(compilation, node);
-    case Op::iota: return add_iota(compilation, node);
-    case Op::dims: return add_dims(compilation, node);
-    default: return compilation.lowering.add_reference(node);
+using Fuser = sdk::Fuser<Compilation>;
+
+ir::NodeFilter chainable(const ir::Graph& graph) {
+  return std::bind_front(fits_chain, std::cref(graph));
+}
+
+Product take_product(Fuser& fuser, const ir::Node& node) {
+  return fuser.take_product(node, is_activation, chainable(fuser.graph), kMaxChainValues);
+}
+
+/// Takes the cast that widens a matmul's constant matrix, if nothing else reads it.
+bool take_widening(Fuser& fuser, const ir::Node& node) {
+  const ir::Node* cast = node.op == Op::matmul ? fuser.only_producer(node.inputs[1]) : nullptr;
+  if (cast == nullptr || cast->op != Op::cast || !is_f32(fuser.graph, *cast)) return false;
+  const ir::Type& type = fuser.graph.type(cast->inputs[0]);
+  if (!fuser.graph.is_constant(cast->inputs[0]) || !ir::is_half(type.dtype) || type.rank() != 2)
+    return false;
+  fuser.take(*cast);
+  return true;
+}
+
+void fuse_quantized_product(Fuser& fuser, const ir::Node& node) {
+  if (node.op == Op::quantized_matmul) {
+    fuser.place_projection(take_product(fuser, node), 2, add_integer_linear);
+  } else if (node.op == Op::quantized_conv || node.op == Op::packed_matmul ||
+             take_widening(fuser, node)) {
+    const Product product = take_product(fuser, node);
+    fuser.place(product.epilogue.output,
+                node.op == Op::quantized_conv ? add_integer_conv : add_narrow_linear, product);
   }
 }
 
-/// Divides the nodes among steps. A step runs in the place of its last node, where all that it
-/// reads has been computed.
-class Scheduler {
- public:
-  Scheduler(Compilation& compilation, const ir::PassEnabled& enabled)
-      : compilation_(compilation),
-        graph_(compilation.graph()),
-        fusion_(graph_),
-        transposed_(ir::transposed_weights(graph_)) {
-    // In order of gain: a node that two steps could absorb goes to the first that asks.
-    plan_narrow_steps(compilation, fusion_, enabled, std::bind_front(&Scheduler::plan, this));
-    plan_products(enabled("fuse-epilogues"), enabled("merge-projections"));
-    plan_transposed_weights(enabled("share-tables") && !compilation.bf16);
-    plan_attention(enabled("fuse-transposes"));
-    plan_batched(enabled("fuse-transposes"));
-    plan_chains(enabled("fuse-chains"));
-    for (const ir::Node& node : graph_.nodes) {
-      if (!fusion_.is_taken(node)) plan(node.output, [&] { add_single(compilation_, node); });
-    }
+void fuse_product(Fuser& fuser, const ir::Node& node) {
+  const ir::Graph& graph = fuser.graph;
+  if (!(node.op == Op::matmul && is_f32(graph, node)) && !has_tuned_conv(graph, node)) return;
+  const Product product = take_product(fuser, node);
+  const ir::ValueId right = node.inputs[1];
+  if (node.op == Op::matmul && (fuser.transposed_weights[right] ||
+                                (graph.is_constant(right) && graph.type(right).rank() == 2))) {
+    return fuser.place_projection(product, 1, add_linear);
   }
+  fuser.place(product.epilogue.output, node.op == Op::conv ? add_conv : add_matmul, product);
+}
 
-  void add_steps() const {
-    for (const auto& [place, add] : steps_) add();
+/// Packing does these transpositions. A table that is packed anyway is not kept a second time.
+void fuse_packed_weights(Fuser& fuser, const ir::Node& node) {
+  if (fuser.transposed_weights[node.output]) return fuser.take(node);
+  if (node.op != Op::gather || node.attrs.integer("axis") != 0) return;
+  if (!fuser.enabled("share-tables") || fuser.compilation.bf16) return;
+  for (const ir::Node* reader : fuser.readers(node.inputs[0]) | std::views::reverse) {
+    if (!fuser.transposed_weights[reader->output]) continue;
+    fuser.take(node);
+    return fuser.place(node.output, add_packed_gather, std::cref(node), reader->output);
   }
+}
 
- private:
-  void plan(ir::ValueId last, std::function<void()> add) {
-    steps_[graph_.values[last].producer] = std::move(add);
+void fuse_attention(Fuser& fuser, const ir::Node& node) {
+  if (node.op != Op::attention) return;
+  const auto operands = fuser.take_attention(node, /*dense_rows=*/false);
+  fuser.place(operands[3].stored, add_attention, std::cref(node), operands);
+}
+
+void fuse_batched(Fuser& fuser, const ir::Node& node) {
+  if (!is_batched(fuser.graph, node)) return;
+  fuser.take(node);
+  const ir::Permuted input = node.op == Op::top_k && fuser.enabled("fuse-transposes")
+                                 ? fuser.take_input_transpose(node.inputs[0])
+                                 : ir::unpermuted(fuser.graph, node.inputs[0]);
+  const ir::ValueId output =
+      node.op == Op::suppress ? fuser.take_row_starts(node.output) : node.output;
+  fuser.place(output, add_batched, std::cref(node), input, output);
+}
+
+void fuse_chain(Fuser& fuser, const ir::Node& node) {
+  const ir::NodeFilter fusable = chainable(fuser.graph);
+  const bool fuse = fuser.enabled("fuse-chains");
+  if (fusable(node)) {
+    fuser.place(node.output, add_chain,
+                fuser.take_chain(node, fusable, fuse ? kMaxChainValues : 0));
+  } else if (fuse && can_reduce_chain(fuser.graph, node)) {
+    const ir::Node* last = fuser.only_producer(node.inputs[0]);
+    if (last == nullptr || !fusable(*last)) return;
+    fuser.take(node);
+    fuser.place(node.output, add_reduced_chain, fuser.take_chain(*last, fusable, kMaxChainValues),
+                std::cref(node));
   }
+}
 
-  bool is_linear(const ir::Node& product) const {
-    const ir::ValueId right = product.inputs[1];
-    return transposed_[right] || (graph_.is_constant(right) && graph_.type(right).rank() == 2);
-  }
+// In order of gain: a node that two steps could absorb goes to the first that asks.
+constexpr auto kFusions = std::to_array<Fuser::Rule>({
+    {fuse_quantized_product, {"fuse-epilogues", "merge-projections"}},
+    {fuse_product, {"fuse-epilogues", "merge-projections"}},
+    {fuse_packed_weights, {"share-tables"}},
+    {fuse_attention, {"fuse-transposes"}},
+    {fuse_batched, {"fuse-transposes"}},
+    {fuse_chain, {"fuse-chains"}, /*backwards=*/true},
+});
 
-  ir::Epilogue take_epilogue(const ir::Node& product) {
-    ir::Epilogue epilogue = fusion_.take_epilogue(product, is_activation);
-    fusion_.take_curve(
-        epilogue, [&](const ir::Node& node) { return fits_chain(graph_, node); }, kMaxChainValues);
-    return epilogue;
-  }
-
-  /// Packing does these transpositions. A table that is packed anyway is not kept a second time.
-  void plan_transposed_weights(bool share) {
-    std::map<ir::ValueId, ir::ValueId> tables;
-    for (const ir::Node& node : graph_.nodes) {
-      if (!transposed_[node.output]) continue;
-      fusion_.take(node);
-      if (share) tables[node.inputs[0]] = node.output;
-    }
-    for (const ir::Node& node : graph_.nodes) {
-      if (node.op != Op::gather || node.attrs.integer("axis") != 0 || fusion_.is_taken(node))
-        continue;
-      const auto table = tables.find(node.inputs[0]);
-      if (table == tables.end()) continue;
-      fusion_.take(node);
-      plan(node.output,
-           [this, &node, id = table->second] { add_packed_gather(compilation_, node, id); });
-    }
-  }
-
-  void plan_products(bool fuse, bool merge) {
-    std::map<ir::ValueId, std::vector<Product>> projections;
-    for (const ir::Node& node : graph_.nodes) {
-      if (fusion_.is_taken(node)) continue;
-      if (!(node.op == Op::matmul && is_f32(graph_, node)) && !has_tuned_conv(graph_, node))
-        continue;
-      fusion_.take(node);
-      const Product product{&node,
-                            fuse ? take_epilogue(node) : ir::Epilogue{.output = node.output}};
-      if (node.op == Op::conv) {
-        plan(product.epilogue.output, [this, product] { add_conv(compilation_, product); });
-      } else if (!is_linear(node)) {
-        plan(product.epilogue.output, [this, product] { add_matmul(compilation_, product); });
-      } else if (merge && !product.epilogue.residual) {
-        projections[node.inputs[0]].push_back(product);
-      } else {
-        plan(product.epilogue.output, [this, product] { add_linear(compilation_, {&product, 1}); });
-      }
-    }
-    // These read only their common input and constants, so all can run as early as the first.
-    for (const auto& [input, products] : projections) {
-      plan(products[0].node->output, [this, all = products] { add_linear(compilation_, all); });
-    }
-  }
-
-  void plan_attention(bool fuse) {
-    for (const ir::Node& node : graph_.nodes) {
-      if (node.op != Op::attention) continue;
-      fusion_.take(node);
-      std::array<ir::Permuted, 4> operands;
-      for (std::size_t i = 0; i < 3; ++i) {
-        operands[i] = fuse ? fusion_.take_input_transpose(
-                                 fusion_.take_input_broadcast(node.inputs[i], i < 2 ? 1 : 2))
-                           : ir::unpermuted(graph_, node.inputs[i]);
-      }
-      operands[3] =
-          fuse ? fusion_.take_output_transpose(node.output) : ir::unpermuted(graph_, node.output);
-      plan(operands[3].stored,
-           [this, &node, operands] { add_attention(compilation_, node, operands); });
-    }
-  }
-
-  void plan_batched(bool fuse) {
-    for (const ir::Node& node : graph_.nodes) {
-      if (!is_batched(graph_, node)) continue;
-      fusion_.take(node);
-      const ir::Permuted input = fuse && node.op == Op::top_k
-                                     ? fusion_.take_input_transpose(node.inputs[0])
-                                     : ir::unpermuted(graph_, node.inputs[0]);
-      const ir::ValueId output =
-          node.op == Op::suppress ? fusion_.take_row_starts(node.output) : node.output;
-      plan(output,
-           [this, &node, input, output] { add_batched(compilation_, node, input, output); });
-    }
-  }
-
-  void plan_chains(bool fuse) {
-    const auto fusable = [&](const ir::Node& node) { return fits_chain(graph_, node); };
-    for (const ir::Node& node : graph_.nodes | std::views::reverse) {
-      if (fusion_.is_taken(node)) continue;
-      const ir::Node* last =
-          fuse && can_reduce_chain(graph_, node) ? fusion_.only_producer(node.inputs[0]) : nullptr;
-      if (last != nullptr && fusable(*last)) {
-        fusion_.take(node);
-        plan(node.output,
-             [this, &node, chain = fusion_.take_chain(*last, fusable, kMaxChainValues)] {
-               add_reduced_chain(compilation_, chain, node);
-             });
-      }
-      if (!fusable(node)) continue;
-      plan(node.output,
-           [this, chain = fusion_.take_chain(node, fusable, fuse ? kMaxChainValues : 0)] {
-             add_chain(compilation_, chain);
-           });
-    }
-  }
-
-  Compilation& compilation_;
-  const ir::Graph& graph_;
-  ir::Fusion fusion_;
-  std::vector<bool> transposed_;
-  std::map<ir::NodeId, std::function<void()>> steps_;
-};
+constexpr auto kKernels = std::to_array<Fuser::Kernel>({
+    {Op::rms_norm, add_layer_norm},
+    {Op::layer_norm, add_layer_norm},
+    {Op::log_softmax, add_softmax},
+    {Op::softmax, add_softmax},
+    {Op::reduce_sum, add_reduction},
+    {Op::reduce_mean, add_reduction},
+    {Op::reduce_min, add_reduction},
+    {Op::reduce_max, add_reduction},
+    {Op::reduce_prod, add_reduction},
+    {Op::arg_max, add_reduction},
+    {Op::cumprod, add_reduction},
+    {Op::cumsum, add_reduction},
+    {Op::max_pool, add_pool},
+    {Op::max_pool_indices, add_pool},
+    {Op::col2im, add_pool},
+    {Op::avg_pool, add_pool},
+    {Op::transpose, add_strided_copy},
+    {Op::slice, add_strided_copy},
+    {Op::broadcast, add_strided_copy},
+    {Op::concat, add_concat},
+    {Op::pad, add_pad},
+    {Op::gather, add_gather},
+    {Op::gather_elements, add_gather_elements},
+    {Op::compress, add_compress},
+    {Op::resample, add_resample},
+    {Op::grid_sample, add_grid_sample},
+    {Op::scatter, add_scatter},
+    {Op::iota, add_iota},
+    {Op::dims, add_dims},
+    {Op::choose_grid, add_choose_grid},
+});
 
 }  // namespace
 
@@ -292,7 +241,7 @@ sdk::Lowering lower(ir::Graph graph, const sdk::CompileSettings& settings) {
                           .weights = WeightStore(settings.shared)};
   compilation.may_round = settings.precision != PLAIT_PRECISION_F32;
   if (enabled("winograd")) compilation.winograd_sides = choose_winograd_sides(compilation);
-  Scheduler(compilation, enabled).add_steps();
+  Fuser::add_steps(compilation, enabled, kFusions, kKernels);
   if (compilation.packed_bytes <= kCachedWeights)
     compilation.lowering.limit_group_bytes(kCachedActivations);
   return std::move(compilation.lowering);

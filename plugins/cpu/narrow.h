@@ -1,24 +1,15 @@
 // The steps for types narrower than f32, and for quantised arithmetic.
 #pragma once
 
-#include <functional>
 #include <span>
 #include <string>
 
-#include "graph/passes/pass.h"
 #include "plugins/cpu/steps.h"
 
 namespace plait::cpu {
 
 /// As `decline`, for a quantised composite.
 std::string decline_quantized(const ir::Graph& graph, const ir::Node& node);
-
-/// Has `add` called in the place of the node that computes `last`.
-using Planner = std::function<void(ir::ValueId last, std::function<void()> add)>;
-
-/// Takes and plans the quantised composites and the products by 16-bit weights.
-void plan_narrow_steps(Compilation& compilation, ir::Fusion& fusion, const ir::PassEnabled& enabled,
-                       const Planner& plan);
 
 /// `quantized_matmul` nodes of one input and grid. If there are several, none has a residual.
 void add_integer_linear(Compilation& compilation, std::span<const Product> products);

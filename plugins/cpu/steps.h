@@ -7,8 +7,8 @@
 #include <span>
 #include <vector>
 
-#include "graph/passes/fusion.h"
 #include "plugins/cpu/weights.h"
+#include "plugins/sdk/fuser.h"
 #include "plugins/sdk/lowering.h"
 #include "plugins/sdk/saved_parts.h"
 
@@ -42,11 +42,7 @@ struct Compilation {
   std::map<ir::ValueId, Weights> matrices;
 };
 
-/// A matrix product or a convolution in f32, and what is fused after it.
-struct Product {
-  const ir::Node* node = nullptr;
-  ir::Epilogue epilogue;
-};
+using sdk::Product;
 
 /// The right operand of a product, packed once however many steps use it: a constant matrix, the
 /// transposition of one, or the weights of a pointwise convolution. Its floats are pairs where

@@ -2,12 +2,9 @@
 
 #include <algorithm>
 #include <functional>
-#include <map>
-#include <ranges>
 
 #include "graph/ir/fault.h"
 #include "graph/passes/channels_last.h"
-#include "graph/passes/match.h"
 #include "graph/passes/passes.h"
 #include "kernels/gpu/window.h"
 #include "kernels/reference/evaluate.h"
@@ -26,39 +23,7 @@ constexpr std::size_t kHighRankChainValues = 8;
 constexpr std::size_t kCurveValues = 16;
 constexpr std::int64_t kMostRanked = 64;
 
-using Adder = void (*)(Compilation&, const ir::Node&);
-
-void add_view(Compilation& compilation, const ir::Node& node) {
-  compilation.lowering.alias(node.output, node.inputs[0]);
-}
-
-/// For the operators that are never fused; else null.
-Adder adder_of(Op op) {
-  switch (op) {
-    case Op::reshape:
-    case Op::bitcast: return add_view;
-    case Op::dims: return steps::add_dims;
-    case Op::iota:
-    case Op::uniform: return steps::add_sequence;
-    case Op::transpose: return steps::add_transpose;
-    case Op::broadcast: return steps::add_broadcast;
-    case Op::slice: return steps::add_slice;
-    case Op::concat: return steps::add_concat;
-    case Op::pad: return steps::add_pad;
-    case Op::gather: return steps::add_gather;
-    case Op::scatter: return steps::add_scatter;
-    case Op::cumsum:
-    case Op::cumprod:
-    case Op::log_cumsum_exp:
-    case Op::softmax: return steps::add_line;
-    case Op::layer_norm:
-    case Op::rms_norm: return steps::add_norm;
-    case Op::top_k: return steps::add_top_k;
-    case Op::max_pool:
-    case Op::avg_pool: return steps::add_pool;
-    default: return ir::is_reduction(op) ? steps::add_reduction : nullptr;
-  }
-}
+using Fuser = sdk::Fuser<Compilation>;
 
 bool is_elementwise(const ir::Node& node) { return ir::info(node.op).elementwise; }
 bool is_product(const ir::Node& node) { return node.op == Op::matmul || node.op == Op::conv; }
@@ -71,108 +36,89 @@ bool only_moves(const ir::Node& node) {
          (node.op == Op::scatter && node.attrs.text("combine") == "replace");
 }
 
-/// Finds what shares a kernel with each node, and adds the steps in the order of their last nodes.
-class Fuser {
- public:
-  Fuser(Compilation& compilation, const ir::PassEnabled& enabled)
-      : compilation_(compilation),
-        graph_(compilation.graph()),
-        fusion_(graph_),
-        weights_(ir::transposed_weights(graph_)),
-        epilogues_(enabled("fuse-epilogues")),
-        transposes_(enabled("fuse-transposes")),
-        chains_(enabled("fuse-chains")) {}
-
-  void add_steps() {
-    for (const ir::Node& node : graph_.nodes) {
-      if (is_product(node)) fuse_product(node);
-      if (node.op == Op::attention) fuse_attention(node);
-    }
-    for (const ir::Node& node : graph_.nodes | std::views::reverse) {
-      if (fusion_.is_taken(node)) continue;
-      if (is_elementwise(node)) {
-        fuse_chain(node);
-      } else {
-        end_at(node.output) = [&] { adder_of(node.op)(compilation_, node); };
-      }
-    }
-    for (const auto& add : adders_ | std::views::values) add();
+/// What a matmul reads for an operand: what was there before its last two axes were exchanged.
+ir::ValueId take_matrix(Fuser& fuser, ir::ValueId id) {
+  const ir::Node* transpose = fuser.graph.producer(id, Op::transpose);
+  if (transpose == nullptr) return id;
+  if (fuser.transposed_weights[id]) {
+    fuser.take(*transpose);
+    return transpose->inputs[0];
   }
+  std::vector<std::int64_t> exchanged = ir::unpermuted(fuser.graph, id).axes;
+  std::iter_swap(exchanged.end() - 1, exchanged.end() - 2);
+  const bool fits =
+      fuser.enabled("fuse-transposes") && transpose->attrs.integers("perm") == exchanged;
+  return fits ? fuser.take_input_transpose(id).stored : id;
+}
 
- private:
-  std::function<void()>& end_at(ir::ValueId id) { return adders_[graph_.values[id].producer]; }
-
-  /// The permutation that makes a value; empty if none does.
-  std::vector<std::int64_t> permutation_of(ir::ValueId id) const {
-    const ir::Node* node = graph_.producer(id, Op::transpose);
-    return node != nullptr ? node->attrs.integers("perm") : std::vector<std::int64_t>();
+void fuse_product(Fuser& fuser, const ir::Node& node) {
+  if (!is_product(node)) return;
+  const auto is_relu = [](const ir::Node& next) { return next.op == Op::relu; };
+  fuser.take(node);
+  sdk::Product product = ir::is_float(fuser.compilation.dtype(node.output))
+                             ? fuser.take_product(node, is_relu, is_elementwise, kCurveValues)
+                             : sdk::Product{&node, {.output = node.output}};
+  for (std::size_t i = 0; i < 2; ++i) {
+    product.stored[i] = node.op == Op::matmul ? take_matrix(fuser, node.inputs[i]) : node.inputs[i];
+    product.transposed[i] = product.stored[i] != node.inputs[i];
   }
+  fuser.place(product.epilogue.output, node.op == Op::conv ? steps::add_conv : steps::add_matmul,
+              product);
+}
 
-  /// What a product reads for an operand: what was there before its last two axes were exchanged.
-  ir::ValueId take_matrix(ir::ValueId id) {
-    if (weights_[id]) {
-      fusion_.take(*graph_.producer(id));
-      return graph_.producer(id)->inputs[0];
-    }
-    std::vector<std::int64_t> exchanged = ir::unpermuted(graph_, id).axes;
-    std::iter_swap(exchanged.end() - 1, exchanged.end() - 2);
-    const bool fits = transposes_ && permutation_of(id) == exchanged;
-    return fits ? fusion_.take_input_transpose(id).stored : id;
-  }
+void fuse_attention(Fuser& fuser, const ir::Node& node) {
+  if (node.op != Op::attention) return;
+  const auto operands = fuser.take_attention(node, /*dense_rows=*/true);
+  fuser.place(operands[3].stored, steps::add_attention, std::cref(node), operands);
+}
 
-  void fuse_product(const ir::Node& node) {
-    fusion_.take(node);
-    steps::Product product{.node = &node, .epilogue = {.output = node.output}};
-    for (std::size_t i = 0; i < 2; ++i) {
-      product.stored[i] = node.op == Op::matmul ? take_matrix(node.inputs[i]) : node.inputs[i];
-      product.transposed[i] = product.stored[i] != node.inputs[i];
-    }
-    if (epilogues_ && ir::is_float(compilation_.dtype(node.output))) {
-      product.epilogue =
-          fusion_.take_epilogue(node, [](const ir::Node& next) { return next.op == Op::relu; });
-      fusion_.take_curve(product.epilogue, is_elementwise, kCurveValues);
-    }
-    end_at(product.epilogue.output) = [this, product] {
-      (product.node->op == Op::conv ? steps::add_conv : steps::add_matmul)(compilation_, product);
-    };
-  }
+void fuse_chain(Fuser& fuser, const ir::Node& node) {
+  if (!is_elementwise(node)) return;
+  const std::size_t most =
+      fuser.compilation.rank(node.output) > 4 ? kHighRankChainValues : kChainValues;
+  fuser.place(node.output, steps::add_chain,
+              fuser.take_chain(node, is_elementwise, fuser.enabled("fuse-chains") ? most : 0));
+}
 
-  void fuse_attention(const ir::Node& node) {
-    fusion_.take(node);
-    std::array<ir::Permuted, 4> operands;
-    for (std::size_t i = 0; i < 3; ++i) {
-      const ir::ValueId id = transposes_
-                                 ? fusion_.take_input_broadcast(node.inputs[i], i < 2 ? 1 : 2)
-                                 : node.inputs[i];
-      const std::vector<std::int64_t> perm = permutation_of(id);
-      const bool keeps_rows = transposes_ && !perm.empty() && perm.back() == std::ssize(perm) - 1;
-      operands[i] = keeps_rows ? fusion_.take_input_transpose(id) : ir::unpermuted(graph_, id);
-    }
-    operands[3] = transposes_ ? fusion_.take_output_transpose(node.output)
-                              : ir::unpermuted(graph_, node.output);
-    end_at(operands[3].stored) = [this, &node, operands] {
-      steps::add_attention(compilation_, node, operands);
-    };
-  }
+void add_view(Compilation& compilation, const ir::Node& node) {
+  compilation.lowering.alias(node.output, node.inputs[0]);
+}
 
-  void fuse_chain(const ir::Node& last) {
-    const std::size_t most =
-        compilation_.rank(last.output) > 4 ? kHighRankChainValues : kChainValues;
-    end_at(last.output) = [this,
-                           nodes = fusion_.take_chain(last, is_elementwise, chains_ ? most : 0)] {
-      steps::add_chain(compilation_, nodes);
-    };
-  }
+// `decline` must know the operators that these start from.
+constexpr auto kFusions = std::to_array<Fuser::Rule>({
+    {fuse_product, {"fuse-epilogues", "fuse-transposes"}},
+    {fuse_attention, {"fuse-transposes"}},
+    {fuse_chain, {"fuse-chains"}, /*backwards=*/true},
+});
 
-  Compilation& compilation_;
-  const ir::Graph& graph_;
-  ir::Fusion fusion_;
-  std::vector<bool> weights_;
-  bool epilogues_;
-  bool transposes_;
-  bool chains_;
-  std::map<ir::NodeId, std::function<void()>> adders_;
-};
+constexpr auto kKernels = std::to_array<Fuser::Kernel>({
+    {Op::reshape, add_view},
+    {Op::bitcast, add_view},
+    {Op::iota, steps::add_sequence},
+    {Op::uniform, steps::add_sequence},
+    {Op::dims, steps::add_dims},
+    {Op::transpose, steps::add_transpose},
+    {Op::broadcast, steps::add_broadcast},
+    {Op::slice, steps::add_slice},
+    {Op::concat, steps::add_concat},
+    {Op::pad, steps::add_pad},
+    {Op::gather, steps::add_gather},
+    {Op::scatter, steps::add_scatter},
+    {Op::top_k, steps::add_top_k},
+    {Op::cumsum, steps::add_line},
+    {Op::cumprod, steps::add_line},
+    {Op::log_cumsum_exp, steps::add_line},
+    {Op::softmax, steps::add_line},
+    {Op::layer_norm, steps::add_norm},
+    {Op::rms_norm, steps::add_norm},
+    {Op::max_pool, steps::add_pool},
+    {Op::avg_pool, steps::add_pool},
+    {Op::reduce_sum, steps::add_reduction},
+    {Op::reduce_mean, steps::add_reduction},
+    {Op::reduce_prod, steps::add_reduction},
+    {Op::reduce_min, steps::add_reduction},
+    {Op::reduce_max, steps::add_reduction},
+});
 
 }  // namespace
 
@@ -181,8 +127,8 @@ std::string decline(const Traits& traits, const ir::Graph& graph, const ir::Node
     return "it is cheaper where the boxes are suppressed";
   }
   if (only_moves(node)) return "";
-  if (adder_of(node.op) == nullptr && !is_elementwise(node) && !is_product(node) &&
-      node.op != Op::attention) {
+  if (std::ranges::count(kKernels, node.op, &Fuser::Kernel::op) == 0 && !is_elementwise(node) &&
+      !is_product(node) && node.op != Op::attention) {
     return "it has no kernel for this operator";
   }
   std::vector<ir::ValueId> operands = node.inputs;
@@ -218,7 +164,7 @@ sdk::Lowering lower(ir::Graph graph, const sdk::CompileSettings& settings, Build
   if (!enabled("processor-kernels")) compilation.traits.is_cpu = false;
   if (settings.precision == PLAIT_PRECISION_F16) compilation.weights = DType::f16;
   if (settings.precision == PLAIT_PRECISION_BF16) compilation.weights = DType::bf16;
-  Fuser(compilation, enabled).add_steps();
+  Fuser::add_steps(compilation, enabled, kFusions, kKernels);
   return std::move(compilation.lowering);
 }
 

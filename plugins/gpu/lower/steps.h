@@ -6,9 +6,9 @@
 #include <utility>
 #include <vector>
 
-#include "graph/passes/fusion.h"
 #include "kernels/gpu/chain.h"
 #include "plugins/gpu/lower/step.h"
+#include "plugins/sdk/fuser.h"
 #include "plugins/sdk/lowering.h"
 
 namespace plait::gpu::steps {
@@ -56,15 +56,9 @@ kernels::Formula formula_of(const ir::Graph& graph, const Nodes& nodes,
                             const std::vector<ir::ValueId>& inputs);
 void add_chain(Compilation& compilation, const Nodes& nodes);
 
-/// A matrix product or a convolution with channels last, and what is fused with it.
-struct Product {
-  const ir::Node* node = nullptr;
-  /// The operands as they are stored, and whether that is with their last two axes exchanged.
-  std::array<ir::ValueId, 2> stored{};
-  std::array<bool, 2> transposed{};
-  ir::Epilogue epilogue;
-};
+using sdk::Product;
 void add_matmul(Compilation& compilation, const Product& product);
+/// With channels last.
 void add_conv(Compilation& compilation, const Product& product);
 void add_pool(Compilation& compilation, const ir::Node& node);
 
