@@ -36,10 +36,10 @@ std::vector<sdk::DeviceEntry> devices() {
 
 const PlaitPlugin* plait_plugin(const PlaitHost* host) {
   namespace cpu = plait::cpu;
-  return plait::sdk::export_backend(host, {.devices = cpu::devices,
-                                           .decline = cpu::decline,
+  return plait::sdk::export_plugin(host, {cpu::devices,
+                                          {.decline = cpu::decline,
                                            .lower = cpu::lower,
-                                           .group_rows = cpu::kGroupRows,
-                                           .measure_peak = cpu::measure_peak,
-                                           .prepare = cpu::prepare});
+                                           .prepare = cpu::prepare,
+                                           .limits = {.rows = cpu::kGroupRows},
+                                           .measure_peak = cpu::measure_peak}});
 }

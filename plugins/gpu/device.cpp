@@ -1,6 +1,7 @@
 #include "plugins/gpu/device.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "plugins/gpu/library.h"
 #include "plugins/gpu/lower/lower.h"
@@ -40,8 +41,14 @@ class Device::Compilation final : public Builder {
 Device::Device(std::unique_ptr<Driver> driver)
     : driver_(std::move(driver)), traits_(driver_->traits()), identity_(driver_->identity()) {}
 
-std::string Device::decline(const ir::Graph& graph, const ir::Node& node) const {
-  return gpu::decline(traits_, graph, node);
+sdk::Backend Device::open(std::unique_ptr<Driver> driver) {
+  const auto device = std::make_shared<Device>(std::move(driver));
+  return {.decline = std::bind_front(decline, device->traits_),
+          .lower = std::bind_front(&Device::lower, device),
+          // A GPU needs thousands of rows to fill its compute units. A convolution's are pixels.
+          .limits = device->traits_.is_cpu ? sdk::GroupLimits{.queued_flops = 8e9}
+                                           : sdk::GroupLimits{1 << 20, 256 << 20},
+          .memory = device};
 }
 
 sdk::Lowering Device::lower(ir::Graph graph, const sdk::CompileSettings& settings) {
@@ -49,12 +56,6 @@ sdk::Lowering Device::lower(ir::Graph graph, const sdk::CompileSettings& setting
   // TF32 keeps all that f16 and bf16 do.
   Compilation compilation(*this, settings.precision != PLAIT_PRECISION_F32, settings.shared);
   return gpu::lower(std::move(graph), settings, compilation);
-}
-
-sdk::GroupLimits Device::group_limits() const {
-  // A GPU needs thousands of rows to fill its compute units. A convolution's rows are pixels.
-  return traits_.is_cpu ? sdk::GroupLimits{.rows = 512, .queued_flops = 8e9}
-                        : sdk::GroupLimits{1 << 20, 256 << 20};
 }
 
 std::shared_ptr<const Program> Device::program_of(const Source& source) {

@@ -12,13 +12,11 @@
 namespace plait::gpu {
 
 /// A driver as the SDK wants it, with the shared compiler and the caches of programs.
-class Device final : public sdk::Device {
+class Device final : public sdk::DeviceMemory {
  public:
   explicit Device(std::unique_ptr<Driver> driver);
 
-  std::string decline(const ir::Graph& graph, const ir::Node& node) const override;
-  sdk::Lowering lower(ir::Graph graph, const sdk::CompileSettings& settings) override;
-  sdk::GroupLimits group_limits() const override;
+  static sdk::Backend open(std::unique_ptr<Driver> driver);
 
   std::shared_ptr<std::byte> allocate(std::size_t bytes) override;
   void check_address(const std::byte* address, std::size_t bytes) override;
@@ -29,6 +27,7 @@ class Device final : public sdk::Device {
  private:
   class Compilation;
 
+  sdk::Lowering lower(ir::Graph graph, const sdk::CompileSettings& settings);
   std::shared_ptr<const Program> program_of(const Source& source);
   std::shared_ptr<const Program> load_or_build(const Source& source);
   template <class Copy>

@@ -27,14 +27,14 @@ std::vector<sdk::DeviceEntry> devices() try {
   return {{vendor().name, fault.what(), false}};
 }
 
-std::shared_ptr<sdk::Device> open(const std::string& name) {
-  return std::make_shared<Device>(vendor().open(std::stoul(name.substr(name.find(':') + 1))));
+sdk::Backend open(const std::string& name) {
+  return Device::open(vendor().open(std::stoul(name.substr(name.find(':') + 1))));
 }
 
 }  // namespace
 
 const PlaitPlugin* export_vendor(const PlaitHost* host, const Vendor& given) {
-  return sdk::export_backend(
+  return sdk::export_plugin(
       host, {.devices = devices, .open = open, .may_beat_cpu = vendor(&given).may_beat_cpu});
 }
 

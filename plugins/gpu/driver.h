@@ -85,7 +85,7 @@ struct Vendor {
   /// Starts the vendor's driver, or throws why there is none.
   std::vector<Found> (*find)();
   std::unique_ptr<Driver> (*open)(std::size_t index);
-  /// As in `sdk::Backend`.
+  /// As in `sdk::Plugin`.
   bool (*may_beat_cpu)();
 };
 

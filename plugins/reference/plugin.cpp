@@ -24,6 +24,6 @@ sdk::Lowering lower(ir::Graph graph, const sdk::CompileSettings& /*settings*/) {
 
 const PlaitPlugin* plait_plugin(const PlaitHost* host) {
   namespace reference = plait::reference;
-  return plait::sdk::export_backend(host,
-                                    {reference::devices, reference::decline, reference::lower});
+  return plait::sdk::export_plugin(host,
+                                   {reference::devices, {reference::decline, reference::lower}});
 }

@@ -15,13 +15,14 @@ namespace {
 
 struct Library {
   const PlaitHost* host;
-  Backend backend;
+  Plugin plugin;
 };
 
 /// Set by the first call, which is from the entry point, and constant from then on.
 const Library& library(const Library* first = nullptr) {
-  static const Library kLibrary = *first;
-  return kLibrary;
+  // Never destroyed, since a program may compile while it exits.
+  static const Library* const kLibrary = std::make_unique<Library>(*first).release();
+  return *kLibrary;
 }
 
 template <class Args, void (*kFunction)(Args&)>
@@ -45,52 +46,51 @@ void release(Handle* handle) noexcept {
 
 const Plan& plan_of(const PlaitProgram* program) { return *reinterpret_cast<const Plan*>(program); }
 
-using SharedDevice = std::shared_ptr<Device>;
+using SharedBackend = std::shared_ptr<const Backend>;
 
-/// Null for one that works on host memory.
-Device* device_of(PlaitDevice* device) {
-  return device != nullptr ? reinterpret_cast<SharedDevice*>(device)->get() : nullptr;
+const Backend& backend_of(PlaitDevice* device) {
+  return **reinterpret_cast<SharedBackend*>(device);
 }
 
 /// So that all of a process's models share programs and can exchange tensors.
-SharedDevice shared_device(const std::string& name) {
+SharedBackend open_once(const std::string& name) {
   static std::mutex mutex;
-  static std::map<std::string, std::weak_ptr<Device>> open;
-  const auto keep_first = [&](const SharedDevice& device) {
+  static std::map<std::string, std::weak_ptr<const Backend>> open;
+  const auto keep_first = [&](const SharedBackend& backend) {
     const std::lock_guard lock(mutex);
-    if (SharedDevice first = open[name].lock()) return first;
-    open[name] = device;
-    return device;
+    if (SharedBackend first = open[name].lock()) return first;
+    open[name] = backend;
+    return backend;
   };
-  const SharedDevice device = keep_first(nullptr);
-  return device ? device : keep_first(library().backend.open(name));
+  const SharedBackend backend = keep_first(nullptr);
+  return backend ? backend : keep_first(std::make_shared<Backend>(library().plugin.open(name)));
 }
 
 void list_devices(PlaitListDevicesArgs& args) {
-  const auto may_beat_cpu = library().backend.may_beat_cpu;
+  const auto may_beat_cpu = library().plugin.may_beat_cpu;
   if (args.choosing != 0 && may_beat_cpu != nullptr && !may_beat_cpu()) return;
-  for (const DeviceEntry& device : library().backend.devices()) {
+  for (const DeviceEntry& device : library().plugin.devices()) {
     args.add(args.context, device.name.c_str(), device.description.c_str(),
              device.available ? 1 : 0, device.preference);
   }
 }
 
 void open_device(PlaitOpenDeviceArgs& args) {
-  args.device = nullptr;
-  args.memory = PLAIT_MEMORY_HOST;
-  if (library().backend.open == nullptr) return;
-  args.device = hand_over<PlaitDevice>(std::make_unique<SharedDevice>(shared_device(args.name)));
-  args.memory = PLAIT_MEMORY_EITHER;
+  const Plugin& plugin = library().plugin;
+  args.device = plugin.open != nullptr
+                    ? hand_over<PlaitDevice>(std::make_unique<SharedBackend>(open_once(args.name)))
+                    : open_backend(plugin.backend);
+  args.memory = backend_of(args.device).memory ? PLAIT_MEMORY_EITHER : PLAIT_MEMORY_HOST;
 }
 
 void allocate(PlaitAllocateArgs& args) {
-  auto memory = std::make_unique<ir::Bytes>(device_of(args.device)->allocate(args.bytes));
+  auto memory = std::make_unique<ir::Bytes>(backend_of(args.device).memory->allocate(args.bytes));
   args.buffer = {const_cast<std::byte*>(memory->get()), 0, PLAIT_MEMORY_DEVICE};
   args.hold = {memory.release(), release<void, ir::Bytes>};
 }
 
 void copy(PlaitCopyArgs& args) {
-  Device& device = *device_of(args.device);
+  DeviceMemory& device = *backend_of(args.device).memory;
   const bool upwards = args.from.memory == PLAIT_MEMORY_HOST;
   device.check_address(address_of(upwards ? args.to : args.from), args.bytes);
   if (upwards) return device.write(address_of(args.to), {address_of(args.from), args.bytes});
@@ -98,7 +98,7 @@ void copy(PlaitCopyArgs& args) {
 }
 
 void measure_peak(PlaitMeasurePeakArgs& args) {
-  const auto measure = library().backend.measure_peak;
+  const auto measure = backend_of(args.device).measure_peak;
   static const double kPeak = measure != nullptr ? measure() : 0;
   args.flops = kPeak * args.threads;
 }
@@ -110,23 +110,20 @@ void claim(PlaitClaimArgs& args) {
   const ir::Graph graph = read_graph(*args.graph, borrow, [&](std::size_t node) {
     args.decline(args.context, node, "the plugin does not know this operator or its types");
   });
-  const Device* device = device_of(args.device);
   for (std::size_t i = 0; i < args.graph->node_count; ++i) {
     const ir::Node* node = graph.producer(args.graph->nodes[i]->outputs[0]);
     if (node == nullptr) continue;
-    const std::string reason =
-        device != nullptr ? device->decline(graph, *node) : library().backend.decline(graph, *node);
+    const std::string reason = backend_of(args.device).decline(graph, *node);
     if (!reason.empty()) args.decline(args.context, i, reason.c_str());
   }
 }
 
 void compile(PlaitCompileArgs& args) {
-  args.program =
-      hand_over<PlaitProgram>(compile_plan(library().backend, device_of(args.device), args));
+  args.program = hand_over<PlaitProgram>(compile_plan(backend_of(args.device), args));
 }
 
 void restore(PlaitRestoreArgs& args) {
-  args.program = hand_over<PlaitProgram>(restore_plan(library().backend, args));
+  args.program = hand_over<PlaitProgram>(restore_plan(backend_of(args.device), args));
 }
 
 void describe(PlaitDescribeArgs& args) {
@@ -153,7 +150,7 @@ constexpr PlaitPlugin kPlugin{
     .abi_version = PLAIT_ABI_VERSION,
     .list_devices = guarded<PlaitListDevicesArgs, list_devices>,
     .open_device = guarded<PlaitOpenDeviceArgs, open_device>,
-    .release_device = release<PlaitDevice, SharedDevice>,
+    .release_device = release<PlaitDevice, SharedBackend>,
     .claim = guarded<PlaitClaimArgs, claim>,
     .compile = guarded<PlaitCompileArgs, compile>,
     .release_program = release<PlaitProgram, Plan>,
@@ -170,12 +167,17 @@ constexpr PlaitPlugin kPlugin{
 
 }  // namespace
 
-const PlaitPlugin* export_backend(const PlaitHost* host, const Backend& backend) {
-  const Library first{host, backend};
+PlaitDevice* open_backend(Backend backend) {
+  return hand_over<PlaitDevice>(
+      std::make_unique<SharedBackend>(std::make_shared<Backend>(std::move(backend))));
+}
+
+const PlaitPlugin* export_plugin(const PlaitHost* host, const Plugin& plugin) {
+  const Library first{host, plugin};
   library(&first);
   static const PlaitPlugin kTable = [&] {
     PlaitPlugin table = kPlugin;
-    if (backend.prepare != nullptr) table.restore = guarded<PlaitRestoreArgs, restore>;
+    if (plugin.backend.prepare != nullptr) table.restore = guarded<PlaitRestoreArgs, restore>;
     return table;
   }();
   return &kTable;

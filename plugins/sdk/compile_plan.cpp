@@ -15,17 +15,12 @@ namespace {
 /// The answers of `CompileSettings::pass_enabled`.
 using Passes = std::map<std::string, bool>;
 
-std::unique_ptr<Plan> plan_of(const Lowering& lowering, const Backend& backend, Device* device,
+std::unique_ptr<Plan> plan_of(const Lowering& lowering, const Backend& backend,
                               const ir::PassEnabled& enabled, SharedWeights shared = {}) {
-  const GroupLimits limits =
-      device != nullptr ? device->group_limits() : GroupLimits{backend.group_rows};
-  return std::make_unique<Plan>(lowering,
-                                PlanOptions{.group_rows = enabled("weave") ? limits.rows : 0,
-                                            .group_bytes = limits.bytes,
-                                            .reuse_memory = enabled("reuse-memory"),
-
-                                            .device = device,
-                                            .shared = shared});
+  GroupLimits limits = backend.limits;
+  if (!enabled("weave")) limits.rows = 0;
+  return std::make_unique<Plan>(
+      lowering, PlanOptions{limits, enabled("reuse-memory"), backend.memory.get(), shared});
 }
 
 /// `prepared` is the graph that `lowering` started from.
@@ -51,9 +46,7 @@ void save(const PlaitCompileArgs& args, const ir::Graph& prepared, const Lowerin
 
 }  // namespace
 
-std::unique_ptr<Plan> compile_plan(const Backend& backend, Device* device,
-                                   const PlaitCompileArgs& args,
-                                   const std::function<Lowering(ir::Graph)>& lower) {
+std::unique_ptr<Plan> compile_plan(const Backend& backend, const PlaitCompileArgs& args) {
   const auto take = [&](std::size_t value) {
     return held(args.graph->values[value]->data, args.take_constant(args.context, value));
   };
@@ -70,10 +63,8 @@ std::unique_ptr<Plan> compile_plan(const Backend& backend, Device* device,
                                  SharedWeights(args.next)};
   if (backend.prepare != nullptr) backend.prepare(graph, settings);
   const ir::Graph prepared = saving ? ir::outline(graph) : ir::Graph();
-  const Lowering lowering = device != nullptr ? device->lower(std::move(graph), settings)
-                            : lower           ? lower(std::move(graph))
-                                              : backend.lower(std::move(graph), settings);
-  auto plan = plan_of(lowering, backend, device, enabled, settings.shared);
+  const Lowering lowering = backend.lower(std::move(graph), settings);
+  auto plan = plan_of(lowering, backend, enabled, settings.shared);
   if (saving) save(args, prepared, lowering, saved, passes);
   return plan;
 }
@@ -94,7 +85,7 @@ std::unique_ptr<Plan> restore_plan(const Backend& backend, const PlaitRestoreArg
   const auto enabled = [&](const std::string& name) { return passes.at(name); };
   ir::Graph graph = archive.graph([&](std::int64_t number) { return parts.at(number).data; });
   return plan_of(backend.lower(std::move(graph), {args.threads, enabled, precision, &saved}),
-                 backend, nullptr, enabled);
+                 backend, enabled);
 }
 
 }  // namespace plait::sdk

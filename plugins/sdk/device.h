@@ -7,15 +7,11 @@
 #include <memory>
 #include <optional>
 #include <span>
-#include <string>
 
+#include "graph/ir/bytes.h"
 #include "graph/ir/fault.h"
-#include "graph/ir/graph.h"
 
 namespace plait::sdk {
-
-class Lowering;
-struct CompileSettings;
 
 /// What a step found wrong with one request's elements.
 struct StepFault {
@@ -48,24 +44,10 @@ class Queue {
   virtual void abandon() noexcept = 0;
 };
 
-/// How large a woven group may be, and how much of a group may be queued at once.
-struct GroupLimits {
-  std::int64_t rows = 0;
-  /// Past this, activations push the weights out of a processor's cache.
-  std::size_t bytes = 16 << 20;
-  /// What has been queued cannot be cancelled, so a stream waits once it has queued this much.
-  double queued_flops = 2e12;
-};
-
-/// An open device. Any thread may use it.
-class Device {
+/// An open device's memory and queues. Any thread may use it.
+class DeviceMemory {
  public:
-  virtual ~Device() = default;
-
-  /// As in `Backend`.
-  virtual std::string decline(const ir::Graph& graph, const ir::Node& node) const = 0;
-  virtual Lowering lower(ir::Graph graph, const CompileSettings& settings) = 0;
-  virtual GroupLimits group_limits() const = 0;
+  virtual ~DeviceMemory() = default;
 
   /// Aligned to 64 bytes; never null, even for 0 bytes.
   virtual std::shared_ptr<std::byte> allocate(std::size_t bytes) = 0;

@@ -38,7 +38,8 @@ std::string step_line(const ir::Graph& graph, const StepSpec& step, const Weavin
 
 Plan::Plan(const Lowering& lowering, const PlanOptions& options)
     : device(options.device),
-      group_bytes(std::min(options.group_bytes, lowering.group_bytes())),
+      group_bytes(std::min(options.limits.bytes, lowering.group_bytes())),
+      queued_flops(options.limits.queued_flops),
       symbol_count(lowering.graph().symbols.size()),
       input_count(lowering.graph().inputs.size()),
       output_count(lowering.graph().outputs.size()) {
@@ -85,7 +86,7 @@ Plan::Plan(const Lowering& lowering, const PlanOptions& options)
   sizes.assign(size_registers.begin(), size_registers.end());
 
   const double share = all_flops > 0 ? woven_flops / all_flops : 0;
-  if (share >= kWorthWeaving) group_rows = options.group_rows;
+  if (share >= kWorthWeaving) group_rows = options.limits.rows;
   report += ir::str("  ", steps.size(), " steps, whose activations share ", lone.slots.size(),
                     " buffers.\n  About ", std::lround(100 * share),
                     "% of the multiply-adds are row-wise; ",

@@ -6,10 +6,8 @@
 
 #include "graph/shape/dim_program.h"
 #include "plait/plugin.h"
-#include "plugins/sdk/device.h"
-#include "plugins/sdk/lowering.h"
+#include "plugins/sdk/backend.h"
 #include "plugins/sdk/memory_plan.h"
-#include "plugins/sdk/shared_weights.h"
 
 namespace plait::sdk {
 
@@ -34,13 +32,12 @@ struct PlannedStep {
 };
 
 struct PlanOptions {
-  /// The most rows in a woven group; 0 switches weaving off.
-  std::int64_t group_rows = 0;
-  std::size_t group_bytes = GroupLimits().bytes;
+  /// No rows switch weaving off.
+  GroupLimits limits{.rows = 0};
   bool reuse_memory = true;
 
   /// Null where the kernels work on host memory.
-  Device* device = nullptr;
+  DeviceMemory* device = nullptr;
   SharedWeights shared;
 };
 
@@ -51,8 +48,9 @@ struct Plan {
   /// As `PlaitWeighArgs::load`.
   double load(const std::int64_t* symbols) const;
 
-  Device* device = nullptr;
+  DeviceMemory* device = nullptr;
   std::size_t group_bytes = 0;
+  double queued_flops = 0;
   std::size_t symbol_count = 0;
   std::size_t input_count = 0;
   std::size_t output_count = 0;

@@ -203,7 +203,7 @@ void Stream::fail_cancelled() {
 
 void Stream::run_step(std::size_t index) {
   if (plan_.device != nullptr) {
-    if (queued_flops_ > plan_.device->group_limits().queued_flops) {
+    if (queued_flops_ > plan_.queued_flops) {
       workspace_.queue()->wait();
       queued_flops_ = 0;
     }

@@ -12,14 +12,14 @@
 
 namespace plait::sdk {
 
-class Device;
+class DeviceMemory;
 class Queue;
 
 /// Uninitialised memory, aligned to a cache line, that is reused from one request to the next.
 class Arena {
  public:
   /// In the device's memory, or without one in the host's.
-  explicit Arena(Device* device = nullptr) : device_(device) {}
+  explicit Arena(DeviceMemory* device = nullptr) : device_(device) {}
 
   /// At least `bytes` bytes; what was in them before may be lost.
   std::byte* reserve(std::size_t bytes);
@@ -29,7 +29,7 @@ class Arena {
   void trim();
 
  private:
-  Device* device_;
+  DeviceMemory* device_;
   std::shared_ptr<std::byte> memory_;
   std::size_t capacity_ = 0;
   std::size_t recent_peak_ = 0;

@@ -25,7 +25,7 @@ target_compile_options(plait_digest PRIVATE -O2 -fno-sanitize=all)
 # The runtime with its internals in reach, for the command line and the tests.
 plait_library(plait_core SANITIZED
   SOURCES cache_folder.cpp cache_key.cpp compile.cpp compiler.cpp core.cpp cores.cpp counter.cpp
-          device.cpp executor.cpp growing.cpp host_stages.cpp job.cpp kernel_plugin.cpp
+          device.cpp growing.cpp host_stages.cpp job.cpp kernel_plugin.cpp
           library_file.cpp model.cpp model_cache.cpp model_lookup.cpp node_view.cpp operators.cpp
           output_memory.cpp
           packing.cpp partition.cpp placement.cpp plugin_step.cpp plugins.cpp process.cpp

@@ -2,8 +2,8 @@
 
 #include <cstring>
 
+#include "plugins/sdk/backend.h"
 #include "plugins/sdk/stream.h"
-#include "runtime/core/executor.h"
 #include "runtime/core/plugin_step.h"
 #include "runtime/core/status.h"
 
@@ -29,7 +29,7 @@ std::vector<const PlaitKernelDevice*> devices_of(const PlaitExtension* chain) {
   return find_all<PlaitKernelDevice>(chain, PLAIT_EXTENSION_KERNEL_DEVICE);
 }
 
-HostBackend backend_of(const PlaitKernelDevice& device) {
+sdk::Backend backend_of(const PlaitKernelDevice& device) {
   const auto decline = [&device](const ir::Graph& graph, const ir::Node& node) {
     try {
       return NodeView(graph, node, {&node.output, 1}).decline(device.decline, device.self);
@@ -37,7 +37,7 @@ HostBackend backend_of(const PlaitKernelDevice& device) {
       fail_at(node);
     }
   };
-  const auto lower = [&device](ir::Graph graph) {
+  const auto lower = [&device](ir::Graph graph, const sdk::CompileSettings& /*settings*/) {
     sdk::Lowering lowering(std::move(graph));
     for (const ir::Node& node : lowering.graph().nodes) {
       try {
@@ -65,7 +65,7 @@ void list_devices(PlaitListDevicesArgs* args) {
 void open_device(PlaitOpenDeviceArgs* args) noexcept try {
   for (const PlaitKernelDevice* device : devices_of(args->next)) {
     if (std::strcmp(device->name, args->name) != 0) continue;
-    args->device = open_backend(backend_of(*device));
+    args->device = sdk::open_backend(backend_of(*device));
     args->memory = PLAIT_MEMORY_HOST;
     return;
   }
@@ -93,7 +93,7 @@ void supply_executor(PlaitPlugin& plugin) {
   }
   if (plugin.list_devices != nullptr || (devices.empty() && operators.empty())) return;
   const PlaitExtension* chain = plugin.next;
-  plugin = executor();
+  plugin = *sdk::export_plugin(&host(), {});
   plugin.next = chain;
   plugin.list_devices = list_devices;
   plugin.open_device = open_device;

@@ -5,7 +5,7 @@
 #include <ranges>
 
 #include "graph/onnx/custom.h"
-#include "runtime/core/executor.h"
+#include "plugins/sdk/backend.h"
 #include "runtime/core/kernel_plugin.h"
 #include "runtime/core/plugin_step.h"
 #include "runtime/core/status.h"
@@ -151,9 +151,11 @@ std::shared_ptr<const onnx::CustomOperators> custom_operators(const Plugins& plu
 }
 
 std::shared_ptr<const Device> operator_device(const Plugins& plugins) {
-  const auto lower_all = [plugins](ir::Graph graph) { return lower(plugins, std::move(graph)); };
-  return std::make_shared<const Device>(executor(), kOperatorDevice,
-                                        open_backend({.lower = lower_all}));
+  const auto lower_all = [plugins](ir::Graph graph, const sdk::CompileSettings& /*settings*/) {
+    return lower(plugins, std::move(graph));
+  };
+  return std::make_shared<const Device>(*sdk::export_plugin(&host(), {}), kOperatorDevice,
+                                        sdk::open_backend({.lower = lower_all}));
 }
 
 }  // namespace plait::core

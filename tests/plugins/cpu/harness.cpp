@@ -70,7 +70,7 @@ void keep_message(PlaitStatus* status, std::int32_t /*code*/, const char* messag
 /// Runs the jobs on one stream, in groups of `group_size`. Throws if one fails.
 void execute(const sdk::Lowering& lowering, std::span<Job> jobs, std::size_t group_size,
              bool threaded) {
-  const sdk::Plan plan(lowering, {.group_rows = 512});
+  const sdk::Plan plan(lowering, {.limits = {.rows = 512}});
   const PlaitHost host{.set_status = keep_message};
   const PlaitThreadPool pool{.threads = kThreads, .run = run_on_threads};
   const std::int32_t cancelled = 0;

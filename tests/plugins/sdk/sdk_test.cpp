@@ -49,6 +49,7 @@ class Abi : public testing::Test {
     PlaitCompileArgs args{
         .size = sizeof(args),
         .status = &status,
+        .device = device_,
         .graph = view.get(),
         .threads = 1,
 
@@ -92,9 +93,11 @@ class Abi : public testing::Test {
   void TearDown() override {
     for (PlaitStream* stream : streams_) plugin_.release_stream(stream);
     plugin_.release_program(program_);
+    plugin_.release_device(device_);
   }
 
-  const PlaitPlugin& plugin_ = *export_backend(&kHost, {.lower = lower});
+  const PlaitPlugin& plugin_ = *export_plugin(&kHost, {});
+  PlaitDevice* device_ = open_backend({.lower = lower});
   ir::Graph graph_;
   PlaitProgram* program_ = nullptr;
   std::array<PlaitStream*, 2> streams_{};

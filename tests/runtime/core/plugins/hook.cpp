@@ -35,7 +35,7 @@ sdk::Lowering lower(ir::Graph graph, const sdk::CompileSettings& /*settings*/) {
 }  // namespace
 
 const PlaitPlugin* plait_plugin(const PlaitHost* host) {
-  return sdk::export_backend(
+  return sdk::export_plugin(
       host, {[] { return std::vector<sdk::DeviceEntry>{{"hook", "For tests"}}; },
-             [](const ir::Graph&, const ir::Node&) { return std::string(); }, lower});
+             {[](const ir::Graph&, const ir::Node&) { return std::string(); }, lower}});
 }
