@@ -27,6 +27,7 @@ include(cmake/Precompiled.cmake)
 include(cmake/Targets.cmake)
 
 # Lowest layer first: a layer links only to those before it.
+add_subdirectory(base)
 add_subdirectory(graph)
 add_subdirectory(kernels)
 add_subdirectory(plugins)

@@ -6,6 +6,7 @@ target_link_libraries(plait_test_headers PRIVATE GTest::gmock)
 target_compile_options(plait_test_headers PRIVATE -O0)
 
 add_subdirectory(abi)
+add_subdirectory(base)
 add_subdirectory(fuzz)
 add_subdirectory(graph)
 add_subdirectory(kernels)

@@ -1,7 +1,5 @@
 #include "graph/ir/bytes.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <new>
 
@@ -21,16 +19,6 @@ std::shared_ptr<std::byte> allocate(std::size_t bytes) {
   if (memory == nullptr)
     fail(Code::out_of_memory, "out of memory: cannot allocate ", bytes, " bytes");
   return {static_cast<std::byte*>(memory), [](std::byte* at) { ::operator delete(at, kAlign); }};
-}
-
-std::shared_ptr<std::byte> allocate_pages(std::size_t bytes) {
-  constexpr std::size_t kHugePage = std::size_t{2} << 20;
-  if (bytes < kHugePage) return allocate(bytes);
-  const std::shared_ptr<std::byte> owner = allocate(bytes + kHugePage);
-  std::byte* start = owner.get() + -reinterpret_cast<std::uintptr_t>(owner.get()) % kHugePage;
-  // Only advice: where it is refused, the pages are small.
-  madvise(start, bytes, MADV_HUGEPAGE);
-  return {owner, start};
 }
 
 std::int64_t element_count(std::span<const std::int64_t> extents) {

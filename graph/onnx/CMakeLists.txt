@@ -1,6 +1,6 @@
 plait_library(plait_onnx
   SOURCES custom.cpp external_data.cpp file.cpp foreign.cpp import.cpp mapped_file.cpp messages.cpp
-          model_files.cpp model_image.cpp pages.cpp snapshot.cpp tensor_search.cpp
+          model_files.cpp model_image.cpp snapshot.cpp tensor_search.cpp
           schedule.cpp support.cpp tensors.cpp translate.cpp values.cpp wire.cpp ops/activation.cpp
           ops/arithmetic.cpp ops/attention.cpp ops/body.cpp ops/branches.cpp ops/cast.cpp
           ops/control.cpp ops/conv_transpose.cpp
@@ -12,4 +12,4 @@ plait_library(plait_onnx
           ops/random.cpp ops/ranking.cpp ops/recurrent.cpp ops/reduction.cpp ops/region_types.cpp
           ops/resize.cpp ops/sampling.cpp ops/selection.cpp ops/sequence.cpp ops/shape.cpp
           ops/signal.cpp ops/sizes.cpp ops/sliding.cpp ops/strings.cpp ops/table.cpp ops/window.cpp
-  LINKS plait_ir)
+  LINKS plait_base plait_ir)

@@ -4,9 +4,9 @@
 #include <chrono>
 #include <thread>
 
+#include "base/pages.h"
 #include "graph/ir/fault.h"
 #include "graph/onnx/external_data.h"
-#include "graph/onnx/pages.h"
 #include "graph/onnx/snapshot.h"
 
 namespace plait::onnx {
@@ -22,7 +22,7 @@ ir::Bytes Extent::load(std::size_t alignment) const {
   }
   constexpr std::uint64_t kLarge = 2 << 20;
   const std::shared_ptr<std::byte> copy =
-      size < kLarge ? ir::allocate(size) : zero_pages(size, PageSize::huge);
+      size < kLarge ? ir::allocate(size) : base::allocate_pages(size, base::Pages::mapped);
   file->read(offset, {copy.get(), size});
   return copy;
 }

@@ -4,8 +4,8 @@
 #include <array>
 #include <optional>
 
+#include "base/pages.h"
 #include "graph/ir/fault.h"
-#include "graph/onnx/pages.h"
 #include "graph/onnx/wire.h"
 
 namespace plait::onnx {
@@ -92,7 +92,8 @@ class ModelImage::Reader {
 };
 
 ModelImage::ModelImage(const File& file, std::uint64_t size)
-    : memory_(std::reinterpret_pointer_cast<char>(zero_pages(size, PageSize::small))), size_(size) {
+    : memory_(std::reinterpret_pointer_cast<char>(base::allocate_pages(size, base::Pages::sparse))),
+      size_(size) {
   Reader(file, *this).read(bytes(), Part::model, 0);
 }
 

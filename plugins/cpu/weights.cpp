@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/pages.h"
 #include "graph/ir/bytes.h"
 #include "plugins/cpu/steps.h"
 
@@ -24,7 +25,7 @@ std::shared_ptr<std::byte> WeightStore::allocate(std::size_t bytes) {
   if (used_ + bytes > capacity_) {
     release_unused();
     capacity_ = std::max(bytes, kRegion);
-    region_ = ir::allocate_pages(capacity_);
+    region_ = base::allocate_pages(capacity_);
     used_ = 0;
   }
   used_ += bytes;

@@ -1,6 +1,7 @@
 #include "plugins/gpu/device.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <functional>
 
 #include "plugins/gpu/library.h"
@@ -10,6 +11,22 @@ namespace plait::gpu {
 namespace {
 
 constexpr std::size_t kMostPrograms = 1024;
+
+/// The binaries on disk, which processes share. None if it is switched off or has no place.
+std::optional<base::CacheFolder> program_cache() {
+  const auto under = [](const std::filesystem::path& root, const char* rest) {
+    // The files are code, so nobody else may write them.
+    return base::CacheFolder(root / rest, 256 << 20, ".plait-program", /*is_private=*/true);
+  };
+  if (const char* given = secure_getenv("PLAIT_KERNEL_CACHE_DIR"))
+    return *given != '\0' ? std::optional(under(given, "programs")) : std::nullopt;
+  for (const auto& [variable, rest] : {std::pair("XDG_CACHE_HOME", "plait/programs"),
+                                       std::pair("HOME", ".cache/plait/programs")}) {
+    const char* root = secure_getenv(variable);
+    if (root != nullptr && *root == '/') return under(root, rest);
+  }
+  return std::nullopt;
+}
 
 }  // namespace
 
@@ -39,7 +56,10 @@ class Device::Compilation final : public Builder {
 };
 
 Device::Device(std::unique_ptr<Driver> driver)
-    : driver_(std::move(driver)), traits_(driver_->traits()), identity_(driver_->identity()) {}
+    : driver_(std::move(driver)),
+      traits_(driver_->traits()),
+      identity_(driver_->identity()),
+      cache_(program_cache()) {}
 
 sdk::Backend Device::open(std::unique_ptr<Driver> driver) {
   const auto device = std::make_shared<Device>(std::move(driver));
@@ -72,17 +92,29 @@ std::shared_ptr<const Program> Device::program_of(const Source& source) {
 }
 
 std::shared_ptr<const Program> Device::load_or_build(const Source& source) {
-  const std::string key = identity_ + "\n" + source.body;
-  if (const std::optional<std::string> binary = cache_.find(key)) {
+  if (!cache_) return driver_->build(source).program;
+  base::Digest digest;
+  digest.add_field(identity_);
+  digest.add_field(source.body);
+  const std::string key = digest.hex();
+  if (const std::optional<base::CacheEntry> entry = cache_->find(key)) {
     try {
-      return driver_->load(source, *binary);
+      return driver_->load(source, std::string(entry->parts.at(0)));
     } catch (const ir::Fault& fault) {
       // A driver may turn down its own binary; the source still serves.
       if (fault.code() != ir::Code::internal) throw;
+      cache_->remove(key);
     }
   }
   const Built built = driver_->build(source);
-  cache_.keep(key, built.binary);
+  if (built.binary.empty()) return built.program;
+  try {
+    base::CacheFolder::Draft draft(*cache_, key);
+    draft.add(built.binary.data(), built.binary.size());
+    draft.publish();
+  } catch (const ir::Fault&) {
+    // What cannot be kept is built again.
+  }
   return built.program;
 }
 

@@ -5,8 +5,8 @@
 #include <mutex>
 #include <string>
 
+#include "base/cache_folder.h"
 #include "plugins/gpu/driver.h"
-#include "plugins/gpu/program_cache.h"
 #include "plugins/gpu/queue.h"
 
 namespace plait::gpu {
@@ -36,7 +36,7 @@ class Device final : public sdk::DeviceMemory {
   const std::unique_ptr<Driver> driver_;
   const Traits traits_;
   const std::string identity_;
-  const ProgramCache cache_;
+  const std::optional<base::CacheFolder> cache_;
 
   /// Held while building, so that a source is built once.
   std::mutex programs_mutex_;

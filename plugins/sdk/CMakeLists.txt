@@ -11,5 +11,5 @@ plait_library(plait_abi SANITIZED SOURCES graph_view.cpp shared_weights.cpp
 plait_library(plait_sdk SANITIZED
   SOURCES backend.cpp compile_plan.cpp lowering.cpp memory_plan.cpp plan.cpp reference_kernel.cpp
           saved_parts.cpp stream.cpp weaving.cpp workspace.cpp
-  LINKS plait_abi plait_passes
+  LINKS plait_abi plait_base plait_passes
   PRIVATE_LINKS plait_kernels_reference)

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/ir/bytes.h"
+#include "base/pages.h"
 #include "plugins/sdk/device.h"
 
 namespace plait::sdk {
@@ -13,7 +13,7 @@ std::byte* Arena::reserve(std::size_t bytes) {
     const std::size_t capacity = std::max(bytes, std::min(2 * capacity_, bytes + (32 << 20)));
     memory_.reset();
     capacity_ = 0;
-    memory_ = device_ != nullptr ? device_->allocate(capacity) : ir::allocate_pages(capacity);
+    memory_ = device_ != nullptr ? device_->allocate(capacity) : base::allocate_pages(capacity);
     capacity_ = capacity;
   }
   recent_peak_ = std::max(recent_peak_, bytes);

@@ -1,10 +1,9 @@
 find_package(nlohmann_json 3.11 REQUIRED)
-find_path(PLAIT_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 # Builds between two releases have one version, but must not share cached models.
 file(GLOB_RECURSE digested
      "${PROJECT_SOURCE_DIR}/graph/*.[ch]*" "${PROJECT_SOURCE_DIR}/kernels/reference/*.[ch]*"
-     "*.[ch]*" "../generate/*.[ch]*")
+     "${PROJECT_SOURCE_DIR}/base/*.[ch]*" "*.[ch]*" "../generate/*.[ch]*")
 # With the glob's own CONFIGURE_DEPENDS, Ninja would always find work to do.
 list(TRANSFORM digested REPLACE "/[^/]*$" "" OUTPUT_VARIABLE folders)
 list(REMOVE_DUPLICATES folders)
@@ -16,15 +15,9 @@ add_custom_command(OUTPUT source_digest.cpp
           -P "${PROJECT_SOURCE_DIR}/cmake/SourceDigest.cmake"
   DEPENDS ${digested} "${CMAKE_CURRENT_BINARY_DIR}/digested.txt" VERBATIM)
 
-# Not under a sanitizer, since it also reads the loaded plugins, with the gaps between their constants.
-add_library(plait_digest STATIC digest.cpp)
-target_include_directories(plait_digest PRIVATE "${PROJECT_SOURCE_DIR}")
-target_include_directories(plait_digest SYSTEM PRIVATE "${PLAIT_XXHASH_INCLUDE_DIR}")
-target_compile_options(plait_digest PRIVATE -O2 -fno-sanitize=all)
-
 # The runtime with its internals in reach, for the command line and the tests.
 plait_library(plait_core SANITIZED
-  SOURCES cache_folder.cpp cache_key.cpp compile.cpp compiler.cpp core.cpp cores.cpp counter.cpp
+  SOURCES cache_key.cpp compile.cpp compiler.cpp core.cpp cores.cpp counter.cpp
           device.cpp growing.cpp host_stages.cpp job.cpp kernel_plugin.cpp
           library_file.cpp model.cpp model_cache.cpp model_lookup.cpp node_view.cpp operators.cpp
           output_memory.cpp
@@ -33,8 +26,8 @@ plait_library(plait_core SANITIZED
           signature.cpp size_checks.cpp source_digest.cpp split.cpp status.cpp step_costs.cpp
           stream.cpp team.cpp tensor.cpp texts.cpp timeline.cpp transfer.cpp variants.cpp
           weight_table.cpp
-  LINKS plait_headers plait_abi plait_passes
-  PRIVATE_LINKS plait_digest plait_sdk plait_hub plait_onnx plait_kernels_reference
+  LINKS plait_headers plait_abi plait_base plait_passes
+  PRIVATE_LINKS plait_sdk plait_hub plait_onnx plait_kernels_reference
                 nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 set_source_files_properties(core.cpp PROPERTIES
                             COMPILE_DEFINITIONS "PLAIT_VERSION=\"${PROJECT_VERSION}\"")

@@ -6,27 +6,27 @@
 #include <set>
 #include <span>
 
+#include "base/digest.h"
 #include "graph/ir/fault.h"
 #include "graph/onnx/external_data.h"
-#include "runtime/core/digest.h"
 
 namespace plait::core {
 namespace {
 
-void add_file(Digest& digest, const onnx::Extent& file) {
+void add_file(base::Digest& digest, const onnx::Extent& file) {
   digest.add_field(std::to_string(file.size));
   file.for_each_piece([&](std::string_view piece) { digest.add(piece); });
 }
 
 /// The code and the constants of a library as it was loaded, since its file may be newer by now.
-void add_loaded_library(Digest& digest, const std::filesystem::path& file) {
+void add_loaded_library(base::Digest& digest, const std::filesystem::path& file) {
   void* library = dlopen(file.c_str(), RTLD_LAZY | RTLD_NOLOAD);
   link_map* map = nullptr;
   if (library == nullptr || dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&map)) != 0)
     ir::fail(ir::Code::internal, "the plugin ", file.string(), " is not loaded");
   struct Search {
     ElfW(Addr) base;
-    Digest& digest;
+    base::Digest& digest;
   } search{map->l_addr, digest};
   const auto visit = [](dl_phdr_info* info, std::size_t /*size*/, void* context) {
     auto& [base, sum] = *static_cast<Search*>(context);
@@ -46,9 +46,9 @@ void add_loaded_library(Digest& digest, const std::filesystem::path& file) {
 }  // namespace
 
 std::string content_digest(const std::filesystem::path& model) {
-  Digest digest;
+  base::Digest digest;
   onnx::read_unchanged(model, [&](onnx::ModelFiles& files) {
-    digest = Digest();
+    digest = base::Digest();
     add_file(digest, files.model());
     const auto [names, complete] = onnx::external_data_files(*files.image());
     if (!complete) ir::fail(ir::Code::invalid_model, "the model is damaged");
@@ -58,7 +58,7 @@ std::string content_digest(const std::filesystem::path& model) {
 }
 
 std::string content_digest_of_bytes(std::string_view model) {
-  Digest digest;
+  base::Digest digest;
   digest.add_field(std::to_string(model.size()));
   digest.add(model);
   return digest.hex();
@@ -66,7 +66,7 @@ std::string content_digest_of_bytes(std::string_view model) {
 
 std::string cache_key(const std::string& content, const CompileOptions& options,
                       const Plugins& plugins, const std::string& device) {
-  Digest digest;
+  base::Digest digest;
   const auto add = [&](const auto&... fields) { (digest.add_field(ir::str(fields)), ...); };
   add(version(), source_digest(), content, static_cast<int>(options.precision));
   for (const auto& [name, range] : options.dimensions)

@@ -264,11 +264,11 @@ class Compiler::Run {
 
   Partition make_partition(std::shared_ptr<const Device> device, ir::Graph graph) {
     if (reader_ != nullptr) {
-      const std::span<const PlaitPart> parts = reader_->compiled();
+      const std::vector<PlaitPart> parts = reader_->compiled();
       if (device->plugin().restore != nullptr)
         return {std::move(device), compiler_.threads_, parts, reader_->owner()};
     }
-    CacheFolder::Draft* draft = writer_ != nullptr ? &writer_->draft() : nullptr;
+    base::CacheFolder::Draft* draft = writer_ != nullptr ? &writer_->draft() : nullptr;
     const std::int64_t first = draft != nullptr ? draft->part_count() : 0;
     Partition partition(
         std::move(device), std::move(graph), compiler_.threads_, compiler_.options_.precision,

@@ -29,7 +29,7 @@ class Loader {
       : source_(source),
         options_(options),
         compiler_(compiler),
-        folder_(options.cache_dir, options.cache_dir_bytes) {}
+        folder_(options.cache_dir, options.cache_dir_bytes, ".plait-model") {}
 
   Loaded load(const std::vector<std::shared_ptr<const Device>>& devices) {
     stamp_ = stamp();
@@ -79,7 +79,7 @@ class Loader {
   }
 
   std::optional<Program> restore(const Compiler& compiler, const std::string& key) {
-    std::optional<CacheEntry> entry = folder_.find(key);
+    std::optional<base::CacheEntry> entry = folder_.find(key);
     if (!entry) return std::nullopt;
     try {
       RecordReader record(std::move(*entry));
@@ -99,7 +99,7 @@ class Loader {
   }
 
   Program save(const Compiler& compiler, const std::string& key, onnx::Import model) {
-    CacheFolder::Draft draft(folder_, key);
+    base::CacheFolder::Draft draft(folder_, key);
     RecordWriter record(draft, model);
     const ir::Graph ports = ports_of(model.graph);
     Program program = compiler.compile(std::move(model.graph), Compiler::Role::whole, &record);
@@ -117,7 +117,7 @@ class Loader {
   const Source& source_;
   const CompileOptions& options_;
   const Compiler& compiler_;
-  CacheFolder folder_;
+  base::CacheFolder folder_;
   std::string stamp_;
   std::optional<std::string> content_;
   Loaded loaded_;

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <utility>
 
+#include "base/pages.h"
 #include "graph/ir/bytes.h"
 #include "runtime/core/packing.h"
 
@@ -39,7 +40,7 @@ Tensor OutputMemory::allocate(DataType type, Shape shape) {
   std::unique_ptr<Block> block = spare_ ? spare_->exchange(nullptr) : nullptr;
   if (block && (block->bytes < bytes || block->bytes > bytes + bytes / 4)) block.reset();
   if (bytes < kLarge) return uninitialised(type, std::move(shape));
-  if (!block) block = std::make_unique<Block>(Block{ir::allocate_pages(bytes), bytes});
+  if (!block) block = std::make_unique<Block>(Block{base::allocate_pages(bytes), bytes});
   if (!spare_) spare_ = std::make_shared<Spare>();
   const std::shared_ptr<Block> owner(block.release(), [home = std::weak_ptr(spare_)](Block* used) {
     std::unique_ptr<Block> dropped(used);

@@ -16,7 +16,7 @@ static_assert(static_cast<int>(Precision::tf32) == PLAIT_PRECISION_TF32 &&
 struct Compilation {
   ir::Graph& graph;
   const ir::PassEnabled& pass_enabled;
-  CacheFolder::Draft* draft;
+  base::CacheFolder::Draft* draft;
 };
 
 PlaitHold take_constant(void* context, std::size_t value) noexcept {
@@ -35,7 +35,7 @@ std::int32_t is_pass_enabled(void* context, const char* name) noexcept {
 
 Partition::Partition(std::shared_ptr<const Device> device, ir::Graph graph, int threads,
                      Precision precision, const ir::PassEnabled& pass_enabled,
-                     CacheFolder::Draft* draft, WeightTable* shared)
+                     base::CacheFolder::Draft* draft, WeightTable* shared)
     : device_(std::move(device)), program_(nullptr, device_->plugin().release_program) {
   const sdk::GraphView view(graph);
   Compilation compilation{graph, pass_enabled, draft};

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
+#include "base/cache_folder.h"
 #include "graph/passes/pass.h"
 #include "plait/core.h"
-#include "runtime/core/cache_folder.h"
 #include "runtime/core/device.h"
 
 namespace plait::core {
@@ -20,7 +20,7 @@ class Partition {
   /// `threads` is how many each stream will have. What the plugin saves goes to `draft`, if given.
   /// It may find its weights in `shared`, and add them there.
   Partition(std::shared_ptr<const Device> device, ir::Graph graph, int threads, Precision precision,
-            const ir::PassEnabled& pass_enabled, CacheFolder::Draft* draft = nullptr,
+            const ir::PassEnabled& pass_enabled, base::CacheFolder::Draft* draft = nullptr,
             WeightTable* shared = nullptr);
 
   /// From what it saved, which `owner` keeps.

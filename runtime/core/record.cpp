@@ -28,7 +28,8 @@ ir::Graph ports_of(const ir::Graph& graph) {
   return ports;
 }
 
-RecordWriter::RecordWriter(CacheFolder::Draft& draft, const onnx::Import& model) : draft_(draft) {
+RecordWriter::RecordWriter(base::CacheFolder::Draft& draft, const onnx::Import& model)
+    : draft_(draft) {
   archive_.graph(ports_of(model.graph), nullptr);
   archive_.list(model.strings.texts(), [&](const auto& text) { archive_.text(text.second); });
   archive_.list(model.metadata, [&](const auto& item) {
@@ -70,9 +71,12 @@ void RecordWriter::compiled(std::int64_t first) {
   archive_.number(draft_.part_count() - first);
 }
 
-std::span<const PlaitPart> RecordReader::compiled() {
+std::vector<PlaitPart> RecordReader::compiled() {
   const std::int64_t first = archive_.number();
-  return std::span(entry_.parts).subspan(first, archive_.number());
+  std::vector<PlaitPart> parts;
+  for (const std::string_view part : std::span(entry_.parts).subspan(first, archive_.number()))
+    parts.push_back({part.data(), part.size()});
+  return parts;
 }
 
 void RecordWriter::finish(const std::string& description) {
@@ -80,13 +84,13 @@ void RecordWriter::finish(const std::string& description) {
   draft_.add(archive_.bytes().data(), archive_.bytes().size());
 }
 
-RecordReader::RecordReader(CacheEntry entry)
-    : entry_(std::move(entry)),
-      archive_({static_cast<const char*>(entry_.parts.back().data), entry_.parts.back().bytes}) {}
+RecordReader::RecordReader(base::CacheEntry entry)
+    : entry_(std::move(entry)), archive_(entry_.parts.back()) {}
 
 ir::Graph RecordReader::graph() {
   return archive_.graph([&](std::int64_t number) {
-    return ir::Bytes(entry_.owner, static_cast<const std::byte*>(entry_.parts.at(number).data));
+    return ir::Bytes(entry_.owner,
+                     reinterpret_cast<const std::byte*>(entry_.parts.at(number).data()));
   });
 }
 

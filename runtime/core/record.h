@@ -2,12 +2,12 @@
 // importer, the passes or the claims. It is written and read in the order in which they work.
 #pragma once
 
-#include <span>
 #include <string>
+#include <vector>
 
+#include "base/cache_folder.h"
 #include "graph/ir/archive.h"
 #include "graph/onnx/import.h"
-#include "runtime/core/cache_folder.h"
 #include "runtime/core/placement.h"
 
 namespace plait::core {
@@ -18,25 +18,25 @@ ir::Graph ports_of(const ir::Graph& graph);
 class RecordWriter {
  public:
   /// Starts with all of the model that a `Scheduler` needs beside its programs.
-  RecordWriter(CacheFolder::Draft& draft, const onnx::Import& model);
+  RecordWriter(base::CacheFolder::Draft& draft, const onnx::Import& model);
 
   void placed(const ir::Graph& graph, const Placement& placement);
 
   /// For the parts of the partition that is being compiled.
-  CacheFolder::Draft& draft() { return draft_; }
+  base::CacheFolder::Draft& draft() { return draft_; }
   /// Its parts are those from `first` on.
   void compiled(std::int64_t first);
 
   void finish(const std::string& description);
 
  private:
-  CacheFolder::Draft& draft_;
+  base::CacheFolder::Draft& draft_;
   ir::ArchiveWriter archive_;
 };
 
 class RecordReader {
  public:
-  explicit RecordReader(CacheEntry entry);
+  explicit RecordReader(base::CacheEntry entry);
 
   const std::shared_ptr<const void>& owner() const { return entry_.owner; }
 
@@ -44,13 +44,13 @@ class RecordReader {
   onnx::Import model();
   /// Also sets `graph`.
   Placement placed(ir::Graph& graph, const Plugins& plugins);
-  std::span<const PlaitPart> compiled();
+  std::vector<PlaitPart> compiled();
   std::string finish() { return std::string(archive_.text()); }
 
  private:
   ir::Graph graph();
 
-  CacheEntry entry_;
+  base::CacheEntry entry_;
   ir::ArchiveReader archive_;
 };
 

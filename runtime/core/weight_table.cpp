@@ -14,7 +14,7 @@ WeightTable::Offer::Held WeightTable::Offer::find_or_make(void* context, const v
                                                           std::size_t size, Held (*make)(void*),
                                                           void* arg) noexcept try {
   const auto& self = *static_cast<const Offer*>(context);
-  Digest digest;
+  base::Digest digest;
   digest.add({static_cast<const char*>(bytes), size});
   const std::lock_guard lock(self.table_.mutex_);
   std::weak_ptr<const std::byte>& entry = self.table_.weights_[{&self.device_, digest.sum()}];

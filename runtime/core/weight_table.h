@@ -6,8 +6,8 @@
 #include <mutex>
 #include <utility>
 
+#include "base/digest.h"
 #include "plugins/sdk/shared_weights.h"
-#include "runtime/core/digest.h"
 
 namespace plait::core {
 
@@ -41,7 +41,7 @@ class WeightTable {
 
  private:
   std::mutex mutex_;
-  std::map<std::pair<const Device*, Digest::Sum>, std::weak_ptr<const std::byte>> weights_;
+  std::map<std::pair<const Device*, base::Digest::Sum>, std::weak_ptr<const std::byte>> weights_;
 };
 
 }  // namespace plait::core

@@ -3,7 +3,6 @@
 #include <fstream>
 #include <numeric>
 
-#include "plugins/gpu/program_cache.h"
 #include "plugins/sdk/graph_view.h"
 #include "runtime/core/status.h"
 #include "runtime/core/transfer.h"
@@ -166,30 +165,16 @@ TEST_F(OnDevice, ASourceIsBuiltOnceAndThenComesFromTheDisk) {
   EXPECT_EQ(builds(), 1);
   EXPECT_EQ(builds(), 0);
   const fs::path file = *fs::directory_iterator(cache.folder / "programs");
+  fs::permissions(file, fs::perms::owner_write, fs::perm_options::add);
   fs::resize_file(file, fs::file_size(file) - 1);
   EXPECT_EQ(builds(), 1);
   EXPECT_EQ(builds(), 0);
-}
 
-TEST(ProgramCache, DropsWhatWasUsedLongestAgoAndLeavesOtherFiles) {
-  const FreshCache fresh;
-  const gpu::ProgramCache cache(fresh.folder, 2500);
-  const std::string binary(1000, 'x');
-  cache.keep("a", binary);
-  cache.keep("b", binary);
-  std::ofstream(fresh.folder / "notes") << std::string(5000, 'y');
-  for (const fs::path& file : fs::directory_iterator(fresh.folder))
-    fs::last_write_time(file, fs::last_write_time(file) - std::chrono::hours(1));
-  EXPECT_EQ(cache.find("a"), binary);
-  cache.keep("c", binary);
-  EXPECT_EQ(cache.find("a"), binary);
-  EXPECT_EQ(cache.find("b"), std::nullopt);
-  EXPECT_EQ(cache.find("c"), binary);
-  EXPECT_TRUE(fs::exists(fresh.folder / "notes"));
-
-  const gpu::ProgramCache unwritable(fresh.folder / "notes" / "below");
-  unwritable.keep("a", binary);
-  EXPECT_EQ(unwritable.find("a"), std::nullopt);
+  // A folder that cannot be made only costs the builds.
+  fs::remove_all(cache.folder);
+  std::ofstream(cache.folder) << "a file";
+  EXPECT_EQ(builds(), 1);
+  EXPECT_EQ(builds(), 1);
 }
 
 }  // namespace

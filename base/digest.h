@@ -8,7 +8,7 @@
 
 struct XXH3_state_s;
 
-namespace plait::core {
+namespace plait::base {
 
 /// A 128-bit sum that runs at the speed of memory. It finds accidents, not forgeries.
 class Digest {
@@ -28,4 +28,4 @@ class Digest {
   std::shared_ptr<XXH3_state_s> state_;
 };
 
-}  // namespace plait::core
+}  // namespace plait::base

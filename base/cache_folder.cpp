@@ -1,7 +1,8 @@
-#include "runtime/core/cache_folder.h"
+#include "base/cache_folder.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -12,16 +13,14 @@
 #include <system_error>
 #include <tuple>
 
+#include "graph/ir/bytes.h"
 #include "graph/ir/fault.h"
-#include "graph/onnx/mapped_file.h"
 
-namespace plait::core {
+namespace plait::base {
 namespace {
 
 namespace fs = std::filesystem;
 
-// Nothing else in the folder is touched.
-constexpr std::string_view kEntry = ".plait-model";
 constexpr std::string_view kDraft = ".plait-draft";
 
 template <class T>
@@ -60,32 +59,41 @@ void remove_if_abandoned(const fs::path& draft) {
 }  // namespace
 
 fs::path CacheFolder::file_of(const std::string& key) const {
-  return folder_ / ir::str(key, kEntry);
+  return folder_ / ir::str(key, extension_);
 }
 
 std::optional<CacheEntry> CacheFolder::find(const std::string& key) const {
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+  const int descriptor = ::open(file_of(key).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) return std::nullopt;
+  struct stat status{};
+  const bool is_file = ::fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode);
+  // A copy of a folder may have lost the entries' modes.
+  if (is_file) make_read_only(descriptor);
+  const auto length = static_cast<std::size_t>(is_file ? status.st_size : 0);
+  void* start = ::mmap(nullptr, length, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  ::close(descriptor);
+  if (length == 0) remove(key);
+  if (start == MAP_FAILED) return std::nullopt;
+  const std::shared_ptr<const void> file(start, [length](void* at) { ::munmap(at, length); });
   try {
-    const onnx::File opened(file_of(key));
-    // A copy of a folder may have lost the entries' modes.
-    make_read_only(opened.descriptor());
-    const auto file = std::make_shared<const onnx::MappedFile>(opened);
-    std::string_view bytes = file->bytes();
+    std::string_view bytes(static_cast<const char*>(start), length);
     const auto sum = take_last<Digest::Sum>(bytes);
     Digest digest;
     digest.add(key);
     digest.add(bytes);
     if (digest.sum() != sum) ir::fail(ir::Code::invalid_model, "the entry is damaged");
-    CacheEntry entry{file, std::vector<PlaitPart>(take_last<std::uint64_t>(bytes))};
+    CacheEntry entry{file, std::vector<std::string_view>(take_last<std::uint64_t>(bytes))};
     for (auto part = entry.parts.rbegin(); part != entry.parts.rend(); ++part) {
       const auto [offset, size] = take_last<std::array<std::uint64_t, 2>>(bytes);
       *part = {bytes.data() + offset, size};
     }
     // What a plugin copies or never reads should not count as this process's memory.
-    file->release(file->bytes());
+    ::madvise(start, length, MADV_DONTNEED);
     ::utimensat(AT_FDCWD, file_of(key).c_str(), nullptr, 0);
     return entry;
-  } catch (const ir::Fault& fault) {
-    if (fault.code() == ir::Code::invalid_model) remove(key);
+  } catch (const ir::Fault&) {
+    remove(key);
     return std::nullopt;
   }
 }
@@ -97,7 +105,7 @@ void CacheFolder::trim() const {
   std::error_code error;
   for (fs::directory_iterator file(folder_, error), end; file != end; file.increment(error)) {
     if (file->path().extension() == kDraft) remove_if_abandoned(file->path());
-    if (file->path().extension() != kEntry) continue;
+    if (file->path().extension() != extension_) continue;
     const std::uintmax_t bytes = file->file_size(error);
     if (!error) entries.emplace_back(file->last_write_time(error), bytes, file->path());
   }
@@ -112,7 +120,8 @@ void CacheFolder::trim() const {
 CacheFolder::Draft::Draft(const CacheFolder& folder, const std::string& key)
     : folder_(folder), entry_(folder.file_of(key)) {
   std::error_code error;
-  fs::create_directories(folder.folder_, error);
+  if (fs::create_directories(folder.folder_, error) && folder.is_private_)
+    fs::permissions(folder.folder_, fs::perms::owner_all, error);
   folder.trim();
   // Until it is locked, another writer may take a draft for abandoned.
   struct stat status{};
@@ -120,7 +129,8 @@ CacheFolder::Draft::Draft(const CacheFolder& folder, const std::string& key)
   do {
     if (descriptor_ >= 0) ::close(descriptor_);
     file_ = folder.folder_ / ir::str(key, "-", std::random_device()(), kDraft);
-    descriptor_ = ::open(file_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    descriptor_ = ::open(file_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                         folder.is_private_ ? 0600 : 0644);
     if (descriptor_ < 0) {
       failure_ = error ? error.message() : last_error();
       return;
@@ -180,4 +190,4 @@ void CacheFolder::Draft::publish() {
   folder_.trim();
 }
 
-}  // namespace plait::core
+}  // namespace plait::base

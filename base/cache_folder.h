@@ -1,5 +1,5 @@
-// The files of the compiled-model cache. An entry is a list of parts, each aligned to a cache line,
-// then where each lies, their count, and a sum of its key and of all that.
+// A cache on disk, for compiled models and GPU programs. An entry is a list of parts, each aligned
+// to a cache line, then where each lies, their count, and a checksum of its key and of all that.
 #pragma once
 
 #include <cstdint>
@@ -11,24 +11,28 @@
 #include <string_view>
 #include <vector>
 
-#include "graph/ir/bytes.h"
-#include "plait/plugin.h"
-#include "runtime/core/digest.h"
+#include "base/digest.h"
 
-namespace plait::core {
+namespace plait::base {
 
 /// An entry whose sum was right.
 struct CacheEntry {
   /// Keeps the parts mapped.
   std::shared_ptr<const void> owner;
-  std::vector<PlaitPart> parts;
+  std::vector<std::string_view> parts;
 };
 
 /// Any number of threads and processes may use one folder.
 class CacheFolder {
  public:
-  CacheFolder(std::filesystem::path folder, std::int64_t most_bytes)
-      : folder_(std::move(folder)), most_bytes_(static_cast<std::uint64_t>(most_bytes)) {}
+  /// An entry is the file KEY`extension`. It touches no others but drafts. `is_private` shuts other
+  /// users out of the entries, and of the folder if it has to make that.
+  CacheFolder(std::filesystem::path folder, std::int64_t most_bytes, std::string extension,
+              bool is_private = false)
+      : folder_(std::move(folder)),
+        most_bytes_(static_cast<std::uint64_t>(most_bytes)),
+        extension_(std::move(extension)),
+        is_private_(is_private) {}
 
   std::filesystem::path file_of(const std::string& key) const;
 
@@ -74,6 +78,8 @@ class CacheFolder {
 
   std::filesystem::path folder_;
   std::uint64_t most_bytes_;
+  std::string extension_;
+  bool is_private_;
 };
 
-}  // namespace plait::core
+}  // namespace plait::base

@@ -1,4 +1,4 @@
-#include "runtime/core/digest.h"
+#include "base/digest.h"
 
 #define XXH_STATIC_LINKING_ONLY
 #define XXH_IMPLEMENTATION
@@ -8,7 +8,7 @@
 #include <cinttypes>
 #include <cstdio>
 
-namespace plait::core {
+namespace plait::base {
 
 Digest::Digest() : state_(std::make_shared<XXH3_state_t>()) { XXH3_128bits_reset(state_.get()); }
 
@@ -33,4 +33,4 @@ std::string Digest::hex() const {
   return text.data();
 }
 
-}  // namespace plait::core
+}  // namespace plait::base
