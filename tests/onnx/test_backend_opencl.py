@@ -1,11 +1,13 @@
 """ONNX's backend suite on `opencl`, where each new kernel takes a third of a second to build."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import plait.backend
 from tests.onnx import suite
-from tests.onnx.test_backend import STORED_DISPUTES
+from tests.onnx.test_backend import ROOT, STORED_DISPUTES, assert_current
 
 # A case for each family of kernels.
 SAMPLE = [
@@ -63,13 +65,15 @@ def test_a_sample_passes_and_only_the_determinant_falls_back(capfd):
 
 
 @pytest.mark.slow
-def test_the_same_cases_pass_as_on_cpu_and_most_need_no_fallback(capfd):
+def test_the_same_cases_pass_as_on_cpu_and_only_those_listed_fall_back(capfd):
     cases = suite.stored_cases()
     outcomes, fell_back = run(cases, capfd)
     assert outcomes == suite.outcomes(cases, "cpu", STORED_DISPUTES)
+    listed = "".join(f"{name}\n" for name in sorted(fell_back))
+    assert_current(Path(__file__).with_name("falls_back_from_opencl.txt"), listed)
 
     nodes = {folder.name for folder in (suite.data_folder() / "node").iterdir()}
     numeric = {case.name for case in cases if case.name in nodes and is_numeric(case)}
     alone = {name for name in numeric - fell_back if outcomes[name] == suite.PASSED}
-    print(f"{len(alone)} of {len(numeric)} numeric node cases pass with no fallback")
-    assert len(alone) >= 0.8 * len(numeric)
+    claim = f"{len(alone):,} of the {len(numeric):,} numeric node cases pass with no fallback"
+    assert claim in (ROOT / "docs/gpu-kernels.md").read_text()

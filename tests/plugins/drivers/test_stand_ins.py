@@ -6,10 +6,12 @@ import subprocess
 import sys
 import tarfile
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
 ROOT = Path(__file__).resolve().parents[3]
+DECLINED = Path(__file__).with_name("declined.txt").read_text().split()
 # A case for each family of kernels, and for cuBLASLt and cuDNN.
 SAMPLE = [
     "erf/lengths/f16",
@@ -35,28 +37,37 @@ def stand_in(plait, plugin):
     return [plait.parents[1] / "stand_ins/with", plugin]
 
 
-def conform(plait, plugin, cases):
-    """How many passed and how many were declined, in two processes."""
+def conform(plait, plugin, cases, folder):
+    """How many passed, and the names of those that were declined, from two processes."""
     command = [*stand_in(plait, plugin), plait, "conform", "-d", plugin, "--filter", cases]
+    parts = {"1/2": folder / "1.xml", "2/2": folder / "2.xml"}
     runs = [
-        subprocess.Popen([*command, "--part", part], stdout=subprocess.PIPE, text=True)
-        for part in ("1/2", "2/2")
+        subprocess.Popen(
+            [*command, "--part", part, "--junit", file], stdout=subprocess.PIPE, text=True
+        )
+        for part, file in parts.items()
     ]
     report = "".join(run.communicate()[0] for run in runs)
     assert [run.returncode for run in runs] == [0, 0], report
-    return [sum(map(int, re.findall(rf"(\d+) {kind}", report))) for kind in ("passed", "declined")]
+    declined = [
+        case.get("name")
+        for file in parts.values()
+        for case in ElementTree.parse(file).findall(".//testcase[skipped]")
+    ]
+    return sum(map(int, re.findall(r"(\d+) passed", report))), sorted(declined)
 
 
 @pytest.mark.parametrize("plugin", ["cuda", "level_zero"])
-def test_a_case_of_each_family_conforms(plait, plugin):
-    assert conform(plait, plugin, ",".join(SAMPLE)) == [len(SAMPLE), 0]
+def test_a_case_of_each_family_conforms(plait, plugin, tmp_path):
+    cases = ",".join([*SAMPLE, DECLINED[0]])
+    assert conform(plait, plugin, cases, tmp_path) == (len(SAMPLE), DECLINED[:1])
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("plugin", ["cuda", "level_zero"])
-def test_all_cases_conform(plait, plugin):
-    passed, declined = conform(plait, plugin, "")
-    assert passed > 4 * declined
+def test_all_cases_conform_and_only_those_listed_are_declined(plait, plugin, tmp_path):
+    _, declined = conform(plait, plugin, "", tmp_path)
+    assert declined == DECLINED
 
 
 def test_the_real_nvrtc_makes_machine_code_for_the_driver(plait, tmp_path):
