@@ -105,7 +105,11 @@ void ArchiveWriter::graph(const Graph& graph, const Store& store) {
     number(static_cast<std::int64_t>(requirement.relation));
     dim(requirement.rhs);
     text(requirement.origin);
-    text(requirement.purpose);
+    list(requirement.complaint, [&](const Requirement::Phrase& phrase) {
+      const auto* size = std::get_if<Dim>(&phrase);
+      number(size != nullptr ? 1 : 0);
+      size != nullptr ? dim(*size) : text(std::get<std::string>(phrase));
+    });
   });
 }
 
@@ -177,8 +181,11 @@ Graph ArchiveReader::graph(const Fetch& fetch) {
                 list([&] { return graph(fetch); })};
   };
   const auto port = [&] { return Port{string(), id(), static_cast<Form>(number())}; };
+  const auto phrase = [&] {
+    return number() == 1 ? Requirement::Phrase(dim()) : Requirement::Phrase(string());
+  };
   const auto requirement = [&] {
-    return Requirement{dim(), static_cast<Relation>(number()), dim(), string(), string()};
+    return Requirement{dim(), static_cast<Relation>(number()), dim(), string(), list(phrase)};
   };
   return {list(string),     list([&] { return value(fetch); }), list(node), list(port), list(port),
           list(requirement)};

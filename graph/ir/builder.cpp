@@ -68,7 +68,7 @@ ValueId Builder::dims(const Shape& values, const Shape& shape, DType dtype) {
 
 ValueId Builder::add(Op op, std::vector<ValueId> inputs, Attrs attrs, std::vector<Graph> regions) {
   Node node{op, std::move(inputs), 0, std::move(attrs), name_, std::move(regions)};
-  Inference inference = infer(graph_, node);
+  Inference inference = infer(graph_, node, origin_);
   for (Requirement& requirement : inference.requirements) require(std::move(requirement));
   if (evaluator_ != nullptr) {
     if (const auto folded = fold_small(*this, node, inference.type, evaluator_)) return *folded;
@@ -96,19 +96,18 @@ ValueId Builder::cast(ValueId x, DType dtype) {
   return graph_.type(x).dtype == dtype ? x : add(Op::cast, {x}, {{"to", dtype}});
 }
 
-void Builder::require(Requirement requirement) {
-  if (requirement.always_holds()) return;
-  if (requirement.never_holds()) {
-    fail(Code::invalid_model, requirement.origin, " needs ", requirement.to_string(graph_.symbols));
-  }
-  if (!recorded_.insert(requirement).second) return;
-  const auto& [lhs, relation, rhs, origin, purpose] =
-      graph_.requirements.emplace_back(std::move(requirement));
+void Builder::require(std::optional<Requirement> requirement) {
+  if (!requirement || recorded_.contains(*requirement)) return;
+  auto& [lhs, relation, rhs, origin, complaint] = *requirement;
+  if (origin.empty()) origin = origin_.empty() ? str("node '", name_, "'") : origin_;
+  requirement->check_possible(graph_.symbols);
+  recorded_.insert({lhs, relation, rhs});
   if (relation == Relation::at_most && lhs.is_constant()) {
     const std::int64_t bound = (lhs - rhs.constant()).constant();
     std::int64_t& best = lower_bounds_.try_emplace(rhs - rhs.constant(), bound).first->second;
     best = std::max(best, bound);
   }
+  graph_.requirements.push_back(std::move(*requirement));
 }
 
 std::int64_t Builder::lower_bound(const Dim& dim) const {

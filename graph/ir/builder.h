@@ -27,9 +27,14 @@ class Builder {
   DType dtype(ValueId id) const { return graph_.type(id).dtype; }
   int rank(ValueId id) const { return graph_.type(id).rank(); }
 
-  /// Names the nodes that are added from now on.
-  void set_name(std::string name) { name_ = std::move(name); }
+  /// Names the nodes that are added from now on. `origin` is what messages call them all, such as
+  /// "node 'q' (Squeeze)"; without it, each goes by its `label`.
+  void set_name(std::string name, std::string origin = {}) {
+    name_ = std::move(name);
+    origin_ = std::move(origin);
+  }
   const std::string& name() const { return name_; }
+  const std::string& origin() const { return origin_; }
 
   /// The symbol of that name, added if it is new.
   Dim symbol(const std::string& name);
@@ -53,8 +58,8 @@ class Builder {
   ValueId broadcast(ValueId x, const Shape& shape);
   ValueId cast(ValueId x, DType dtype);
 
-  /// Records a requirement unless it always holds. Throws if it never does.
-  void require(Requirement requirement);
+  /// Records what `need` gives, by default in the current name. Throws if it can never hold.
+  void require(std::optional<Requirement> requirement);
 
   /// A lower bound that holds for every request that meets the requirements so far.
   std::int64_t lower_bound(const Dim& dim) const;
@@ -68,6 +73,7 @@ class Builder {
   Graph& graph_;
   Evaluator evaluator_;
   std::string name_;
+  std::string origin_;
   std::set<Requirement, RequirementOrder> recorded_;
   /// By expression without its constant part.
   std::map<Dim, std::int64_t, DimOrder> lower_bounds_;

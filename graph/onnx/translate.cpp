@@ -182,14 +182,15 @@ class Translator {
       ir::fail(Code::unsupported, "opset ", opset, " is not supported; export for opset ",
                kNewestOpset, " or earlier");
     }
-    scope.body->builder().set_name(name);
     const std::string type = qualified_type(node);
+    const std::string origin = ir::str("node '", name, "' (", type, ")");
+    scope.body->builder().set_name(name, origin);
     const Lowering* lowering = find_lowering(type);
     const Attributes attributes = lowering == nullptr ? operands.attributes : Attributes();
     Operation operation(*scope.body, static_cast<int>(opset), std::move(operands), tensors_,
                         [&](std::string_view graph, Body& body, const std::vector<Datum>& inputs) {
                           std::vector<Datum> outputs = run_subgraph(graph, body, inputs, scope);
-                          body.builder().set_name(name);
+                          body.builder().set_name(name, origin);
                           return outputs;
                         });
     if (lowering != nullptr) return operation.lower(*lowering);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
 #include <set>
 #include <string>
 #include <unordered_set>
@@ -79,10 +78,11 @@ class InputDeclarer {
     const auto [least, most] = found->second;
     if (least == most) return least;
     const Dim size = builder_.symbol(name);
-    builder_.require({least, ir::Relation::at_most, size, "its bound"});
-    if (most < std::numeric_limits<std::int64_t>::max()) {
-      builder_.require({size, ir::Relation::at_most, most, "its bound"});
-    }
+    builder_.set_name({}, ir::str("the bound on '", name, "'"));
+    builder_.require(need::that(least, ir::Relation::at_most, size,
+                                "the model was compiled for sizes from ", least));
+    builder_.require(need::that(size, ir::Relation::at_most, most,
+                                "the model was compiled for sizes up to ", most));
     return size;
   }
 
@@ -136,13 +136,13 @@ std::vector<std::pair<std::string_view, Datum>> declare_inputs(const GraphMessag
   for (const ValueMessage& input : graph.inputs) {
     if (input.name.empty()) ir::fail(Code::invalid_model, "an input has no name");
     if (initialized.contains(input.name)) continue;
+    if (options.supply_input) {
+      const Declared declared = declared_as(input.name, input.type);
+      inputs.emplace_back(input.name,
+                          Expr(body.builder(), options.supply_input(body.builder(), declared)));
+      continue;
+    }
     try {
-      if (options.supply_input) {
-        const Declared declared = declared_as(input.name, input.type);
-        inputs.emplace_back(input.name,
-                            Expr(body.builder(), options.supply_input(body.builder(), declared)));
-        continue;
-      }
       if (form_of(input.type) == Form::any_rank) without_rank.push_back(inputs.size());
       inputs.emplace_back(input.name, declarer.declare(input));
     } catch (const ir::Fault& fault) {
@@ -153,7 +153,7 @@ std::vector<std::pair<std::string_view, Datum>> declare_inputs(const GraphMessag
   // Only now, because the inputs' symbols come before all others.
   for (const std::size_t index : without_rank) {
     auto& [name, datum] = inputs[index];
-    body.builder().set_name(std::string(name));
+    body.builder().set_name(std::string(name), ir::str("input '", name, "'"));
     datum = item_at(body, std::get<Optional>(datum).content, size_value(body.builder(), 0));
   }
   return inputs;

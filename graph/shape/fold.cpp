@@ -135,7 +135,7 @@ std::optional<Shape> map(Builder& builder, const Node& node, const Type& type,
     // A product or a quotient of sizes is no more negative than they are, but may not look it.
     const auto is_size = [&](const Dim& dim) { return builder.lower_bound(dim) >= 0; };
     if ((node.op == Op::mul || node.op == Op::div) && std::ranges::all_of(arguments, is_size)) {
-      builder.require({0, Relation::at_most, *element, label(node)});
+      builder.require(need::at_least("a size that it computes", *element, 0));
     }
     // An operand that passes through stays as it is, so that it still equals the axis it came from.
     const bool is_new = std::ranges::find(arguments, *element) == arguments.end();
@@ -182,11 +182,11 @@ std::optional<Shape> fold_contents(Builder& builder, const Node& node, const Typ
 }
 
 /// An expression cannot wrap as i32 does, so a request for which it would is refused.
-Dim narrow_to_i32(Builder& builder, const Node& node, const Dim& element) {
+Dim narrow_to_i32(Builder& builder, const Dim& element) {
   using Limits = std::numeric_limits<std::int32_t>;
   if (element.is_constant()) return static_cast<std::int32_t>(element.constant());
-  builder.require({Limits::min(), Relation::at_most, element, label(node)});
-  builder.require({element, Relation::at_most, Limits::max(), label(node)});
+  builder.require(need::at_least("a size that it holds in 32 bits", element, Limits::min()));
+  builder.require(need::at_most("a size that it holds in 32 bits", element, Limits::max()));
   return element;
 }
 
@@ -243,7 +243,7 @@ std::optional<ValueId> fold_small(Builder& builder, const Node& node, const Type
   auto contents = fold_contents(builder, node, type, *extents, evaluator);
   if (!contents) return std::nullopt;
   if (type.dtype == DType::i32) {
-    for (Dim& element : *contents) element = narrow_to_i32(builder, node, element);
+    for (Dim& element : *contents) element = narrow_to_i32(builder, element);
   }
   return builder.dims(*contents, type.shape, type.dtype);
 }

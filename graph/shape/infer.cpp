@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "graph/ir/fault.h"
-#include "graph/ir/text.h"
 
 namespace plait::ir {
 namespace {
@@ -25,36 +24,37 @@ class Rule {
 
   std::vector<std::int64_t> extents(int index) const { return graph_.extents(node_.inputs[index]); }
 
-  void require(const Dim& lhs, Relation relation, const Dim& rhs, std::string_view purpose = {}) {
-    Requirement requirement{lhs, relation, rhs, {}, std::string(purpose)};
-    if (requirement.always_holds()) return;
-    if (requirement.never_holds()) {
-      fail(Code::invalid_model, "it needs ", requirement.to_string(graph_.symbols));
-    }
-    requirement.origin = label(node_);
-    requirements.push_back(std::move(requirement));
+  void require(std::optional<Requirement> requirement) {
+    if (requirement) requirements.push_back(std::move(*requirement));
   }
 
-  /// Requires two sizes to be equal, and returns the simpler.
-  Dim unify(const Dim& a, const Dim& b) {
-    require(a, Relation::equal, b);
-    return b.is_constant() ? b : a;
+  void require_axis(std::string_view role, int operand, int axis, const Dim& size) {
+    require(need::axis(role, axis, in(operand).shape[axis], size));
   }
 
   void require_broadcasts_to(const Shape& from, const Shape& to) {
     expect(from.size() <= to.size(), "an operand has too many axes to broadcast");
-    for (std::size_t i = 1; i <= from.size(); ++i) {
-      require(from[from.size() - i], Relation::broadcasts_to, to[to.size() - i]);
+    for (int i = 1; i <= std::ssize(from); ++i) {
+      require(need::that(from.end()[-i], Relation::broadcasts_to, to.end()[-i], "cannot broadcast ",
+                         from, " to ", to, ": size ", from.end()[-i], " must be 1 or ",
+                         to.end()[-i]));
     }
   }
 
-  Shape broadcast_shapes(Shape a, Shape b) {
-    if (a.size() < b.size()) std::swap(a, b);
-    Shape result = a;
-    const std::size_t lead = a.size() - b.size();
-    for (std::size_t i = 0; i < b.size(); ++i) result[lead + i] = broadcast(a[lead + i], b[i]);
-    require_broadcasts_to(a, result);
-    require_broadcasts_to(b, result);
+  Shape broadcast_shapes(const Shape& a, const Shape& b) {
+    const Shape& longer = a.size() < b.size() ? b : a;
+    const Shape& shorter = a.size() < b.size() ? a : b;
+    Shape result = longer;
+    for (int i = 1; i <= std::ssize(shorter); ++i) {
+      result.end()[-i] = broadcast(longer.end()[-i], shorter.end()[-i]);
+    }
+    for (const Shape* from : {&longer, &shorter}) {
+      for (int i = 1; i <= std::ssize(shorter); ++i) {
+        require(need::that(from->end()[-i], Relation::broadcasts_to, result.end()[-i],
+                           "cannot broadcast ", a, " with ", b, ": sizes ", a.end()[-i], " and ",
+                           b.end()[-i], " must be equal, or one of them 1"));
+      }
+    }
     return result;
   }
 
@@ -93,15 +93,16 @@ class Rule {
   const Node& node_;
 };
 
-void expect_operand(Rule& r, int index, bool has_type, const Shape& shape) {
+void expect_operand(Rule& r, int index, std::string_view role, bool has_type, const Shape& shape) {
   expect(has_type && r.in(index).shape.size() == shape.size(), "operand ", index,
          " has the wrong type or rank");
-  for (std::size_t i = 0; i < shape.size(); ++i) r.unify(r.in(index).shape[i], shape[i]);
+  for (std::size_t i = 0; i < shape.size(); ++i)
+    r.require(need::shape(role, i, r.in(index).shape, shape));
 }
 
 Type elementwise(Rule& r) {
   Shape shape = r.in(0).shape;
-  for (int i = 1; i < r.arity(); ++i) shape = r.broadcast_shapes(std::move(shape), r.in(i).shape);
+  for (int i = 1; i < r.arity(); ++i) shape = r.broadcast_shapes(shape, r.in(i).shape);
   if (r.op() == Op::cast) return {r.attrs.dtype("to"), shape};
   if (r.op() == Op::select) {
     expect(r.in(0).dtype == DType::boolean, "the condition must be bool");
@@ -119,8 +120,10 @@ Type dims(Rule& r) {
 
 Type reshape(Rule& r) {
   const Shape& shape = r.attrs.dims("shape");
-  r.require(product(r.in(0).shape), Relation::equal, product(shape),
-            "it keeps the number of elements");
+  const Dim from = product(r.in(0).shape);
+  const Dim to = product(shape);
+  r.require(need::that(from, Relation::equal, to, "cannot reshape ", r.in(0).shape, " to ", shape,
+                       ": the number of elements is ", from, ", and must be ", to));
   return {r.in(0).dtype, shape};
 }
 
@@ -145,15 +148,20 @@ Type slice(Rule& r) {
   const std::vector<std::int64_t> steps = r.attrs.integers("steps");
   for (int i = 0; i < x.rank(); ++i) {
     expect(steps[i] != 0, "a step is 0");
+    const auto require_at_most = [&](const Dim& lhs, const Dim& rhs) {
+      r.require(need::that(lhs, Relation::at_most, rhs, "axis ", i, " has size ", x.shape[i],
+                           ", which is too small for a slice of length ", shape[i],
+                           " from position ", starts[i]));
+    };
     if (starts[i] == 0 && steps[i] == 1) {
-      r.require(shape[i], Relation::at_most, x.shape[i]);
+      require_at_most(shape[i], x.shape[i]);
       continue;
     }
     // An empty slice reads nothing, so its start may be anywhere.
     const Dim reads = min(shape[i], 1);
     const Dim last = starts[i] + (shape[i] - 1) * steps[i];
-    r.require(0, Relation::at_most, reads * (steps[i] > 0 ? starts[i] : last));
-    r.require(reads * ((steps[i] > 0 ? last : starts[i]) + 1), Relation::at_most, x.shape[i]);
+    require_at_most(0, reads * (steps[i] > 0 ? starts[i] : last));
+    require_at_most(reads * ((steps[i] > 0 ? last : starts[i]) + 1), x.shape[i]);
   }
   return {x.dtype, shape};
 }
@@ -165,7 +173,14 @@ Type concat(Rule& r) {
     const Type& next = r.in(i);
     expect(next.shape.size() == shape.size(), "the ranks differ");
     for (int a = 0; a < next.rank(); ++a) {
-      shape[a] = a == axis ? shape[a] + next.shape[a] : r.unify(shape[a], next.shape[a]);
+      if (a == axis) {
+        shape[a] = shape[a] + next.shape[a];
+        continue;
+      }
+      r.require(need::that(shape[a], Relation::equal, next.shape[a], "cannot join ", r.in(0).shape,
+                           " and ", next.shape, " along axis ", axis, ": sizes ", shape[a], " and ",
+                           next.shape[a], " of axis ", a, " must be equal"));
+      if (next.shape[a].is_constant()) shape[a] = next.shape[a];
     }
   }
   return {r.common_dtype(), shape};
@@ -181,9 +196,13 @@ Type pad(Rule& r) {
   const Shape& after = r.list("after", x.rank());
   Shape shape;
   for (int i = 0; i < x.rank(); ++i) {
-    r.require(0, Relation::at_most, before[i]);
-    r.require(0, Relation::at_most, after[i]);
-    if (mode != "constant") r.require(min(before[i] + after[i], 1), Relation::at_most, x.shape[i]);
+    r.require(need::at_least("its padding", before[i], 0));
+    r.require(need::at_least("its padding", after[i], 0));
+    if (mode != "constant") {
+      r.require(need::that(min(before[i] + after[i], 1), Relation::at_most, x.shape[i], "axis ", i,
+                           " has size 0, and must have elements to be padded in mode '", mode,
+                           "'"));
+    }
     shape.push_back(before[i] + x.shape[i] + after[i]);
   }
   return {r.common_dtype(), shape};
@@ -213,8 +232,8 @@ Type scatter(Rule& r) {
   expect(indices.dtype == DType::i64 && indices.rank() == 1, "the indices must be a list of i64");
   expect(x.rank() > 0 && updates.rank() == x.rank(), "the ranks differ, or are 0");
   expect(updates.dtype == x.dtype, "the element types differ");
-  r.unify(updates.shape[0], indices.shape[0]);
-  for (int a = 1; a < x.rank(); ++a) r.unify(updates.shape[a], x.shape[a]);
+  r.require_axis("its updates", 2, 0, indices.shape[0]);
+  for (int a = 1; a < x.rank(); ++a) r.require_axis("its updates", 2, a, x.shape[a]);
   return x;
 }
 
@@ -253,21 +272,21 @@ Shape batch_axes(const Rule& r) {
 Type top_k(Rule& r) {
   Shape shape = batch_axes(r);
   shape.push_back(r.list("count", 1)[0]);
-  r.require(shape.back(), Relation::at_most, r.in(0).shape.end()[-2],
-            "it picks no more elements than there are");
+  r.require(need::at_most("the number of elements to pick", shape.back(), r.in(0).shape.end()[-2]));
   return {DType::i64, shape};
 }
 
 Type det(Rule& r) {
   const Shape shape = batch_axes(r);
-  r.require(r.in(0).shape.back(), Relation::equal, r.in(0).shape.end()[-2],
-            "its matrices are square");
+  const Shape& x = r.in(0).shape;
+  r.require(need::that(x.back(), Relation::equal, x.end()[-2], "its matrices are ", x.end()[-2],
+                       " by ", x.back(), ", and must be square"));
   return {r.in(0).dtype, shape};
 }
 
 Type fft(Rule& r) {
   batch_axes(r);
-  r.unify(r.in(0).shape.back(), 2);
+  r.require_axis("its input", 0, r.in(0).rank() - 1, 2);
   return r.in(0);
 }
 
@@ -280,9 +299,9 @@ Type suppress(Rule& r) {
            " has the wrong element type");
     expect(i == 1 || r.in(i).rank() == 0, "operand ", i, " must have rank 0");
   }
-  r.unify(boxes.shape[0], scores.shape[0]);
-  r.unify(boxes.shape[1], scores.shape[2]);
-  r.unify(boxes.shape[2], 4);
+  r.require_axis("its boxes", 0, 0, scores.shape[0]);
+  r.require_axis("its boxes", 0, 1, scores.shape[2]);
+  r.require_axis("its boxes", 0, 2, 4);
   return {DType::i64, scores.shape};
 }
 
@@ -292,10 +311,10 @@ Type stft(Rule& r) {
   const Dim length = r.in(1).shape[0];
   const Dim step = r.list("step", 1)[0];
   const Dim bins = r.list("bins", 1)[0];
-  r.require(1, Relation::at_most, step);
-  r.require(1, Relation::at_most, length);
-  r.require(length, Relation::at_most, shape.back(), "a frame fits in the signal");
-  r.require(bins, Relation::at_most, length);
+  r.require(need::at_least("its frame step", step, 1));
+  r.require(need::at_least("its frame length", length, 1));
+  r.require(need::at_least("the length of its signal", shape.back(), length));
+  r.require(need::at_most("its number of bins", bins, length));
   shape.back() = floor_div(shape.back() - length, step) + 1;
   shape.insert(shape.end(), {bins, 2});
   return {r.common_dtype(), shape};
@@ -310,10 +329,10 @@ Type roi_pool(Rule& r) {
   expect(x.dtype == DType::f32 || x.dtype == DType::f64, "it takes f32 or f64");
   expect(r.in(2).dtype == DType::i64 && r.in(2).rank() == 1, "the indices must be a list of i64");
   const Dim count = r.in(2).shape[0];
-  expect_operand(r, 1, r.in(1).dtype == x.dtype, {count, 4});
+  expect_operand(r, 1, "its regions", r.in(1).dtype == x.dtype, {count, 4});
   r.attrs.real("scale");
   expect(!r.attrs.flag("samples") || r.attrs.integer("samples") > 0, "'samples' is negative");
-  if (mode != "max") r.require(1, Relation::at_most, x.shape[2] * x.shape[3]);
+  if (mode != "max") r.require(need::at_least("an image's area", x.shape[2] * x.shape[3], 1));
   const Shape& bins = r.positive_list("bins", 2);
   return {x.dtype, {count, x.shape[1], bins[0], bins[1]}};
 }
@@ -331,7 +350,8 @@ Type gather_elements(Rule& r) {
   expect(indices.rank() == x.rank(), "its data and its indices differ in rank");
   const int axis = r.axis();
   for (int a = 0; a < x.rank(); ++a) {
-    if (a != axis) r.require(indices.shape[a], Relation::at_most, x.shape[a]);
+    if (a != axis)
+      r.require(need::axis("its indices", a, indices.shape[a], x.shape[a], Relation::at_most));
   }
   return {x.dtype, indices.shape};
 }
@@ -357,10 +377,12 @@ Type resample(Rule& r) {
            " has the wrong type or rank");
     if (blends) {
       const DType weights = is_float(type.dtype) ? type.dtype : DType::f64;
-      expect_operand(r, operand + 1, r.in(operand + 1).dtype == weights, indices.shape);
+      expect_operand(r, operand + 1, "its weights", r.in(operand + 1).dtype == weights,
+                     indices.shape);
     }
-    r.require(min(indices.shape[0], 1), Relation::at_most, type.shape[axis],
-              "it has elements to read");
+    r.require(need::that(min(indices.shape[0], 1), Relation::at_most, type.shape[axis], "axis ",
+                         axis, " has size 0, and must have elements to be resized to ",
+                         indices.shape[0]));
     type.shape[axis] = indices.shape[0];
     operand += parts;
   }
@@ -377,9 +399,10 @@ Type grid_sample(Rule& r) {
   expect(padding == "zeros" || padding == "border" || padding == "reflection",
          "there is no padding '", padding, "'");
   expect(x.rank() >= 3 && points.rank() == 3, "an operand has the wrong rank");
-  expect_operand(r, 1, is_float(points.dtype), {x.shape[0], points.shape[1], x.rank() - 2});
+  expect_operand(r, 1, "its grid", is_float(points.dtype),
+                 {x.shape[0], points.shape[1], x.rank() - 2});
   for (int a = 2; a < x.rank() && padding != "zeros"; ++a) {
-    r.require(1, Relation::at_most, x.shape[a]);
+    r.require(need::at_least("a side of its image", x.shape[a], 1));
   }
   return {x.dtype, {x.shape[0], x.shape[1], points.shape[1]}};
 }
@@ -388,7 +411,8 @@ Type matmul(Rule& r) {
   const Shape& a = r.in(0).shape;
   const Shape& b = r.in(1).shape;
   expect(a.size() >= 2 && b.size() >= 2, "both operands need at least two axes");
-  r.unify(a.back(), b.end()[-2]);
+  r.require(need::that(a.back(), Relation::equal, b.end()[-2], "cannot multiply ", a, " by ", b,
+                       ": the inner sizes ", a.back(), " and ", b.end()[-2], " must be equal"));
   Shape shape = r.broadcast_shapes({a.begin(), a.end() - 2}, {b.begin(), b.end() - 2});
   shape.insert(shape.end(), {a.end()[-2], b.back()});
   return {r.common_dtype(), shape};
@@ -409,19 +433,23 @@ Shape slide(Rule& r, Shape shape, const Shape& window) {
   const int first = r.attrs.flag("channels_last") ? 1 : 2;
   for (int i = 0; i < count; ++i) {
     Dim& size = shape[first + i];
-    r.require(1, Relation::at_most, window[i]);
-    r.require(0, Relation::at_most, before[i]);
-    r.require(0, Relation::at_most, after[i]);
+    r.require(need::at_least("a side of its window", window[i], 1));
+    r.require(need::at_least("its padding", before[i], 0));
+    r.require(need::at_least("its padding", after[i], 0));
     const Dim padded = before[i] + size + after[i];
     const Dim reach = (window[i] - 1) * dilations[i] + 1;
     const Dim travel = padded - reach;
-    constexpr std::string_view kFits = "its window fits in the padded input";
-    if (!r.attrs.flag("ceil_mode")) r.require(reach, Relation::at_most, padded, kFits);
+    const auto require_fit = [&, given = size](const Dim& lhs, const Dim& rhs) {
+      r.require(need::that(lhs, Relation::at_most, rhs, "axis ", first + i, " has size ", given,
+                           " (", padded, " with padding), which is too small for a window of ",
+                           reach));
+    };
+    if (!r.attrs.flag("ceil_mode")) require_fit(reach, padded);
     // With ceil_mode, a last window counts only if it starts before the trailing padding.
     size = r.attrs.flag("ceil_mode")
                ? min(ceil_div(travel, strides[i]) + 1, ceil_div(before[i] + size, strides[i]))
                : floor_div(travel, strides[i]) + 1;
-    r.require(1, Relation::at_most, size, kFits);
+    require_fit(1, size);
   }
   return shape;
 }
@@ -429,8 +457,11 @@ Shape slide(Rule& r, Shape shape, const Shape& window) {
 Shape convolve(Rule& r, const Shape& weights, const Dim& groups) {
   const int channels = channel_axis(r);
   expect(weights.size() == r.in(0).shape.size(), "the input and the weights differ in rank");
-  r.unify(r.in(0).shape[channels], weights[1] * groups);
-  r.unify(weights[0], floor_div(weights[0], groups) * groups);
+  r.require(need::equal("the number of its input's channels", r.in(0).shape[channels],
+                        weights[1] * groups));
+  r.require(need::that(weights[0], Relation::equal, floor_div(weights[0], groups) * groups,
+                       "the number of its filters is ", weights[0],
+                       ", and must be a multiple of its ", groups, " groups"));
   Shape shape = slide(r, r.in(0).shape, {weights.begin() + 2, weights.end()});
   shape[channels] = weights[0];
   return shape;
@@ -440,7 +471,7 @@ Type conv(Rule& r) {
   const Shape shape = convolve(r, r.in(1).shape, r.positive_list("groups", 1)[0]);
   if (r.arity() == 3) {
     expect(r.in(2).rank() == 1, "the bias must have one axis");
-    r.unify(r.in(2).shape[0], r.in(1).shape[0]);
+    r.require_axis("its bias", 2, 0, r.in(1).shape[0]);
   }
   return {r.common_dtype(), shape};
 }
@@ -462,8 +493,8 @@ Type col2im(Rule& r) {
   const Shape& window = r.list("window", std::ssize(shape));
   shape.insert(shape.begin(), {x.shape[0], x.shape[1]});
   const Shape counts = slide(r, shape, window);
-  r.unify(x.shape[2], product(window));
-  r.unify(x.shape[3], product(std::span(counts).subspan(2)));
+  r.require(need::equal("the number of elements in a block", x.shape[2], product(window)));
+  r.require(need::equal("the number of blocks", x.shape[3], product(std::span(counts).subspan(2))));
   return {x.dtype, shape};
 }
 
@@ -474,7 +505,8 @@ Type layer_norm(Rule& r) {
   expect(r.op() == Op::rms_norm || r.arity() != 2, "a scale needs a shift");
   for (int i = 1; i < r.arity(); ++i) {
     expect(r.in(i).rank() == x.rank() - axis, "scale and shift must have the normalised axes");
-    for (int a = axis; a < x.rank(); ++a) r.unify(x.shape[a], r.in(i).shape[a - axis]);
+    for (int a = axis; a < x.rank(); ++a)
+      r.require_axis("its input", 0, a, r.in(i).shape[a - axis]);
   }
   return {r.common_dtype(), x.shape};
 }
@@ -486,12 +518,13 @@ Type attention(Rule& r) {
   expect(shape.size() >= 2 && k.size() == shape.size() && v.size() == shape.size(),
          "q, k and v need the same rank, at least 2");
   r.attrs.real("scale");
-  for (std::size_t i = 0; i + 2 < shape.size(); ++i) {
-    r.unify(shape[i], k[i]);
-    r.unify(shape[i], v[i]);
+  for (int i = 0; i + 2 < std::ssize(shape); ++i) {
+    r.require_axis("its queries", 0, i, k[i]);
+    r.require_axis("its queries", 0, i, v[i]);
   }
-  r.unify(shape.back(), k.back());
-  shape.back() = r.unify(k.end()[-2], v.end()[-2]);
+  r.require(need::equal("the head size of its queries", shape.back(), k.back()));
+  r.require(need::equal("the number of its keys", k.end()[-2], v.end()[-2]));
+  shape.back() = (v.end()[-2].is_constant() ? v : k).end()[-2];
   if (r.arity() == 4) r.require_broadcasts_to(r.in(3).shape, shape);
   shape.back() = v.back();
   return {r.common_dtype(), shape};
@@ -510,10 +543,11 @@ Type quantization(Rule& r) {
 /// Checks the operands after x of a product or convolution in 8 bits.
 void expect_integer_operands(Rule& r, const Shape& grid, const Shape& weights, const Dim& columns) {
   const DType dtype = r.in(2).dtype;
-  expect_operand(r, 1, r.in(0).dtype == DType::f32 && r.in(1).dtype == DType::f32, grid);
-  expect_operand(r, 2, dtype == DType::i8 || dtype == DType::u8, weights);
-  expect_operand(r, 3, r.in(3).dtype == DType::f32, {columns});
-  expect_operand(r, 4, r.in(4).dtype == dtype, {columns});
+  expect_operand(r, 1, "its input's scale and zero point",
+                 r.in(0).dtype == DType::f32 && r.in(1).dtype == DType::f32, grid);
+  expect_operand(r, 2, "its weights", dtype == DType::i8 || dtype == DType::u8, weights);
+  expect_operand(r, 3, "its scales", r.in(3).dtype == DType::f32, {columns});
+  expect_operand(r, 4, "its zero points", r.in(4).dtype == dtype, {columns});
 }
 
 Type quantized_conv(Rule& r) {
@@ -532,10 +566,11 @@ Type quantized_product(Rule& r) {
   if (packed) {
     const std::int64_t bits = r.attrs.integer("bits");
     expect(bits == 2 || bits == 4 || bits == 8, "'bits' must be 2, 4 or 8");
-    r.require(depth, Relation::at_most, w[1] * w[2] * (8 / bits));
-    expect_operand(r, 1, dtype == DType::u8, w);
-    expect_operand(r, 2, is_float(r.in(2).dtype), {w[0], w[1]});
-    expect_operand(r, 3, true, r.in(3).rank() == 0 ? Shape() : Shape{w[0], w[1]});
+    r.require(need::at_most("the last size of its input", depth, w[1] * w[2] * (8 / bits)));
+    expect_operand(r, 1, "its weights", dtype == DType::u8, w);
+    expect_operand(r, 2, "its scales", is_float(r.in(2).dtype), {w[0], w[1]});
+    expect_operand(r, 3, "its zero points", true,
+                   r.in(3).rank() == 0 ? Shape() : Shape{w[0], w[1]});
   } else {
     expect_integer_operands(r, r.in(1).rank() == 1 ? Shape{2} : type.shape, {depth, w[1]}, w[1]);
   }
@@ -640,25 +675,35 @@ Type infer_type(Rule& r) {
   if (type.rank() > kMaxRank) {
     fail(Code::unsupported, "its output has ", type.rank(), " axes, and the limit is ", kMaxRank);
   }
-  for (const Dim& dim : type.shape) r.require(0, Relation::at_most, dim);
+  for (const Dim& dim : type.shape)
+    r.require(need::that(0, Relation::at_most, dim, "its output would have shape ", type.shape,
+                         ", and no size may be negative"));
   return type;
 }
 
 }  // namespace
 
-Inference infer(const Graph& graph, const Node& node) {
+Inference infer(const Graph& graph, const Node& node, std::string_view origin) {
+  const auto name = [&] { return origin.empty() ? label(node) : std::string(origin); };
   Rule rule(graph, node);
+  Type type;
   try {
-    Type type = infer_type(rule);
-    return {std::move(type), std::move(rule.requirements)};
+    type = infer_type(rule);
   } catch (const Fault& fault) {
     std::string operands;
     for (const ValueId input : node.inputs) {
-      operands += (operands.empty() ? " of " : ", ") + to_text(graph.type(input), graph);
+      std::vector<std::string> sizes;
+      for (const Dim& size : graph.shape(input)) sizes.push_back(plain_text(size, graph.symbols));
+      operands += str(operands.empty() ? " of " : ", ", graph.type(input).dtype, sizes);
     }
     const Code code = fault.code() == Code::invalid_argument ? Code::invalid_model : fault.code();
-    fail(code, label(node), operands, ": ", fault.what());
+    fail(code, name(), operands, ": ", fault.what());
   }
+  for (Requirement& requirement : rule.requirements) {
+    requirement.origin = name();
+    requirement.check_possible(graph.symbols);
+  }
+  return {std::move(type), std::move(rule.requirements)};
 }
 
 }  // namespace plait::ir

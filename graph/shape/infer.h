@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string_view>
 #include <vector>
 
 #include "graph/ir/graph.h"
@@ -13,7 +14,7 @@ struct Inference {
 };
 
 /// The type of a node's output, from its operands and attributes. Throws a fault that names the
-/// node if no sizes could make it valid.
-Inference infer(const Graph& graph, const Node& node);
+/// node, as `origin` or else by its label, if no sizes could make it valid.
+Inference infer(const Graph& graph, const Node& node, std::string_view origin = {});
 
 }  // namespace plait::ir

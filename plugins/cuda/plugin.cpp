@@ -1,11 +1,11 @@
 // The devices cuda:N, numbered as the driver numbers them.
-#include <cstdio>
 #include <map>
 #include <mutex>
 
 #include "plugins/cuda/nvrtc.h"
 #include "plugins/cuda/queue.h"
 #include "plugins/cuda/trial.h"
+#include "plugins/sdk/backend.h"
 
 namespace plait::cuda {
 namespace {
@@ -133,7 +133,7 @@ class Driver final : public gpu::Driver {
       const bool is_lost = fault.code() == ir::Code::unavailable && made;
       if (is_lost || fault.code() == ir::Code::out_of_memory) throw;
       if (fault.code() == ir::Code::internal)
-        std::fprintf(stderr, "warning: %s is not used: %s\n", name.c_str(), fault.what());
+        sdk::warn(ir::str(name, " is not used: ", fault.what()));
       return routines_[name];
     }
   }

@@ -183,4 +183,9 @@ const PlaitPlugin* export_plugin(const PlaitHost* host, const Plugin& plugin) {
   return &kTable;
 }
 
+void warn(const std::string& message) {
+  const PlaitHost* host = library().host;
+  if (PLAIT_HAS(PlaitHost, host, warn) && host->warn != nullptr) host->warn(message.c_str());
+}
+
 }  // namespace plait::sdk

@@ -89,4 +89,7 @@ const PlaitPlugin* export_plugin(const PlaitHost* host, const Plugin& plugin);
 /// A device for the functions of that table, as its `open_device` would return.
 PlaitDevice* open_backend(Backend backend);
 
+/// Gives a warning to the log of the program that loaded this plugin.
+void warn(const std::string& message);
+
 }  // namespace plait::sdk

@@ -19,7 +19,7 @@ add_custom_command(OUTPUT source_digest.cpp
 plait_library(plait_core SANITIZED
   SOURCES cache_key.cpp compile.cpp compiler.cpp core.cpp cores.cpp counter.cpp
           device.cpp growing.cpp host_stages.cpp job.cpp kernel_plugin.cpp
-          library_file.cpp model.cpp model_cache.cpp model_lookup.cpp node_view.cpp operators.cpp
+          library_file.cpp log.cpp model.cpp model_cache.cpp model_lookup.cpp node_view.cpp operators.cpp
           output_memory.cpp
           packing.cpp partition.cpp placement.cpp plugin_step.cpp plugins.cpp process.cpp
           program.cpp record.cpp region_passes.cpp request.cpp runner.cpp scheduler.cpp

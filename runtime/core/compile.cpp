@@ -1,9 +1,9 @@
 #include "runtime/core/compile.h"
 
 #include <algorithm>
-#include <cstdio>
 
 #include "runtime/core/cores.h"
+#include "runtime/core/log.h"
 #include "runtime/core/scheduler.h"
 
 namespace plait::core {
@@ -84,8 +84,8 @@ Model compile_source(const Source& source, const CompileOptions& options, const 
                                                 compiler, schedule.devices)
                            : Loaded{import()};
     if (!loaded.report.problem.empty()) {
-      std::fprintf(stderr, "warning: the model is not cached in '%s': %s\n",
-                   options.cache_dir.c_str(), loaded.report.problem.c_str());
+      warn(ir::str("the model is not cached in '", options.cache_dir, "': ", loaded.report.problem)
+               .c_str());
     }
     CompiledModel::Metadata metadata = std::move(loaded.model.metadata);
     Model model =

@@ -3,7 +3,6 @@
 #include <malloc.h>
 
 #include <algorithm>
-#include <cstdio>
 #include <map>
 #include <set>
 
@@ -12,6 +11,7 @@
 #include "graph/passes/passes.h"
 #include "graph/shape/last_symbol.h"
 #include "kernels/reference/evaluate.h"
+#include "runtime/core/log.h"
 #include "runtime/core/operators.h"
 #include "runtime/core/pass_choice.h"
 #include "runtime/core/placement.h"
@@ -177,7 +177,7 @@ class Compiler::Run {
   /// A line for each kind of node that has fallen back, each after a line break.
   const std::string& fallbacks() const { return fallbacks_; }
 
-  Program compile(ir::Graph graph) {
+  Program compile(ir::Graph graph, const SymbolNames* outer = nullptr) {
     const Placement placement =
         reader_ != nullptr ? reader_->placed(graph, compiler_.plugins_) : optimise_and_place(graph);
     for (const std::string& line : placement.fallbacks) fallbacks_ += "\n  " + line;
@@ -189,7 +189,7 @@ class Compiler::Run {
     std::vector<Subgraph> parts = split(graph, placement.device_of);
     shares_weights_ =
         shares_weights_ || parts.size() > 1 || (!parts.empty() && parts[0].device == kHost);
-    Program program{.symbols = SymbolNames(graph)};
+    Program program{.symbols = SymbolNames(graph, outer)};
     TensorTable table(graph, program);
     for (const Subgraph& part : parts) program.stages.push_back(wire(graph, part, table));
     add_results(graph, table, program);
@@ -212,7 +212,7 @@ class Compiler::Run {
       Program::Stage& stage = program.stages[i];
       steps += ir::str("\nPartition ", i + 1, " of ", parts.size(), ", on ");
       if (parts[i].device == kHost) {
-        steps += compile_regions(stage, regions[i]);
+        steps += compile_regions(stage, regions[i], program.symbols);
         continue;
       }
       const std::string text =
@@ -241,10 +241,11 @@ class Compiler::Run {
   }
 
   // These two return their part of the description.
-  std::string compile_regions(Program::Stage& stage, std::span<ir::Graph> regions) {
+  std::string compile_regions(Program::Stage& stage, std::span<ir::Graph> regions,
+                              const SymbolNames& outer) {
     std::string text = ir::str("the host: ", ir::label(stage.op, stage.node), "\n");
     for (ir::Graph& region : regions) {
-      Program& program = stage.regions.emplace_back(compile(std::move(region)));
+      Program& program = stage.regions.emplace_back(compile(std::move(region), &outer));
       text += "  Region:\n" + ir::indented(std::exchange(program.description, {}), 4);
     }
     return text;
@@ -327,8 +328,7 @@ Program Compiler::restore(RecordReader& record) const {
 }
 
 void Compiler::warn_of_fallbacks(const std::string& lines) const {
-  if (!lines.empty() && !warned_->test_and_set())
-    std::fprintf(stderr, "warning: some nodes fall back:%s\n", lines.c_str());
+  if (!lines.empty() && !warned_->test_and_set()) warn(("some nodes fall back:" + lines).c_str());
 }
 
 }  // namespace plait::core

@@ -153,9 +153,13 @@ NodeView::Inferred NodeView::infer(Function function, const void* self) {
   const auto require = [](void* context, PlaitSize lhs, PlaitSize rhs,
                           std::int32_t equal) noexcept {
     deferring(context, [&](NodeView& view) {
-      view.inferred_.requirements.push_back(
-          {view.read(lhs), equal != 0 ? ir::Relation::equal : ir::Relation::at_most,
-           view.read(rhs)});
+      const ir::Dim a = view.read(lhs);
+      const ir::Dim b = view.read(rhs);
+      auto needed = equal != 0 ? ir::need::that(a, ir::Relation::equal, b, "sizes ", a, " and ", b,
+                                                " must be equal")
+                    : a.is_constant() ? ir::need::at_least("a size", b, a)
+                                      : ir::need::at_most("a size", a, b);
+      if (needed) view.inferred_.requirements.push_back(std::move(*needed));
     });
   };
   const auto add = [](void* context, const PlaitOperand* output) noexcept {

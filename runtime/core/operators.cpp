@@ -56,10 +56,7 @@ class PluginOperators final : public onnx::CustomOperators {
 
   std::vector<ir::Type> infer(ir::Builder& builder, const ir::Node& node) const override {
     auto [outputs, requirements] = infer_node(operator_of(plugins_, node), builder.graph(), node);
-    for (ir::Requirement& requirement : requirements) {
-      requirement.origin = ir::str("node '", node.name, "' (", node.attrs.text("operator"), ")");
-      builder.require(std::move(requirement));
-    }
+    for (ir::Requirement& requirement : requirements) builder.require(std::move(requirement));
     return std::move(outputs);
   }
 

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "graph/ir/fault.h"
+#include "graph/shape/last_symbol.h"
 #include "runtime/core/packing.h"
 
 namespace plait::core {
@@ -23,6 +24,7 @@ TensorInfo info_of(const std::string& name, DataType type, Form form) {
 
 std::vector<TensorInfo> infos_of(const ir::Graph& graph, const std::vector<ir::Port>& ports) {
   std::vector<TensorInfo> infos;
+  ir::LastSymbol last;
   for (std::size_t i = 0; i < ports.size(); ++i) {
     if (ports[i].form != Form::tensor) i += ir::kPackedPorts - 1;
     const auto& [name, value, form] = ports[i];
@@ -30,8 +32,12 @@ std::vector<TensorInfo> infos_of(const ir::Graph& graph, const std::vector<ir::P
         infos.emplace_back(info_of(name, static_cast<DataType>(graph.type(value).dtype), form));
     if (!info.has_shape) continue;
     for (const ir::Dim& dim : graph.shape(value)) {
-      info.shape.push_back(dim.is_constant() ? Dimension{dim.constant()}
-                                             : Dimension{-1, dim.to_string(graph.symbols)});
+      // The inputs' symbols come before the internal ones.
+      const int symbol = last.of(dim);
+      info.shape.push_back(symbol < 0 ? Dimension{dim.constant()}
+                           : ir::is_internal(graph.symbols, symbol)
+                               ? Dimension{}
+                               : Dimension{-1, dim.to_string(graph.symbols)});
     }
   }
   return infos;

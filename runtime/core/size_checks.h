@@ -12,7 +12,8 @@ namespace plait::core {
 
 /// What messages call a graph's symbols.
 struct SymbolNames {
-  explicit SymbolNames(const ir::Graph& graph);
+  /// `outer` is for a region: the names in the graph around it.
+  explicit SymbolNames(const ir::Graph& graph, const SymbolNames* outer = nullptr);
 
   std::vector<std::string> names;
   /// By symbol: the first of the model's inputs that has it as a size, or nothing.
@@ -24,17 +25,19 @@ class SizeChecks {
  public:
   void add(const ir::Requirement& requirement);
 
-  /// Throws a fault that names the first requirement that is not met, and the sizes at fault.
+  /// Throws a fault that names the first requirement that is not met, and the inputs at fault.
   void check(std::span<const std::int64_t> symbols, const SymbolNames& names) const;
 
  private:
   struct Check {
-    ir::Requirement requirement;
     int lhs = 0;
+    ir::Relation relation = ir::Relation::equal;
     int rhs = 0;
   };
 
   std::vector<Check> checks_;
+  /// By check, and read only when one fails.
+  std::vector<ir::Requirement> requirements_;
   ir::DimProgram dims_;
 };
 

@@ -1,5 +1,7 @@
 #include "runtime/core/status.h"
 
+#include "runtime/core/log.h"
+
 namespace plait::core {
 namespace {
 
@@ -15,7 +17,7 @@ void set_status(PlaitStatus* status, std::int32_t code, const char* message) noe
 // Made in advance, since a copy of it needs no memory.
 const Error kOutOfMemory(ErrorCode::out_of_memory, "out of memory");
 
-constexpr PlaitHost kHost{sizeof(PlaitHost), nullptr, PLAIT_ABI_VERSION, set_status};
+constexpr PlaitHost kHost{sizeof(PlaitHost), nullptr, PLAIT_ABI_VERSION, set_status, warn};
 
 }  // namespace
 

@@ -19,7 +19,7 @@ constexpr std::string_view kPast = "past_key_values.";
 
 template <class... Parts>
 [[noreturn]] void refuse(const Parts&... parts) {
-  ir::fail(ir::Code::unsupported, "it is not a decoder that can generate: ", parts...);
+  ir::fail(ir::Code::unsupported, "cannot generate with this model: ", parts...);
 }
 
 CachePart part_of(const std::string& past, DType dtype, std::int64_t heads, std::int64_t depth) {
@@ -50,7 +50,7 @@ ValueId supply(ir::Builder& b, const onnx::Declared& input, std::vector<CachePar
                   dtype);
   };
   b.set_name(name);
-  b.require({1, ir::Relation::at_most, tokens, name});
+  b.require(ir::need::at_least("the number of tokens", tokens, 1));
   if (name == "input_ids") return b.cast(b.input(name, {DType::i64, {1, tokens}}), dtype);
   if (name == "attention_mask" && input.shape.size() == 2)
     return b.broadcast(b.scalar(dtype, 1), {1, past + tokens});
@@ -60,9 +60,13 @@ ValueId supply(ir::Builder& b, const onnx::Declared& input, std::vector<CachePar
   if (name == "use_cache_branch" || name == "num_logits_to_keep") {
     return b.reshape(b.scalar(dtype, 1), Shape(input.shape.size(), 1));
   }
-  if (!name.starts_with(kPast)) refuse("nothing is known that its input could be");
+  if (!name.starts_with(kPast)) {
+    refuse("its input '", name, "' is not one that a decoder-only model has");
+  }
   if (input.shape.size() != 4 || input.shape[1].first < 1 || input.shape[3].first < 1) {
-    refuse("the shape must be [batch, heads, past, depth], with numbers for heads and depth");
+    refuse("its input '", name,
+           "' must have the shape [batch, heads, past length, head size], with a fixed number of "
+           "heads and head size");
   }
   const CachePart& part =
       parts.emplace_back(part_of(name, dtype, input.shape[1].first, input.shape[3].first));
@@ -72,7 +76,7 @@ ValueId supply(ir::Builder& b, const onnx::Declared& input, std::vector<CachePar
 ValueId port_named(const std::vector<ir::Port>& ports, const std::string& name) {
   const auto port = std::ranges::find(ports, name, &ir::Port::name);
   if (port == ports.end() || port->form != ir::Form::tensor)
-    refuse("it has no tensor '", name, "'");
+    refuse("it has no tensor '", name, "' among its inputs and outputs");
   return port->value;
 }
 
@@ -160,8 +164,11 @@ onnx::Import import_decoder(const std::filesystem::path& path,
   };
   onnx::Import model = onnx::import_model(
       path, reference::evaluate, {.supply_input = supply_input, .custom = std::move(custom)});
-  if (model.resume) refuse(model.question);
-  if (parts.empty()) refuse("it has no inputs named '", kPast, "...'; export it with its past");
+  if (model.resume) refuse(model.question, " is known only at run time");
+  if (parts.empty())
+    refuse("it has no inputs named '", kPast,
+           "...'; export it with its KV cache, as `optimum-cli export onnx --task "
+           "text-generation-with-past` does");
 
   ir::Graph& graph = model.graph;
   port_named(graph.inputs, "input_ids");
@@ -171,7 +178,9 @@ onnx::Import import_decoder(const std::filesystem::path& path,
   const ValueId all = port_named(graph.outputs, "logits");
   if (b.rank(all) != 3 || b.shape(all)[0] != 1 || !b.shape(all)[2].is_constant() ||
       b.shape(all)[2] == 0) {
-    refuse("its logits are not [batch, tokens, vocabulary]");
+    refuse(
+        "its output 'logits' must have the shape [batch, tokens, vocabulary], with a fixed "
+        "vocabulary");
   }
   b.set_name("logits");
   std::vector<ir::Port> outputs{{"logits", b.cast(last_row(b, all), DType::f32)}};

@@ -8,6 +8,7 @@
 #include <charconv>
 #include <exception>
 #include <memory>
+#include <nlohmann/json.hpp>
 
 #include "plait/error.h"
 #include "runtime/hub/model_name.h"
@@ -18,12 +19,11 @@ namespace {
 
 using Receiver = std::function<void(std::string_view)>;
 
-/// One request for a file, with the redirects that follow from it.
+/// One request, with the redirects that follow from it.
 class Transfer {
  public:
-  Transfer(const Settings& settings, const std::string& repository, const std::string& revision,
-           const std::string& name)
-      : url_(settings.endpoint + "/" + repository + "/resolve/" + revision + "/" + escape(name)) {
+  Transfer(const Settings& settings, const std::string& path)
+      : url_(settings.endpoint + "/" + escape(path)) {
     if (!curl_) throw Error(ErrorCode::unavailable, "libcurl could not start");
     set(CURLOPT_URL, url_.c_str());
     set(CURLOPT_USERAGENT, "plait");
@@ -168,7 +168,7 @@ bool is_identifier(std::string_view text) {
 
 std::optional<RemoteFile> look_up(const Settings& settings, const std::string& repository,
                                   const std::string& revision, const std::string& name) {
-  Transfer transfer(settings, repository, revision, name);
+  Transfer transfer(settings, repository + "/resolve/" + revision + "/" + name);
   const long status = transfer.head();
   if (transfer.header("X-Error-Code") == "RevisionNotFound") {
     throw Error(ErrorCode::not_found,
@@ -198,8 +198,29 @@ std::optional<RemoteFile> look_up(const Settings& settings, const std::string& r
   return file;
 }
 
+std::optional<std::vector<std::string>> list_files(const Settings& settings,
+                                                   const std::string& repository,
+                                                   const std::string& revision) try {
+  constexpr std::size_t kMostBytes = 16 << 20;
+  Transfer transfer(settings, "api/models/" + repository + "/revision/" + revision);
+  std::string body;
+  const long status = transfer.get([&](std::string_view bytes) {
+    if (body.append(bytes).size() > kMostBytes) transfer.fail("the list of files is too long");
+  });
+  require_success(transfer, status, repository);
+  const auto description = nlohmann::json::parse(body);
+  std::vector<std::string> names;
+  for (const auto& file : description.at("siblings"))
+    names.push_back(file.at("rfilename").get<std::string>());
+  return names;
+} catch (const Error&) {
+  return std::nullopt;
+} catch (const nlohmann::json::exception&) {
+  return std::nullopt;
+}
+
 void download(const Settings& settings, const RemoteFile& file, const Receiver& receive) {
-  Transfer transfer(settings, file.repository, file.commit, file.name);
+  Transfer transfer(settings, file.repository + "/resolve/" + file.commit + "/" + file.name);
   std::int64_t received = 0;
   Sha256 digest;
   const long status = transfer.get([&](std::string_view bytes) {

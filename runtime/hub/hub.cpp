@@ -117,8 +117,30 @@ class Repository {
     for (const std::string& choice : choices_)
       tried += (tried.empty() ? "'" : " or '") + choice + "'";
     return {ErrorCode::not_found, "the hub has no " + tried + " in the repository '" + name_ +
-                                      "' at " + revision_ +
-                                      ": name an ONNX file that it has, as hf:" + name_ + "/FILE"};
+                                      "' at " + revision_ + ". " + what_would_work()};
+  }
+
+  std::string what_would_work() const {
+    constexpr std::size_t kMostShown = 20;
+    const std::string prefix = "hf:" + name_ + (revision_ == "main" ? "" : "@" + revision_) + "/";
+    const std::string folder = fs::path(name_).filename();
+    const std::string how_to_export =
+        "export one with Optimum, and use the file that it writes to " + folder +
+        "/:\n  pip install 'optimum[onnx]'\n  optimum-cli export onnx --model " + name_ + " " +
+        folder;
+    auto files = list_files(settings_, name_, revision_);
+    if (!files) return "Name an ONNX file that it has, as " + prefix + "FILE, or " + how_to_export;
+    std::erase_if(*files, [](const std::string& file) {
+      return !file.ends_with(".onnx") ||
+             std::ranges::any_of(file, [](unsigned char c) { return c < ' '; });
+    });
+    if (files->empty()) return "It has no ONNX file at all; " + how_to_export;
+    std::string text = "Name one of its ONNX files:";
+    for (std::size_t i = 0; i < std::min(files->size(), kMostShown); ++i)
+      text += "\n  " + prefix + (*files)[i];
+    if (files->size() > kMostShown)
+      text += "\n  and " + std::to_string(files->size() - kMostShown) + " more";
+    return text;
   }
 
   std::optional<RemoteFile> ask(const std::string& revision, const std::string& file) const {
@@ -151,6 +173,18 @@ class Repository {
   Cache cache_;
 };
 
+/// Whether `model` is no path here, and would be a likely name with "hf:" before it.
+bool lacks_scheme(const std::string& model) try {
+  const ModelName name = parse_model_name("hf:" + model).value_or(ModelName());
+  const fs::path start =
+      name.file.empty() ? fs::path(model) : fs::path(name.repository).parent_path();
+  std::error_code ignored;
+  return !name.repository.ends_with(".onnx") &&
+         fs::symlink_status(start, ignored).type() == fs::file_type::not_found;
+} catch (const Error&) {
+  return false;
+}
+
 template <class Use>
 auto with_repository(const ModelName& model, const Progress& progress, const Use& use) {
   try {
@@ -166,6 +200,12 @@ auto with_repository(const ModelName& model, const Progress& progress, const Use
 
 fs::path resolve(const std::string& model, const Progress& progress) {
   const std::optional<ModelName> name = parse_model_name(model);
+  if (!name && lacks_scheme(model)) {
+    throw Error(
+        ErrorCode::not_found,
+        "cannot load '" + model +
+            "': there is no such file; for a model on the Hugging Face hub, write hf:" + model);
+  }
   if (!name) return model;
   return with_repository(*name, progress, [](const Repository& in) { return in.fetch_model(); });
 }

@@ -17,7 +17,7 @@ using Progress =
 
 /// The local path of `model`: a path is returned as it is, and `hf:OWNER/REPO[@REVISION][/FILE]` is
 /// found in the Hugging Face cache or downloaded into it, with its external data. A cached model is
-/// used without asking the hub for a newer one.
+/// used without asking the hub for a newer one. A name that seems to lack its `hf:` is an error.
 std::filesystem::path resolve(const std::string& model, const Progress& progress = {});
 
 /// `model` under a name that means the same files at any time and on any machine: with the commit

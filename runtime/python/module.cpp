@@ -19,6 +19,7 @@
 #include "runtime/python/fork.h"
 #include "runtime/python/generate.h"
 #include "runtime/python/gil.h"
+#include "runtime/python/log.h"
 #include "runtime/python/options.h"
 
 namespace plait::python {
@@ -210,6 +211,7 @@ void define(nb::module_& module) {
 
   define_files(module);
   define_generation(module);
+  define_log(module);
   module.def("version", &version);
   module.def("bfloat16_bits", &bfloat16_bits);
   module.def("from_cuda_capsule", &from_cuda_capsule);

@@ -19,7 +19,7 @@ def test_branches_may_differ_in_shape_and_only_the_taken_one_must_fit(build):
     x = floats(2, 3)
     model.gives(x + floats(3), x, c=TRUE, x=x, b=floats(3))
     model.gives(np.vstack([x, x]), -x, c=FALSE, x=x, b=floats(5))
-    with pytest.raises(plait.Error, match="k = 5"):
+    with pytest.raises(plait.Error, match="input 'b' sets k = 5"):
         model(c=TRUE, x=x, b=floats(5))
     assert not np.shares_memory(model(c=TRUE, x=x, b=floats(3))[1], x)
 

@@ -60,7 +60,7 @@ def test_uneven_items_are_joined(build, axis):
     )
     items = np.split(floats(7, 7, 7), [0, 2, 2, 3], axis)
     model.gives(floats(7, 7, 7), s=items)
-    with pytest.raises(plait.Error, match="shapes agree"):
+    with pytest.raises(plait.Error, match="shapes differ"):
         model(s=[floats(1, 2, 3), floats(3, 1, 2)])
 
 
@@ -101,7 +101,7 @@ def test_an_optional_input_may_be_none_or_left_out(build):
 
 def test_the_element_of_an_empty_optional_is_an_error(build):
     model = build("(optional(float[2]) o) => (float[2] y) { y = OptionalGetElement(o) }")
-    with pytest.raises(plait.Error, match="the optional has a value"):
+    with pytest.raises(plait.Error, match="the optional is empty"):
         model()
 
 

@@ -84,7 +84,7 @@ def test_range_counts_at_run_time(build, name, dtype):
         (0, 5, 2**31 - 1),
     ):
         model.gives(np.arange(a, b, d, dtype), a=dtype(a), b=dtype(b), d=dtype(d))
-    with pytest.raises(plait.Error, match="'delta' is not 0"):
+    with pytest.raises(plait.Error, match="'delta' must not be 0"):
         model(a=dtype(0), b=dtype(1), d=dtype(0))
 
 

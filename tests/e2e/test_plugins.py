@@ -122,7 +122,7 @@ def test_sizes_are_computed_and_checked_for_each_request(cli, model):
         found = cli.infer(path, {"x": np.zeros(n, np.float32)}, "-d", "cpu")["y"]
         assert list(found) == [n + 2, 1 - n, n * n, -n // 2, min(n, 4), max(n, 4), -7 // 2]
     error = cli.error("run", path, "-d", "cpu", *cli.inputs(x=np.zeros(101, np.float32)))
-    assert "n = 101, but node 'sizes' (test.Sizes) needs" in error
+    assert "node 'sizes' (test.Sizes): a size is 101, and must be at most 100" in error
 
 
 def test_inputs_keep_their_positions_when_left_out_or_packed(cli, model):
@@ -131,7 +131,7 @@ def test_inputs_keep_their_positions_when_left_out_or_packed(cli, model):
     found = cli.infer(path, {"a": X, "b": X[:1]}, "-d", "cpu", "--threads", 2)
     assert_array_equal(found["y"], 2 * np.concatenate([X, X[:1]]))
     error = cli.error("run", path, "-d", "cpu", *cli.inputs(a=X, b=X.T))
-    assert "node 'stack' (test.Stack) needs" in error
+    assert f"node 'stack' (test.Stack): sizes {X.shape[1]} and {len(X)} must be equal" in error
 
 
 @pytest.mark.parametrize(

@@ -36,15 +36,16 @@ def open_device():
     yield model
 
 
-def run(cases, capfd):
+def run(cases, caplog):
     """The outcomes, and the names of the cases in which a node ran on `cpu`."""
     fell_back = set()
 
     def watched():
         for case in cases:
             yield case
-            if "fall back" in capfd.readouterr().err:
+            if "fall back" in caplog.text:
                 fell_back.add(case.name)
+            caplog.clear()
 
     return suite.outcomes(watched(), "opencl", STORED_DISPUTES), fell_back
 
@@ -58,16 +59,16 @@ def is_numeric(case):
     return all(isinstance(value, np.ndarray) and value.dtype.kind not in "OU" for value in values)
 
 
-def test_a_sample_passes_and_only_the_determinant_falls_back(capfd):
-    outcomes, fell_back = run(node_cases([*SAMPLE, "det_nd"]), capfd)
+def test_a_sample_passes_and_only_the_determinant_falls_back(caplog):
+    outcomes, fell_back = run(node_cases([*SAMPLE, "det_nd"]), caplog)
     assert set(outcomes.values()) == {suite.PASSED}
     assert fell_back == {"test_det_nd"}
 
 
 @pytest.mark.slow
-def test_the_same_cases_pass_as_on_cpu_and_only_those_listed_fall_back(capfd):
+def test_the_same_cases_pass_as_on_cpu_and_only_those_listed_fall_back(caplog):
     cases = suite.stored_cases()
-    outcomes, fell_back = run(cases, capfd)
+    outcomes, fell_back = run(cases, caplog)
     assert outcomes == suite.outcomes(cases, "cpu", STORED_DISPUTES)
     listed = "".join(f"{name}\n" for name in sorted(fell_back))
     assert_current(Path(__file__).with_name("falls_back_from_opencl.txt"), listed)

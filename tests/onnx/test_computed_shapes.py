@@ -22,7 +22,7 @@ def test_two_computed_open_sizes_fail_the_request(infer):
     model = parse("""(float[a, b] x) => (y) <int64 three = {3}> {
         own = Shape(x) shape = Sub(own, three) y = Reshape(x, shape)
     }""")
-    with pytest.raises(FailureError, match="needs"):
+    with pytest.raises(FailureError, match="may have -1 only once"):
         infer(model, {"x": X[:, :2].copy()})
 
 

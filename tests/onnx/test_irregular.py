@@ -26,7 +26,7 @@ def test_top_k_counts_nan_as_largest_and_needs_enough_elements(infer):
     graph.add("TopK", "x", [3], outputs=[1])
     inputs = {"x": floats([1, np.nan, -np.inf, np.inf, 0])}
     assert infer(graph.model(inputs), inputs)[0].tolist() == [1, 3, 0]
-    with pytest.raises(FailureError, match="no more elements than there are"):
+    with pytest.raises(FailureError, match=r"elements to pick is \d+, and must be at most"):
         infer(graph.model(inputs), {"x": floats([1, 2])})
 
 

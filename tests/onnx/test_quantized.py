@@ -285,7 +285,7 @@ def test_casts_to_powers_of_two(infer, mode, saturate, expected):
         ([scales(), np.int8(0)], {}, "its zero point is i8, but must be u8"),
         ([scales(2, 3)], {}, "needs a 'block_size'"),
         ([scales(2, 3)], {"block_size": -2}, "must be positive"),
-        ([scales(2, 3)], {"block_size": 4}, "needs"),
+        ([scales(2, 3)], {"block_size": 4}, "has size 3, and must have size 2"),
     ],
 )
 def test_bad_parameters_are_named(infer, operands, attributes, cause):

@@ -112,7 +112,7 @@ def test_scales_that_a_request_brings_need_one_compilation():
 @pytest.mark.parametrize("scale", [0, -2, np.nan, np.inf, 1e-9])
 def test_a_bad_scale_fails_only_its_request(scale):
     resize = Compiled(FED_SCALES)
-    with pytest.raises(plait.Error, match="its scales are from"):
+    with pytest.raises(plait.Error, match="its scales must be from"):
         resize(x=count(4)[None], s=as_f32(1, scale))
     resize.gives(np.float32([[0, 2]]), x=count(4)[None], s=as_f32(1, 0.5))
 

@@ -156,7 +156,7 @@ def test_new_weights_of_the_same_size_and_date_are_noticed(cache, external):
         cache.check(seed)
 
 
-def test_weights_that_follow_damage_in_an_unused_node_are_noticed_too(cache, capfd):
+def test_weights_that_follow_damage_in_an_unused_node_are_noticed_too(cache, caplog):
     model = parse(f"(float[n, {WIDTH}] x) => (y) {{ y = MatMul(x, w) }}")
     stored = onnx.TensorProto(data_type=1, dims=[WIDTH, WIDTH], data_location=1)
     stored.external_data.add(key="location", value="data")
@@ -166,7 +166,7 @@ def test_weights_that_follow_damage_in_an_unused_node_are_noticed_too(cache, cap
     for seed in (1, 2):
         weights(seed).tofile(cache.file.with_name("data"))
         cache.check(seed)
-    assert "cannot be read whole" in capfd.readouterr().err
+    assert "cannot be read whole" in caplog.text
 
 
 def test_a_changed_plugin_does_not_get_the_old_entry(cache, tmp_path):
@@ -245,13 +245,13 @@ def test_the_models_used_longest_ago_make_room(cache):
     assert set(cache.files()) == {stranger} | entries[1] | entries[3]
 
 
-def test_a_cache_that_cannot_be_written_is_a_warning_but_fails_the_command(cache, capfd):
+def test_a_cache_that_cannot_be_written_is_a_warning_but_fails_the_command(cache, caplog):
     cache.check(cache_dir_bytes=1000)
-    assert "limit of 1000 bytes" in capfd.readouterr().err
+    assert "limit of 1000 bytes" in caplog.text
     assert cache.files() == {}
     cache.folder = cache.file / "cache"
     cache.check()
-    assert "Not a directory" in capfd.readouterr().err
+    assert "Not a directory" in caplog.text
     writer = cache.writer()
     assert "Not a directory\nerror: the model was not cached" in writer.communicate()[1]
     assert writer.returncode == 1
@@ -270,11 +270,11 @@ def test_the_command_fails_unless_each_entry_is_there_afterwards(cache):
     assert writer.returncode == 1
 
 
-def test_a_model_with_variants_runs_uncached(cache, capfd):
+def test_a_model_with_variants_runs_uncached(cache, caplog):
     model = cache.load(parse("(float[n, m] x, int64[1] axes) => (y) { y = ReduceSum(x, axes) }"))
     found = model.infer({"x": X, "axes": np.array([0])})["y"]
     np.testing.assert_allclose(found, X.sum(0, keepdims=True), atol=1e-5)
-    assert "is compiled for each value of" in capfd.readouterr().err
+    assert "is compiled for each value of" in caplog.text
 
 
 def test_errors_are_those_of_an_uncached_load(cache):

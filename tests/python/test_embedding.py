@@ -36,7 +36,7 @@ def test_a_bound_includes_its_ends():
     for rows in 1, 2:
         assert model.infer(INPUTS | {"x": X[:rows]})["a"].shape == (rows, 3)
     for rows in 0, 3:
-        with pytest.raises(plait.Error, match=f"input 'x' sets n = {rows}, but its bound"):
+        with pytest.raises(plait.Error, match=f"input 'x' sets n = {rows}, which must be at "):
             model.infer(INPUTS | {"x": np.zeros((rows, 3), np.float32)})
 
 

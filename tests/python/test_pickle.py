@@ -18,6 +18,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import plait
+from plait._recipe import Recipe
 from tests.python import models
 from tests.python.interpreter import run
 
@@ -98,14 +99,14 @@ def test_every_option_travels(monkeypatch, tmp_path):
 
 
 def spy_on_compile(monkeypatch, before=lambda: None):
-    calls, real = [], plait.Core.compile
+    calls, real = [], Recipe.compile
 
-    def spy(core, source, **options):
-        calls.append(options)
+    def spy(recipe, core):
+        calls.append(recipe.options)
         before()
-        return real(core, source, **options)
+        return real(recipe, core)
 
-    monkeypatch.setattr(plait.Core, "compile", spy)
+    monkeypatch.setattr(Recipe, "compile", spy)
     return calls
 
 

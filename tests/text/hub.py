@@ -2,6 +2,7 @@
 
 import hashlib
 import http.server
+import json
 import threading
 from pathlib import Path
 
@@ -52,6 +53,12 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         return name, body or b""
 
     def do_GET(self):
+        if self.path == "/api/models/owner/repo/revision/main":
+            files = [{"rfilename": name} for name in sorted(self.server.commits[self.server.main])]
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps({"siblings": files}).encode())
+            return
         name, body = self.do_HEAD()
         self.server.on_download(name)
         self.wfile.write(body)

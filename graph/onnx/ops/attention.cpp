@@ -110,7 +110,8 @@ Expr rotary_embedding(Operation& op) {
   const std::int64_t given = op.integer("rotary_embedding_dim", 0);
   const Dim width = given == 0 ? x.size(3) : given;
   const Dim half = ir::floor_div(width, 2);
-  op.require(width, ir::Relation::equal, half * 2);
+  op.require(need::that(width, ir::Relation::equal, half * 2, "the size that it rotates is ", width,
+                        ", and must be even"));
   const auto angles = [&](std::size_t index) {
     const Expr cache = op.has_input(3) ? gather(op.input(index), op.input(3), 0) : op.input(index);
     return reshape(cache, {cache.size(0), cache.size(1), half});

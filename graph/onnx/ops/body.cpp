@@ -29,7 +29,7 @@ Body::Body(Body* outer)
       builder_(graph_, outer->builder_.evaluator()),
       inherited_(static_cast<int>(graph_.symbols.size())),
       guessed_rank_(outer->guessed_rank_) {
-  builder_.set_name(outer->builder_.name());
+  builder_.set_name(outer->builder_.name(), outer->builder_.origin());
 }
 
 Expr Body::local(Expr x) {

@@ -3,7 +3,6 @@
 #include "graph/onnx/ops/operation.h"
 #include "graph/onnx/ops/region_types.h"
 #include "graph/onnx/ops/regions.h"
-#include "graph/onnx/ops/require.h"
 
 namespace plait::onnx {
 namespace {
@@ -56,8 +55,9 @@ std::vector<Datum> choose(Body& outer, Expr condition, const Branch& branch) {
         // NOLINTNEXTLINE(*-catch-by-reference): the first fault names the cause.
         if (!is_squeeze(outer, branch)) throw fault;
         const Dim holds = outer.sizes(cast(condition, DType::i64), Sign::never_negative)[0];
-        require(outer.builder(), holds, ir::Relation::equal, 1,
-                "a squeeze inside a loop finds a size of 1");
+        outer.builder().require(
+            need::that(holds, ir::Relation::equal, 1,
+                       "the axis that it squeezes must have size 1 inside a loop"));
         return branch(outer, true);
       }
     }

@@ -4,7 +4,6 @@
 #include <limits>
 
 #include "graph/onnx/ops/regions.h"
-#include "graph/onnx/ops/require.h"
 #include "graph/onnx/ops/table.h"
 #include "graph/onnx/tensors.h"
 
@@ -102,8 +101,8 @@ LoopState scan_along(Operation& op, Body& outer, const std::vector<Expr>& inputs
   const std::size_t states = inputs.size() - scanned.size();
   const Dim length = inputs[states].size(scanned[0].axis);
   for (std::size_t i = 1; i < scanned.size(); ++i) {
-    require(outer.builder(), inputs[states + i].size(scanned[i].axis), ir::Relation::equal, length,
-            "its inputs are equally long");
+    outer.builder().require(need::equal(ir::str("the length of its scan input ", i),
+                                        inputs[states + i].size(scanned[i].axis), length));
   }
   const auto step = [&](Body& body, const Dim& iteration, Data values) {
     for (std::size_t i = 0; i < scanned.size(); ++i) {
@@ -122,7 +121,7 @@ LoopState scan_along(Operation& op, Body& outer, const std::vector<Expr>& inputs
 Data scan_batches(Operation& op, const std::vector<Expr>& inputs, std::size_t count) {
   const auto scanned = directions(op, "scan_input_axes", "directions", count);
   const Dim batch = inputs[0].size(0);
-  for (const Expr input : inputs) op.require(input.size(0), ir::Relation::equal, batch);
+  for (const Expr input : inputs) op.require_axis("an input", input, 0, batch);
   const auto step = [&](Body& body, const Dim& iteration, const Data& /*carried*/) {
     std::vector<Expr> own;
     for (const Expr input : inputs) own.push_back(layer(body.local(input), 0, iteration));
@@ -160,7 +159,8 @@ Data map_sequence(Operation& op) {
   Data inputs;
   for (std::size_t i = 0; i < op.input_count(); ++i) {
     const auto* sequence = std::get_if<Sequence>(&inputs.emplace_back(op.datum(i)));
-    if (sequence != nullptr) op.require(sequence->length(), ir::Relation::equal, length);
+    if (sequence != nullptr)
+      op.require(need::equal(ir::str("the length of its input ", i), sequence->length(), length));
   }
   LoopState start{truth(op.body(), true)};
   for (const TypeMessage& type : op.graph("body").output_types) {

@@ -1,7 +1,6 @@
 #include "graph/onnx/ops/datum.h"
 
 #include "graph/onnx/ops/operation.h"
-#include "graph/onnx/ops/require.h"
 
 namespace plait::onnx {
 namespace {
@@ -50,8 +49,8 @@ Packed splice(Body& body, const Packed& items, Expr position, int removed, const
   const Shape cuts =
       body.sizes(concat({first, offset_of(items, first), offset_of(items, first + removed)}, 0),
                  Sign::never_negative);
-  require(body.builder(), cuts[0] + removed, ir::Relation::at_most, length,
-          "its position is in the sequence");
+  body.builder().require(need::that(cuts[0] + removed, ir::Relation::at_most, length, "position ",
+                                    cuts[0], " is outside a sequence of length ", length));
   const auto replace = [](Expr x, const Dim& from, const Dim& to, Expr middle) {
     return concat({slice_axis(x, 0, 0, from), middle, slice_axis(x, 0, to, x.size(0) - to)}, 0);
   };
@@ -188,7 +187,8 @@ Expr item_at(Body& body, const Sequence& sequence, Expr position) {
   }
   const Shape sizes =
       body.sizes(concat({offset, slice_axis(row, 0, 0, 1 + rank)}, 0), Sign::never_negative);
-  require(body.builder(), sizes[1], ir::Relation::equal, rank, "the tensor has the declared rank");
+  body.builder().require(need::that(sizes[1], ir::Relation::equal, rank, "the tensor has rank ",
+                                    sizes[1], ", and must have the declared rank ", rank));
   const Shape shape(sizes.begin() + 2, sizes.end());
   return reshape(slice_axis(items.elements, 0, sizes[0], ir::product(shape)), shape);
 }
@@ -226,7 +226,8 @@ Sequence erased(Body& body, const Sequence& sequence, std::optional<Expr> positi
 
 Datum content_of(Body& body, const Optional& optional) {
   const Dim present = body.sizes(cast(optional.present, DType::i64), Sign::never_negative)[0];
-  require(body.builder(), present, ir::Relation::equal, 1, "the optional has a value");
+  body.builder().require(
+      need::that(present, ir::Relation::equal, 1, "the optional is empty, and must have a value"));
   if (optional.holds_sequence) return optional.content;
   // In terms of `present`, so that the look-up comes after the check.
   return item_at(body, optional.content, size_value(body.builder(), present - 1));

@@ -10,5 +10,6 @@ using ir::DType;
 using ir::Op;
 using ir::Shape;
 using namespace ir::expr;
+namespace need = ir::need;
 
 }  // namespace plait::onnx

@@ -27,7 +27,8 @@ Dim one_size(Operation& op, std::size_t index, std::string_view role) {
 
 void require_shape(Operation& op, Expr x, const Shape& shape, std::string_view role) {
   if (x.rank() != std::ssize(shape)) reject(role, " must have ", shape.size(), " axes");
-  for (int a = 0; a < x.rank(); ++a) op.require(x.size(a), ir::Relation::equal, shape[a]);
+  const Shape found = x.shape();
+  for (int a = 0; a < x.rank(); ++a) op.require(need::shape(role, a, found, shape));
 }
 
 Expr right_operand(Operation& op) {

@@ -2,7 +2,6 @@
 #include <array>
 
 #include "graph/onnx/ops/formulas.h"
-#include "graph/onnx/ops/require.h"
 #include "graph/onnx/ops/sizes.h"
 #include "graph/onnx/ops/table.h"
 #include "graph/onnx/tensors.h"
@@ -51,8 +50,8 @@ Dim counted_length(Operation& op) {
       select(moves & less(delta.scalar(0), distance * direction), length, length.scalar(0));
   const Shape sizes =
       op.bind_sizes(concat({cast(counted, DType::i64), cast(moves, DType::i64)}, 0));
-  require(op.builder(), sizes[1], ir::Relation::equal, 1, "its input 'delta' is not 0");
-  op.require(sizes[0], ir::Relation::at_most, std::int64_t{1} << 48);
+  op.require(need::that(sizes[1], ir::Relation::equal, 1, "its input 'delta' must not be 0"));
+  op.require(need::at_most("the length of the range", sizes[0], std::int64_t{1} << 48));
   return sizes[0];
 }
 

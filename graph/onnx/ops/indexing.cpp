@@ -31,7 +31,7 @@ Expr row_positions(Operation& op, Expr x, Expr indices, std::int64_t batch) {
   const Shape shape = indices.shape(0, last);
   Expr rows = size_value(op.builder(), 0);
   for (int axis = 0; axis < indexed_axes(op, x, indices, batch); ++axis) {
-    if (axis < batch) op.require(indices.size(axis), Relation::equal, x.size(axis));
+    if (axis < batch) op.require_axis("its indices", indices, axis, x.size(axis));
     const Expr coordinate =
         axis < batch ? iota(op.builder(), x.size(axis), last - axis - 1)
                      : checked_indices(reshape(slice_axis(indices, last, axis - batch, 1), shape),
@@ -100,7 +100,7 @@ Expr scatter_elements(Operation& op) {
   const int axis = checked_axis(op.integer("axis", 0), x.rank());
   if (indices.rank() != x.rank()) reject("its data and its indices differ in rank");
   for (int a = 0; a < x.rank(); ++a) {
-    if (a != axis) op.require(indices.size(a), Relation::at_most, x.size(a));
+    if (a != axis) op.require_axis("its indices", indices, a, x.size(a), Relation::at_most);
   }
   return scatter(op, x, x.rank(), element_positions(x, indices, axis));
 }

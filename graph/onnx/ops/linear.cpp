@@ -32,7 +32,7 @@ Expr gemm(Operation& op) {
   const Expr c = op.input(2);
   if (c.rank() > y.rank()) reject("C has more axes than the product");
   for (int back = 1; back <= c.rank(); ++back) {
-    op.require(c.size(-back), ir::Relation::broadcasts_to, y.size(-back));
+    op.require_axis("C", c, -back, y.size(-back), ir::Relation::broadcasts_to);
   }
   return reshape(y + c * beta, y.shape());
 }

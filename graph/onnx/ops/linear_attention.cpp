@@ -26,8 +26,7 @@ Tokens tokens_of(Operation& op) {
       op.integer("v_num_heads", 0) == 0 ? key_heads : head_count(op, "v_num_heads");
   const auto in_heads = [&](Expr x) { return repeat_heads(split_heads(x, key_heads), heads); };
   Tokens tokens{in_heads(input(0)), in_heads(input(1)), split_heads(input(2), heads)};
-  op.require(input(0).size(2), ir::Relation::equal,
-             tokens.k.size(3) * head_count(op, "q_num_heads"));
+  op.require_axis("its queries", input(0), 2, tokens.k.size(3) * head_count(op, "q_num_heads"));
   const std::string_view rule =
       op.choice("update_rule", {"gated_delta", "linear", "gated", "delta"});
   if (rule.starts_with("gated")) tokens.decay = exp(split_heads(input(4), heads));

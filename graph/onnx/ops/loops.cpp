@@ -4,7 +4,6 @@
 #include "graph/onnx/ops/operation.h"
 #include "graph/onnx/ops/region_types.h"
 #include "graph/onnx/ops/regions.h"
-#include "graph/onnx/ops/require.h"
 
 namespace plait::onnx {
 namespace {
@@ -167,8 +166,10 @@ LoopState after_first_step(Body& body, Expr limit, const LoopState& start, const
     // After no further step its sizes are 0.
     const Dim steps = ir::min(stack.size(0), 1);
     for (int axis = 0; axis < layer.rank(); ++axis) {
-      require(body.builder(), stack.size(1 + axis) * steps, ir::Relation::equal,
-              layer.size(axis) * steps, "a scan output keeps its shape");
+      body.builder().require(need::that(stack.size(1 + axis) * steps, ir::Relation::equal,
+                                        layer.size(axis) * steps, "a scan output has shape ",
+                                        layer.shape(), " in the first iteration, and ",
+                                        stack.shape_from(1), " in a later one"));
     }
     stack = concat({as_layer(layer), reshape(stack, joined({stack.size(0)}, layer.shape()))}, 0);
   }

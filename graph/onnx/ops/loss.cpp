@@ -14,7 +14,7 @@ Expr negative_log_likelihood(Operation& op, Expr x) {
   Expr labels = cast(op.input(1), DType::i64);
   if (labels.rank() != x.rank() - 1) reject("its labels must have ", x.rank() - 1, " axes");
   for (int a = 0; a < labels.rank(); ++a)
-    op.require(labels.size(a), ir::Relation::equal, x.size(a == 0 ? 0 : a + 1));
+    op.require_axis("its labels", labels, a, x.size(a == 0 ? 0 : a + 1));
   Expr counted = equal(labels, labels);
   if (op.has("ignore_index")) {
     counted = ~equal(labels, size_value(op.builder(), op.integer("ignore_index")));

@@ -40,8 +40,10 @@ Expr unmasked(Operation& op, Expr mask, const Dim& batch, const Dim& keys) {
   if (mask.rank() != 1) refuse("a mask of ", mask.rank(), " axes");
   const Expr key = cast(iota(op.builder(), keys), mask.dtype());
   const Dim count = mask.size(0);
-  op.require(count, Relation::equal,
-             count == batch ? batch : batch * ir::min(ir::floor_div(count, batch), 2));
+  op.require(need::that(count, Relation::equal,
+                        count == batch ? batch : batch * ir::min(ir::floor_div(count, batch), 2),
+                        "the length of its mask is ", count, ", and must be ", batch, " or ",
+                        batch * 2));
   const Expr before_end = less(key, with_trailing_axes(slice_axis(mask, 0, 0, batch), 3));
   if (count == batch) return before_end;
   const Expr both = pad(mask, {0}, {batch * 2 - count}, "constant", mask.scalar(0));
@@ -76,7 +78,7 @@ Expr masked_attention(Operation& op, const Projections& p, const Dim& past,
 Expr attention_after_past(Operation& op, Projections p, std::size_t mask_input,
                           std::size_t past_input) {
   if (op.has_input(past_input)) {
-    op.require(op.input(past_input).size(0), Relation::equal, 2);
+    op.require_axis("its past", op.input(past_input), 0, 2);
     const auto past = [&](int half) {
       return without_axes(slice_axis(op.input(past_input), 0, half, 1), {0});
     };
@@ -96,7 +98,7 @@ Expr attention(Operation& op) {
   const Shape widths = given.empty() ? Shape(3, ir::floor_div(weights.size(1), 3))
                                      : Shape(given.begin(), given.end());
   if (widths.size() != 3) reject("'qkv_hidden_sizes' must have 3 entries");
-  op.require(widths[0] + widths[1] + widths[2], Relation::equal, weights.size(1));
+  op.require_axis("its weights", weights, 1, widths[0] + widths[1] + widths[2]);
   if (op.has_input(2)) require_shape(op, op.input(2), {weights.size(1)}, "its bias");
   const auto project = [&](const Dim& first, const Dim& width) {
     const Expr y = make(Op::matmul, {op.input(0), slice_axis(weights, 1, first, width)});

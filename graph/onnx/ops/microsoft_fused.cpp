@@ -26,7 +26,8 @@ Expr quick_gelu(Operation& op, Expr x) {
 Expr bias_split_gelu(Operation& op, Expr input) {
   const Expr x = plus_input(op, input, 1);
   const Dim half = ir::floor_div(x.size(-1), 2);
-  op.require(x.size(-1), ir::Relation::equal, half * 2);
+  op.require(need::that(x.size(-1), ir::Relation::equal, half * 2, "the size of its last axis is ",
+                        x.size(-1), ", and must be even"));
   return slice_axis(x, -1, 0, half) * make(Op::gelu, {slice_axis(x, -1, half, half)});
 }
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <numeric>
 
 #include "graph/onnx/ops/table.h"
 
@@ -37,12 +38,14 @@ Expr split(Operation& op) {
   Shape parts = op.sizes("split", 13, 1).value_or(Shape());
   if (parts.empty()) parts = even_parts(op, x.size(axis), count);
   if (std::ssize(parts) != count) reject("it has ", count, " outputs for ", parts.size(), " parts");
+  const Dim total = std::accumulate(parts.begin(), parts.end(), Dim(0));
+  op.require(need::that(total, Relation::equal, x.size(axis), "axis ", axis, " has size ",
+                        x.size(axis), ", and its parts add up to ", total));
   Dim start = parts[0];
   for (std::int64_t i = 1; i < count; ++i) {
     if (op.wants(i)) op.set_output(i, slice_axis(x, axis, start, parts[i]));
     start = start + parts[i];
   }
-  op.require(start, Relation::equal, x.size(axis));
   return slice_axis(x, axis, 0, parts[0]);
 }
 
@@ -52,7 +55,8 @@ Dim slice_bound(Operation& op, const Dim& given, const Dim& size, const Dim& low
   constexpr std::int64_t kFar = std::numeric_limits<std::int32_t>::max();
   if (given.is_constant() && (given.constant() >= kFar || given.constant() <= -kFar)) {
     const std::int64_t far = std::abs(std::max(given.constant(), -(std::int64_t{1} << 60)));
-    if (far < (std::int64_t{1} << 60)) op.require(size, Relation::at_most, far - 1);
+    if (far < (std::int64_t{1} << 60))
+      op.require(need::at_most("the size of a sliced axis", size, far - 1));
     return given.constant() > 0 ? high : ir::min(low, high);
   }
   const Dim from_the_end = ir::min(ir::max(given * -1, 0), 1);
@@ -134,7 +138,8 @@ Expr expand(Operation& op) {
   for (int back = 1; back <= x.rank(); ++back) {
     Dim& size = shape.end()[-back];
     const Dim result = ir::broadcast(size, x.size(-back));
-    op.require(size, Relation::broadcasts_to, result);
+    op.require(need::that(size, Relation::broadcasts_to, result, "axis ", x.rank() - back,
+                          " has size ", x.size(-back), ", and must have size 1 or ", size));
     size = result;
   }
   return broadcast(x, shape);

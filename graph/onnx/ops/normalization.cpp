@@ -72,7 +72,9 @@ Expr mean_variance_norm(Operation& op, Expr x) {
 /// An input with one element for each index of axis 1 of `x`, shaped to broadcast over it.
 Expr per_channel(Operation& op, std::size_t index, Expr x) {
   const Expr values = cast(op.input(index), x.dtype());
-  op.require(values.size(0), Relation::equal, x.rank() > 1 ? x.size(1) : 1);
+  const Dim channels = x.rank() > 1 ? x.size(1) : 1;
+  op.require(need::that(values.size(0), Relation::equal, channels, "the number of channels is ",
+                        channels, ", and its input ", index, " is for ", values.size(0)));
   return with_trailing_axes(values, x.rank() - 1 - values.rank());
 }
 

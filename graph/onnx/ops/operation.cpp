@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "graph/onnx/ops/require.h"
 #include "graph/onnx/ops/sizes.h"
 #include "graph/onnx/tensors.h"
 #include "graph/shape/fold.h"
@@ -43,8 +42,9 @@ void Operation::needs_opset(int version) const {
   if (opset_ < version) refuse("its form before opset ", version);
 }
 
-void Operation::require(const Dim& lhs, ir::Relation relation, const Dim& rhs) const {
-  onnx::require(builder(), lhs, relation, rhs);
+void Operation::require_axis(std::string_view role, Expr x, std::int64_t axis, const Dim& size,
+                             ir::Relation relation) const {
+  require(need::axis(role, checked_axis(axis, x.rank()), x.size(axis), size, relation));
 }
 
 Expr Operation::strings(const Names& texts) {

@@ -57,7 +57,12 @@ class Operation {
   /// For an operator that meant something else before that version.
   void needs_opset(int version) const;
   /// Adds a condition on sizes, which is checked for each request unless it can be proved.
-  void require(const Dim& lhs, ir::Relation relation, const Dim& rhs) const;
+  void require(std::optional<ir::Requirement> needed) const {
+    builder().require(std::move(needed));
+  }
+  /// The same for the size of an axis of `x`, which the message calls `role`.
+  void require_axis(std::string_view role, Expr x, std::int64_t axis, const Dim& size,
+                    ir::Relation relation = ir::Relation::equal) const;
 
   /// The elements of a small integer tensor that is never negative, whatever it is computed from.
   /// This is how an operator gets an output size that depends on elements.

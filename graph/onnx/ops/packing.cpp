@@ -87,7 +87,7 @@ Expr unpack(Operation& op) {
   const Expr x = cast(move_axis(op.input(0), axis, -1), DType::i64);
   const Dim count = one_size(op, 1, "count");
   const Dim groups = ir::ceil_div(count, codes.length);
-  op.require(x.size(-1), ir::Relation::equal, ir::ceil_div(groups * bits.length, word.length));
+  op.require(need::axis("", axis, x.size(-1), ir::ceil_div(groups * bits.length, word.length)));
   const Expr all = to_digits(from_digits(to_digits(x, word), bits, groups), codes);
   return move_axis(cast(slice_axis(all, -1, 0, count), DType::u8), -1, axis);
 }

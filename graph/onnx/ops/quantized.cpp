@@ -33,7 +33,7 @@ Expr in_blocks(Operation& op, Expr x, Quantization how, int axis, std::int64_t b
   const Dim size = ir::min(length, block);
   const auto split = [&](Expr y, const Dim& inner) {
     if (y.rank() == 0) return y;
-    op.require(y.size(axis), ir::Relation::equal, count * inner);
+    op.require_axis(inner == 1 ? "its scale or zero point" : "its input", y, axis, count * inner);
     return reshape(y, joined(joined(y.shape(0, axis), {count, inner}), y.shape_from(axis + 1)));
   };
   const Shape none(x.rank(), 0);

@@ -39,7 +39,7 @@ Expr matmul_n_bits(Operation& op) {
   if (op.has_input(4)) refuse("its input 'g_idx'");
   // The levels below this allow 16 bits, which gain nothing.
   const bool int8 = op.integer("accuracy_level", 0) == 4;
-  op.require(a.size(-1), ir::Relation::equal, depth);
+  op.require_axis("A", a, -1, depth);
 
   const Dim blocks = ir::ceil_div(Dim(depth), block);
   const Shape per_block{columns, blocks};

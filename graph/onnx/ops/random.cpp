@@ -67,7 +67,7 @@ Expr multinomial(Operation& op) {
   if (logits.rank() != 2) reject("its input must have 2 axes");
   const Dim batch = logits.size(0);
   const Dim classes = logits.size(1);
-  op.require(1, ir::Relation::at_most, classes);
+  op.require(need::at_least("the number of classes", classes, 1));
   const Expr weights = exp(logits - reduce(Op::reduce_max, logits, {1}));
   const Expr totals = reshape(make(Op::cumsum, {weights}, {{"axis", 1}}), {batch, 1, classes});
   const Expr marks = draw(key_of(op), {batch, op.integer("sample_size", 1), 1}, DType::f64) *

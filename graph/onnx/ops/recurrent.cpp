@@ -116,7 +116,8 @@ class Recurrence {
         x_(time_first(widened(op.input(0)))),
         hidden_(op.input(2).size(-1)) {
     op.ignore("output_sequence");
-    if (op.has("hidden_size")) op.require(hidden_, ir::Relation::equal, op.integer("hidden_size"));
+    if (op.has("hidden_size"))
+      op.require(need::equal("the hidden size of R", hidden_, op.integer("hidden_size")));
     if (op.has("clip")) clip_ = op.real("clip");
   }
 
@@ -146,7 +147,7 @@ class Recurrence {
     if (x.rank() != std::ssize(whole))
       reject("an input has ", x.rank(), " axes, not ", whole.size());
     for (int axis = 0; axis < x.rank(); ++axis) {
-      op_.require(x.size(axis), ir::Relation::equal, whole[axis]);
+      op_.require(need::shape("a weight, bias or initial state", axis, x.shape(), whole));
     }
     return reshape(slice_axis(widened(x), 0, direction, 1), shape);
   }

@@ -5,7 +5,6 @@
 #include <cmath>
 
 #include "graph/onnx/ops/formulas.h"
-#include "graph/onnx/ops/require.h"
 #include "graph/onnx/ops/sizes.h"
 #include "graph/onnx/ops/table.h"
 
@@ -97,7 +96,7 @@ Dim scaled_size(Operation& op, const Dim& size, Expr scale) {
   const Expr result = select(valid, largest * real(op, size), largest.scalar(0));
   const auto listed = [](Expr x) { return reshape(cast(x, DType::i64), {1}); };
   const Shape bound = op.bind_sizes(concat({listed(result), listed(valid)}, 0));
-  require(op.builder(), bound[1], ir::Relation::equal, 1, "its scales are from 2^-20 to 2^20");
+  op.require(need::that(bound[1], ir::Relation::equal, 1, "its scales must be from 2^-20 to 2^20"));
   return bound[0];
 }
 
@@ -215,8 +214,7 @@ Expr resized(Operation& op, Expr input, const Method& method, const std::vector<
 Expr list_input(Operation& op, Expr list, std::int64_t count, std::string_view role) {
   const Dim length = ir::product(list.shape());
   if (ir::never_equal(length, count)) reject("'", role, "' must have ", count, " entries");
-  require(op.builder(), length, ir::Relation::equal, count,
-          ir::str("'", role, "' has ", count, " entries"));
+  op.require(need::equal(ir::str("the length of '", role, "'"), length, count));
   return reshape(list, {count});
 }
 
@@ -251,7 +249,9 @@ std::vector<Axis> by_sizes(Expr x, const Integers& indices, const Shape& sizes) 
 void keep_aspect_ratio(Operation& op, std::vector<Axis>& axes, bool smallest) {
   std::optional<Scale> common;
   for (const Axis& axis : axes) {
-    op.require(1, ir::Relation::at_most, ir::min(axis.from, axis.to));
+    op.require(need::that(1, ir::Relation::at_most, ir::min(axis.from, axis.to),
+                          "cannot keep the aspect ratio from size ", axis.from, " to ", axis.to,
+                          ": both must be at least 1"));
     const Scale own = scale_of(op, axis);
     const Scale other = common.value_or(own);
     const Expr is_less = less(own.numerator * other.denominator, other.numerator * own.denominator);

@@ -9,8 +9,6 @@
 namespace plait::onnx {
 namespace {
 
-using ir::Relation;
-
 /// The taps of the axes multiply, and each combination adds to the graph.
 constexpr std::int64_t kMostTaps = 256;
 /// Along one axis of a bin. Real models take 2.
@@ -30,8 +28,8 @@ Expr grid_sample(Operation& op) {
   const Expr grid = widened(op.input(1));
   const int count = input.rank() - 2;
   if (count < 1 || grid.rank() != input.rank()) reject("X and its grid need one rank, at least 3");
-  op.require(grid.size(0), Relation::equal, input.size(0));
-  op.require(grid.size(-1), Relation::equal, count);
+  op.require_axis("its grid", grid, 0, input.size(0));
+  op.require_axis("its grid", grid, -1, count);
   const std::string_view name = op.opset() < 20
                                     ? op.choice("mode", {"bilinear", "nearest", "bicubic"})
                                     : op.choice("mode", {"linear", "nearest", "cubic"});
@@ -51,8 +49,8 @@ Expr affine_grid(Operation& op, Expr theta) {
   const Shape points(size.begin() + 2, size.end());
   const std::int64_t count = std::ssize(points);
   if (theta.rank() != 3) reject("theta must have 3 axes");
-  op.require(theta.size(0), Relation::equal, size[0]);
-  op.require(theta.size(1), Relation::equal, count);
+  op.require_axis("theta", theta, 0, size[0]);
+  op.require_axis("theta", theta, 1, count);
   const bool aligned = op.flag("align_corners");
   const Shape column = joined(points, {1});
   std::vector<Expr> columns;
@@ -75,7 +73,7 @@ Expr deformable_conv(Operation& op, Expr x) {
   const Sliding s = sliding_of_weights(op, x, weights);
   const Dim groups = op.integer("group", 1);
   const Dim offset_groups = op.integer("offset_group", 1);
-  op.require(1, Relation::at_most, ir::min(groups, offset_groups));
+  op.require(need::at_least("a number of groups", ir::min(groups, offset_groups), 1));
   const Shape outputs = s.counts();
   const Dim images = x.size(0) * offset_groups;
   const Dim window = ir::product(s.window);

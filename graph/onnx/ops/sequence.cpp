@@ -1,8 +1,8 @@
 // Operators on sequences and optionals.
 #include <array>
+#include <numeric>
 
 #include "graph/onnx/ops/indexing.h"
-#include "graph/onnx/ops/require.h"
 #include "graph/onnx/ops/table.h"
 #include "graph/onnx/tensors.h"
 #include "graph/onnx/values.h"
@@ -57,7 +57,7 @@ Data split(Operation& op) {
   Shape sizes = op.has_input(1) ? op.sizes_input(1, "split") : Shape{1};
   if (!op.has_input(1) || op.input(1).rank() == 0) {
     const Dim chunk = sizes[0];
-    op.require(1, ir::Relation::at_most, chunk);
+    op.require(need::at_least("the size of a part", chunk, 1));
     const Dim count = ir::ceil_div(x.size(axis), chunk);
     if (!count.is_constant() || count.constant() > kLongestList) {
       return {split_evenly(op.body(), x, axis, chunk, keep_axis)};
@@ -66,13 +66,15 @@ Data split(Operation& op) {
     if (!sizes.empty()) sizes.back() = x.size(axis) - chunk * (count - 1);
   }
   std::vector<Expr> items;
+  const Dim total = std::accumulate(sizes.begin(), sizes.end(), Dim(0));
+  op.require(need::that(total, ir::Relation::equal, x.size(axis), "axis ", axis, " has size ",
+                        x.size(axis), ", and its parts add up to ", total));
   Dim start = 0;
   for (const Dim& size : sizes) {
     const Expr item = slice_axis(x, axis, start, size);
     items.push_back(keep_axis ? item : without_axes(item, {axis}));
     start = start + size;
   }
-  op.require(start, ir::Relation::equal, x.size(axis));
   return {sequence_of(x.dtype(), std::move(items))};
 }
 
@@ -83,7 +85,9 @@ void require_alike(Operation& op, const Packed& items, int free_axis) {
       equal(iota(op.builder(), ir::kPackedRow),
             size_value(op.builder(), free_axis < 0 ? ir::kPackedRow : 1 + free_axis));
   const Expr count = reduce(Op::reduce_sum, cast(differs & ~is_free, DType::i64), {0, 1});
-  require(op.builder(), op.bind_sizes(count)[0], ir::Relation::equal, 0, "the items' shapes agree");
+  op.require(need::that(op.bind_sizes(count)[0], ir::Relation::equal, 0,
+                        "the items' shapes differ, and must be equal",
+                        free_axis < 0 ? "" : ir::str(" but for axis ", free_axis)));
 }
 
 /// `shape` is that of the first item.

@@ -34,6 +34,7 @@ bool is_factor(const Dim& size, const Dim& count) {
 
 /// Replaces each 0 and -1 in `shape`, also where only a request's sizes decide that it is one.
 Shape resolved(Operation& op, Expr x, Shape shape, bool literal_zeros) {
+  const Shape asked = shape;
   // A size that is copied cancels out, so the open one is known even if that is 0.
   Shape sources = x.shape();
   const Dim count = ir::product(sources);
@@ -54,7 +55,7 @@ Shape resolved(Operation& op, Expr x, Shape shape, bool literal_zeros) {
     } else {
       const std::int64_t least = op.builder().lower_bound(size);
       if (least < 0) {
-        op.require(-1, ir::Relation::at_most, size);
+        op.require(need::at_least("an entry of its shape", size, -1));
         open[i] = ir::min(ir::max(size * -1, 0), 1);
         shape[i] = ir::max(size, 0);
       }
@@ -71,9 +72,15 @@ Shape resolved(Operation& op, Expr x, Shape shape, bool literal_zeros) {
   const Dim opened = std::accumulate(open.begin(), open.end(), Dim(0));
   if (opened == 0) return shape;
   if (opened == 1 && given == 0) reject("its shape has both 0 and -1");
-  op.require(opened, ir::Relation::at_most, 1);
+  op.require(need::that(opened, ir::Relation::at_most, 1, "its shape is ", asked,
+                        ", and may have -1 only once"));
   const Dim rest = ir::floor_div(ir::product(sources), given);
   for (std::size_t i = 0; i < shape.size(); ++i) shape[i] = shape[i] + open[i] * rest;
+  if (opened == 1) {
+    op.require(need::that(count, ir::Relation::equal, ir::product(shape), "cannot reshape ",
+                          x.shape(), " to ", asked, ": no size in place of -1 gives ", count,
+                          " elements"));
+  }
   return shape;
 }
 
@@ -124,7 +131,7 @@ Expr flatten(Operation& op) {
 Expr squeeze(Operation& op) {
   const Expr x = op.input(0);
   Integers axes = checked_axes(op.integers("axes", 13, 1).value_or(Integers()), x.rank());
-  for (const std::int64_t axis : axes) op.require(x.size(axis), ir::Relation::equal, 1);
+  for (const std::int64_t axis : axes) op.require_axis("", x, axis, 1);
   if (!axes.empty()) return without_axes(x, axes);
   for (int axis = 0; axis < x.rank(); ++axis) {
     const Expr is_one = equal(size_value(op.builder(), x.size(axis)), size_value(op.builder(), 1));

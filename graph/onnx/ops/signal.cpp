@@ -10,12 +10,10 @@
 namespace plait::onnx {
 namespace {
 
-using ir::Relation;
-
 /// Cuts or fills a real or complex signal [..., N, 1 or 2] to `length` complex numbers.
 Expr as_complex(Operation& op, Expr x, const Dim& length) {
-  op.require(1, Relation::at_most, x.size(-1));
-  op.require(x.size(-1), Relation::at_most, 2);
+  op.require(need::at_least("the size of its last axis", x.size(-1), 1));
+  op.require(need::at_most("the size of its last axis", x.size(-1), 2));
   const Shape after = joined(Shape(x.rank() - 2, 0), {length - x.size(-2), 2 - x.size(-1)});
   // The reshape states the sizes in their simple form.
   return reshape(pad(x, Shape(x.rank(), 0), after, "constant", x.scalar(0)),
@@ -61,7 +59,7 @@ Expr dft(Operation& op, Expr input) {
   const Expr x = move_axis(input, axis, input.rank() - 2);
   const Dim natural = inverse && onesided ? (x.size(-2) - 1) * 2 : x.size(-2);
   const Dim length = op.has_input(1) ? one_size(op, 1, "dft_length") : natural;
-  op.require(1, Relation::at_most, length);
+  op.require(need::at_least("the length of the transform", length, 1));
   const auto transformed = [&] {
     if (inverse && onesided) return real_inverse(op, x, length);
     if (inverse) return inverse_transform(as_complex(op, x, length));
@@ -86,9 +84,9 @@ Expr stft(Operation& op, Expr x) {
   const Dim step = one_size(op, 1, "frame_step");
   Dim length = op.has_input(2) ? op.input(2).size(0) : x.size(1);
   if (op.has_input(3)) length = one_size(op, 3, "frame_length");
-  op.require(1, Relation::at_most, step);
-  op.require(1, Relation::at_most, length);
-  op.require(length, Relation::at_most, x.size(1));
+  op.require(need::at_least("its frame step", step, 1));
+  op.require(need::at_least("its frame length", length, 1));
+  op.require(need::at_least("the length of its signal", x.size(1), length));
   const bool onesided = op.flag("onesided", true);
   const Expr window =
       op.has_input(2) ? reshape(widened(op.input(2)), {length}) : broadcast(x.scalar(1), {length});

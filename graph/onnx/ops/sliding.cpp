@@ -72,7 +72,7 @@ Sliding sliding_of_weights(Operation& op, Expr x, Expr weights) {
   if (op.has("kernel_shape")) {
     const Shape declared = list_attribute(op, "kernel_shape", sliding.window.size(), 1);
     for (std::size_t i = 0; i < declared.size(); ++i) {
-      op.require(sliding.window[i], ir::Relation::equal, declared[i]);
+      op.require(need::shape("its kernel", i, sliding.window, declared));
     }
   }
   return sliding;

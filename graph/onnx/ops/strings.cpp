@@ -56,7 +56,7 @@ Expr without_stopwords(Operation& op, Expr words) {
 Expr normalize(Operation& op) {
   const Expr x = strings_input(op, 0);
   if (x.rank() < 1 || x.rank() > 2) reject("its input must have 1 or 2 axes");
-  if (x.rank() == 2) op.require(x.size(0), ir::Relation::equal, 1);
+  if (x.rank() == 2) op.require_axis("", x, 0, 1);
   // Unicode's own mapping of case, which only these languages depart from.
   const std::string_view locale = op.has("locale") ? op.text("locale") : "";
   if (locale.starts_with("tr") || locale.starts_with("az")) refuse("locale '", locale, "'");

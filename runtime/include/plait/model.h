@@ -21,7 +21,8 @@ class CompiledModel;
 struct Dimension {
   /// The size, or -1 where it varies between requests.
   std::int64_t size = -1;
-  /// Where it varies, a symbol such as "batch", or an expression over symbols.
+  /// Where it varies, a symbol such as "batch", or an expression over symbols. Empty for an
+  /// output's size that the inputs' shapes do not decide.
   std::string name;
 };
 

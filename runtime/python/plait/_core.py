@@ -12,7 +12,6 @@ from plait._arrays import ELEMENT_TYPES, as_array
 from plait._device_arrays import DeviceArray, on_device
 from plait._error import Error
 from plait._model import Model
-from plait._model_files import ModelFiles
 from plait._recipe import Recipe
 from plait._signature import from_native
 
@@ -105,13 +104,7 @@ class Core:
             profile=profile,
             disabled_passes=disabled_passes,
         )
-        source, native = plain_source(model), _options.native(options)
-        if isinstance(source, bytes):
-            return Model(self._core.compile(source, False, native), Recipe(source, options))
-        files = ModelFiles(source)
-        compiled = self._core.compile(os.fsencode(files.name), True, native)
-        files.confirm()
-        return Model(compiled, Recipe(files.name, options), files)
+        return Model(*Recipe(plain_source(model), options).compile(self._core))
 
     def copy(self, array: object, device: str) -> Any:
         """A copy in a GPU's memory, as a `DeviceArray`, or with "cpu" as a NumPy array."""

@@ -3,13 +3,23 @@
 import weakref
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
+from plait import _native
 from plait._error import Error
 from plait._pieces import Detokenizer, StopStrings
+from plait._relay import Relay
 
 if TYPE_CHECKING:
-    from plait._generator import Generator
+    from tokenizers import Tokenizer
+
+
+class _Generator(Protocol):
+    """What a request needs of the generator that starts it."""
+
+    tokenizer: "Tokenizer"
+    _engine: _native.Engine
+    _relay: Relay
 
 
 @dataclass(frozen=True)
@@ -37,7 +47,7 @@ class Generation:
 
     def __init__(
         self,
-        generator: "Generator",
+        generator: _Generator,
         prompt: list[int],
         is_reply: bool,
         options: Mapping[str, Any],

@@ -99,7 +99,10 @@ class Generator:
         core, path, self._relay = Core(), os.fsencode(files.onnx), Relay()
         if is_on_hub(files.onnx):
             _native.model_files(path)  # Downloads them, where Ctrl-C can stop it.
-        self._engine = _native.make_engine(core._core, path, self._relay.mailbox, *settings)
+        try:
+            self._engine = _native.make_engine(core._core, path, self._relay.mailbox, *settings)
+        finally:
+            _native.log_warnings()
         weakref.finalize(self, self._relay.close, self._engine)
         self._relay.start()
 

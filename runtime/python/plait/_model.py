@@ -64,15 +64,13 @@ class Model:
         return self
 
     def _compile(self) -> tuple[_native.Model, Signature]:
-        from plait._core import Core  # Which imports this module.
-
         with self._locks.setdefault(os.getpid(), threading.Lock()):
             if self._parts is None:
                 self._recipe.check_dates()
-                model = Core().compile(self._recipe.source, **self._recipe.options)
-                if model._files:
-                    self._recipe.check_content(model._files)
-                self._parts = model._parts
+                compiled, _, files = self._recipe.compile(_native.Core())
+                if files:
+                    self._recipe.check_content(files)
+                self._parts = compiled, Signature(compiled)
         assert self._parts is not None
         return self._parts
 

@@ -53,12 +53,12 @@ def _folder(value: object) -> str | None:
 
 def checked(
     *,
-    device: object,
-    fallback: object,
-    precision: object,
-    threads: object,
-    cache_dir: object,
-    cache_dir_bytes: object,
+    device: object = "auto",
+    fallback: object = True,
+    precision: object = "f32",
+    threads: object = 0,
+    cache_dir: object = None,
+    cache_dir_bytes: object = CACHE_DIR_BYTES,
     hint: object = "latency",
     streams: object = 0,
     group_wait: object = 0,

@@ -1,8 +1,10 @@
 """What a pickled model holds: enough to compile the same weights in another process."""
 
+import os
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from plait import _native, _options
 from plait._error import Error
 from plait._model_files import ModelFiles, is_on_hub, stamp_of
 
@@ -21,6 +23,20 @@ class Recipe:
     checksum: str | None = None
     # Each file's size and date, which name the one that has changed before any is read.
     dates: dict[str, tuple[int, int]] = field(default_factory=dict)
+
+    def compile(self, core: _native.Core) -> tuple[_native.Model, "Recipe", ModelFiles | None]:
+        """With the recipe that means the same in any process and folder, and the files it read."""
+        options = _options.checked(**self.options)
+        native = _options.native(options)
+        try:
+            if isinstance(self.source, bytes):
+                return core.compile(self.source, False, native), Recipe(self.source, options), None
+            files = ModelFiles(self.source)
+            compiled = core.compile(os.fsencode(files.name), True, native)
+            files.confirm()
+            return compiled, Recipe(files.name, options), files
+        finally:
+            _native.log_warnings()
 
     def tied_to(self, files: ModelFiles) -> "Recipe":
         # Each machine has a cache of the hub, with its own paths and dates.

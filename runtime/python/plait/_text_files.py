@@ -55,6 +55,7 @@ class TextFiles:
                 raise Error(f"'{model}' has neither onnx/model.onnx nor model.onnx", "not_found")
             path = files[0]
         elif not path.exists():
+            _native.model_files(os.fsencode(model))  # Raises for a name that lacks its "hf:".
             raise Error(f"there is no '{model}'", "not_found")
         is_below = path.parent.name == "onnx" and not path.with_name("tokenizer.json").exists()
         self.place = str(folder := path.parents[is_below])

@@ -18,13 +18,18 @@ std::string output_type(const std::string& text) {
   return to_text(graph.type(graph.outputs[0].value), graph);
 }
 
-std::vector<std::string> requirements(const std::string& text) {
-  const Graph graph = parse(text);
-  std::vector<std::string> words;
-  for (const Requirement& requirement : graph.requirements)
-    words.push_back(requirement.to_string(graph.symbols));
-  return words;
+std::vector<std::string> requirements(const Graph& graph) {
+  std::vector<std::string> conditions;
+  for (const auto& [lhs, relation, rhs, origin, complaint] : graph.requirements) {
+    const char* sign = relation == Relation::equal     ? " == "
+                       : relation == Relation::at_most ? " <= "
+                                                       : " is 1 or ";
+    conditions.push_back(lhs.to_string(graph.symbols) + sign + rhs.to_string(graph.symbols));
+  }
+  return conditions;
 }
+
+std::vector<std::string> requirements(const std::string& text) { return requirements(parse(text)); }
 
 TEST(Text, PrintsWhatItParsed) {
   const std::string text = R"(input %"in/x": f32[n, 2]
@@ -59,32 +64,32 @@ TEST(Inference, GivesSymbolicShapes) {
 
 TEST(Inference, KeepsWhatItCannotProveForTheRequest) {
   EXPECT_THAT(requirements("input %a: f32[2, k] input %b: f32[3, 4] %y = matmul(%a, %b)"),
-              ElementsAre("k to equal 3"));
+              ElementsAre("k == 3"));
   EXPECT_THAT(requirements("input %a: f32[n] input %b: f32[3] %y = add(%a, %b)"),
-              ElementsAre("n to be 1 or 3"));
+              ElementsAre("n is 1 or 3"));
   EXPECT_THAT(requirements(R"(input %x: f32[s] constant %t: f32[512] = 0
       %p = slice(%t) {starts = 0, steps = 1, shape = min(s, 512)} %y = add(%x, %p))"),
-              ElementsAre("s to be at most 512"));
+              ElementsAre("min(512, s) is 1 or s"));
 }
 
 TEST(Inference, SaysWhenAnImageIsTooSmall) {
   const std::string pool =
       "%y = max_pool(%x) {window = 5, strides = 2, dilations = 1, pads_before = 1, pads_after = 0}";
-  EXPECT_EQ(requirements("input %x: f32[1, 1, w] " + pool)[0],
-            "w to be at least 4, so that its window fits in the padded input");
-  EXPECT_THAT([&] { parse("input %x: f32[1, 1, 2] " + pool); },
-              faults_with("5 to be at most 3, so that its window fits"));
+  EXPECT_EQ(requirements("input %x: f32[1, 1, w] " + pool)[0], "5 <= w + 1");
+  EXPECT_THAT(
+      [&] { parse("input %x: f32[1, 1, 2] " + pool); },
+      faults_with("axis 2 has size 2 (3 with padding), which is too small for a window of 5"));
 }
 
 TEST(Inference, RefusesWhatNoSizesCouldMakeValid) {
   EXPECT_THAT([] { parse("input %a: f32[2] input %b: f32[3] %y = add(%a, %b)"); },
-              faults_with("(add) of f32[2], f32[3]: it needs 3 to be 1 or 2"));
+              faults_with("(add): cannot broadcast [2] with [3]"));
   EXPECT_THAT([] { parse("input %a: f32[2] input %b: i64[2] %y = add(%a, %b)"); },
               faults_with("types differ"));
   EXPECT_THAT([] { parse("input %a: f32[2] %y = softmax(%a) {axis = 1}"); },
               faults_with("axis 1 is out of range"));
   EXPECT_THAT([] { parse("input %a: f32[4] %y = slice(%a) {starts = 2, steps = 1, shape = 3}"); },
-              faults_with("5 to be at most 4"));
+              faults_with("size 4, which is too small for a slice of length 3 from position 2"));
 }
 
 TEST(Verifier, FindsBrokenGraphs) {
@@ -129,8 +134,7 @@ TEST(Builder, RequiresFoldedI32ArithmeticNotToWrap) {
   Builder b(graph, reference::evaluate);
   const ValueId narrow = b.cast(b.dims({b.symbol("n"), (1LL << 32) + 5}, {2}), DType::i32);
   EXPECT_EQ(b.contents(narrow), (Shape{b.symbol("n"), 5}));
-  ASSERT_EQ(graph.requirements.size(), 1);
-  EXPECT_EQ(graph.requirements[0].to_string(graph.symbols), "n to be at most 2147483647");
+  EXPECT_THAT(requirements(graph), ElementsAre("n <= 2147483647"));
 }
 
 }  // namespace

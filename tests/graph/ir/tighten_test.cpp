@@ -15,7 +15,7 @@ namespace {
 class Sizes : public testing::Test {
  protected:
   void require_at_least(const Dim& dim, std::int64_t bound) {
-    builder.require({bound, Relation::at_most, dim, "a test"});
+    builder.require(need::at_least("a size", dim, bound));
   }
 
   Graph graph;

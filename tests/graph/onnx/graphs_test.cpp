@@ -151,7 +151,7 @@ TEST(Operators, ABadNodeIsNamed) {
   EXPECT_THAT(fault_of(x_to_y(node("Softmax", {"x"}, {"y"}, integers_attribute("axis", {1})))),
               invalid("attribute 'axis' must be an integer"));
   EXPECT_THAT(fault_of(x_to_y(input("w", {"5", "2"}) + node("MatMul", {"x", "w"}, {"y"}))),
-              invalid("node 'y' (matmul) of f32[n, 4], f32[5, 2]"));
+              invalid("node 'y' (MatMul): cannot multiply [n, 4] by [5, 2]"));
 }
 
 TEST(Nesting, AFunctionThatCallsItselfIsRefused) {

@@ -1,6 +1,8 @@
 #include <filesystem>
 #include <fstream>
 
+#include "plait/log.h"
+#include "runtime/core/status.h"
 #include "tests/runtime/core/test_devices.h"
 
 namespace plait::test {
@@ -63,6 +65,22 @@ TEST(Fallback, DeclinedNodesRunOnTheCpuAndTheUserIsTold) {
               fails_with(ErrorCode::out_of_memory, "the device has 4096 bytes"));
   EXPECT_THAT(elements(model.infer({{"x", Tensor::copy(std::vector<float>{1, 2}, {1, 2})}})["y"]),
               ElementsAre(13, 14));
+}
+
+TEST(Log, ASinkGetsTheWarningsUntilItIsTakenAway) {
+  const auto warnings = std::make_shared<std::vector<std::string>>();
+  set_log_sink([warnings](std::string_view warning) {
+    warnings->emplace_back(warning);
+    throw std::runtime_error("which must not fail the compile");
+  });
+  testing::internal::CaptureStderr();
+  compile_on(kSandwich, {.device = "remote"});
+  core::host().warn("from a plugin");
+  set_log_sink({});
+  core::host().warn("afterwards");
+  EXPECT_EQ(testing::internal::GetCapturedStderr(), "warning: afterwards\n");
+  EXPECT_THAT(*warnings,
+              ElementsAre(testing::StartsWith("some nodes fall back:"), "from a plugin"));
 }
 
 TEST(Fallback, SwitchedOffIsAnErrorThatNamesTheNodes) {

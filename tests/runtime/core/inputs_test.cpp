@@ -53,7 +53,7 @@ TEST_P(BadInput, DisagreesOnASymbol) {
 
 TEST_P(BadInput, LongerThanTheModelAllows) {
   expect_refusal({{"ids", integers({0, 1, 2})}, {"weights", floats({1, 1, 1})}},
-                 "input 'ids' sets length = 3, but a node (add) needs length to be at most 2");
+                 "input 'ids' sets length = 3, which must be at most 2");
 }
 
 TEST_P(BadInput, IndexOutOfRange) {

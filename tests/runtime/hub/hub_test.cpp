@@ -116,6 +116,44 @@ class HubTest : public testing::Test {
 
 TEST_F(HubTest, ReturnsAPathAsItIs) { EXPECT_EQ(resolve("some/model.onnx"), "some/model.onnx"); }
 
+TEST_F(HubTest, ANameWithoutItsSchemeGetsTheOneThatWorks) {
+  const fs::path before = fs::current_path();
+  fs::current_path(home);
+  for (const std::string name : {"owner/repo", "owner/repo@v1", "owner/repo/onnx/model.onnx"}) {
+    expect_error(name, ErrorCode::not_found, "write hf:" + name);
+  }
+  write("owner/file", "");
+  for (const std::string path : {"owner/file", "owner/repo/model.onnx", "./a/b", "/a/b", "a"}) {
+    EXPECT_EQ(resolve(path), path);
+  }
+  fs::current_path(before);
+  EXPECT_THAT(hub->take_requests(), IsEmpty());
+}
+
+TEST_F(HubTest, ARepositoryWithoutTheFileGetsWhatWouldWork) {
+  const auto list = [&](const std::string& body) {
+    serve([body](const HttpRequest& request) {
+      return request.path.starts_with("/api/models/owner/repo/revision/")
+                 ? HttpResponse{.body = body}
+                 : HttpResponse{.status = 404};
+    });
+  };
+  const auto expect = [](const std::string& model, const std::string& words) {
+    expect_error(model, ErrorCode::not_found, words);
+  };
+  list(
+      R"({"siblings": [{"rfilename": "a.onnx"}, {"rfilename": "a.onnx_data"}, {"rfilename": "q/b.onnx"}]})");
+  expect("hf:owner/repo", "ONNX files:\n  hf:owner/repo/a.onnx\n  hf:owner/repo/q/b.onnx");
+  expect("hf:owner/repo@v1/c.onnx", "ONNX files:\n  hf:owner/repo@v1/a.onnx\n");
+  list(R"({"siblings": [{"rfilename": "model.safetensors"}]})");
+  expect("hf:owner/repo", "It has no ONNX file at all; export one");
+  expect("hf:owner/repo", "\n  optimum-cli export onnx --model owner/repo repo");
+  for (const char* body : {"<html>", "{}", R"({"siblings": [{"rfilename": 1}]})"}) {
+    list(body);
+    expect("hf:owner/repo", "as hf:owner/repo/FILE, or export one");
+  }
+}
+
 TEST_F(HubTest, RefusesMalformedNames) {
   for (const char* name : {"hf:", "hf:owner", "hf:owner/", "hf:/repo", "hf:../repo", "hf:a b/c",
                            "hf:owner/repo/../../x", "hf:owner/repo//x", "hf:owner/repo@",

@@ -76,6 +76,8 @@ typedef struct PlaitHost {
   uint32_t abi_version;
   /* `message` names the cause, and may be null with PLAIT_OK. */
   void (*set_status)(PlaitStatus* status, int32_t code, const char* message);
+  /* Gives a warning to the program's log. Older hosts lack it: see PLAIT_HAS. */
+  void (*warn)(const char* message);
 } PlaitHost;
 
 /* ---- Graphs ---- */
