@@ -6,4 +6,6 @@ target_include_directories(plait_digest PRIVATE "${PROJECT_SOURCE_DIR}")
 target_include_directories(plait_digest SYSTEM PRIVATE "${PLAIT_XXHASH_INCLUDE_DIR}")
 target_compile_options(plait_digest PRIVATE -O2 -fno-sanitize=all)
 
-plait_library(plait_base SANITIZED SOURCES cache_folder.cpp pages.cpp LINKS plait_digest plait_ir)
+plait_library(plait_base SANITIZED
+  SOURCES cache_folder.cpp counter.cpp cpu_count.cpp fault.cpp file.cpp mapped_file.cpp memory.cpp
+  LINKS plait_digest)

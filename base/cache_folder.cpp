@@ -13,8 +13,8 @@
 #include <system_error>
 #include <tuple>
 
-#include "graph/ir/bytes.h"
-#include "graph/ir/fault.h"
+#include "base/memory.h"
+#include "base/fault.h"
 
 namespace plait::base {
 namespace {
@@ -31,7 +31,7 @@ std::string_view bytes_of(const T& value) {
 /// Takes a value off the end of `bytes`.
 template <class T>
 T take_last(std::string_view& bytes) {
-  if (bytes.size() < sizeof(T)) ir::fail(ir::Code::invalid_model, "the entry is cut off");
+  if (bytes.size() < sizeof(T)) fail(Code::invalid_model, "the entry is cut off");
   T value{};
   std::memcpy(&value, bytes.data() + bytes.size() - sizeof(T), sizeof(T));
   bytes.remove_suffix(sizeof(T));
@@ -59,7 +59,7 @@ void remove_if_abandoned(const fs::path& draft) {
 }  // namespace
 
 fs::path CacheFolder::file_of(const std::string& key) const {
-  return folder_ / ir::str(key, extension_);
+  return folder_ / str(key, extension_);
 }
 
 std::optional<CacheEntry> CacheFolder::find(const std::string& key) const {
@@ -82,7 +82,7 @@ std::optional<CacheEntry> CacheFolder::find(const std::string& key) const {
     Digest digest;
     digest.add(key);
     digest.add(bytes);
-    if (digest.sum() != sum) ir::fail(ir::Code::invalid_model, "the entry is damaged");
+    if (digest.sum() != sum) fail(Code::invalid_model, "the entry is damaged");
     CacheEntry entry{file, std::vector<std::string_view>(take_last<std::uint64_t>(bytes))};
     for (auto part = entry.parts.rbegin(); part != entry.parts.rend(); ++part) {
       const auto [offset, size] = take_last<std::array<std::uint64_t, 2>>(bytes);
@@ -92,7 +92,7 @@ std::optional<CacheEntry> CacheFolder::find(const std::string& key) const {
     ::madvise(start, length, MADV_DONTNEED);
     ::utimensat(AT_FDCWD, file_of(key).c_str(), nullptr, 0);
     return entry;
-  } catch (const ir::Fault&) {
+  } catch (const Fault&) {
     remove(key);
     return std::nullopt;
   }
@@ -128,7 +128,7 @@ CacheFolder::Draft::Draft(const CacheFolder& folder, const std::string& key)
   int tries = 8;
   do {
     if (descriptor_ >= 0) ::close(descriptor_);
-    file_ = folder.folder_ / ir::str(key, "-", std::random_device()(), kDraft);
+    file_ = folder.folder_ / str(key, "-", std::random_device()(), kDraft);
     descriptor_ = ::open(file_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                          folder.is_private_ ? 0600 : 0644);
     if (descriptor_ < 0) {
@@ -149,7 +149,7 @@ CacheFolder::Draft::~Draft() {
 void CacheFolder::Draft::write(std::string_view bytes) {
   size_ += bytes.size();
   if (failure_.empty() && size_ > folder_.most_bytes_)
-    failure_ = ir::str("it needs more than the folder's limit of ", folder_.most_bytes_, " bytes");
+    failure_ = str("it needs more than the folder's limit of ", folder_.most_bytes_, " bytes");
   if (failure_.empty()) digest_.add(bytes);
   while (failure_.empty() && !bytes.empty()) {
     const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
@@ -169,7 +169,7 @@ std::int64_t CacheFolder::Draft::add(const void* data, std::size_t bytes) noexce
   places_.push_back({offset->second, bytes});
   if (is_new) {
     write(part);
-    write(std::string(ir::align_up(size_) - size_, '\0'));
+    write(std::string(align_up(size_) - size_, '\0'));
   }
   return part_count() - 1;
 }
@@ -185,7 +185,7 @@ void CacheFolder::Draft::publish() {
       ::rename(file_.c_str(), entry_.c_str()) != 0) {
     failure_ = last_error();
   }
-  if (!failure_.empty()) ir::fail(ir::Code::unavailable, failure_);
+  if (!failure_.empty()) fail(Code::unavailable, failure_);
   ::unlink(file_.c_str());
   folder_.trim();
 }

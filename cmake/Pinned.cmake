@@ -1,5 +1,5 @@
 # For pip and FetchContent: Plait is built and installed with the toolchain and the libraries of
-# environment.yml, and this build only takes the result. It needs no compiler.
+# tools/env/build.yml, and this build only takes the result. It needs no compiler.
 
 set(prefix "${PROJECT_BINARY_DIR}/install")
 set(command "${PROJECT_SOURCE_DIR}/tools/packaging/install" "${prefix}")

@@ -7,8 +7,8 @@ import sys
 import tarfile
 from pathlib import Path
 
-from bench.models import ROOT
-from bench.plait_runner import PROGRAM
+from tests.support.models import ROOT
+from bench.drivers.plait_runner import PROGRAM
 
 MOST_BYTES = 60_000_000
 BUILT = [
@@ -32,7 +32,8 @@ def contents() -> dict[str, Path]:
         if not program.exists():
             sys.exit(f"error: {program} is not built")
         files |= libraries(program)
-    files |= {str(file.relative_to(ROOT)): file for file in (ROOT / "bench").rglob("*.py")}
+    for folder in ("bench", "tests/support"):
+        files |= {str(file.relative_to(ROOT)): file for file in (ROOT / folder).rglob("*.py")}
     return files | {"check": ROOT / "bench/cuda/check"}
 
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import torch
 import transformers
 
-from bench import traffic
-from bench.export.recipe import Recipe
-from bench.export.text import encoder
+from tests.support import traffic
+from tests.support.export.recipe import Recipe
+from tests.support.export.text import encoder
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,9 @@ import numpy as np
 import torch
 
 from bench.cuda.seeded import WORKLOADS
-from bench.export.recipe import Recipe, torchscript
-from bench.plait_runner import PROGRAM, PlaitRunner
-from bench.traffic import Tensors, pad_together, sort_into_batches
+from tests.support.export.recipe import Recipe, torchscript
+from bench.drivers.plait_runner import PROGRAM, PlaitRunner
+from tests.support.traffic import Tensors, pad_together, sort_into_batches
 
 LEAST_COSINE = 0.999
 ROUNDS = 3

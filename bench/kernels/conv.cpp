@@ -4,8 +4,8 @@
 #include <cstdint>
 
 #include "bench/kernels/workload.h"
-#include "kernels/cpu/patches.h"
-#include "kernels/cpu/winograd.h"
+#include "kernels/cpu/conv/im2col.h"
+#include "kernels/cpu/conv/winograd.h"
 
 namespace plait::bench {
 namespace {

@@ -1,6 +1,6 @@
 // Products with constant weights on one core, beside oneDNN's.
 
-#include "kernels/cpu/gemm.h"
+#include "kernels/cpu/gemm/gemm.h"
 
 #include <oneapi/dnnl/dnnl_threadpool.h>
 #include <cstdint>

@@ -1,5 +1,5 @@
 // The most arithmetic that one core can do.
-#include "kernels/cpu/peak.h"
+#include "kernels/cpu/gemm/peak.h"
 
 #include <benchmark/benchmark.h>
 

@@ -4,9 +4,9 @@
 #include <cstdint>
 
 #include "bench/kernels/workload.h"
-#include "kernels/cpu/attention.h"
-#include "kernels/cpu/chain.h"
-#include "kernels/cpu/normalize.h"
+#include "kernels/cpu/attention/attention.h"
+#include "kernels/cpu/elementwise/chain.h"
+#include "kernels/cpu/reduce/normalize.h"
 
 namespace plait::bench {
 namespace {

@@ -3,7 +3,7 @@
 #include <bit>
 #include <cstring>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 
 namespace plait::ir {
 namespace {
@@ -161,7 +161,7 @@ Value ArchiveReader::value(const Fetch& fetch) {
     value.data = fetch(place);
   } else if (place != kNoElements) {
     const std::string_view elements = place == kInline ? text() : "";
-    const std::shared_ptr<std::byte> copy = allocate(elements.size());
+    const std::shared_ptr<std::byte> copy = base::allocate(elements.size());
     std::memcpy(copy.get(), elements.data(), elements.size());
     value.data = copy;
   }

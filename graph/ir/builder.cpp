@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "graph/shape/fold.h"
 #include "graph/shape/infer.h"
 
@@ -49,7 +49,7 @@ ValueId Builder::constant(Type type, Bytes data) {
 }
 
 ValueId Builder::scalar(DType dtype, double value) {
-  auto data = allocate(size_of(dtype));
+  auto data = base::allocate(size_of(dtype));
   store_real(dtype, data.get(), 0, value);
   return constant({dtype, {}}, std::move(data));
 }
@@ -59,7 +59,7 @@ ValueId Builder::dims(const Shape& values, const Shape& shape, DType dtype) {
   Type type = infer(graph_, node).type;
   const auto numbers = constants_of(values);
   if (!numbers) return add(Op::dims, {}, std::move(node.attrs));
-  auto data = allocate(numbers->size() * size_of(dtype));
+  auto data = base::allocate(numbers->size() * size_of(dtype));
   for (std::int64_t i = 0; i < std::ssize(*numbers); ++i) {
     store_integer(dtype, data.get(), i, (*numbers)[i]);
   }

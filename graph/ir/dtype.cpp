@@ -7,7 +7,7 @@
 #include <limits>
 #include <type_traits>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "graph/ir/minifloat.h"
 
 namespace plait::ir {

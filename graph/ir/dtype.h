@@ -6,7 +6,11 @@
 #include <string>
 #include <string_view>
 
+#include "base/fault.h"
+
 namespace plait::ir {
+
+using base::Code, base::fail, base::Fault, base::str;
 
 /// Element types, numbered as in ONNX, the plugin ABI and the public API.
 enum class DType : std::uint8_t {

@@ -6,7 +6,7 @@
 
 #include "graph/ir/builder.h"
 #include "graph/ir/expansions.h"
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "graph/ir/quantized.h"
 
 namespace plait::ir {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "graph/shape/tighten.h"
 
 namespace plait::ir::expr {
@@ -26,7 +26,7 @@ Shape Expr::shape() const { return builder_->shape(id_); }
 
 Shape Expr::shape(std::int64_t first, std::int64_t end) const {
   if (first < 0 || first > end || end > rank()) {
-    ir::fail(Code::invalid_model, "an operand has too few axes: ", rank());
+    base::fail(Code::invalid_model, "an operand has too few axes: ", rank());
   }
   const Shape& whole = builder_->graph().shape(id_);
   return {whole.begin() + first, whole.begin() + end};
@@ -40,7 +40,7 @@ Expr Expr::scalar(double value) const { return {*builder_, builder_->scalar(dtyp
 
 int checked_axis(std::int64_t axis, std::int64_t rank) {
   if (axis < -rank || axis >= rank) {
-    ir::fail(Code::invalid_model, "axis ", axis, " is out of range for ", rank, " axes");
+    base::fail(Code::invalid_model, "axis ", axis, " is out of range for ", rank, " axes");
   }
   return static_cast<int>(axis < 0 ? axis + rank : axis);
 }
@@ -49,7 +49,7 @@ Integers checked_axes(Integers axes, std::int64_t rank) {
   std::vector<bool> seen(rank);
   for (std::int64_t& axis : axes) {
     axis = checked_axis(axis, rank);
-    if (seen[axis]) ir::fail(Code::invalid_model, "axis ", axis, " is listed twice");
+    if (seen[axis]) base::fail(Code::invalid_model, "axis ", axis, " is listed twice");
     seen[axis] = true;
   }
   return axes;

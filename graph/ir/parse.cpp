@@ -5,7 +5,7 @@
 #include <random>
 
 #include "graph/ir/builder.h"
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "graph/ir/text.h"
 
 namespace plait::ir {
@@ -207,7 +207,7 @@ class Parser {
     if (!extents) reject("a constant's shape must be constant");
     const DType dtype = declared.dtype;
     const std::int64_t count = element_count(*extents);
-    auto data = allocate(std::max<std::int64_t>(count, 1) * size_of(dtype));
+    auto data = base::allocate(std::max<std::int64_t>(count, 1) * size_of(dtype));
     if (accept("random")) {
       fill_random(name, dtype, data.get(), count);
     } else if (accept("[")) {

@@ -2,7 +2,7 @@
 #include <cctype>
 #include <set>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "graph/ir/text.h"
 
 namespace plait::ir {

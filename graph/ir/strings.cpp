@@ -1,6 +1,6 @@
 #include "graph/ir/strings.h"
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 
 namespace plait::ir {
 namespace {

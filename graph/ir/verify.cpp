@@ -2,7 +2,7 @@
 #include <functional>
 #include <utility>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "graph/ir/graph.h"
 #include "graph/ir/text.h"
 #include "graph/shape/infer.h"

@@ -4,7 +4,7 @@ namespace plait::onnx {
 namespace {
 
 void add_attribute(ir::Attrs& attrs, const AttributeMessage& attribute) {
-  const std::string key = ir::str("@", attribute.name);
+  const std::string key = base::str("@", attribute.name);
   std::vector<float> reals;
   Names texts;
   switch (attribute.kind) {
@@ -24,12 +24,12 @@ void add_attribute(ir::Attrs& attrs, const AttributeMessage& attribute) {
   }
   if (reals.empty() && texts.empty()) attrs.set({key, Shape()});
   for (std::size_t i = 0; i < reals.size(); ++i) {
-    attrs.set({ir::str(key, "#", i), static_cast<double>(reals[i])});
+    attrs.set({base::str(key, "#", i), static_cast<double>(reals[i])});
   }
   for (std::size_t i = 0; i < texts.size(); ++i) {
     if (texts[i].find('\0') != std::string_view::npos)
       refuse("a NUL in attribute '", attribute.name, "'");
-    attrs.set({ir::str(key, "#", i), texts[i]});
+    attrs.set({base::str(key, "#", i), texts[i]});
   }
 }
 

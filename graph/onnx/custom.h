@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/onnx/ops/operation.h"
+#include "graph/onnx/builder/operation.h"
 
 namespace plait::onnx {
 

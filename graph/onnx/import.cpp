@@ -4,11 +4,11 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "graph/ir/fault.h"
-#include "graph/onnx/foreign.h"
-#include "graph/onnx/messages.h"
-#include "graph/onnx/model_files.h"
-#include "graph/onnx/schedule.h"
+#include "base/fault.h"
+#include "graph/onnx/files/foreign.h"
+#include "graph/onnx/proto/messages.h"
+#include "graph/onnx/files/model_files.h"
+#include "graph/onnx/node_order.h"
 #include "graph/onnx/tensors.h"
 #include "graph/onnx/translate.h"
 #include "graph/onnx/values.h"
@@ -17,11 +17,11 @@ namespace plait::onnx {
 namespace {
 
 ModelMessage parse_or_explain(std::string_view bytes) {
-  if (bytes.empty()) ir::fail(ir::Code::invalid_model, "the file is empty");
+  if (bytes.empty()) base::fail(base::Code::invalid_model, "the file is empty");
   try {
     return parse_model(bytes);
-  } catch (const ir::Fault&) {
-    if (const auto found = describe_foreign(bytes)) ir::fail(ir::Code::invalid_model, *found);
+  } catch (const base::Fault&) {
+    if (const auto found = describe_foreign(bytes)) base::fail(base::Code::invalid_model, *found);
     throw;
   }
 }
@@ -30,12 +30,12 @@ ModelMessage parse_or_explain(std::string_view bytes) {
   try {
     throw;
   } catch (const BadOption& error) {
-    ir::fail(ir::Code::invalid_argument, error.what());
+    base::fail(base::Code::invalid_argument, error.what());
   } catch (const std::exception&) {
-    const ir::Fault fault = ir::current_fault();
+    const base::Fault fault = base::current_fault();
     // Apart from the options, the only argument is the model.
-    const bool argument = fault.code() == ir::Code::invalid_argument;
-    ir::fail(argument ? ir::Code::invalid_model : fault.code(), "cannot load ", what, ": ",
+    const bool argument = fault.code() == base::Code::invalid_argument;
+    base::fail(argument ? base::Code::invalid_model : fault.code(), "cannot load ", what, ": ",
              fault.what());
   }
 }
@@ -48,7 +48,7 @@ void choose_outputs(GraphMessage& graph, const std::vector<std::string>& names) 
   for (const std::string& name : names) {
     if (name.empty() || !known.contains(name)) {
       throw BadOption(
-          ir::str("no node of the model computes '", name, "'; its outputs are ", graph.outputs));
+          base::str("no node of the model computes '", name, "'; its outputs are ", graph.outputs));
     }
     const auto index = std::ranges::find(graph.outputs, name) - graph.outputs.begin();
     types.push_back(index < std::ssize(graph.outputs) ? graph.output_types[index] : TypeMessage());
@@ -104,7 +104,7 @@ class Source : public std::enable_shared_from_this<Source> {
   LoadedTensors tensors_;
 };
 
-std::string quoted(const std::filesystem::path& path) { return ir::str("'", path.string(), "'"); }
+std::string quoted(const std::filesystem::path& path) { return base::str("'", path.string(), "'"); }
 
 }  // namespace
 

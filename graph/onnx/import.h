@@ -63,7 +63,7 @@ struct Import {
 };
 
 /// Reads an ONNX file, and its external data, into the IR. `evaluator` computes the constants that
-/// shapes depend on. Throws an `ir::Fault` that names the file.
+/// shapes depend on. Throws an `base::Fault` that names the file.
 ///
 /// Neither the graph nor `resume` depends on what becomes of the files afterwards. If they change
 /// meanwhile, it starts again.

@@ -4,7 +4,7 @@
 #include <deque>
 #include <set>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "graph/onnx/ops/table.h"
 
 namespace plait::onnx {
@@ -14,9 +14,9 @@ std::string list_nodes(const Names& nodes) {
   constexpr std::size_t kListed = 5;
   std::string text = nodes.size() == 1 ? "node " : "nodes ";
   for (std::size_t i = 0; i < std::min(nodes.size(), kListed); ++i) {
-    text += ir::str(i == 0 ? "'" : ", '", nodes[i], "'");
+    text += base::str(i == 0 ? "'" : ", '", nodes[i], "'");
   }
-  if (nodes.size() > kListed) text += ir::str(" and ", nodes.size() - kListed, " more");
+  if (nodes.size() > kListed) text += base::str(" and ", nodes.size() - kListed, " more");
   return text;
 }
 
@@ -40,7 +40,7 @@ std::size_t inlined_nodes(const GraphMessage& graph, const Functions& functions,
       count += branch.nodes.size() + inlined_nodes(branch, functions, depth + 1, sizes);
     }
     if (count > kMaxInlinedNodes) {
-      ir::fail(ir::Code::unsupported, "functions and subgraphs expand to over ", kMaxInlinedNodes,
+      base::fail(base::Code::unsupported, "functions and subgraphs expand to over ", kMaxInlinedNodes,
                " nodes");
     }
   }
@@ -83,11 +83,11 @@ void check_operators(const Schedule& plan, const Functions& functions,
   }
   if (missing.empty()) return;
   std::string text = missing.size() == 1 ? "an operator is not supported:"
-                                         : ir::str(missing.size(), " operators are not supported:");
+                                         : base::str(missing.size(), " operators are not supported:");
   for (const auto& [op_type, users] : missing) {
-    text += ir::str("\n  ", op_type, " (", list_nodes(users), ")");
+    text += base::str("\n  ", op_type, " (", list_nodes(users), ")");
   }
-  ir::fail(ir::Code::unsupported, text, custom != nullptr ? custom->remarks() : "");
+  base::fail(base::Code::unsupported, text, custom != nullptr ? custom->remarks() : "");
 }
 
 void check_inlining(const GraphMessage& graph, const Functions& functions) {

@@ -4,8 +4,8 @@
 #include <tuple>
 
 #include "graph/onnx/custom.h"
-#include "graph/onnx/messages.h"
-#include "graph/onnx/schedule.h"
+#include "graph/onnx/proto/messages.h"
+#include "graph/onnx/node_order.h"
 
 namespace plait::onnx {
 

@@ -4,15 +4,15 @@
 #include <array>
 #include <cstring>
 
-#include "graph/ir/fault.h"
-#include "graph/onnx/external_data.h"
-#include "graph/onnx/tensor_search.h"
-#include "graph/onnx/wire.h"
+#include "base/fault.h"
+#include "graph/onnx/files/external_data.h"
+#include "graph/onnx/proto/tensor_search.h"
+#include "graph/onnx/proto/wire.h"
 
 namespace plait::onnx {
 namespace {
 
-using ir::Code;
+using base::Code;
 using ir::DType;
 
 constexpr auto kMissingTypes = std::to_array<std::pair<std::int64_t, std::string_view>>({
@@ -37,7 +37,7 @@ void copy_out(std::string_view payload, const ModelFiles* files, std::byte* to) 
 
 ir::Bytes load_raw(std::string_view payload, const ModelFiles* files, std::size_t alignment) {
   if (const auto extent = left_in_file(payload, files)) return extent->load(alignment);
-  auto data = ir::allocate(payload.size());
+  auto data = base::allocate(payload.size());
   copy_out(payload, nullptr, data.get());
   return data;
 }
@@ -45,8 +45,8 @@ ir::Bytes load_raw(std::string_view payload, const ModelFiles* files, std::size_
 std::size_t checked_size(DType dtype, const Integers& dims) {
   try {
     return ir::byte_count(dtype, dims);
-  } catch (const ir::Fault&) {
-    ir::fail(Code::invalid_model, "its shape ", dims, " has a negative size or overflows");
+  } catch (const base::Fault&) {
+    base::fail(Code::invalid_model, "its shape ", dims, " has a negative size or overflows");
   }
 }
 
@@ -58,7 +58,7 @@ std::size_t stored_size(DType dtype, const Integers& dims) {
 
 /// Gives each of `count` packed elements a byte of its own.
 ir::Bytes unpack(const ir::Bytes& packed, DType dtype, std::size_t count) {
-  auto data = ir::allocate(count);
+  auto data = base::allocate(count);
   const auto* from = reinterpret_cast<const std::uint8_t*>(packed.get());
   auto* to = reinterpret_cast<std::uint8_t*>(data.get());
   const std::size_t bits = ir::bits_of(dtype);
@@ -77,7 +77,7 @@ ir::Bytes unpack(const ir::Bytes& packed, DType dtype, std::size_t count) {
 
 void expect_size(const TensorMessage& tensor, DType dtype, std::size_t found, std::size_t needed) {
   if (found != needed) {
-    ir::fail(Code::invalid_model, "it has ", found, " bytes of data, but ", dtype, tensor.dims,
+    base::fail(Code::invalid_model, "it has ", found, " bytes of data, but ", dtype, tensor.dims,
              " needs ", needed);
   }
 }
@@ -127,8 +127,8 @@ Names listed_strings(const TensorMessage& tensor) {
   for (std::string_view rest = tensor.encoded; const auto field = take_field(rest);) {
     if (field->number() == 6) texts.push_back(field->bytes());
   }
-  if (std::ssize(texts) != ir::element_count(tensor.dims)) {
-    ir::fail(Code::invalid_model, "it has ", texts.size(), " strings for the shape ", tensor.dims);
+  if (std::ssize(texts) != base::element_count(tensor.dims)) {
+    base::fail(Code::invalid_model, "it has ", texts.size(), " strings for the shape ", tensor.dims);
   }
   return texts;
 }
@@ -142,7 +142,7 @@ ir::Bytes read_elements(const TensorMessage& tensor, DType dtype, ModelFiles* fi
   };
   if (tensor.is_external) {
     if (files == nullptr)
-      ir::fail(Code::unsupported, "external data needs the model to be in a file");
+      base::fail(Code::unsupported, "external data needs the model to be in a file");
     return unpacked(load_external(*files, tensor, stored, ir::size_of(dtype)));
   }
   if (tensor.raw_data) {
@@ -152,7 +152,7 @@ ir::Bytes read_elements(const TensorMessage& tensor, DType dtype, ModelFiles* fi
   // Counting first means that a false shape allocates nothing. A list does not pack 6-bit elements.
   const std::size_t listed = bits == 6 ? size : stored;
   expect_size(tensor, dtype, read_list(tensor, dtype, files, nullptr), listed);
-  auto data = ir::allocate(listed);
+  auto data = base::allocate(listed);
   read_list(tensor, dtype, files, data.get());
   return bits == 6 ? data : unpacked(data);
 }
@@ -162,13 +162,13 @@ ir::Bytes read_elements(const TensorMessage& tensor, DType dtype, ModelFiles* fi
 DType element_type(std::int64_t number) {
   if (const auto dtype = ir::dtype_numbered(number)) return *dtype;
   for (const auto& [missing, name] : kMissingTypes) {
-    if (missing == number) ir::fail(Code::unsupported, "element type ", name, " is not supported");
+    if (missing == number) base::fail(Code::unsupported, "element type ", name, " is not supported");
   }
-  ir::fail(Code::invalid_model, "there is no element type numbered ", number);
+  base::fail(Code::invalid_model, "there is no element type numbered ", number);
 }
 
 ir::Bytes TensorLoader::encode(const Names& texts) {
-  auto data = ir::allocate(texts.size() * sizeof(std::int64_t));
+  auto data = base::allocate(texts.size() * sizeof(std::int64_t));
   for (std::int64_t i = 0; i < std::ssize(texts); ++i) {
     ir::store_integer(DType::string, data.get(), i, strings_.add(texts[i]));
   }
@@ -180,7 +180,7 @@ const LoadedTensors::mapped_type& TensorLoader::find_or_read(const TensorMessage
   if (const auto found = loaded_.find(key); found != loaded_.end()) return found->second;
   try {
     return loaded_[key] = read_elements(tensor, element_type(tensor.data_type), files_);
-  } catch (const ir::Fault& fault) {
+  } catch (const base::Fault& fault) {
     if (fault.code() == Code::out_of_memory) throw;
     return loaded_[key] = std::current_exception();
   }
@@ -201,10 +201,10 @@ ir::Value TensorLoader::load(const TensorMessage& tensor) {
     if (const auto* error = std::get_if<std::exception_ptr>(&elements))
       std::rethrow_exception(*error);
     return {type, std::get<ir::Bytes>(elements)};
-  } catch (const ir::Fault& fault) {
+  } catch (const base::Fault& fault) {
     const std::string which =
-        tensor.name.empty() ? "a tensor" : ir::str("tensor '", tensor.name, "'");
-    ir::fail(fault.code(), which, ": ", fault.what());
+        tensor.name.empty() ? "a tensor" : base::str("tensor '", tensor.name, "'");
+    base::fail(fault.code(), which, ": ", fault.what());
   }
 }
 

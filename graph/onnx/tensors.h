@@ -7,7 +7,7 @@
 
 #include "graph/ir/graph.h"
 #include "graph/ir/strings.h"
-#include "graph/onnx/messages.h"
+#include "graph/onnx/proto/messages.h"
 
 namespace plait::onnx {
 

@@ -4,16 +4,16 @@
 #include <unordered_map>
 
 #include "graph/ir/builder.h"
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "graph/onnx/ops/table.h"
-#include "graph/onnx/schedule.h"
+#include "graph/onnx/node_order.h"
 #include "graph/onnx/support.h"
 #include "graph/onnx/values.h"
 
 namespace plait::onnx {
 namespace {
 
-using ir::Code;
+using base::Code;
 
 /// A later opset may change what an operator means.
 constexpr std::int64_t kNewestOpset = 29;
@@ -21,7 +21,7 @@ constexpr std::int64_t kNewestOpset = 29;
 /// A loop's body is imported until its types settle, so nested loops multiply.
 constexpr int kMostImports = 10'000;
 
-/// No `ir::Fault`, which would make control flow try another way.
+/// No `base::Fault`, which would make control flow try another way.
 struct TooLarge : std::exception {};
 
 using Attributes = std::vector<AttributeMessage>;
@@ -70,7 +70,7 @@ class Translator {
   /// Returns the question at which it had to stop, if any.
   std::string translate_into(Body& body, const ImportOptions& options) {
     const GraphMessage& graph = model_.graph;
-    if (graph.outputs.empty()) ir::fail(Code::invalid_model, "the graph has no outputs");
+    if (graph.outputs.empty()) base::fail(Code::invalid_model, "the graph has no outputs");
     const Schedule plan = schedule(graph, 0);
     check_operators(plan, functions_, custom_);
     if (!model_.functions.empty()) check_inlining(graph, functions_);
@@ -87,7 +87,7 @@ class Translator {
       body.builder().output({}, question.value);
       return question.reason;
     } catch (const TooLarge&) {
-      ir::fail(Code::unsupported, "functions and subgraphs expand to over ", kMaxInlinedNodes,
+      base::fail(Code::unsupported, "functions and subgraphs expand to over ", kMaxInlinedNodes,
                " nodes, or to over ", kMostImports, " copies of one subgraph");
     }
   }
@@ -115,16 +115,16 @@ class Translator {
       const std::string name = scope.prefix + std::string(node->name);
       try {
         run_node(*node, name, plan, scope);
-      } catch (const ir::Fault& fault) {
+      } catch (const base::Fault& fault) {
         // Shape inference, and the nodes of a function or a subgraph, name themselves.
         if (std::string_view(fault.what()).starts_with("node '")) throw;
-        ir::fail(fault.code(), "node '", name, "' (", node->op_type, "): ", fault.what());
+        base::fail(fault.code(), "node '", name, "' (", node->op_type, "): ", fault.what());
       }
     }
     std::vector<Datum> outputs;
     for (const std::string_view name : graph.outputs) {
       const std::optional<Datum> value = lookup(name, "output", scope);
-      if (!value) ir::fail(Code::invalid_model, "output '", name, "' has no value");
+      if (!value) base::fail(Code::invalid_model, "output '", name, "' has no value");
       outputs.push_back(*value);
     }
     return outputs;
@@ -140,13 +140,13 @@ class Translator {
       const auto initializer = scope->initializers.find(name);
       if (initializer == scope->initializers.end()) continue;
       if (initializer->second == nullptr) {
-        ir::fail(Code::unsupported, "'", name, "' is a sparse tensor, which is not supported");
+        base::fail(Code::unsupported, "'", name, "' is a sparse tensor, which is not supported");
       }
       const Expr value = constant(scope->body->builder(), tensors_.load(*initializer->second));
       scope->values[name] = value;
       return innermost.body->local(value);
     }
-    ir::fail(Code::invalid_model, role, " '", name,
+    base::fail(Code::invalid_model, role, " '", name,
              "' is not defined by any node, input or initializer");
   }
 
@@ -166,7 +166,7 @@ class Translator {
     for (std::size_t i = 0; i < wanted.size(); ++i) {
       if (!wanted[i]) continue;
       if (i >= results.size() || !results[i]) {
-        ir::fail(Code::unsupported, "its output ", i, ", '", node.outputs[i],
+        base::fail(Code::unsupported, "its output ", i, ", '", node.outputs[i],
                  "', is not supported");
       }
       scope.values[node.outputs[i]] = results[i];
@@ -175,15 +175,15 @@ class Translator {
 
   Results lower(const NodeMessage& node, Operands operands, const std::string& name, Scope& scope) {
     if (node.domain.empty() && scope.opset.value_or(0) < 1) {
-      ir::fail(Code::invalid_model, "the model does not import the default operator set");
+      base::fail(Code::invalid_model, "the model does not import the default operator set");
     }
     const std::int64_t opset = std::max<std::int64_t>(scope.opset.value_or(kNewestOpset), 1);
     if (opset > kNewestOpset) {
-      ir::fail(Code::unsupported, "opset ", opset, " is not supported; export for opset ",
+      base::fail(Code::unsupported, "opset ", opset, " is not supported; export for opset ",
                kNewestOpset, " or earlier");
     }
     const std::string type = qualified_type(node);
-    const std::string origin = ir::str("node '", name, "' (", type, ")");
+    const std::string origin = base::str("node '", name, "' (", type, ")");
     scope.body->builder().set_name(name, origin);
     const Lowering* lowering = find_lowering(type);
     const Attributes attributes = lowering == nullptr ? operands.attributes : Attributes();
@@ -201,7 +201,7 @@ class Translator {
                const Scope& caller) {
     const std::vector<ValueMessage>& parameters = function.body.inputs;
     if (operands.inputs.size() > parameters.size()) {
-      ir::fail(Code::invalid_model, "it has ", operands.inputs.size(),
+      base::fail(Code::invalid_model, "it has ", operands.inputs.size(),
                " inputs, but the function takes ", parameters.size());
     }
     Scope scope{.body = caller.body,

@@ -3,7 +3,7 @@
 #include <span>
 
 #include "graph/onnx/import.h"
-#include "graph/onnx/messages.h"
+#include "graph/onnx/proto/messages.h"
 #include "graph/onnx/tensors.h"
 
 namespace plait::onnx {

@@ -6,13 +6,13 @@
 #include <string>
 #include <unordered_set>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "graph/onnx/tensors.h"
 
 namespace plait::onnx {
 namespace {
 
-using ir::Code;
+using base::Code;
 using ir::Form;
 
 /// What converters write for "any size". Two axes that have one need not be equal.
@@ -61,7 +61,7 @@ class InputDeclarer {
   void check_bounds() const {
     for (const auto& [name, bound] : bounds_) {
       if (open_.contains(name)) continue;
-      throw BadOption(ir::str("the model has no dynamic dimension '", name, "'; it has ", open_));
+      throw BadOption(base::str("the model has no dynamic dimension '", name, "'; it has ", open_));
     }
   }
 
@@ -78,7 +78,7 @@ class InputDeclarer {
     const auto [least, most] = found->second;
     if (least == most) return least;
     const Dim size = builder_.symbol(name);
-    builder_.set_name({}, ir::str("the bound on '", name, "'"));
+    builder_.set_name({}, base::str("the bound on '", name, "'"));
     builder_.require(need::that(least, ir::Relation::at_most, size,
                                 "the model was compiled for sizes from ", least));
     builder_.require(need::that(size, ir::Relation::at_most, most,
@@ -93,11 +93,11 @@ class InputDeclarer {
       const bool unnamed = std::ranges::find(kPlaceholders, name) != kPlaceholders.end();
       shape.push_back(size >= 0
                           ? size
-                          : open_size(unnamed ? unique(ir::str(input.name, "_dim", shape.size()))
+                          : open_size(unnamed ? unique(base::str(input.name, "_dim", shape.size()))
                                               : std::string(name)));
       if (shape.back().is_constant()) fixed.push_back(shape.back().constant());
     }
-    ir::element_count(fixed);  // Refuses sizes whose product overflows.
+    base::element_count(fixed);  // Refuses sizes whose product overflows.
     return shape;
   }
 
@@ -111,11 +111,11 @@ class InputDeclarer {
 
 Kind kind_declared(const TypeMessage& type) {
   if (!type.holds_tensors) {
-    ir::fail(Code::unsupported,
+    base::fail(Code::unsupported,
              "types other than tensors, their sequences and their optionals are not supported");
   }
   if (type.shape && std::ssize(*type.shape) > ir::kMaxRank) {
-    ir::fail(Code::unsupported, "it has ", type.shape->size(), " axes, and the limit is ",
+    base::fail(Code::unsupported, "it has ", type.shape->size(), " axes, and the limit is ",
              ir::kMaxRank);
   }
   // Files declare the items of a sequence as scalars where they mean to say nothing.
@@ -134,7 +134,7 @@ std::vector<std::pair<std::string_view, Datum>> declare_inputs(const GraphMessag
   std::vector<std::pair<std::string_view, Datum>> inputs;
   std::vector<std::size_t> without_rank;
   for (const ValueMessage& input : graph.inputs) {
-    if (input.name.empty()) ir::fail(Code::invalid_model, "an input has no name");
+    if (input.name.empty()) base::fail(Code::invalid_model, "an input has no name");
     if (initialized.contains(input.name)) continue;
     if (options.supply_input) {
       const Declared declared = declared_as(input.name, input.type);
@@ -145,15 +145,15 @@ std::vector<std::pair<std::string_view, Datum>> declare_inputs(const GraphMessag
     try {
       if (form_of(input.type) == Form::any_rank) without_rank.push_back(inputs.size());
       inputs.emplace_back(input.name, declarer.declare(input));
-    } catch (const ir::Fault& fault) {
-      ir::fail(fault.code(), "input '", input.name, "': ", fault.what());
+    } catch (const base::Fault& fault) {
+      base::fail(fault.code(), "input '", input.name, "': ", fault.what());
     }
   }
   declarer.check_bounds();
   // Only now, because the inputs' symbols come before all others.
   for (const std::size_t index : without_rank) {
     auto& [name, datum] = inputs[index];
-    body.builder().set_name(std::string(name), ir::str("input '", name, "'"));
+    body.builder().set_name(std::string(name), base::str("input '", name, "'"));
     datum = item_at(body, std::get<Optional>(datum).content, size_value(body.builder(), 0));
   }
   return inputs;

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "graph/onnx/import.h"
-#include "graph/onnx/messages.h"
-#include "graph/onnx/ops/datum.h"
+#include "graph/onnx/proto/messages.h"
+#include "graph/onnx/builder/onnx_value.h"
 
 // The types that a model declares for its values.
 namespace plait::onnx {

@@ -1,4 +1,4 @@
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "graph/passes/match.h"
 #include "graph/passes/passes.h"
 #include "graph/shape/fold.h"

@@ -1,6 +1,6 @@
 #include <unordered_map>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "graph/passes/passes.h"
 #include "graph/shape/dim_program.h"
 

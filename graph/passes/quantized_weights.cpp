@@ -63,7 +63,7 @@ bool dequantizes_filters(const Graph& graph, const Node& node) {
 template <class Fill>
 ValueId byte_constant(Builder& b, const Integers& extents, const Fill& fill) {
   const std::size_t size = byte_count(DType::u8, extents);
-  const auto data = allocate(size);
+  const auto data = base::allocate(size);
   std::memset(data.get(), 0, size);
   fill(reinterpret_cast<std::uint8_t*>(data.get()));
   return b.constant({DType::u8, {extents.begin(), extents.end()}}, data);
@@ -189,7 +189,7 @@ std::optional<ValueId> dequantize_filters(Builder& b, const Node& node) {
   const Integers extents = graph.extents(in[0]);
   const std::int64_t size = element_count(extents) / extents[0];
   const std::uint8_t offset = offset_of(dtype);
-  const auto data = allocate(byte_count(DType::f32, extents));
+  const auto data = base::allocate(byte_count(DType::f32, extents));
   for (std::int64_t filter = 0; filter < extents[0]; ++filter) {
     const std::uint8_t* from = bytes_of(graph, in[0]) + filter * size;
     float* to = reinterpret_cast<float*>(data.get()) + filter * size;

@@ -6,7 +6,7 @@
 #include <limits>
 #include <set>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 
 namespace plait::ir {
 namespace {

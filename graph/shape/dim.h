@@ -8,7 +8,11 @@
 #include <string>
 #include <vector>
 
+#include "base/fault.h"
+
 namespace plait::ir {
+
+using base::Code, base::fail, base::Fault, base::str;
 
 /// The forms of a dimension expression. Numbered as `PlaitDimKind`.
 enum class DimKind : std::uint8_t {

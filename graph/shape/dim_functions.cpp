@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "graph/shape/dim.h"
 
 namespace plait::ir {

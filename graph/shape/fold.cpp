@@ -4,7 +4,7 @@
 #include <limits>
 #include <numeric>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "graph/shape/tighten.h"
 
 namespace plait::ir {
@@ -227,7 +227,7 @@ ValueId fold_constant(Builder& builder, const Node& node, const Type& type, Eval
   }
   const auto extents = constants_of(type.shape);
   if (!extents) fail(Code::internal, label(node), " has constant operands and a symbolic shape");
-  auto data = allocate(byte_count(type.dtype, *extents));
+  auto data = base::allocate(byte_count(type.dtype, *extents));
   if (element_count(*extents) > 0) {
     evaluate(node, {node.op, node.attrs, views, {type.dtype, *extents, data.get()}}, evaluator);
   }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 
 namespace plait::ir {
 namespace {

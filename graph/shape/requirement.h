@@ -10,7 +10,7 @@
 #include <variant>
 #include <vector>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "graph/shape/dim.h"
 
 namespace plait::ir {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 
 namespace plait::ir {
 namespace {

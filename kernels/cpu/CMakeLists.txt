@@ -1,8 +1,8 @@
 find_package(hwy REQUIRED)
 
 plait_library(plait_kernels_cpu ARITHMETIC SANITIZED
-  SOURCES bf16_gemm.cpp chain.cpp dispatch.cpp dispatch_integer.cpp dispatch_loops.cpp
-          dispatch_narrow.cpp grid_sample.cpp peak.cpp resample.cpp strided.cpp
+  SOURCES gemm/bf16_gemm.cpp elementwise/chain.cpp dispatch.cpp dispatch_integer.cpp dispatch_loops.cpp
+          dispatch_low_precision.cpp movement/grid_sample.cpp gemm/peak.cpp movement/resample.cpp movement/strided.cpp
   LINKS hwy::hwy)
 
 # What remains is AVX-512, AVX2 and SSE2 on x86, and NEON on Arm. The variants of these add nothing
@@ -21,7 +21,7 @@ endfunction()
 string(REPLACE "HWY_AVX3_DL|" "" targets "${disabled_targets}")
 set_disabled_targets(dispatch_integer.cpp "${targets}")
 string(REPLACE "HWY_AVX3_ZEN4" "HWY_AVX2|HWY_AVX3" targets "${disabled_targets}")
-set_disabled_targets(bf16_gemm.cpp "${targets}")
+set_disabled_targets(gemm/bf16_gemm.cpp "${targets}")
 
 # Each instruction set takes long to compile under a sanitizer, and no race depends on it.
 if(PLAIT_SANITIZE STREQUAL "thread" OR PLAIT_PLAIN_BUILD)

@@ -5,17 +5,17 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/dispatch.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/cpu/attention-inl.h"
-#include "kernels/cpu/chain-inl.h"
-#include "kernels/cpu/depthwise-inl.h"
-#include "kernels/cpu/gemm-inl.h"
-#include "kernels/cpu/matrix-inl.h"
-#include "kernels/cpu/normalize-inl.h"
-#include "kernels/cpu/patches-inl.h"
-#include "kernels/cpu/pool-inl.h"
-#include "kernels/cpu/reduce-inl.h"
+#include "kernels/cpu/attention/attention-inl.h"
+#include "kernels/cpu/elementwise/chain-inl.h"
+#include "kernels/cpu/conv/depthwise-inl.h"
+#include "kernels/cpu/gemm/gemm-inl.h"
+#include "kernels/cpu/gemm/matrix-inl.h"
+#include "kernels/cpu/reduce/normalize-inl.h"
+#include "kernels/cpu/conv/im2col-inl.h"
+#include "kernels/cpu/conv/pool-inl.h"
+#include "kernels/cpu/reduce/reduce-inl.h"
 #include "kernels/cpu/target.h"
-#include "kernels/cpu/winograd-inl.h"
+#include "kernels/cpu/conv/winograd-inl.h"
 
 #if HWY_ONCE
 const char* plait::cpu::target_name() {

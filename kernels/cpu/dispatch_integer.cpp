@@ -4,7 +4,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/dispatch_integer.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/cpu/integer_gemm-inl.h"
+#include "kernels/cpu/gemm/integer_gemm-inl.h"
 #include "kernels/cpu/target.h"
 
 #if HWY_ONCE

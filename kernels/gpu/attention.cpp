@@ -199,7 +199,7 @@ bool has_few_queries(const Attention& attention) { return attention.queries <= k
 
 std::int64_t partial_bytes(const Attention& a) {
   const std::int64_t spans = spans_of(a);
-  return spans == 1 ? 0 : ir::element_count(a.heads.sizes) * a.queries * spans * (a.width + 2) * 4;
+  return spans == 1 ? 0 : base::element_count(a.heads.sizes) * a.queries * spans * (a.width + 2) * 4;
 }
 
 Source attention_source(const AttentionForm& form) {
@@ -250,7 +250,7 @@ Grid attention_grid(const AttentionForm& form, const Attention& a) {
                              : form.method == Method::join ? 1
                                                            : ceil_div(a.width, columns_of(form));
   const std::int64_t tiles = ceil_div(a.queries, form.method == Method::tiles ? kTileQueries : 1);
-  Grid grid{ir::element_count(a.heads.sizes) * tiles * parts,
+  Grid grid{base::element_count(a.heads.sizes) * tiles * parts,
             {a.queries, a.keys, a.depth, a.width, spans_of(a), a.bias_step, a.has_bias, a.zero_nan,
              a.selects, std::bit_cast<std::uint32_t>(a.scale)}};
   for (const std::int64_t stride : a.rows) grid.add({stride});

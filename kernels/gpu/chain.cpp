@@ -1,7 +1,7 @@
 #include "kernels/gpu/chain.h"
 
 #include "graph/ir/bytes.h"
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "kernels/gpu/elements.h"
 #include "kernels/gpu/layout.h"
 
@@ -9,7 +9,7 @@ namespace plait::gpu::kernels {
 namespace {
 
 using Access = Formula::Access;
-using ir::str;
+using base::str;
 
 std::string definition(ir::DType dtype, std::string_view name, std::string_view value) {
   return str("  const ", value_type(dtype), " ", name, " = ", value, ";\n");
@@ -66,7 +66,7 @@ Source chain_source(const Traits& traits, const Formula& formula, int rank) {
 }
 
 Grid chain_grid(const Formula& formula, std::span<const Extents> inputs, Extents output) {
-  Grid grid = map_grid(ir::element_count(output));
+  Grid grid = map_grid(base::element_count(output));
   Layout layout{{output.begin(), output.end()}};
   auto next = inputs.begin();
   for (const Formula::Input& input : formula.inputs) {

@@ -4,14 +4,14 @@
 #include <array>
 #include <cstdint>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 
 namespace plait::gpu::kernels {
 namespace {
 
 using ir::DType;
 using ir::Op;
-using ir::str;
+using base::str;
 
 /// Patterns for reals and for integers. A, B and C are the operands, T is their type, U the
 /// unsigned type in which they wrap, F the suffix of a literal, and I infinity.
@@ -76,7 +76,7 @@ std::string_view pattern_of(Op op, DType dtype, int variant) {
     if (op == Op::pow) return "(T)power(A, B)";
   }
   const auto found = std::ranges::find(kFormulas, op, &Formulas::op);
-  if (found == kFormulas.end()) ir::fail(ir::Code::internal, op, " has no formula");
+  if (found == kFormulas.end()) base::fail(base::Code::internal, op, " has no formula");
   return ir::is_float(dtype) ? found->real : found->integer;
 }
 

@@ -1,6 +1,6 @@
 #include "kernels/gpu/epilogue.h"
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 
 namespace plait::gpu::kernels {
 
@@ -12,8 +12,8 @@ std::string print_epilogue(Printer& printer, const Epilogue& epilogue) {
   if (has_residual) sum += LOAD(residual[at]);
   if (has_relu && sum < 0) sum = 0;
 )";
-  if (epilogue.curve.operations.empty()) return ir::str(start, "  y[at] = STORE(sum);\n");
-  return ir::str(start, "  const T v0 = sum;\n", print_formula(printer, epilogue.curve),
+  if (epilogue.curve.operations.empty()) return base::str(start, "  y[at] = STORE(sum);\n");
+  return base::str(start, "  const T v0 = sum;\n", print_formula(printer, epilogue.curve),
                  "  y[at] = STORE(result);\n");
 }
 
@@ -27,7 +27,7 @@ Source finish_source(const Traits& traits, ir::DType dtype, const Epilogue& epil
   printer.define_elements(dtype);
   printer.buffers("const S", "x");
   printer.scalars("columns/");
-  printer.print(ir::str(R"(  EACH(at) {
+  printer.print(base::str(R"(  EACH(at) {
   i64 row = at;
   const i64 bias_at = PEEL(row, columns);
   T sum = LOAD(x[at]);

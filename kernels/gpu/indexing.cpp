@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "kernels/gpu/elements.h"
 
 namespace plait::gpu::kernels {
@@ -29,7 +29,7 @@ Source gather_source(const Traits& traits, ir::DType dtype, ir::DType index) {
   Printer printer = map_printer("gather", traits);
   printer.define_elements(bits_type(dtype));
   printer.buffers("const S", "x");
-  printer.buffers(ir::str("const ", stored_type(index)), "indices");
+  printer.buffers(base::str("const ", stored_type(index)), "indices");
   printer.buffers("S", "y");
   printer.scalars("inner/ picks/");
   add_checks(printer);

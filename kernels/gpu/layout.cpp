@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 
 namespace plait::gpu::kernels {
 
@@ -39,15 +39,15 @@ int printed_rank(int rank) { return std::max(rank, 4); }
 // The axes are numbered from the innermost, and the outermost is always last: it needs no division.
 std::string print_layout(Printer& printer, int rank, const std::vector<std::string>& operands) {
   std::string text;
-  for (const std::string& name : operands) text += ir::str("  i64 ", name, "_at = 0;\n");
+  for (const std::string& name : operands) text += base::str("  i64 ", name, "_at = 0;\n");
   for (int axis = 0; axis < rank; ++axis) {
     const bool is_last = axis == rank - 1;
     if (!is_last) printer.scalars(numbered("size#/", axis));
     text += is_last ? "  { const i64 place = rest;"
                     : numbered("  if (size# != 1) { const i64 place = PEEL(rest, size#);", axis);
     for (const std::string& name : operands) {
-      printer.scalars(ir::str(name, "_stride", axis));
-      text += ir::str(" ", name, "_at += place * ", name, "_stride", axis, ";");
+      printer.scalars(base::str(name, "_stride", axis));
+      text += base::str(" ", name, "_at += place * ", name, "_stride", axis, ";");
     }
     text += " }\n";
   }

@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "graph/ir/bytes.h"
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "kernels/gpu/elements.h"
 
 namespace plait::gpu::kernels {
@@ -12,7 +12,7 @@ namespace {
 
 using ir::DType;
 using ir::Op;
-using ir::str;
+using base::str;
 
 // An item sums no more elements in one run, since a long f32 sum loses its small terms.
 constexpr std::int64_t kRun = 128;
@@ -112,9 +112,9 @@ void define_combination(Printer& printer, Op op, DType dtype) {
 }  // namespace
 
 Lines Lines::along(Extents extents, std::size_t first, std::size_t end) {
-  return {ir::element_count(extents.first(first)),
-          ir::element_count(extents.subspan(first, end - first)),
-          ir::element_count(extents.subspan(end))};
+  return {base::element_count(extents.first(first)),
+          base::element_count(extents.subspan(first, end - first)),
+          base::element_count(extents.subspan(end))};
 }
 
 Grid lines_grid(const Traits& traits, const Lines& lines) { return team_grid(traits, lines, 1); }

@@ -4,13 +4,13 @@
 #include <utility>
 
 #include "graph/ir/bytes.h"
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "kernels/gpu/elements.h"
 
 namespace plait::gpu::kernels {
 namespace {
 
-using ir::str;
+using base::str;
 
 constexpr std::int64_t kTile = 32;
 
@@ -33,7 +33,7 @@ Source copy_source(const Traits& traits, ir::DType dtype, int rank) {
 }
 
 Grid copy_grid(int rank, const Layout& layout, std::int64_t x_start, std::int64_t y_start) {
-  Grid grid = map_grid(ir::element_count(layout.sizes));
+  Grid grid = map_grid(base::element_count(layout.sizes));
   grid.add({x_start, y_start});
   add_layout(grid, printed_rank(rank), layout);
   return grid;
@@ -70,7 +70,7 @@ std::optional<Grid> transpose_grid(int rank, const Layout& layout) {
   const std::int64_t rows = std::exchange(rest.sizes[down], 1);
   const std::int64_t columns = std::exchange(rest.sizes[across], 1);
   if (std::min(rows, columns) < kTile / 4) return std::nullopt;
-  Grid grid{ir::element_count(rest.sizes) * ceil_div(rows, kTile) * ceil_div(columns, kTile),
+  Grid grid{base::element_count(rest.sizes) * ceil_div(rows, kTile) * ceil_div(columns, kTile),
             {rows, columns, rest.strides[1][down], rest.strides[0][across]}};
   grid.add_divisor(ceil_div(rows, kTile));
   grid.add_divisor(ceil_div(columns, kTile));
@@ -106,7 +106,7 @@ Source pad_source(const Traits& traits, ir::DType dtype, int rank) {
 }
 
 Grid pad_grid(Extents x, Extents y, Extents before, std::string_view mode) {
-  Grid grid = map_grid(ir::element_count(y));
+  Grid grid = map_grid(base::element_count(y));
   grid.add({mode[0]});
   const auto rank = static_cast<int>(y.size());
   for (int axis = rank - 1; axis >= rank - printed_rank(rank); --axis) {

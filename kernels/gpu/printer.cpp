@@ -5,13 +5,13 @@
 #include <bit>
 #include <utility>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "kernels/gpu/elements.h"
 
 namespace plait::gpu::kernels {
 namespace {
 
-using ir::str;
+using base::str;
 
 // A source gets those that it names.
 constexpr std::array<std::pair<std::string_view, std::string_view>, 5> kLibrary{{

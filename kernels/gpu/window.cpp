@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "kernels/gpu/elements.h"
 
 namespace plait::gpu::kernels {
 namespace {
 
-using ir::str;
+using base::str;
 
 constexpr int kLeastAxes = 2;
 

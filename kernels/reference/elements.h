@@ -33,7 +33,7 @@ void store(std::span<const Wide> values, const ir::View& to, std::int64_t first 
 
 template <class Wide>
 std::vector<Wide> load_all(const ir::ConstView& from) {
-  std::vector<Wide> values(ir::element_count(from.extents));
+  std::vector<Wide> values(base::element_count(from.extents));
   load<Wide>(from, 0, 1, values);
   return values;
 }

@@ -2,7 +2,7 @@
 #include <array>
 #include <cmath>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "kernels/reference/arithmetic.h"
 #include "kernels/reference/elements.h"
 #include "kernels/reference/families.h"
@@ -66,7 +66,7 @@ void apply_to_integers(const ir::Call& call, Piece<T>& piece) {
     case Op::bit_and: return piece.map([](T a, T b) { return a & b; });
     case Op::bit_or: return piece.map([](T a, T b) { return a | b; });
     case Op::bit_xor: return piece.map([](T a, T b) { return a ^ b; });
-    default: ir::fail(ir::Code::internal, call.op, " has no reference kernel for integers");
+    default: base::fail(base::Code::internal, call.op, " has no reference kernel for integers");
   }
 }
 
@@ -87,7 +87,7 @@ void apply_to_reals(Op op, Piece<double>& piece) {
     case Op::sigmoid: return piece.map([](double a) { return 1 / (1 + std::exp(-a)); });
     case Op::rem: return piece.map([](double a, double b) { return std::fmod(a, b); });
     case Op::pow: return piece.map([](double a, double b) { return std::pow(a, b); });
-    default: ir::fail(ir::Code::internal, op, " has no reference kernel for real numbers");
+    default: base::fail(base::Code::internal, op, " has no reference kernel for real numbers");
   }
 }
 

@@ -1,7 +1,7 @@
 #include "kernels/reference/evaluate.h"
 
-#include "graph/ir/bytes.h"
-#include "graph/ir/fault.h"
+#include "base/memory.h"
+#include "base/fault.h"
 #include "kernels/reference/families.h"
 
 namespace plait::reference {
@@ -12,11 +12,11 @@ void evaluate(const ir::Call& call) {
 
 void evaluate_with(const ir::Call& call, const Checkpoint& checkpoint) {
   using ir::Op;
-  if (ir::info(call.op).composite) ir::fail(ir::Code::internal, call.op, " is not a primitive");
+  if (ir::info(call.op).composite) base::fail(base::Code::internal, call.op, " is not a primitive");
   // An index is out of range even if the row that it names would be empty.
   if (call.op == Op::gather) return gather(call);
   if (call.op == Op::scatter) return scatter(call);
-  if (ir::element_count(call.output.extents) == 0) return;
+  if (base::element_count(call.output.extents) == 0) return;
   if (ir::info(call.op).elementwise) return elementwise(call);
   if (ir::is_reduction(call.op)) return reduce(call);
   switch (call.op) {
@@ -47,7 +47,7 @@ void evaluate_with(const ir::Call& call, const Checkpoint& checkpoint) {
     case Op::conv: return conv(call, checkpoint);
     case Op::max_pool:
     case Op::avg_pool: return pool(call, checkpoint);
-    default: ir::fail(ir::Code::internal, call.op, " has no reference kernel");
+    default: base::fail(base::Code::internal, call.op, " has no reference kernel");
   }
 }
 

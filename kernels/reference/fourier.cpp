@@ -125,7 +125,7 @@ void transform_rows(const ir::Call& call, std::size_t n) {
   Method method(n);
   Signal x(n);
   const auto parts = [&] { return std::span(reinterpret_cast<double*>(x.data()), 2 * n); };
-  const std::int64_t count = ir::element_count(call.output.extents);
+  const std::int64_t count = base::element_count(call.output.extents);
   for (std::int64_t first = 0; first < count; first += std::ssize(parts())) {
     load<double>(call.inputs[0], first, 1, parts());
     method.transform(x);
@@ -143,7 +143,7 @@ void transform_frames(const ir::Call& call, const Checkpoint& checkpoint,
   Method method(window.size());
   std::vector<double> samples(window.size());
   Signal x(window.size());
-  for (std::int64_t i = 0; i < ir::element_count(call.output.extents) / parts; ++i) {
+  for (std::int64_t i = 0; i < base::element_count(call.output.extents) / parts; ++i) {
     checkpoint();
     load<double>(call.inputs[0], i / frames * length + i % frames * step, 1, samples);
     std::ranges::transform(samples, window, x.begin(), std::multiplies());

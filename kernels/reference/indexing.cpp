@@ -1,7 +1,7 @@
 // Operators whose indices are elements of a tensor, and so must be checked.
 #include <algorithm>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "kernels/reference/arithmetic.h"
 #include "kernels/reference/elements.h"
 #include "kernels/reference/families.h"
@@ -25,8 +25,8 @@ Integers checked_indices(const ir::ConstView& tensor, std::int64_t size) {
   for (std::int64_t& index : indices) {
     if (index < -size || index >= size) {
       const std::string valid =
-          size == 0 ? "the axis is empty" : ir::str("the valid range is ", -size, " to ", size - 1);
-      ir::fail(ir::Code::invalid_argument, "index ", index, " is out of range: ", valid);
+          size == 0 ? "the axis is empty" : base::str("the valid range is ", -size, " to ", size - 1);
+      base::fail(base::Code::invalid_argument, "index ", index, " is out of range: ", valid);
     }
     if (index < 0) index += size;
   }
@@ -37,8 +37,8 @@ void gather(const ir::Call& call) {
   const ir::ConstView& x = call.inputs[0];
   const std::int64_t axis = call.attrs.integer("axis");
   const Integers indices = checked_indices(call.inputs[1], x.extents[axis]);
-  if (ir::element_count(call.output.extents) == 0) return;
-  const std::int64_t outer = ir::element_count(x.extents.first(axis));
+  if (base::element_count(call.output.extents) == 0) return;
+  const std::int64_t outer = base::element_count(x.extents.first(axis));
   const std::size_t row = ir::byte_count(x.dtype, x.extents.subspan(axis + 1));
   const auto* from = static_cast<const std::byte*>(x.data);
   auto* to = static_cast<std::byte*>(call.output.data);
@@ -50,7 +50,7 @@ void gather(const ir::Call& call) {
 void scatter(const ir::Call& call) {
   const ir::ConstView& x = call.inputs[0];
   const Integers indices = checked_indices(call.inputs[1], x.extents[0]);
-  const std::int64_t row = ir::element_count(x.extents.subspan(1));
+  const std::int64_t row = base::element_count(x.extents.subspan(1));
   const std::string& how = call.attrs.text("combine");
   with_wide_type(x.dtype, [&]<class Wide>() {
     std::vector<Wide> values = load_all<Wide>(x);

@@ -89,7 +89,7 @@ void slice(const ir::Call& call) {
 
 void concat(const ir::Call& call) {
   const std::int64_t axis = call.attrs.integer("axis");
-  const std::int64_t outer = ir::element_count(call.output.extents.first(axis));
+  const std::int64_t outer = base::element_count(call.output.extents.first(axis));
   const std::size_t row = ir::byte_count(call.output.dtype, call.output.extents.subspan(axis));
   auto* to = static_cast<std::byte*>(call.output.data);
   for (const ir::ConstView& input : call.inputs) {

@@ -19,7 +19,7 @@ template <class Real>
 void fill(std::uint64_t seed, const ir::View& output) {
   constexpr int kBits = std::numeric_limits<Real>::digits;
   const Real step = std::ldexp(Real{1}, -kBits);
-  const std::int64_t count = ir::element_count(output.extents);
+  const std::int64_t count = base::element_count(output.extents);
   for (std::int64_t i = 0; i < count; ++i) {
     static_cast<Real*>(output.data)[i] =
         static_cast<Real>(split_mix(seed, i) >> (64 - kBits)) * step;

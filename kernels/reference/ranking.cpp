@@ -118,7 +118,7 @@ void top_k(const ir::Call& call) {
   const std::int64_t n = x.extents.end()[-2];
   const std::int64_t width = x.extents.back();
   const std::int64_t count = call.output.extents.back();
-  const std::int64_t batch = ir::element_count(call.output.extents) / count;
+  const std::int64_t batch = base::element_count(call.output.extents) / count;
   const bool largest = call.attrs.flag("largest");
   Integers best;
   const auto rank = [&](const auto* rows) {

@@ -14,8 +14,8 @@ using ir::Op;
 template <class Wide, Wide (*kCombine)(Wide, Wide)>
 std::vector<Wide> accumulate(const ir::Call& call, Wide identity) {
   const ir::ConstView& x = call.inputs[0];
-  std::vector<Wide> totals(ir::element_count(call.output.extents), identity);
-  if (ir::element_count(x.extents) == 0) return totals;
+  std::vector<Wide> totals(base::element_count(call.output.extents), identity);
+  if (base::element_count(x.extents) == 0) return totals;
   Rows rows(x.extents,
             {dense_strides(x.extents), broadcast_strides(call.output.extents, x.extents.size())});
   std::vector<Wide> row(rows.length());
@@ -58,7 +58,7 @@ void reduce(const ir::Call& call) {
   with_wide_type(call.output.dtype, [&]<class Wide>() {
     std::vector<Wide> totals = reduced<Wide>(call);
     if (call.op == Op::reduce_mean) {
-      const std::int64_t count = ir::element_count(call.inputs[0].extents) / std::ssize(totals);
+      const std::int64_t count = base::element_count(call.inputs[0].extents) / std::ssize(totals);
       for (Wide& total : totals) total = quotient(total, static_cast<Wide>(count));
     }
     store<Wide>(totals, call.output);

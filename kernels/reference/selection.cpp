@@ -15,7 +15,7 @@ namespace {
 template <class T>
 void find_nonzero(const T* x, Extents extents, const ir::View& output) {
   const std::int64_t count = output.extents[1];
-  const std::int64_t total = ir::element_count(extents);
+  const std::int64_t total = base::element_count(extents);
   auto* coordinates = static_cast<std::int64_t*>(output.data);
   Integers line(extents.size() - 1);
   std::int64_t found = 0;

@@ -10,7 +10,7 @@
 #include <cwchar>
 #include <cwctype>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 
 namespace plait::reference {
 namespace {
@@ -26,7 +26,7 @@ std::string_view trimmed(std::string_view text) {
 class Utf8Scope {
  public:
   Utf8Scope() : locale_(newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr)) {
-    if (locale_ == nullptr) ir::fail(ir::Code::unavailable, "the system has no locale C.UTF-8");
+    if (locale_ == nullptr) base::fail(base::Code::unavailable, "the system has no locale C.UTF-8");
     previous_ = uselocale(locale_);
   }
   ~Utf8Scope() {
@@ -72,7 +72,7 @@ std::string with_case(std::string_view text, bool upper) {
   while (!text.empty()) {
     wchar_t letter = 0;
     const std::size_t length = std::mbrtowc(&letter, text.begin(), text.size(), &state);
-    if (length > text.size()) ir::fail(ir::Code::invalid_argument, "a string is not UTF-8");
+    if (length > text.size()) base::fail(base::Code::invalid_argument, "a string is not UTF-8");
     text.remove_prefix(std::max<std::size_t>(length, 1));
     std::array<char, MB_LEN_MAX> bytes{};
     letter = static_cast<wchar_t>(upper ? std::towupper(letter) : std::towlower(letter));
@@ -84,12 +84,12 @@ std::string with_case(std::string_view text, bool upper) {
 std::string format_number(ir::DType dtype, const void* array, std::int64_t index) {
   if (!ir::is_float(dtype)) {
     const std::int64_t value = ir::load_integer(dtype, array, index);
-    return dtype == ir::DType::u64 ? ir::str(static_cast<std::uint64_t>(value)) : ir::str(value);
+    return dtype == ir::DType::u64 ? base::str(static_cast<std::uint64_t>(value)) : base::str(value);
   }
   const double value = ir::load_real(dtype, array, index);
   if (std::isnan(value)) return "NaN";
   if (std::isinf(value)) return value > 0 ? "INF" : "-INF";
-  return dtype == ir::DType::f64 ? ir::str(value) : ir::str(static_cast<float>(value));
+  return dtype == ir::DType::f64 ? base::str(value) : base::str(static_cast<float>(value));
 }
 
 void parse_number(std::string_view text, ir::DType dtype, void* array, std::int64_t index) {
@@ -105,7 +105,7 @@ void parse_number(std::string_view text, ir::DType dtype, void* array, std::int6
   char* end = nullptr;
   const double real = std::strtod(copy.c_str(), &end);
   if (copy.empty() || end != copy.c_str() + copy.size()) {
-    ir::fail(ir::Code::invalid_argument, "'", text.substr(0, 80), "' is not a number");
+    base::fail(base::Code::invalid_argument, "'", text.substr(0, 80), "' is not a number");
   }
   ir::store_real(dtype, array, index, real);
 }

@@ -17,7 +17,7 @@ struct Images {
         count(extents[0]),
         channels(channels_last ? extents.back() : extents[1]),
         spatial(extents.subspan(channels_last ? 1 : 2, extents.size() - 2)),
-        pixels(ir::element_count(spatial)) {}
+        pixels(base::element_count(spatial)) {}
 
   std::int64_t at(std::int64_t image, std::int64_t channel, std::int64_t pixel) const {
     return channels_last ? (image * pixels + pixel) * channels + channel
@@ -45,7 +45,7 @@ class Windows {
   Windows(const ir::Call& call, Extents window, Extents images, Extents results)
       : in(images, call.attrs),
         out(results, call.attrs),
-        places(ir::element_count(window)),
+        places(base::element_count(window)),
         window_(window.begin(), window.end()),
         strides_(call.attrs.integers("strides")),
         dilations_(call.attrs.integers("dilations")),
@@ -112,7 +112,7 @@ void convolve_group(const ir::Call& call, const Windows& windows, std::int64_t g
   const ir::ConstView& w = call.inputs[1];
   const std::int64_t filters = w.extents[0] / call.attrs.integer("groups");
   const std::int64_t channels = w.extents[1];
-  const std::int64_t depth = ir::element_count(w.extents.subspan(1));
+  const std::int64_t depth = base::element_count(w.extents.subspan(1));
   std::vector<double> weights(depth * filters);
   for (std::int64_t k = 0; k < depth; ++k) {
     load(w, group * filters * depth + k, depth, std::span(weights).subspan(k * filters, filters));
@@ -156,7 +156,7 @@ void pool_as(const ir::Call& call, const Checkpoint& checkpoint) {
   const bool count_pads = call.attrs.flag("count_pads");
   const Wide identity = average ? 0 : extreme<Wide>(call.output.dtype, -1);
   const std::vector<Wide> x = load_all<Wide>(call.inputs[0]);
-  std::vector<Wide> y(ir::element_count(call.output.extents));
+  std::vector<Wide> y(base::element_count(call.output.extents));
   for (std::int64_t pixel = 0; pixel < windows.out.pixels; ++pixel) {
     checkpoint();
     const std::vector<Tap> taps = windows.taps(pixel);
@@ -211,7 +211,7 @@ void add_columns(const ir::Call& call) {
   }
   const Windows windows(call, window, call.output.extents, counts);
   const std::vector<Wide> x = load_all<Wide>(call.inputs[0]);
-  std::vector<Wide> y(ir::element_count(call.output.extents));
+  std::vector<Wide> y(base::element_count(call.output.extents));
   for (std::int64_t pixel = 0; pixel < windows.out.pixels; ++pixel) {
     for (const Tap& tap : windows.taps(pixel)) {
       for (std::int64_t plane = 0; plane < counts[0] * counts[1]; ++plane) {
@@ -236,7 +236,7 @@ void col2im(const ir::Call& call) {
 void conv(const ir::Call& call, const Checkpoint& checkpoint) {
   const Windows windows(call, call.inputs[1].extents.subspan(2));
   const std::vector<double> x = load_all<double>(call.inputs[0]);
-  std::vector<double> y(ir::element_count(call.output.extents));
+  std::vector<double> y(base::element_count(call.output.extents));
   for (std::int64_t group = 0; group < call.attrs.integer("groups"); ++group) {
     convolve_group(call, windows, group, x, y, checkpoint);
   }

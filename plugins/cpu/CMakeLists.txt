@@ -1,12 +1,12 @@
 find_package(dnnl REQUIRED)
 
 plait_library(plait_cpu_lowering SANITIZED
-  SOURCES attention.cpp chain.cpp conv.cpp depthwise.cpp epilogue.cpp generate.cpp
-          grouped_weights.cpp indexing.cpp line_conv.cpp linear.cpp lower.cpp movement.cpp
-          onednn_conv.cpp pad.cpp pool.cpp reduction.cpp rows.cpp split.cpp weights.cpp windows.cpp
-          winograd.cpp
-          integer_conv.cpp integer_linear.cpp narrow.cpp narrow_linear.cpp
-          round_weights.cpp batched.cpp sampling.cpp
+  SOURCES ops/attention.cpp ops/chain.cpp conv/conv.cpp conv/depthwise.cpp epilogue.cpp ops/generate.cpp
+          conv/grouped_weights.cpp ops/indexing.cpp conv/conv_1d.cpp matmul/matmul.cpp lower/lower.cpp ops/movement.cpp
+          conv/onednn_conv.cpp ops/pad.cpp conv/pool.cpp ops/reduction.cpp ops/normalization.cpp tasks.cpp weights.cpp conv/windows.cpp
+          conv/winograd.cpp
+          conv/integer_conv.cpp matmul/integer_matmul.cpp lower/low_precision.cpp matmul/weight_only_matmul.cpp
+          lower/round_weights.cpp ops/irregular.cpp ops/sampling.cpp
   LINKS plait_sdk
   PRIVATE_LINKS plait_kernels_cpu plait_kernels_reference DNNL::dnnl)
 

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "plugins/cpu/chain.h"
+#include "plugins/cpu/ops/chain.h"
 
 namespace plait::cpu {
 namespace {

@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
-#include "kernels/cpu/gemm.h"
-#include "plugins/cpu/steps.h"
+#include "kernels/cpu/gemm/gemm.h"
+#include "plugins/cpu/lower/steps.h"
 
 namespace plait::cpu {
 

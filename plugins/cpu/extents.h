@@ -6,8 +6,8 @@
 #include <numeric>
 
 #include "graph/ir/graph.h"
-#include "kernels/cpu/strided.h"
-#include "plugins/sdk/kernel.h"
+#include "kernels/cpu/movement/strided.h"
+#include "plugins/sdk/backend/kernel.h"
 
 namespace plait::cpu {
 

@@ -2,11 +2,11 @@
 #include <fstream>
 #include <string>
 
-#include "graph/ir/fault.h"
-#include "kernels/cpu/bf16_gemm.h"
-#include "kernels/cpu/peak.h"
+#include "base/fault.h"
+#include "kernels/cpu/gemm/bf16_gemm.h"
+#include "kernels/cpu/gemm/peak.h"
 #include "kernels/cpu/target.h"
-#include "plugins/cpu/lower.h"
+#include "plugins/cpu/lower/lower.h"
 
 namespace plait::cpu {
 namespace {
@@ -26,7 +26,7 @@ std::string processor_name() {
 std::vector<sdk::DeviceEntry> devices() {
   // The cache tells processors apart by this, so it names all that decides how weights are packed.
   const std::string description =
-      ir::str(processor_name(), ", with ", target_name(), has_vnni() ? ", VNNI" : "",
+      base::str(processor_name(), ", with ", target_name(), has_vnni() ? ", VNNI" : "",
               has_bf16_gemm() ? ", bf16" : "");
   return {{"cpu", description, true, 100}};
 }

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/pages.h"
+#include "base/memory.h"
 #include "graph/ir/bytes.h"
-#include "plugins/cpu/steps.h"
+#include "plugins/cpu/lower/steps.h"
 
 namespace plait::cpu {
 namespace {
@@ -21,7 +21,7 @@ constexpr std::size_t kRegion = std::size_t{64} << 20;
 }  // namespace
 
 std::shared_ptr<std::byte> WeightStore::allocate(std::size_t bytes) {
-  if (bytes < kSmall) return ir::allocate(bytes);
+  if (bytes < kSmall) return base::allocate(bytes);
   if (used_ + bytes > capacity_) {
     release_unused();
     capacity_ = std::max(bytes, kRegion);
@@ -41,7 +41,7 @@ void WeightStore::release_unused() {
 }
 
 Weights WeightStore::make(std::int64_t floats, const std::function<void(float*)>& fill) {
-  const std::size_t bytes = ir::align_up(static_cast<std::size_t>(floats) * sizeof(float));
+  const std::size_t bytes = base::align_up(static_cast<std::size_t>(floats) * sizeof(float));
   const std::shared_ptr<std::byte> own = allocate(bytes);
   // Padding that `fill` leaves as it is must not tell equal weights apart.
   if (shared_.is_on()) std::memset(own.get(), 0, bytes);

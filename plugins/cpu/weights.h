@@ -5,7 +5,7 @@
 #include <functional>
 #include <memory>
 
-#include "plugins/sdk/shared_weights.h"
+#include "plugins/sdk/backend/shared_weights.h"
 
 namespace plait::cpu {
 

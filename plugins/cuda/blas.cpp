@@ -56,12 +56,12 @@ class Product final : public Routine {
       set(wish, wishes, key, static_cast<std::uint32_t>(std::gcd(16, bytes(width))));
     }
     // Only the alignment of the bias counts here.
-    const Call call = describe(kTypicalRows, std::bit_cast<void*>(ir::kAlignment));
+    const Call call = describe(kTypicalRows, std::bit_cast<void*>(base::kAlignment));
     int found = 0;
     api().cublasLtMatmulAlgoGetHeuristic(create_handle(context).get(), call.operation.get(),
                                          call.w.get(), call.x.get(), call.y.get(), call.y.get(),
                                          wishes.get(), 1, &choice_, &found);
-    if (found == 0) ir::fail(ir::Code::unsupported, "cuBLASLt has no algorithm");
+    if (found == 0) base::fail(base::Code::unsupported, "cuBLASLt has no algorithm");
   }
 
   void enqueue(Lane& lane, const Operands& operands,
@@ -118,10 +118,10 @@ class Product final : public Routine {
 
 void blas::check(const char* function, int status) {
   if (status == 0) return;
-  const std::string call = ir::str(function, " gave cuBLAS error ", status);
+  const std::string call = base::str(function, " gave cuBLAS error ", status);
   if (status == kAllocFailed)
-    ir::fail(ir::Code::out_of_memory, "out of device memory (", call, ")");
-  ir::fail(status == kNotSupported ? ir::Code::unsupported : ir::Code::internal, call);
+    base::fail(base::Code::out_of_memory, "out of device memory (", call, ")");
+  base::fail(status == kNotSupported ? base::Code::unsupported : base::Code::internal, call);
 }
 
 std::shared_ptr<const Routine> blas_routine(const Context& context,

@@ -3,7 +3,7 @@
 #include <bit>
 #include <cstdlib>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 
 namespace plait::cuda {
 
@@ -11,11 +11,11 @@ void check(const char* function, CUresult result) {
   if (result == CUDA_SUCCESS) return;
   const char* name = nullptr;
   cu().cuGetErrorName.unchecked(result, &name);
-  const std::string call = ir::str(
-      function, " gave ", name != nullptr ? name : ir::str("error ", static_cast<int>(result)));
+  const std::string call = base::str(
+      function, " gave ", name != nullptr ? name : base::str("error ", static_cast<int>(result)));
   switch (result) {
     case CUDA_ERROR_OUT_OF_MEMORY:
-      ir::fail(ir::Code::out_of_memory, "out of device memory (", call, ")");
+      base::fail(base::Code::out_of_memory, "out of device memory (", call, ")");
     // After these, every call in the context fails.
     case CUDA_ERROR_DEINITIALIZED:
     case CUDA_ERROR_DEVICE_UNAVAILABLE:
@@ -31,8 +31,8 @@ void check(const char* function, CUresult result) {
     case CUDA_ERROR_INVALID_ADDRESS_SPACE:
     case CUDA_ERROR_INVALID_PC:
     case CUDA_ERROR_LAUNCH_FAILED:
-    case CUDA_ERROR_UNKNOWN: ir::fail(ir::Code::unavailable, "the device is lost (", call, ")");
-    default: ir::fail(ir::Code::internal, call);
+    case CUDA_ERROR_UNKNOWN: base::fail(base::Code::unavailable, "the device is lost (", call, ")");
+    default: base::fail(base::Code::internal, call);
   }
 }
 
@@ -44,8 +44,8 @@ const Api& cu() {
 gpu::Library toolkit_library(std::string_view name) {
   int version = 0;
   cu().cuDriverGetVersion(&version);
-  const std::string latest = ir::str("lib", name, ".so.", version / 1000);
-  const std::string before = ir::str("lib", name, ".so.", version / 1000 - 1);
+  const std::string latest = base::str("lib", name, ".so.", version / 1000);
+  const std::string before = base::str("lib", name, ".so.", version / 1000 - 1);
   const std::string toolkit = "/usr/local/cuda/lib64/";
   return gpu::Library{latest, before, toolkit + latest, toolkit + before};
 }

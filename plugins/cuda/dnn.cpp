@@ -61,7 +61,7 @@ class Convolution final : public Routine {
     }
     if (plan->second.handle == nullptr) {
       if (batch == 1)
-        ir::fail(ir::Code::internal, "cuDNN turns down the engine that it took before");
+        base::fail(base::Code::internal, "cuDNN turns down the engine that it took before");
       const std::int64_t half = batch / 2;
       const auto skip = [&](void* start, const Sizes& sizes) {
         return start == nullptr ? nullptr : static_cast<std::byte*>(start) + planner_.bytes(sizes);

@@ -14,10 +14,10 @@ constexpr std::size_t kMostKnobs = 64;
 
 void check(const char* function, int status) {
   if (status == 0) return;
-  const std::string call = ir::str(function, " gave cuDNN error ", status);
+  const std::string call = base::str(function, " gave cuDNN error ", status);
   if (status == kHostAllocFailed || status == kDeviceAllocFailed)
-    ir::fail(ir::Code::out_of_memory, "out of device memory (", call, ")");
-  ir::fail(status / 1000 * 1000 == kNotSupported ? ir::Code::unsupported : ir::Code::internal,
+    base::fail(base::Code::out_of_memory, "out of device memory (", call, ")");
+  base::fail(status / 1000 * 1000 == kNotSupported ? base::Code::unsupported : base::Code::internal,
            call);
 }
 
@@ -107,8 +107,8 @@ Plan Planner::plan_for(Handle handle, const Engine& engine, std::int64_t batch, 
   if (read_one<std::int64_t>(made, Key::plan_workspace, Type::i64) <= kWorkspaceBytes)
     plan.handle = made;
   return plan;
-} catch (const ir::Fault& fault) {
-  if (fault.code() != ir::Code::unsupported) throw;
+} catch (const base::Fault& fault) {
+  if (fault.code() != base::Code::unsupported) throw;
   return {};
 }
 
@@ -152,7 +152,7 @@ Engine Planner::choose(Handle handle, Image image) const {
       }
     }
   }
-  ir::fail(ir::Code::unsupported, "cuDNN has no engine for images of ", image);
+  base::fail(base::Code::unsupported, "cuDNN has no engine for images of ", image);
 }
 
 }  // namespace plait::cuda::dnn

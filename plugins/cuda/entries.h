@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <string>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "kernels/gpu/dialect.h"
 
 namespace plait::cuda {
@@ -16,11 +16,11 @@ inline constexpr std::size_t kMostWords = 512;
 /// launch's arguments and then its number of blocks.
 inline std::string with_entries(const gpu::Source& source) {
   const std::string head =
-      ir::str("extern \"C\" __global__ void __launch_bounds__(", source.group_size, ") ");
+      base::str("extern \"C\" __global__ void __launch_bounds__(", source.group_size, ") ");
   // The body's macros are still defined behind it, so every name there has the prefix.
   return gpu::in_dialect(
       gpu::Dialect::cuda,
-      ir::str(
+      base::str(
           R"(#undef KERNEL
 #define KERNEL(size) FUNCTION void
 template <class F> struct plait_arity;

@@ -27,7 +27,7 @@ void load_builtins() {
   int minor = 0;
   api().nvrtcVersion(&major, &minor);
   if (Dl_info own{}; dladdr(reinterpret_cast<void*>(api().nvrtcVersion.unchecked), &own) != 0) {
-    const std::string name = ir::str("libnvrtc-builtins.so.", major, ".", minor);
+    const std::string name = base::str("libnvrtc-builtins.so.", major, ".", minor);
     dlopen(std::filesystem::path(own.dli_fname).replace_filename(name).c_str(), RTLD_LAZY);
   }
 }
@@ -46,8 +46,8 @@ std::string fetch(Handle program, const Size& size_of, const Get& get) {
 void nvrtc::check(const char* function, int status) {
   if (status == 0) return;
   if (status == kOutOfMemory)
-    ir::fail(ir::Code::out_of_memory, "out of memory (in ", function, ")");
-  ir::fail(ir::Code::internal, function, " gave NVRTC error ", status);
+    base::fail(base::Code::out_of_memory, "out of memory (in ", function, ")");
+  base::fail(base::Code::internal, function, " gave NVRTC error ", status);
 }
 
 Compiler::Compiler(int capability) {
@@ -59,18 +59,18 @@ Compiler::Compiler(int capability) {
   int best = 0;
   for (const int one : known) best = one <= capability ? std::max(best, one) : best;
   if (best < kLeastCapability) {
-    ir::fail(ir::Code::unavailable, "its compute capability is ", capability,
+    base::fail(base::Code::unavailable, "its compute capability is ", capability,
              ", but the kernels need ", kLeastCapability, " and NVRTC knows ", known);
   }
   is_exact_ = best == capability;
-  target_ = ir::str("--gpu-architecture=", is_exact_ ? "sm_" : "compute_", best);
+  target_ = base::str("--gpu-architecture=", is_exact_ ? "sm_" : "compute_", best);
 }
 
 std::string Compiler::identity() const {
   int major = 0;
   int minor = 0;
   api().nvrtcVersion(&major, &minor);
-  return ir::str("NVRTC ", major, ".", minor, " ", target_, " ", kOptions, "\n", with_entries({}));
+  return base::str("NVRTC ", major, ".", minor, " ", target_, " ", kOptions, "\n", with_entries({}));
 }
 
 std::string Compiler::compile(const gpu::Source& source) const {

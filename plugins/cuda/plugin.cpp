@@ -5,7 +5,7 @@
 #include "plugins/cuda/nvrtc.h"
 #include "plugins/cuda/queue.h"
 #include "plugins/cuda/trial.h"
-#include "plugins/sdk/backend.h"
+#include "plugins/sdk/backend/backend.h"
 
 namespace plait::cuda {
 namespace {
@@ -34,7 +34,7 @@ struct Hardware {
 };
 
 std::string text_of(const gpu::VendorEpilogue& epilogue, ir::DType dtype, bool tf32) {
-  return ir::str(" in ", name_of(dtype), tf32 ? " or less" : "",
+  return base::str(" in ", name_of(dtype), tf32 ? " or less" : "",
                  epilogue.bias ? " with a bias" : "", epilogue.residual ? " with a residual" : "",
                  epilogue.relu ? " with ReLU" : "");
 }
@@ -54,7 +54,7 @@ class Driver final : public gpu::Driver {
   std::string identity() const override {
     int version = 0;
     cu().cuDriverGetVersion(&version);
-    return ir::str(hardware_.name, "\nCUDA ", version, "\n", compiler_.identity());
+    return base::str(hardware_.name, "\nCUDA ", version, "\n", compiler_.identity());
   }
 
   gpu::Built build(const gpu::Source& source) override {
@@ -104,7 +104,7 @@ class Driver final : public gpu::Driver {
 
   gpu::Routine vendor(const gpu::VendorMatMul& product, bool tf32) override {
     if (!is_wanted("cublas") || product.k == 0 || product.n == 0) return {};
-    return routine(ir::str("cuBLASLt's product by ", product.k, "x", product.n,
+    return routine(base::str("cuBLASLt's product by ", product.k, "x", product.n,
                            text_of(product.epilogue, product.dtype, tf32)),
                    product, [&] { return blas_routine(context_, product, tf32); });
   }
@@ -112,7 +112,7 @@ class Driver final : public gpu::Driver {
   gpu::Routine vendor(const gpu::VendorConvolution& shape, bool tf32) override {
     if (!is_wanted("cudnn") || shape.channels == 0 || shape.filters == 0) return {};
     return routine(
-        ir::str("cuDNN's convolution ", std::array{shape.channels, shape.filters, shape.groups},
+        base::str("cuDNN's convolution ", std::array{shape.channels, shape.filters, shape.groups},
                 std::array{shape.image, shape.window, shape.strides, shape.dilations, shape.pads},
                 text_of(shape.epilogue, shape.dtype, tf32)),
         shape, [&] { return dnn_routine(shape, tf32); });
@@ -129,11 +129,11 @@ class Driver final : public gpu::Driver {
     try {
       made = make();
       return routines_[name] = {made, try_out(*this, *made, wanted)};
-    } catch (const ir::Fault& fault) {
-      const bool is_lost = fault.code() == ir::Code::unavailable && made;
-      if (is_lost || fault.code() == ir::Code::out_of_memory) throw;
-      if (fault.code() == ir::Code::internal)
-        sdk::warn(ir::str(name, " is not used: ", fault.what()));
+    } catch (const base::Fault& fault) {
+      const bool is_lost = fault.code() == base::Code::unavailable && made;
+      if (is_lost || fault.code() == base::Code::out_of_memory) throw;
+      if (fault.code() == base::Code::internal)
+        sdk::warn(base::str(name, " is not used: ", fault.what()));
       return routines_[name];
     }
   }
@@ -159,10 +159,10 @@ std::vector<gpu::Found> find() {
   std::vector<gpu::Found> found;
   for (int i = 0; i < count; ++i) {
     const Hardware hardware(i);
-    found.push_back({ir::str(hardware.name, ", sm_", hardware.capability), 300});
+    found.push_back({base::str(hardware.name, ", sm_", hardware.capability), 300});
     try {
       const Compiler compiler(hardware.capability);
-    } catch (const ir::Fault& fault) {
+    } catch (const base::Fault& fault) {
       found.back().obstacle = fault.what();
     }
   }

@@ -70,7 +70,7 @@ class Queue final : public gpu::DriverQueue {
     const std::size_t start = words.size();
     for (const void* buffer : launch.buffers) {
       const auto address = std::bit_cast<std::int64_t>(buffer);
-      const std::int64_t offset = is_kernel ? address % std::int64_t{ir::kAlignment} : 0;
+      const std::int64_t offset = is_kernel ? address % std::int64_t{base::kAlignment} : 0;
       words.push_back(address - offset);
       if (is_kernel) words.push_back(offset);
     }
@@ -106,9 +106,9 @@ class Queue final : public gpu::DriverQueue {
     const Context::Current current(lane_.context);
     try {
       replay_or_issue();
-    } catch (const ir::Fault& fault) {
+    } catch (const base::Fault& fault) {
       // A vendor's library only says that it failed. The driver knows if the device is lost.
-      if (fault.code() == ir::Code::internal) cu().cuStreamSynchronize(lane_.stream.get());
+      if (fault.code() == base::Code::internal) cu().cuStreamSynchronize(lane_.stream.get());
       throw;
     }
     function(args..., lane_.stream.get());

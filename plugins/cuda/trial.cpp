@@ -57,7 +57,7 @@ class Trial {
     };
     const bool is_row_wise = agrees(1) && agrees(count_ / 8 + 2);
     if (shape_.epilogue.relu && !keeps_nan(routine))
-      ir::fail(ir::Code::unsupported, "its ReLU turns NaN into 0");
+      base::fail(base::Code::unsupported, "its ReLU turns NaN into 0");
     return is_row_wise;
   }
 
@@ -125,7 +125,7 @@ class Trial {
     }
     if (shape_.epilogue.relu) sum = std::max(sum, 0.0);
     if (std::abs(y[index] - sum) <= 0.01 * (1 + std::abs(sum))) return;
-    ir::fail(ir::Code::internal, "in a trial it gave ", y[index], " for ", sum);
+    base::fail(base::Code::internal, "in a trial it gave ", y[index], " for ", sum);
   }
 
   gpu::Driver& driver_;

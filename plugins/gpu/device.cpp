@@ -100,9 +100,9 @@ std::shared_ptr<const Program> Device::load_or_build(const Source& source) {
   if (const std::optional<base::CacheEntry> entry = cache_->find(key)) {
     try {
       return driver_->load(source, std::string(entry->parts.at(0)));
-    } catch (const ir::Fault& fault) {
+    } catch (const base::Fault& fault) {
       // A driver may turn down its own binary; the source still serves.
-      if (fault.code() != ir::Code::internal) throw;
+      if (fault.code() != base::Code::internal) throw;
       cache_->remove(key);
     }
   }
@@ -112,7 +112,7 @@ std::shared_ptr<const Program> Device::load_or_build(const Source& source) {
     base::CacheFolder::Draft draft(*cache_, key);
     draft.add(built.binary.data(), built.binary.size());
     draft.publish();
-  } catch (const ir::Fault&) {
+  } catch (const base::Fault&) {
     // What cannot be kept is built again.
   }
   return built.program;
@@ -122,15 +122,15 @@ std::shared_ptr<std::byte> Device::allocate(std::size_t bytes) {
   refuse_after_fork();
   try {
     return driver_->allocate(std::max<std::size_t>(bytes, 1));
-  } catch (const ir::Fault& fault) {
-    ir::fail(fault.code(), "cannot allocate ", bytes, " bytes: ", fault.what());
+  } catch (const base::Fault& fault) {
+    base::fail(fault.code(), "cannot allocate ", bytes, " bytes: ", fault.what());
   }
 }
 
 void Device::check_address(const std::byte* address, std::size_t bytes) {
   refuse_after_fork();
   if (driver_->holds(address, bytes)) return;
-  ir::fail(ir::Code::invalid_argument, "a tensor's ", bytes,
+  base::fail(base::Code::invalid_argument, "a tensor's ", bytes,
            " bytes are not in the memory of the device that it names");
 }
 

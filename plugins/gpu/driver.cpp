@@ -17,13 +17,13 @@ const Vendor& vendor(const Vendor* first = nullptr) {
 std::vector<sdk::DeviceEntry> devices() try {
   std::vector<sdk::DeviceEntry> entries;
   for (const auto& [description, preference, obstacle] : vendor().find()) {
-    entries.push_back({ir::str(vendor().name, ":", entries.size()),
+    entries.push_back({base::str(vendor().name, ":", entries.size()),
                        obstacle.empty() ? description : description + ": " + obstacle,
                        obstacle.empty(), preference});
   }
-  if (entries.empty()) ir::fail(ir::Code::unavailable, "the driver has no device");
+  if (entries.empty()) base::fail(base::Code::unavailable, "the driver has no device");
   return entries;
-} catch (const ir::Fault& fault) {
+} catch (const base::Fault& fault) {
   return {{vendor().name, fault.what(), false}};
 }
 
@@ -47,7 +47,7 @@ bool has_gpu_files() {
 }
 
 void fail_build(const Source& source, const std::string& log) {
-  ir::fail(ir::Code::internal, "the kernel ", source.entry, " did not build:\n", log.c_str());
+  base::fail(base::Code::internal, "the kernel ", source.entry, " did not build:\n", log.c_str());
 }
 
 }  // namespace plait::gpu

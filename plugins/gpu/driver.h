@@ -1,6 +1,6 @@
 // What a vendor's API must do for the shared compiler and executor.
 //
-// Any function may throw `ir::Fault`: `out_of_memory`, `unavailable` if the device is lost, or else
+// Any function may throw `base::Fault`: `out_of_memory`, `unavailable` if the device is lost, or else
 // `internal`. Whatever a driver hands out may outlive it, and be dropped on any thread.
 #pragma once
 
@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "plugins/gpu/launch.h"
-#include "plugins/sdk/backend.h"
+#include "plugins/sdk/backend/backend.h"
 
 namespace plait::gpu {
 

@@ -8,8 +8,8 @@
 
 #include "graph/ir/bytes.h"
 #include "kernels/gpu/dialect.h"
-#include "plugins/sdk/device.h"
-#include "plugins/sdk/workspace.h"
+#include "plugins/sdk/backend/device.h"
+#include "plugins/sdk/executor/workspace.h"
 
 namespace plait::gpu {
 

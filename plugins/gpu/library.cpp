@@ -2,7 +2,7 @@
 
 #include <dlfcn.h>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 
 namespace plait::gpu {
 
@@ -14,19 +14,19 @@ Library::Library(std::initializer_list<std::string> files) {
     if (handle_ != nullptr) return;
     if (first_error.empty()) first_error = dlerror();
   }
-  ir::fail(ir::Code::unavailable, "cannot load ", first_error);
+  base::fail(base::Code::unavailable, "cannot load ", first_error);
 }
 
 void* Library::find(const char* symbol) const {
   void* address = dlsym(handle_, symbol);
-  if (address == nullptr) ir::fail(ir::Code::unavailable, file_, " is too old: it lacks ", symbol);
+  if (address == nullptr) base::fail(base::Code::unavailable, file_, " is too old: it lacks ", symbol);
   return address;
 }
 
 void refuse_after_fork() {
   static const pid_t kFirst = getpid();
   if (getpid() == kFirst) return;
-  ir::fail(ir::Code::unavailable,
+  base::fail(base::Code::unavailable,
            "the driver was started before this process forked, and works only in the parent: fork "
            "before the first use of a GPU, or start the child afresh (in Python, with 'spawn')");
 }

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <vector>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 
 namespace plait::gpu {
 
@@ -11,7 +11,7 @@ namespace plait::gpu {
 template <class Device>
 Device listed_at(const std::vector<Device>& devices, std::size_t index) {
   if (index >= devices.size())
-    ir::fail(ir::Code::unavailable, "there is no device ", index, " any more");
+    base::fail(base::Code::unavailable, "there is no device ", index, " any more");
   return devices[index];
 }
 

@@ -124,10 +124,10 @@ std::optional<sdk::StepFault> Queue::fault_of(std::size_t member) const {
   const auto [tag, unused, index, size] = faults_[member];
   if (tag == 0) return std::nullopt;
   const std::string valid =
-      size == 0 ? "the axis is empty" : ir::str("the valid range is ", -size, " to ", size - 1);
+      size == 0 ? "the axis is empty" : base::str("the valid range is ", -size, " to ", size - 1);
   return sdk::StepFault{
       static_cast<std::size_t>(tag - 1),
-      {ir::Code::invalid_argument, ir::str("index ", index, " is out of range: ", valid)}};
+      {base::Code::invalid_argument, base::str("index ", index, " is out of range: ", valid)}};
 }
 
 void Queue::abandon() noexcept {
@@ -148,7 +148,7 @@ void Queue::launch(const Program& program, std::span<const void* const> buffers,
                    std::span<const std::int64_t> scalars, std::int64_t groups) {
   if (groups == 0) return;
   if (groups > std::numeric_limits<std::int32_t>::max()) {
-    ir::fail(ir::Code::out_of_memory, "the request needs ", groups,
+    base::fail(base::Code::out_of_memory, "the request needs ", groups,
              " work-groups in one kernel, and the limit is 2^31 - 1");
   }
   // The members of a step share nothing that is written, except for scratch memory.
@@ -162,7 +162,7 @@ std::byte* Queue::scratch(std::size_t bytes) {
   scratch_needed_ = std::max(scratch_needed_, bytes);
   if (!scratch_.start || bytes > scratch_.bytes) {
     if (scratch_.start) wait();
-    const std::size_t wanted = ir::align_up(bytes + bytes / 4 + 1);
+    const std::size_t wanted = base::align_up(bytes + bytes / 4 + 1);
     scratch_ = {};
     scratch_ = {driver_.allocate(wanted), wanted};
   }

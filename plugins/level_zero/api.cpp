@@ -9,17 +9,17 @@ void check(const char* function, ze_result_t result) {
   if (result == ZE_RESULT_SUCCESS) return;
   std::array<char, 16> number{};
   std::snprintf(number.data(), number.size(), "%#x", static_cast<unsigned>(result));
-  const std::string call = ir::str(function, " gave Level Zero error ", number.data());
+  const std::string call = base::str(function, " gave Level Zero error ", number.data());
   switch (result) {
     case ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY:
     case ZE_RESULT_ERROR_UNSUPPORTED_SIZE:
-      ir::fail(ir::Code::out_of_memory, "out of device memory (", call, ")");
+      base::fail(base::Code::out_of_memory, "out of device memory (", call, ")");
     case ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY:
-      ir::fail(ir::Code::out_of_memory, "out of memory (", call, ")");
+      base::fail(base::Code::out_of_memory, "out of memory (", call, ")");
     case ZE_RESULT_ERROR_DEVICE_LOST:
     case ZE_RESULT_ERROR_DEVICE_REQUIRES_RESET:
-      ir::fail(ir::Code::unavailable, "the device is lost (", call, ")");
-    default: ir::fail(ir::Code::internal, call);
+      base::fail(base::Code::unavailable, "the device is lost (", call, ")");
+    default: base::fail(base::Code::internal, call);
   }
 }
 

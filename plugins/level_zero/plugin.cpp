@@ -29,7 +29,7 @@ std::vector<Hardware> all_devices() {
   gpu::refuse_after_fork();
   const ze_result_t result = api.zeInit.unchecked(ZE_INIT_FLAG_GPU_ONLY);
   if (result == ZE_RESULT_ERROR_UNINITIALIZED)
-    ir::fail(ir::Code::unavailable, "the loader finds no driver with a GPU");
+    base::fail(base::Code::unavailable, "the loader finds no driver with a GPU");
   check(api.zeInit.name, result);
   std::vector<Hardware> all;
   for (ze_driver_handle_t driver : list(ze_driver_handle_t(), api.zeDriverGet)) {
@@ -81,7 +81,7 @@ class Driver final : public gpu::Driver {
   std::string identity() const override {
     ze_driver_properties_t driver{ZE_STRUCTURE_TYPE_DRIVER_PROPERTIES};
     ze().zeDriverGetProperties(hardware_.driver, &driver);
-    return ir::str("Level Zero ", driver.driverVersion, "\n",
+    return base::str("Level Zero ", driver.driverVersion, "\n",
                    std::string_view(hardware_.properties.name), " ", hardware_.properties.deviceId,
                    "\n", source_options_, module_options_, "\n",
                    gpu::in_dialect(gpu::Dialect::opencl, ""));
@@ -108,7 +108,7 @@ class Driver final : public gpu::Driver {
     const ze_device_mem_alloc_desc_t plain{ZE_STRUCTURE_TYPE_DEVICE_MEM_ALLOC_DESC};
     void* address = nullptr;
     // The driver looks a kernel's arguments up, and an empty tensor may lie at the very end.
-    ze().zeMemAllocDevice(context_.handle.get(), &plain, bytes + 1, ir::kAlignment, context_.device,
+    ze().zeMemAllocDevice(context_.handle.get(), &plain, bytes + 1, base::kAlignment, context_.device,
                           &address);
     return own_memory(address);
   }
@@ -116,7 +116,7 @@ class Driver final : public gpu::Driver {
   std::shared_ptr<std::byte> allocate_pinned(std::size_t bytes) override {
     const ze_host_mem_alloc_desc_t plain{ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC};
     void* address = nullptr;
-    ze().zeMemAllocHost(context_.handle.get(), &plain, bytes, ir::kAlignment, &address);
+    ze().zeMemAllocHost(context_.handle.get(), &plain, bytes, base::kAlignment, &address);
     return own_memory(address);
   }
 
@@ -189,7 +189,7 @@ std::vector<gpu::Found> find() {
     found.push_back({hardware.properties.name, integrated ? 120 : 210});
     try {
       require_compiler();
-    } catch (const ir::Fault& fault) {
+    } catch (const base::Fault& fault) {
       found.back().obstacle = fault.what();
     }
   }

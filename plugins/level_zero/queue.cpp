@@ -59,8 +59,8 @@ class Queue final : public gpu::DriverQueue {
     };
     for (const void* buffer : launch.buffers) {
       const auto address = std::bit_cast<std::uint64_t>(buffer);
-      set(address - address % ir::kAlignment);
-      set(address % ir::kAlignment);
+      set(address - address % base::kAlignment);
+      set(address % base::kAlignment);
     }
     for (const std::int64_t scalar : launch.scalars) set(scalar);
     const ze_group_count_t groups{static_cast<std::uint32_t>(launch.groups), 1, 1};

@@ -1,25 +1,25 @@
 #include "plugins/opencl/api.h"
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 
 namespace plait::opencl {
 
 void check(const char* function, cl_int status) {
   if (status == CL_SUCCESS) return;
-  const std::string call = ir::str(function, " gave OpenCL error ", status);
+  const std::string call = base::str(function, " gave OpenCL error ", status);
   switch (status) {
     case CL_MEM_OBJECT_ALLOCATION_FAILURE:
     case CL_INVALID_BUFFER_SIZE:
-      ir::fail(ir::Code::out_of_memory, "out of device memory (", call, ")");
-    case CL_OUT_OF_HOST_MEMORY: ir::fail(ir::Code::out_of_memory, "out of memory (", call, ")");
+      base::fail(base::Code::out_of_memory, "out of device memory (", call, ")");
+    case CL_OUT_OF_HOST_MEMORY: base::fail(base::Code::out_of_memory, "out of memory (", call, ")");
     case CL_OUT_OF_RESOURCES:
-      ir::fail(ir::Code::out_of_memory, "the device is out of resources (", call, ")");
+      base::fail(base::Code::out_of_memory, "the device is out of resources (", call, ")");
     // OpenCL has no error for it. These are what a queue gives once its device has been reset.
     case CL_DEVICE_NOT_AVAILABLE:
     case CL_INVALID_COMMAND_QUEUE:
     case CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST:
-      ir::fail(ir::Code::unavailable, "the device is lost (", call, ")");
-    default: ir::fail(ir::Code::internal, call);
+      base::fail(base::Code::unavailable, "the device is lost (", call, ")");
+    default: base::fail(base::Code::internal, call);
   }
 }
 

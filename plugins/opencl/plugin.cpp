@@ -47,7 +47,7 @@ class Driver final : public gpu::Driver {
   }
 
   std::string identity() const override {
-    return ir::str(platform_name(device_), "\n", device_text(device_, CL_DEVICE_NAME), "\n",
+    return base::str(platform_name(device_), "\n", device_text(device_, CL_DEVICE_NAME), "\n",
                    device_text(device_, CL_DEVICE_VERSION), "\n",
                    device_text(device_, CL_DRIVER_VERSION), "\n", options_, "\n",
                    gpu::in_dialect(gpu::Dialect::opencl, ""));
@@ -117,7 +117,7 @@ std::vector<cl_device_id> all_devices() {
   gpu::refuse_after_fork();
   cl_uint count = 0;
   if (api.clGetPlatformIDs.unchecked(0, nullptr, &count) != CL_SUCCESS || count == 0) {
-    ir::fail(ir::Code::unavailable, "the ICD loader finds no OpenCL driver");
+    base::fail(base::Code::unavailable, "the ICD loader finds no OpenCL driver");
   }
   std::vector<cl_platform_id> platforms(count);
   api.clGetPlatformIDs(count, platforms.data(), nullptr);
@@ -144,7 +144,7 @@ std::string obstacle_of(cl_device_id device) {
     return "it lacks OpenCL C 1.2";
   if (device_info<std::size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE) < gpu::kMaxGroupSize ||
       device_info<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE) < gpu::kMaxLocalBytes) {
-    return ir::str("the kernels need work-groups of ", gpu::kMaxGroupSize, " items and ",
+    return base::str("the kernels need work-groups of ", gpu::kMaxGroupSize, " items and ",
                    gpu::kMaxLocalBytes, " bytes of local memory");
   }
   return {};
@@ -155,7 +155,7 @@ std::vector<gpu::Found> find() {
   for (cl_device_id device : all_devices()) {
     const bool integrated = device_info<cl_bool>(device, CL_DEVICE_HOST_UNIFIED_MEMORY) == CL_TRUE;
     found.push_back(
-        {ir::str(device_text(device, CL_DEVICE_NAME), ", through ", platform_name(device)),
+        {base::str(device_text(device, CL_DEVICE_NAME), ", through ", platform_name(device)),
          type_of(device) != CL_DEVICE_TYPE_GPU ? 0
          : integrated                          ? 110
                                                : 200,

@@ -56,7 +56,7 @@ class Queue final : public gpu::DriverQueue {
     const cl_int status = cl().clFinish.unchecked(queue_.get());
     // From this call, it is how Intel's driver reports a GPU that has hung.
     if (status == CL_OUT_OF_RESOURCES)
-      ir::fail(ir::Code::unavailable, "the device is lost (clFinish gave OpenCL error ", status,
+      base::fail(base::Code::unavailable, "the device is lost (clFinish gave OpenCL error ", status,
                ")");
     check(cl().clFinish.name, status);
   }

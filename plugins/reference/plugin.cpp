@@ -1,6 +1,6 @@
 // The `reference` device: the oracle that other devices are tested against. It runs only
 // primitives, so a composite is checked against its decomposition.
-#include "plugins/sdk/backend.h"
+#include "plugins/sdk/backend/backend.h"
 
 namespace plait::reference {
 namespace {

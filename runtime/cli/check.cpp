@@ -5,7 +5,7 @@
 #include <iostream>
 #include <optional>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "graph/onnx/import.h"
 #include "plait/error.h"
 #include "runtime/cli/elements.h"
@@ -33,14 +33,14 @@ std::optional<std::string> element_difference(const Tensor& actual, const Tensor
     if (!ir::is_float(dtype)) {
       const std::int64_t got = ir::load_integer(dtype, actual.data(), i);
       const std::int64_t want = ir::load_integer(dtype, expected.data(), i);
-      if (got != want) return ir::str("element ", i, " is ", got, ", not ", want);
+      if (got != want) return base::str("element ", i, " is ", got, ", not ", want);
       continue;
     }
     const double got = element(actual, i);
     const double want = element(expected, i);
     if (got == want || (std::isnan(got) && std::isnan(want)) || std::abs(got - want) <= allowed)
       continue;
-    return ir::str("element ", i, " is ", got, ", not ", want, " (the largest is ", largest, ")");
+    return base::str("element ", i, " is ", got, ", not ", want, " (the largest is ", largest, ")");
   }
   return std::nullopt;
 }
@@ -51,11 +51,11 @@ std::optional<std::string> difference(const Tensor& actual, const Tensor& expect
   }
   for (std::size_t i = 0; i < expected.items().size(); ++i) {
     if (const auto found = difference(actual.items()[i], expected.items()[i])) {
-      return ir::str("in item ", i, ", ", *found);
+      return base::str("in item ", i, ", ", *found);
     }
   }
   if (actual.shape() != expected.shape()) {
-    return ir::str("its shape is ", actual.shape(), ", not ", expected.shape());
+    return base::str("its shape is ", actual.shape(), ", not ", expected.shape());
   }
   if (expected.type() != DataType::string) return element_difference(actual, expected);
   if (std::ranges::equal(actual.texts(), expected.texts())) return std::nullopt;
@@ -128,7 +128,7 @@ class Search {
     const std::string& type = value->op_type;
     const bool is_random = type.starts_with("Random") || type == "Bernoulli" ||
                            type == "Multinomial" || type == "Dropout";
-    return ir::str(
+    return base::str(
         "the first node that differs is '", value->node, "' (", value->op_type,
         "): in its output '", found.value, "', ", found.how,
         is_random ? "\nit draws random numbers, which differ from run to run unless it has a seed"
@@ -152,7 +152,7 @@ void check_against_reference(const ModelOptions& options, const Tensors& inputs,
     std::cout << "every output matches reference\n";
     return;
   }
-  throw Error(ErrorCode::internal, ir::str("output '", found->value, "' differs from reference: ",
+  throw Error(ErrorCode::internal, base::str("output '", found->value, "' differs from reference: ",
                                            found->how, "\n", search.blame(*found)));
 }
 

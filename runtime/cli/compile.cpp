@@ -1,4 +1,4 @@
-#include "runtime/core/compile.h"
+#include "runtime/api/compiled_model.h"
 
 #include <iostream>
 #include <stdexcept>

@@ -162,7 +162,7 @@ void add_conform(CLI::App& app) {
 int parse_and_run(int argc, char** argv) {
   if (argc > 1 && argv[1] == std::string_view("serve")) return serve(argv + 2);
   if (argc > 1 && argv[1] == std::string_view("generate")) {
-    hand_over_to_python("plait._generate_command", argv + 2);
+    hand_over_to_python("plait._text.generate_command", argv + 2);
   }
   CLI::App app("Plait runs ONNX models, many requests at once.", "plait");
   app.set_version_flag("--version", "plait " + std::string(version()));

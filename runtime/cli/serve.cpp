@@ -11,7 +11,7 @@ namespace plait::cli {
 
 int serve(const char* const* arguments) {
   if (*arguments != nullptr && *arguments == std::string_view("--for-text")) {
-    hand_over_to_python("plait._openai_process", arguments + 1);
+    hand_over_to_python("plait._routes.process", arguments + 1);
   }
   const std::filesystem::path program = std::filesystem::read_symlink("/proc/self/exe");
   const std::filesystem::path library =

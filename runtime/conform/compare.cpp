@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "graph/ir/dtype.h"
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 
 namespace plait::conform {
 namespace {
@@ -39,11 +39,11 @@ std::optional<std::string> real_difference(const Tensor& actual, const Tensor& e
     const double want = ir::load_real(dtype, expected.data(), i);
     if (std::isnan(got) && std::isnan(want)) continue;
     if (tolerance == Tolerance::bits && std::signbit(got) != std::signbit(want))
-      return ir::str("element ", i, " is ", got, ", not ", want);
+      return base::str("element ", i, " is ", got, ", not ", want);
     if (got == want) continue;
     const double allowed = slack(dtype, tolerance) * std::max(std::abs(want), least_scale);
     if (std::isfinite(want) && std::abs(got - want) <= allowed) continue;
-    return ir::str("element ", i, " is ", got, ", not ", want);
+    return base::str("element ", i, " is ", got, ", not ", want);
   }
   return std::nullopt;
 }
@@ -51,7 +51,7 @@ std::optional<std::string> real_difference(const Tensor& actual, const Tensor& e
 std::optional<std::string> tensor_difference(const Tensor& actual, const Tensor& expected,
                                              Tolerance tolerance) {
   if (actual.type() != expected.type() || actual.shape() != expected.shape()) {
-    return ir::str("it is ", to_string(actual.type()), actual.shape(), ", not ",
+    return base::str("it is ", to_string(actual.type()), actual.shape(), ", not ",
                    to_string(expected.type()), expected.shape());
   }
   const auto dtype = static_cast<DType>(expected.type());
@@ -62,7 +62,7 @@ std::optional<std::string> tensor_difference(const Tensor& actual, const Tensor&
   for (std::int64_t i = 0; i < static_cast<std::int64_t>(expected.size()); ++i) {
     const std::int64_t got = ir::load_integer(dtype, actual.data(), i);
     const std::int64_t want = ir::load_integer(dtype, expected.data(), i);
-    if (got != want) return ir::str("element ", i, " is ", got, ", not ", want);
+    if (got != want) return base::str("element ", i, " is ", got, ", not ", want);
   }
   return std::nullopt;
 }
@@ -73,7 +73,7 @@ std::optional<std::string> difference(const Tensors& actual, const Tensors& expe
                                       Tolerance tolerance) {
   for (const auto& [name, tensor] : expected) {
     if (const auto found = tensor_difference(actual[name], tensor, tolerance)) {
-      return ir::str("output '", name, "': ", *found);
+      return base::str("output '", name, "': ", *found);
     }
   }
   return std::nullopt;

@@ -5,7 +5,7 @@
 #include <span>
 #include <sstream>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "plait/error.h"
 #include "runtime/conform/judge.h"
 #include "runtime/conform/report.h"
@@ -34,7 +34,7 @@ Cases select(const Options& options) {
     if (!found || (text.empty() && !options.filter.empty())) {
       throw Error(
           ErrorCode::invalid_argument,
-          ir::str("the filter's '", text, "' names no case; names look like 'add/broadcast/f32'"));
+          base::str("the filter's '", text, "' names no case; names look like 'add/broadcast/f32'"));
     }
   }
   Cases cases;
@@ -76,7 +76,7 @@ class Suite {
       opens = run_worker();
     } while (opens && !left_.empty() && hangs_ < kMostHangs);
     const std::string why =
-        opens ? ir::str("the device hung ", hangs_, " times") : "the device did not open";
+        opens ? base::str("the device hung ", hangs_, " times") : "the device did not open";
     for (const Case& c : left_) report_.add(c.name, {Verdict::not_run, false, why});
     return report_.finish();
   }
@@ -95,7 +95,7 @@ class Suite {
       } else if (message->front() == kRefused) {
         const std::string cause(rest.substr(1));
         if (left_.size() == cases_.size()) throw Error(static_cast<ErrorCode>(rest[0]), cause);
-        report_.add_device_failure("open", ir::str(step, ": ", cause));
+        report_.add_device_failure("open", base::str(step, ": ", cause));
         return false;
       } else if (message->front() == kOpened) {
         opened = true;
@@ -108,11 +108,11 @@ class Suite {
     if (opened && left_.empty() && worker.ended_well()) return true;
     hangs_ += worker.hung() ? 1 : 0;
     if (!opened) {
-      report_.add_device_failure("open", ir::str(step, ": ", worker.fate()));
+      report_.add_device_failure("open", base::str(step, ": ", worker.fate()));
     } else if (left_.empty()) {
       report_.add_device_failure("close", "on closing the device: " + worker.fate());
     } else {
-      conclude({Verdict::wrong, true, ir::str(step, ": ", worker.fate())});
+      conclude({Verdict::wrong, true, base::str(step, ": ", worker.fate())});
     }
     return opened;
   }

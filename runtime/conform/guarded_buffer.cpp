@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "graph/ir/bytes.h"
+#include "base/memory.h"
 
 namespace plait::conform {
 namespace {
@@ -26,7 +26,7 @@ GuardedBuffer::GuardedBuffer(std::span<std::byte> original, std::size_t element_
       // The host may not move the start of such a device's buffers.
       start_(device_ && device_->memory() == PLAIT_MEMORY_DEVICE ? 0 : kBefore + element_size),
       size_(start_ + original.size() + kAfter),
-      image_(ir::allocate(size_)) {
+      image_(base::allocate(size_)) {
   std::fill_n(image_.get(), size_, sentinel());
   if (role == Role::input) std::ranges::copy(original, image_.get() + start_);
   if (device_) device_->copy(on_device_.emplace(device_, size_).get(), whole_image(), size_);

@@ -6,7 +6,7 @@
 #include <span>
 #include <string>
 
-#include "runtime/core/device.h"
+#include "runtime/loader/device.h"
 
 namespace plait::conform {
 

@@ -6,7 +6,7 @@
 #include <limits>
 #include <random>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 
 namespace plait::conform {
 namespace {
@@ -63,14 +63,14 @@ Fill fill_of(const Case& c, const std::string& input) {
 
 std::int64_t size_in_run(const Case& c, const std::string& symbol, std::size_t run) {
   const auto found = std::ranges::find(c.sizes, symbol, &Sizes::first);
-  if (found == c.sizes.end()) ir::fail(ir::Code::internal, "the case has no sizes for ", symbol);
+  if (found == c.sizes.end()) base::fail(base::Code::internal, "the case has no sizes for ", symbol);
   return found->second[run % found->second.size()];
 }
 
 }  // namespace
 
 std::vector<Run> make_runs(const Case& c, const ir::Graph& graph, std::uint64_t seed) {
-  const std::string key = ir::str(c.name, seed);
+  const std::string key = base::str(c.name, seed);
   std::seed_seq sequence(key.begin(), key.end());
   std::mt19937_64 random(sequence);
   // Even fixed sizes get a second run, on a workspace that the first has used.
@@ -81,9 +81,9 @@ std::vector<Run> make_runs(const Case& c, const ir::Graph& graph, std::uint64_t 
   for (std::size_t i = 0; i < count; ++i) {
     for (const std::string& symbol : graph.symbols) {
       runs[i].sizes +=
-          ir::str(runs[i].sizes.empty() ? "" : ", ", symbol, " = ", size_in_run(c, symbol, i));
+          base::str(runs[i].sizes.empty() ? "" : ", ", symbol, " = ", size_in_run(c, symbol, i));
     }
-    if (graph.symbols.empty()) runs[i].sizes = ir::str("run ", i);
+    if (graph.symbols.empty()) runs[i].sizes = base::str("run ", i);
     for (const ir::Port& port : graph.inputs) {
       const ir::Type& type = graph.type(port.value);
       Shape shape;

@@ -3,8 +3,8 @@
 #include <sstream>
 
 #include "graph/ir/text.h"
-#include "runtime/core/compile.h"
-#include "runtime/core/scheduler.h"
+#include "runtime/api/compiled_model.h"
+#include "runtime/schedule/scheduler.h"
 
 namespace plait::conform {
 namespace {

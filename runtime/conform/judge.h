@@ -7,7 +7,7 @@
 #include "runtime/conform/trial.h"
 #include "runtime/conform/verdict.h"
 #include "runtime/conform/watch.h"
-#include "runtime/core/plugins.h"
+#include "runtime/loader/plugins.h"
 
 namespace plait::conform {
 

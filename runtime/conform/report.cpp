@@ -8,7 +8,7 @@
 #include <map>
 #include <set>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "plait/error.h"
 #include "runtime/conform/case.h"
 
@@ -30,9 +30,9 @@ std::string command_for(const Options& options) {
   std::string text = path != nullptr ? "PLAIT_PLUGIN_PATH=" + shell_word(path) + " " : "";
   text += shell_word(program_invocation_name) + " conform -d " + shell_word(options.device);
   if (!options.filter.empty()) text += " --filter " + shell_word(options.filter);
-  if (options.parts > 1) text += ir::str(" --part ", options.part, "/", options.parts);
-  text += ir::str(" --seed ", options.seed);
-  if (options.timeout != Options().timeout) text += ir::str(" --timeout ", options.timeout);
+  if (options.parts > 1) text += base::str(" --part ", options.part, "/", options.parts);
+  text += base::str(" --seed ", options.seed);
+  if (options.timeout != Options().timeout) text += base::str(" --timeout ", options.timeout);
   return text;
 }
 
@@ -43,7 +43,7 @@ std::string xml(const std::string& text) {
     if (c < ' ' && c != '\n') {
       escaped += ' ';
     } else if (c > '~' || std::strchr("\n<>&\"", c) != nullptr) {
-      escaped += ir::str("&#", int{c}, ";");
+      escaped += base::str("&#", int{c}, ";");
     } else {
       escaped += static_cast<char>(c);
     }
@@ -161,7 +161,7 @@ void Report::write_junit(const Counts& counts) {
 void Report::check_junit() const {
   if (junit_) return;
   throw Error(ErrorCode::unavailable,
-              ir::str("cannot write ", options_.junit, ": ", std::strerror(errno)));
+              base::str("cannot write ", options_.junit, ": ", std::strerror(errno)));
 }
 
 }  // namespace plait::conform

@@ -6,8 +6,8 @@
 
 #include "runtime/conform/compare.h"
 #include "runtime/conform/jitter.h"
-#include "runtime/core/compile.h"
-#include "runtime/core/scheduler.h"
+#include "runtime/api/compiled_model.h"
+#include "runtime/schedule/scheduler.h"
 
 namespace plait::conform {
 namespace {
@@ -21,7 +21,7 @@ constexpr std::chrono::seconds kLongestChase{2};
 
 template <class... Parts>
 [[noreturn]] void wrong(const Parts&... parts) {
-  ir::fail(ir::Code::internal, parts...);
+  base::fail(base::Code::internal, parts...);
 }
 
 bool is_cancelled(const Outcome& outcome) {
@@ -37,7 +37,7 @@ std::optional<std::string> mismatch(const Outcome& actual, const Outcome& expect
     if (due != nullptr && due->code() == error->code()) return std::nullopt;
     return error->what();
   }
-  if (due != nullptr) return ir::str("it gave a result, not the error: ", due->what());
+  if (due != nullptr) return base::str("it gave a result, not the error: ", due->what());
   return difference(std::get<Tensors>(actual), std::get<Tensors>(expected), tolerance);
 }
 

@@ -4,7 +4,7 @@
 
 #include "runtime/conform/guarded_buffer.h"
 #include "runtime/conform/watched_program.h"
-#include "runtime/core/status.h"
+#include "runtime/process/status.h"
 
 namespace plait::conform {
 namespace {
@@ -21,7 +21,7 @@ const Program& program_of(const PlaitProgram* program) {
   return *reinterpret_cast<const Program*>(program);
 }
 
-void report(const ir::Fault& fault, PlaitStatus& status) {
+void report(const base::Fault& fault, PlaitStatus& status) {
   status = {static_cast<std::int32_t>(fault.code()), fault.what()};
 }
 
@@ -35,7 +35,7 @@ void compile(PlaitCompileArgs* args) {
   try {
     args->program = reinterpret_cast<PlaitProgram*>(
         std::make_unique<Program>(watch_of(args->device), *args).release());
-  } catch (const ir::Fault& fault) {
+  } catch (const base::Fault& fault) {
     report(fault, *args->status);
   }
 }
@@ -101,7 +101,7 @@ class Member {
     for (std::ptrdiff_t i = 0; i < std::ssize(guarded_); ++i) {
       if (const auto where = guarded_[i].finish()) {
         *shown_.status = {PLAIT_INTERNAL,
-                          ir::str("it wrote ", *where, i < inputs ? " input " : " output ",
+                          base::str("it wrote ", *where, i < inputs ? " input " : " output ",
                                   i < inputs ? i : i - inputs)};
       }
     }
@@ -137,7 +137,7 @@ void submit_guarded(const Stream& stream, const PlaitSubmitArgs& given) {
 void submit(PlaitSubmitArgs* args) {
   try {
     submit_guarded(*reinterpret_cast<const Stream*>(args->stream), *args);
-  } catch (const ir::Fault& fault) {
+  } catch (const base::Fault& fault) {
     for (const PlaitMember* member : std::span(args->members, args->member_count))
       report(fault, *member->status);
   }

@@ -5,7 +5,7 @@
 #include <functional>
 #include <memory>
 
-#include "runtime/core/device.h"
+#include "runtime/loader/device.h"
 
 namespace plait::conform {
 

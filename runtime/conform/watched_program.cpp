@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <span>
 
-#include "plugins/sdk/graph_view.h"
-#include "runtime/core/status.h"
+#include "plugins/sdk/backend/graph_view.h"
+#include "runtime/process/status.h"
 
 namespace plait::conform {
 namespace {
@@ -19,7 +19,7 @@ struct Compilation {
 
 /// A copy, which is spoilt when its last holder lets go.
 ir::Bytes lend(const void* data, std::size_t bytes, WatchedProgram& program) {
-  const std::shared_ptr<std::byte> copy = program.lent.emplace_back(ir::allocate(bytes));
+  const std::shared_ptr<std::byte> copy = program.lent.emplace_back(base::allocate(bytes));
   std::copy_n(static_cast<const std::byte*>(data), bytes, copy.get());
   return {copy.get(),
           [copy, bytes](const std::byte*) { std::fill_n(copy.get(), bytes, std::byte{0xFF}); }};
@@ -82,7 +82,7 @@ WatchedProgram::WatchedProgram(Watch& owner, const PlaitCompileArgs& args)
                                            .parts = compilation.parts.data(),
                                            .hold = hold_on(std::move(compilation.saved))})
                    .program);
-  } catch (const ir::Fault&) {
+  } catch (const base::Fault&) {
     return;  // That is allowed: the host would compile anew.
   }
 }

@@ -17,7 +17,7 @@
 #include <cstring>
 #include <thread>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "plait/error.h"
 
 namespace plait::conform {
@@ -48,7 +48,7 @@ void send_to(int pipe, const std::string& message) {
 }
 
 [[noreturn]] void cannot_start(int error) {
-  throw Error(ErrorCode::unavailable, ir::str("cannot start a process: ", std::strerror(error)));
+  throw Error(ErrorCode::unavailable, base::str("cannot start a process: ", std::strerror(error)));
 }
 
 }  // namespace
@@ -123,9 +123,9 @@ std::optional<std::string> Worker::receive() {
 
 std::string Worker::fate() const {
   if (!status_)
-    return ir::str("it hung: a call did not return in ", timeout_, " s (see --timeout)");
-  if (WIFSIGNALED(*status_)) return ir::str("it crashed: ", strsignal(WTERMSIG(*status_)));
-  return ir::str("it ended the process with status ", WEXITSTATUS(*status_));
+    return base::str("it hung: a call did not return in ", timeout_, " s (see --timeout)");
+  if (WIFSIGNALED(*status_)) return base::str("it crashed: ", strsignal(WTERMSIG(*status_)));
+  return base::str("it ended the process with status ", WEXITSTATUS(*status_));
 }
 
 }  // namespace plait::conform

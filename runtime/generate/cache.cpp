@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "graph/ir/bytes.h"
-#include "graph/ir/fault.h"
+#include "base/memory.h"
+#include "base/fault.h"
 
 namespace plait::generate {
 namespace {
@@ -21,7 +21,7 @@ std::shared_ptr<std::byte> map_pages(std::size_t bytes) {
   void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (pages == MAP_FAILED) {
-    ir::fail(ir::Code::out_of_memory, "out of memory: cannot reserve a cache of ", bytes, " bytes");
+    base::fail(base::Code::out_of_memory, "out of memory: cannot reserve a cache of ", bytes, " bytes");
   }
   // Each part would take a whole huge page with its first token.
   madvise(pages, bytes, MADV_NOHUGEPAGE);
@@ -48,7 +48,7 @@ Cache CacheLayout::with_room(const Cache& cache, std::int64_t length) const {
   if (length <= cache.room) return cache;
   const std::int64_t room = device_ ? footprint(cache, length) : cache.capacity;
   std::size_t bytes = 0;
-  for (const CachePart& part : parts_) bytes += ir::align_up(bytes_of(part, room));
+  for (const CachePart& part : parts_) bytes += base::align_up(bytes_of(part, room));
   return {cache.capacity, cache.length, room, allocate(bytes)};
 }
 
@@ -68,7 +68,7 @@ std::vector<Tensor> CacheLayout::views(const Cache& cache, std::int64_t length) 
     const std::size_t bytes = bytes_of(part, length);
     views.push_back(device_ ? Tensor::wrap_device(device_->name(), type, shape, start, bytes)
                             : Tensor::wrap(type, shape, start, bytes));
-    start += ir::align_up(bytes_of(part, cache.room));
+    start += base::align_up(bytes_of(part, cache.room));
   }
   return views;
 }

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "plait/tensor.h"
-#include "runtime/core/device.h"
+#include "runtime/loader/device.h"
 #include "runtime/generate/decoder_graph.h"
 
 namespace plait::generate {

@@ -4,10 +4,11 @@
 #include <array>
 #include <cmath>
 
-#include "runtime/core/cache_key.h"
-#include "runtime/core/compile.h"
-#include "runtime/core/operators.h"
-#include "runtime/core/scheduler.h"
+#include "graph/onnx/files/model_files.h"
+#include "runtime/cache/cache_key.h"
+#include "runtime/api/compiled_model.h"
+#include "runtime/loader/operators.h"
+#include "runtime/schedule/scheduler.h"
 #include "runtime/hub/hub.h"
 
 namespace plait::generate {
@@ -15,7 +16,7 @@ namespace {
 
 void check(const CompileOptions& options) {
   if (options.device.find(',') != std::string::npos) {
-    ir::fail(ir::Code::invalid_argument, "a generator runs on one device, not on '", options.device,
+    base::fail(base::Code::invalid_argument, "a generator runs on one device, not on '", options.device,
              "': make one for each");
   }
   for (const auto& [name, is_set] :
@@ -24,7 +25,7 @@ void check(const CompileOptions& options) {
         std::pair("group_wait", options.group_wait.count() != 0),
         std::pair("dimensions", !options.dimensions.empty()),
         std::pair("outputs", !options.outputs.empty())}) {
-    if (is_set) ir::fail(ir::Code::invalid_argument, "a generator cannot use compile.", name);
+    if (is_set) base::fail(base::Code::invalid_argument, "a generator cannot use compile.", name);
   }
 }
 
@@ -38,7 +39,7 @@ Model compile(const std::string& model, CompileOptions options, const core::Plug
   const std::filesystem::path file = hub::resolve(model);
   // The same file is another graph as a decoder than as a plain model.
   return core::compile_source(
-      {[&] { return "decoder " + core::content_digest(file); },
+      {[&] { return "decoder " + onnx::model_checksum(file); },
        [&] { return import_decoder(file, core::custom_operators(plugins)); }, file},
       options, plugins);
 }

@@ -8,8 +8,8 @@
 
 #include "plait/core.h"
 #include "plait/error.h"
-#include "runtime/core/job.h"
-#include "runtime/core/plugins.h"
+#include "runtime/schedule/job.h"
+#include "runtime/loader/plugins.h"
 #include "runtime/generate/cache.h"
 #include "runtime/generate/decoder_graph.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "graph/passes/passes.h"
 #include "kernels/reference/evaluate.h"
 
@@ -19,7 +19,7 @@ constexpr std::string_view kPast = "past_key_values.";
 
 template <class... Parts>
 [[noreturn]] void refuse(const Parts&... parts) {
-  ir::fail(ir::Code::unsupported, "cannot generate with this model: ", parts...);
+  base::fail(base::Code::unsupported, "cannot generate with this model: ", parts...);
 }
 
 CachePart part_of(const std::string& past, DType dtype, std::int64_t heads, std::int64_t depth) {

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <ranges>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 
 namespace plait::generate {
 namespace {
 
-using ir::Code;
+using base::Code;
 
 /// A fork may have left its locks held and its threads gone, so it cannot be destroyed.
 template <class T>
@@ -43,13 +43,13 @@ std::vector<LogitsProcessor> Engine::make_processors(const GenerateOptions& opti
     if (factory == options_.logits_processors.end()) {
       const auto keys = std::views::keys(options_.logits_processors);
       const std::vector<std::string> known(keys.begin(), keys.end());
-      ir::fail(Code::invalid_argument, "there is no processor '", name, "'; there are ", known);
+      base::fail(Code::invalid_argument, "there is no processor '", name, "'; there are ", known);
     }
     try {
-      const core::DefaultFloatMode mode;
+      const base::DefaultFloatMode mode;
       processors.push_back(factory->second(parameters));
     } catch (const std::exception& error) {
-      ir::fail(Code::invalid_argument, "processor '", name, "': ", error.what());
+      base::fail(Code::invalid_argument, "processor '", name, "': ", error.what());
     }
   }
   return processors;
@@ -60,13 +60,13 @@ std::shared_ptr<Sequence> Engine::start(std::vector<std::int64_t> prompt,
   const std::int64_t budget = loop().token_budget();
   const std::int64_t length = std::ssize(prompt);
   const std::int64_t vocabulary = decoder().vocabulary();
-  if (length == 0) ir::fail(Code::invalid_argument, "the prompt has no tokens");
+  if (length == 0) base::fail(Code::invalid_argument, "the prompt has no tokens");
   if (length >= options_.context_length) {
-    ir::fail(Code::invalid_argument, "the prompt has ", length,
+    base::fail(Code::invalid_argument, "the prompt has ", length,
              " tokens, and leaves no room in a context of ", options_.context_length);
   }
   if (options.max_tokens < 1) {
-    ir::fail(Code::invalid_argument, "max_tokens is ", options.max_tokens,
+    base::fail(Code::invalid_argument, "max_tokens is ", options.max_tokens,
              ", but must be 1 or more");
   }
   for (const std::int64_t token : prompt) check_token("the prompt", token, vocabulary);
@@ -76,7 +76,7 @@ std::shared_ptr<Sequence> Engine::start(std::vector<std::int64_t> prompt,
       length + std::min(options.max_tokens, options_.context_length - length);
   // The last token never enters the cache.
   if (limit - 1 > budget) {
-    ir::fail(Code::out_of_memory, "the prompt and max_tokens come to ", limit,
+    base::fail(Code::out_of_memory, "the prompt and max_tokens come to ", limit,
              " tokens, but kv_cache_bytes has room for ", budget);
   }
   Sampler sampler(options, make_processors(options), vocabulary);

@@ -1,6 +1,6 @@
 #include "plait/generate.h"
 
-#include "runtime/core/status.h"
+#include "runtime/process/status.h"
 #include "runtime/generate/engine.h"
 
 namespace plait {
@@ -10,7 +10,7 @@ Generator::Generator(const Core& core, const std::string& model, GeneratorOption
     const core::LoadScope loading;
     if (options.context_length == 0) options.context_length = 4096;
     if (options.context_length < 2 || options.queue_limit < 1) {
-      ir::fail(ir::Code::invalid_argument,
+      base::fail(base::Code::invalid_argument,
                "context_length must be 2 or more, and queue_limit 1 or more");
     }
     generate::Decoder decoder(model, options.compile, *core.plugins_);
@@ -20,7 +20,7 @@ Generator::Generator(const Core& core, const std::string& model, GeneratorOption
 
 Generation Generator::generate(std::vector<std::int64_t> prompt, GenerateOptions options) const {
   return core::translating([&, engine = engine_] {
-    const core::DefaultFloatMode mode;
+    const base::DefaultFloatMode mode;
     core::expect_exit_on_this_thread();
     core::yield_to_exit();
     return Generation(std::make_shared<generate::Reader>(

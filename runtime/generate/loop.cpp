@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <system_error>
 
-#include "runtime/core/job.h"
-#include "runtime/core/status.h"
-#include "runtime/core/stream.h"
+#include "runtime/schedule/job.h"
+#include "runtime/process/status.h"
+#include "runtime/schedule/stream.h"
 
 namespace plait::generate {
 namespace {
@@ -27,11 +27,11 @@ void Loop::start(void (Loop::*work)()) {
   try {
     threads_.emplace_back([self = shared_from_this(), work] {
       const core::CallbackScope scope;
-      const core::DefaultFloatMode mode;
+      const base::DefaultFloatMode mode;
       ((*self).*work)();
     });
   } catch (const std::system_error& error) {
-    ir::fail(ir::Code::unavailable, "cannot start a thread: ", error.what());
+    base::fail(base::Code::unavailable, "cannot start a thread: ", error.what());
   }
 }
 
@@ -42,7 +42,7 @@ void Loop::add(std::shared_ptr<Sequence> sequence) {
   };
   if (entries_.size() >= queue_limit_ &&
       std::cmp_greater_equal(std::ranges::count_if(entries_, is_unfinished), queue_limit_)) {
-    ir::fail(ir::Code::queue_full, "the queue is full: its limit is ", queue_limit_, " requests");
+    base::fail(base::Code::queue_full, "the queue is full: its limit is ", queue_limit_, " requests");
   }
   if (threads_.empty()) start(&Loop::run_passes);
   const auto place = std::ranges::find_if(entries_, [&](const Entry& entry) {
@@ -186,7 +186,7 @@ void Loop::send_away(Entry& entry, Tensor logits) {
   try {
     if (idle_threads_ <= errands_.size() && threads_.size() <= kMostProcessorThreads)
       start(&Loop::run_processors);
-  } catch (const ir::Fault&) {
+  } catch (const base::Fault&) {
     if (threads_.size() == 1) {
       lock.unlock();
       return entry.sequence->outlet().fail(core::current_error());

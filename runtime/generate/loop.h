@@ -11,7 +11,7 @@
 #include <thread>
 #include <vector>
 
-#include "runtime/core/process.h"
+#include "runtime/process/process.h"
 #include "runtime/generate/decoder.h"
 #include "runtime/generate/sequence.h"
 

@@ -5,8 +5,8 @@
 #include <limits>
 #include <numeric>
 
-#include "graph/ir/fault.h"
-#include "runtime/core/float_mode.h"
+#include "base/fault.h"
+#include "base/float_mode.h"
 
 namespace plait::generate {
 namespace {
@@ -16,7 +16,7 @@ constexpr int kMostLikeliest = 100;
 
 template <class Value>
 void expect(bool holds, std::string_view option, Value value, std::string_view range) {
-  if (!holds) ir::fail(ir::Code::invalid_argument, option, " is ", value, ", but must be ", range);
+  if (!holds) base::fail(base::Code::invalid_argument, option, " is ", value, ", but must be ", range);
 }
 
 void check(const GenerateOptions& o, std::int64_t vocabulary) {
@@ -29,10 +29,10 @@ void check(const GenerateOptions& o, std::int64_t vocabulary) {
          o.repetition_penalty, "above 0");
   const int count = o.log_probabilities.value_or(0);
   expect(count >= 0 && count <= kMostLikeliest, "log_probabilities", count,
-         ir::str("from 0 to ", kMostLikeliest));
+         base::str("from 0 to ", kMostLikeliest));
   for (const auto& [token, bias] : o.logit_bias) {
     check_token("logit_bias", token, vocabulary);
-    expect(bias < kInfinity, ir::str("the logit_bias of token ", token), bias,
+    expect(bias < kInfinity, base::str("the logit_bias of token ", token), bias,
            "finite, or minus infinity");
   }
 }
@@ -50,11 +50,11 @@ std::int64_t likeliest_of(std::span<const float> logits, std::string_view source
     if (logits[i] <= largest) [[likely]]
       continue;
     if (std::isnan(logits[i]))
-      ir::fail(ir::Code::invalid_argument, "the logit of token ", i, " is NaN ", source);
+      base::fail(base::Code::invalid_argument, "the logit of token ", i, " is NaN ", source);
     best = i;
     largest = logits[i];
   }
-  if (largest == -kInfinity) ir::fail(ir::Code::invalid_argument, "every token is masked ", source);
+  if (largest == -kInfinity) base::fail(base::Code::invalid_argument, "every token is masked ", source);
   return static_cast<std::int64_t>(best);
 }
 
@@ -88,7 +88,7 @@ std::vector<std::int32_t> largest_of(std::span<const float> values, std::int64_t
 
 void check_token(std::string_view role, std::int64_t token, std::int64_t vocabulary) {
   if (token >= 0 && token < vocabulary) return;
-  ir::fail(ir::Code::invalid_argument, role, " has the token ", token,
+  base::fail(base::Code::invalid_argument, role, " has the token ", token,
            ", but the model's are from 0 to ", vocabulary - 1);
 }
 
@@ -130,14 +130,14 @@ void Sampler::adjust(std::span<const std::int64_t> tokens, std::span<float> logi
   for (std::size_t i = 0; i < processors_.size(); ++i) {
     const std::string& name = options_.logits_processors[i].first;
     try {
-      const core::DefaultFloatMode mode;
+      const base::DefaultFloatMode mode;
       processors_[i](tokens, logits);
     } catch (const std::exception& error) {
       const auto* own = dynamic_cast<const Error*>(&error);
       throw Error(own != nullptr ? own->code() : ErrorCode::invalid_argument,
-                  ir::str("processor '", name, "': ", error.what()));
+                  base::str("processor '", name, "': ", error.what()));
     } catch (...) {
-      ir::fail(ir::Code::invalid_argument, "processor '", name,
+      base::fail(base::Code::invalid_argument, "processor '", name,
                "' threw something that is no std::exception");
     }
   }

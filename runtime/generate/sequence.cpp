@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "runtime/core/process.h"
-#include "runtime/core/status.h"
+#include "runtime/process/process.h"
+#include "runtime/process/status.h"
 
 namespace plait::generate {
 
@@ -27,7 +27,7 @@ void Outlet::announce(std::unique_lock<std::mutex>& lock) {
   lock.unlock();
   changed_.notify_all();
   const std::scoped_lock calling(calling_);
-  const core::DefaultFloatMode mode;
+  const base::DefaultFloatMode mode;
   if (on_ready_ && !is_muted_) on_ready_();
 }
 
@@ -41,7 +41,7 @@ bool Outlet::has_ended() const {
   return ended_;
 }
 
-bool Outlet::wait_until(core::Deadline deadline) const {
+bool Outlet::wait_until(base::Deadline deadline) const {
   std::unique_lock lock(mutex_);
   const auto is_ready = [&] { return ended_ || !tokens_.empty(); };
   if (deadline) return changed_.wait_until(lock, *deadline, is_ready);

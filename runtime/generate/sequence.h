@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "plait/generate.h"
-#include "runtime/core/counter.h"
+#include "base/counter.h"
 #include "runtime/generate/decoder.h"
 #include "runtime/generate/sampler.h"
 
@@ -28,7 +28,7 @@ class Outlet {
 
   bool has_ended() const;
   /// As in `Generation`.
-  bool wait_until(core::Deadline deadline) const;
+  bool wait_until(base::Deadline deadline) const;
   std::optional<Token> take();
 
  private:

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "graph/onnx/external_data.h"
+#include "graph/onnx/files/external_data.h"
 #include "plait/error.h"
 #include "runtime/hub/cache.h"
 #include "runtime/hub/http.h"

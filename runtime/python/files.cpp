@@ -8,7 +8,7 @@
 #include <string>
 
 #include "plait/error.h"
-#include "runtime/core/model_lookup.h"
+#include "runtime/api/model_lookup.h"
 #include "runtime/python/gil.h"
 
 namespace plait::python {

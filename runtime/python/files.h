@@ -4,7 +4,7 @@
 
 namespace plait::python {
 
-/// Adds runtime/core/model_lookup.h to plait._native. Names and paths are bytes.
+/// Adds runtime/api/model_lookup.h to plait._native. Names and paths are bytes.
 void define_files(nanobind::module_& module);
 
 }  // namespace plait::python

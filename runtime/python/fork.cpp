@@ -6,7 +6,7 @@
 #include <string_view>
 #include <thread>
 
-#include "runtime/core/fork_wait.h"
+#include "runtime/process/fork_wait.h"
 #include "runtime/python/gil.h"
 
 namespace plait::python {

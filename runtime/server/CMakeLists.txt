@@ -29,7 +29,7 @@ target_compile_definitions(plait_messages PUBLIC NDEBUG NDEBUG_SANITIZER)
 
 # All that needs no socket. Whoever links it also brings the public API, shared or static.
 plait_library(plait_service
-  SOURCES agenda.cpp grpc_methods.cpp http_routes.cpp log.cpp metrics.cpp
+  SOURCES timer_queue.cpp grpc_methods.cpp http_routes.cpp log.cpp metrics.cpp
           reply_budget.cpp reports.cpp service.cpp models/config.cpp models/interface.cpp
           models/repository.cpp models/sources.cpp models/statistics.cpp
           protocol/failure.cpp protocol/inference.cpp protocol/inflate.cpp protocol/json_request.cpp
@@ -42,9 +42,9 @@ target_include_directories(plait_service SYSTEM PRIVATE "${Beast_FOUND}")
 # libplait_server.so, which is loaded only to serve.
 add_library(plait_server MODULE
   server.cpp models/local_executor.cpp transport/grpc_listener.cpp transport/http_listener.cpp
-  workers/channel.cpp workers/crew.cpp workers/crew_choice.cpp workers/link.cpp
+  workers/channel.cpp workers/supervisor.cpp workers/worker_choice.cpp workers/link.cpp
   workers/payloads.cpp workers/pool.cpp workers/subprocess.cpp workers/worker.cpp text/routes.cpp
-  options.cpp ../core/cores.cpp)
+  options.cpp)
 target_include_directories(plait_server SYSTEM PRIVATE "${Beast_FOUND}")
 target_link_libraries(plait_server PRIVATE
                       plait plait_service plait_messages CLI11::CLI11 gRPC::grpc++ gRPC::grpc OpenSSL::SSL)

@@ -61,7 +61,7 @@ HttpResponse infer_response(const InferResponse& result) {
     JsonResponse encoded = encode_json_response(result);
     if (!encoded.json_size) return {.body = std::move(encoded.body)};
     return {.content_type = "application/octet-stream",
-            .headers = ir::str("Inference-Header-Content-Length: ", *encoded.json_size, "\r\n"),
+            .headers = base::str("Inference-Header-Content-Length: ", *encoded.json_size, "\r\n"),
             .body = std::move(encoded.body)};
   } catch (...) {
     return error_response(current_failure());

@@ -4,7 +4,7 @@ namespace plait::server {
 namespace {
 
 std::string label(std::string_view name, std::string_view value) {
-  std::string text = ir::str(name, "=\"");
+  std::string text = base::str(name, "=\"");
   for (const char c : value) {
     if (c == '\\' || c == '"' || c == '\n') text += '\\';
     text += c == '\n' ? 'n' : c;
@@ -17,18 +17,18 @@ class Page {
  public:
   void family(std::string_view name, std::string_view type, std::string_view help) {
     name_ = name;
-    text_ += ir::str("# HELP ", name, " ", help, "\n# TYPE ", name, " ", type, "\n");
+    text_ += base::str("# HELP ", name, " ", help, "\n# TYPE ", name, " ", type, "\n");
   }
 
   template <class Number>
   void sample(const std::string& labels, Number value, std::string_view suffix = "") {
-    text_ += ir::str(name_, suffix, labels.empty() ? "" : '{' + labels + '}', " ", value, "\n");
+    text_ += base::str(name_, suffix, labels.empty() ? "" : '{' + labels + '}', " ", value, "\n");
   }
 
   void histogram(const std::string& labels, const Statistics::Histogram& histogram) {
     std::uint64_t count = 0;
     for (std::size_t i = 0; i <= histogram.bounds.size(); ++i) {
-      const std::string bound = i < histogram.bounds.size() ? ir::str(histogram.bounds[i]) : "+Inf";
+      const std::string bound = i < histogram.bounds.size() ? base::str(histogram.bounds[i]) : "+Inf";
       sample(labels + ',' + label("le", bound), count += histogram.counts[i], "_bucket");
     }
     sample(labels, histogram.sum, "_sum");

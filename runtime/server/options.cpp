@@ -98,7 +98,7 @@ Options parse_options(const std::vector<std::string>& arguments) {
     throw WrongUsage("--tls-cert and --tls-key go together");
   }
   if (std::ssize(options.devices) > std::max(options.workers, 1)) {
-    throw WrongUsage(ir::str(options.devices.size(), " devices need --workers ",
+    throw WrongUsage(base::str(options.devices.size(), " devices need --workers ",
                              options.devices.size(), " or more"));
   }
   return options;

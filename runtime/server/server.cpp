@@ -11,7 +11,7 @@
 #include <thread>
 
 #include "plait/error.h"
-#include "runtime/core/float_mode.h"
+#include "base/float_mode.h"
 #include "runtime/server/entry.h"
 #include "runtime/server/log.h"
 #include "runtime/server/models/local_executor.h"
@@ -210,7 +210,7 @@ struct PlaitServer : Server {
 };
 
 int plait_server_main(const char* const* launcher, const char* const* arguments) try {
-  const plait::core::DefaultFloatMode mode;
+  const plait::base::DefaultFloatMode mode;
   const Words words = words_of(arguments);
   const Options options = parse_options(words);
   if (!options.help.empty()) return std::fputs(options.help.c_str(), stdout) < 0 ? 1 : 0;
@@ -228,7 +228,7 @@ int plait_server_main(const char* const* launcher, const char* const* arguments)
 PlaitServer* plait_server_start(const char* const* launcher, const char* const* arguments,
                                 int* ports, int* code, char* error, std::size_t error_size) try {
   // The threads that parse and print numbers inherit it.
-  const plait::core::DefaultFloatMode mode;
+  const plait::base::DefaultFloatMode mode;
   const Words words = words_of(arguments);
   const Options options = parse_options(words);
   if (!options.help.empty() || options.worker)

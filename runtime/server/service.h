@@ -11,7 +11,7 @@
 #include <string>
 #include <string_view>
 
-#include "runtime/server/agenda.h"
+#include "runtime/server/timer_queue.h"
 #include "runtime/server/models/repository.h"
 #include "runtime/server/options.h"
 #include "runtime/server/reply_budget.h"

@@ -5,7 +5,7 @@
 
 #include <fstream>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 
 namespace plait::base {
 namespace {
@@ -70,7 +70,7 @@ TEST_F(Folder, APrivateOneIsItsOwnersAlone) {
 TEST_F(Folder, OneThatCannotBeMadeKeepsNothing) {
   keep(folder_, "a", part_);
   const CacheFolder below(folder_.file_of("a") / "below", 2500, ".entry");
-  EXPECT_THROW(keep(below, "a", part_), ir::Fault);
+  EXPECT_THROW(keep(below, "a", part_), base::Fault);
   EXPECT_THAT(find(below, "a"), IsEmpty());
 }
 

@@ -5,9 +5,9 @@ import sys
 import numpy as np
 import pytest
 
-from bench import traffic
-from bench.models import ROOT
-from bench.runner import relative_error
+from tests.support import traffic
+from tests.support.models import ROOT
+from tests.support.accuracy import relative_error
 
 
 def test_mixed_lengths_have_the_stated_distribution():
@@ -41,7 +41,7 @@ def test_a_wrong_output_never_passes_for_a_right_one(actual, error):
 )
 def test_the_comparison_runs_to_its_summary(row, ratios):
     options = [row, "--rounds", "1", "--seconds", "0.01", "--no-search"]
-    command = [sys.executable, "-m", "bench.compare", *options]
+    command = [sys.executable, "-m", "bench.suites.compare", *options]
     text = subprocess.check_output(command, cwd=ROOT, text=True)
     for name in ("Plait", "ONNX Runtime", "OpenVINO"):
         assert re.search(rf"^  {name} \d", text, re.MULTILINE)
@@ -51,6 +51,6 @@ def test_the_comparison_runs_to_its_summary(row, ratios):
 @pytest.mark.slow
 def test_the_curve_has_a_line_for_each_runtime(tmp_path):
     options = ["--requests", "8", "--output", tmp_path / "curve.svg"]
-    subprocess.run([sys.executable, "-m", "bench.curve", *options], cwd=ROOT, check=True)
+    subprocess.run([sys.executable, "-m", "bench.suites.curve", *options], cwd=ROOT, check=True)
     for name in ("Plait", "ONNX Runtime", "OpenVINO"):
         assert f">{name}" in (tmp_path / "curve.svg").read_text()

@@ -2,9 +2,9 @@
 
 import pytest
 
-from bench.operators.__main__ import FIXED_MEMORY, MOST_MEMORY, agree
-from bench.operators.cases import CASES
-from bench.operators.measure import in_onnx_runtime, in_plait, measure
+from bench.suites.operators.__main__ import FIXED_MEMORY, MOST_MEMORY, agree
+from bench.suites.operators.cases import CASES
+from bench.suites.operators.measure import in_onnx_runtime, in_plait, measure
 
 IN_CI = [
     *("RoiAlign", "MaxRoiPool", "MaxPool/indices", "NonMaxSuppression", "ArgMax", "NonZero"),

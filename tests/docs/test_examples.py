@@ -9,8 +9,8 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from bench import models
-from bench.serving.process import ServerProcess
+from tests.support import models
+from tests.support.server_process import ServerProcess
 
 ROOT = Path(__file__).resolve().parents[2]
 HELLO, WORLD = 7592, 2088

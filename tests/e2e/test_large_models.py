@@ -8,9 +8,9 @@ import onnx
 import onnxruntime
 import pytest
 
-from bench import graphs
-from bench.plait_runner import PlaitRunner
-from bench.runner import TOLERANCE, relative_error
+from tests.support import graphs
+from bench.drivers.plait_runner import PlaitRunner
+from tests.support.accuracy import TOLERANCE, relative_error
 
 NODES = 10_000
 # Recursion on the depth of a graph would have 26 bytes for each node.

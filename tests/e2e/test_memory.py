@@ -4,7 +4,8 @@ import numpy as np
 import onnx
 import pytest
 
-from bench import memory, models, traffic
+from bench.suites import memory
+from tests.support import models, traffic
 
 
 def test_64_in_flight_take_little_more_than_2():

@@ -13,7 +13,7 @@ import onnxruntime
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from bench import models
+from tests.support import models
 
 ROOT = Path(__file__).resolve().parents[2]
 X = np.array([[3, 4], [5, 12], [0, 0]], np.float32)

@@ -8,11 +8,11 @@ import onnxruntime
 import pytest
 from tokenizers import Tokenizer
 
-from bench import models
-from bench.accuracy import Oracle, cosine
-from bench.plait_runner import PlaitRunner
-from bench.runner import relative_error
-from bench.samples import pictures
+from tests.support import models
+from tests.support.accuracy import Oracle, cosine
+from bench.drivers.plait_runner import PlaitRunner
+from tests.support.accuracy import relative_error
+from tests.support.samples import pictures
 
 TOLERANCE = 1e-4
 DEVICES = ["cpu", "reference"]

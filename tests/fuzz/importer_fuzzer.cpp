@@ -4,12 +4,12 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "graph/onnx/import.h"
 #include "graph/passes/passes.h"
 #include "kernels/reference/evaluate.h"
 #include "plait/error.h"
-#include "runtime/core/compile.h"
+#include "runtime/api/compiled_model.h"
 
 namespace plait {
 namespace {
@@ -41,8 +41,8 @@ extern "C" [[gnu::visibility("default")]] const char* __asan_default_options() {
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   try {
     plait::compile({reinterpret_cast<const char*>(data), size});
-  } catch (const plait::ir::Fault& fault) {
-    plait::expect_cause(fault.code() == plait::ir::Code::internal, fault.what());
+  } catch (const plait::base::Fault& fault) {
+    plait::expect_cause(fault.code() == plait::base::Code::internal, fault.what());
   } catch (const plait::Error& error) {
     plait::expect_cause(error.code() == plait::ErrorCode::internal, error.what());
   }

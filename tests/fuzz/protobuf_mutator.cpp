@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "graph/ir/fault.h"
-#include "graph/onnx/wire.h"
+#include "base/fault.h"
+#include "graph/onnx/proto/wire.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" std::size_t LLVMFuzzerMutate(std::uint8_t* data, std::size_t size, std::size_t most);
@@ -36,7 +36,7 @@ std::vector<std::string> fields_of(std::string_view message) {
     for (std::string_view rest = message; take_field(rest); message = rest) {
       fields.emplace_back(message.substr(0, message.size() - rest.size()));
     }
-  } catch (const ir::Fault&) {
+  } catch (const base::Fault&) {
     return {};
   }
   return fields;

@@ -69,7 +69,7 @@ def test_only_the_public_api_is_exported(installed):
     names = exports(installed / "lib/libplait.so")
     assert "typeinfo for plait::Error" in names
     others = [name for name in names if not re.match(rf"([\w ]+ for )?plait::({public})\b", name)]
-    # No installed header has these, which are for the Python package and the server.
+    # No installed header has these, which are for the Python package.
     private = {"find_hub_file", "hold_for_fork", "model_checksum", "model_files", "pin_model"}
     assert {re.match(r"(?:plait::core::)?([\w: ]+)", name)[1] for name in others} == private
     plugins = list(installed.glob("lib/plait/*.so"))

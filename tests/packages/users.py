@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from bench import models
+from tests.support import models
 
 MINILM = f"hf:{models.MINILM_REPOSITORY}"
 IDS = np.array([[101, 7592, 2088, 2003, 2182, 102]])

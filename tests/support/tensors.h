@@ -9,7 +9,7 @@
 
 #include "graph/ir/text.h"
 #include "plait/plait.h"
-#include "runtime/core/compile.h"
+#include "runtime/api/compiled_model.h"
 
 namespace plait::test {
 

@@ -103,7 +103,7 @@ def test_accepts_constants_functions_and_types(place, code):
     [
         ("kernels/reference/mvn.h", 1),
         ("plugins/cpu/mvn.cpp", 1),
-        ("plugins/sdk/stream.cpp", 0),
+        ("plugins/sdk/executor/stream_executor.cpp", 0),
         ("runtime/core/queue.h", 0),
     ],
 )

@@ -38,8 +38,7 @@ class Checkout:
         self.home = home
         self.root = home / "my checkout"
         shutil.copytree(ROOT / "tools", self.root / "tools")
-        for file in [ROOT / "plait", *ROOT.glob("environment*.yml")]:
-            shutil.copy(file, self.root)
+        shutil.copy(ROOT / "plait", self.root)
         (home / "bin").mkdir()
         for name, body in PROGRAMS.items():
             program = home / "bin" / name
@@ -133,7 +132,7 @@ def test_a_failed_set_up_leaves_the_old_environment_working(checkout):
 
 def test_a_changed_package_list_starts_afresh(checkout):
     checkout.run("devices")
-    with (checkout.root / "environment.yml").open("a") as file:
+    with (checkout.root / "tools/env/build.yml").open("a") as file:
         file.write("  - another=1.0\n")
     _, calls = checkout.run("devices")
     assert list(calls) == ["micromamba", "cmake", "ninja"]

@@ -60,7 +60,7 @@ def main() -> int:
 
     cpp = [file for file in files if file.suffix in {".h", ".c", ".cpp"}]
     python = [file for file in files if file.suffix in {".py", ".pyi"}]
-    typed = [file for file in python if file.parts[0] != "tests"]
+    typed = [file for file in python if file.parts[0] != "tests" or file.parts[1] == "support"]
     baseline = Path(__file__).with_name("baseline").read_text().strip()
     tidied = changes.since(ROOT, baseline, cpp) if arguments.new else cpp
     passed = {

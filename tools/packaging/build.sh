@@ -28,6 +28,6 @@ build_package() {
 # ensure_wheel_environment PYTHON-VERSION
 ensure_wheel_environment() {
   local list=$environments/wheel-$1.yml
-  sed "s/- python=.*/- python=$1/" "$root/environment-wheel.yml" >"$list"
+  sed "s/- python=.*/- python=$1/" "$root/tools/env/wheel.yml" >"$list"
   is_current "${list%.yml}" "$list" || create_environment "${list%.yml}" "$list"
 }

@@ -5,7 +5,7 @@ build=${root:?}/build/dev
 
 discard_outdated_builds() {
   local toolchain
-  toolchain=$root$'\n'$(recipe "${prefix:?}" "$root/environment.yml")
+  toolchain=$root$'\n'$(recipe "${prefix:?}" "$root/tools/env/build.yml")
   if [[ ! -f $root/build/.toolchain || $(<"$root/build/.toolchain") != "$toolchain" ]]; then
     # Packages keep the dates of their files, so Ninja would not see that they have changed.
     rm -rf "$root"/build/{dev,asan,asan-core,tsan,tsan-core,fuzz,package,package-*}

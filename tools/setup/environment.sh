@@ -88,27 +88,27 @@ keep_working_environment() {
   rm -rf "$1.old"
 }
 
-has_test_tools() { is_current "$prefix" "$root"/environment{,-python,-test}.yml; }
-has_python() { has_test_tools || is_current "$prefix" "$root"/environment{,-python}.yml; }
+has_test_tools() { is_current "$prefix" "$root"/tools/env/{build,python,test}.yml; }
+has_python() { has_test_tools || is_current "$prefix" "$root"/tools/env/{build,python}.yml; }
 
 # ensure_environment build|python|test
 ensure_environment() {
   if has_test_tools; then return; fi
   if [[ $1 == test ]]; then
-    create_environment "$prefix" "$root"/environment{,-python,-test}.yml
+    create_environment "$prefix" "$root"/tools/env/{build,python,test}.yml
   elif has_python; then
     return
   elif [[ $1 == python ]]; then
-    create_environment "$prefix" "$root"/environment{,-python}.yml
-  elif ! is_current "$prefix" "$root/environment.yml"; then
-    create_environment "$prefix" "$root/environment.yml"
+    create_environment "$prefix" "$root"/tools/env/{build,python}.yml
+  elif ! is_current "$prefix" "$root/tools/env/build.yml"; then
+    create_environment "$prefix" "$root/tools/env/build.yml"
   fi
 }
 
 # ensure_side_environment export|ray
 ensure_side_environment() {
-  is_current "$environments/$1" "$root/environment-$1.yml" ||
-    create_environment "$environments/$1" "$root/environment-$1.yml"
+  is_current "$environments/$1" "$root/tools/env/$1.yml" ||
+    create_environment "$environments/$1" "$root/tools/env/$1.yml"
 }
 
 activate_environment() {

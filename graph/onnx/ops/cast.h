@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/onnx/ops/expr.h"
+#include "graph/onnx/builder/expr.h"
 
 namespace plait::onnx {
 

@@ -3,7 +3,7 @@
 #include <array>
 #include <limits>
 
-#include "graph/onnx/ops/regions.h"
+#include "graph/onnx/builder/regions.h"
 #include "graph/onnx/ops/table.h"
 #include "graph/onnx/tensors.h"
 
@@ -101,7 +101,7 @@ LoopState scan_along(Operation& op, Body& outer, const std::vector<Expr>& inputs
   const std::size_t states = inputs.size() - scanned.size();
   const Dim length = inputs[states].size(scanned[0].axis);
   for (std::size_t i = 1; i < scanned.size(); ++i) {
-    outer.builder().require(need::equal(ir::str("the length of its scan input ", i),
+    outer.builder().require(need::equal(base::str("the length of its scan input ", i),
                                         inputs[states + i].size(scanned[i].axis), length));
   }
   const auto step = [&](Body& body, const Dim& iteration, Data values) {
@@ -160,7 +160,7 @@ Data map_sequence(Operation& op) {
   for (std::size_t i = 0; i < op.input_count(); ++i) {
     const auto* sequence = std::get_if<Sequence>(&inputs.emplace_back(op.datum(i)));
     if (sequence != nullptr)
-      op.require(need::equal(ir::str("the length of its input ", i), sequence->length(), length));
+      op.require(need::equal(base::str("the length of its input ", i), sequence->length(), length));
   }
   LoopState start{truth(op.body(), true)};
   for (const TypeMessage& type : op.graph("body").output_types) {

@@ -4,7 +4,7 @@
 #include <cctype>
 #include <string>
 
-#include "graph/onnx/ops/operation.h"
+#include "graph/onnx/builder/operation.h"
 
 namespace plait::onnx {
 namespace {

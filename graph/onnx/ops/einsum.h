@@ -3,7 +3,7 @@
 #include <string_view>
 #include <vector>
 
-#include "graph/onnx/ops/expr.h"
+#include "graph/onnx/builder/expr.h"
 
 namespace plait::onnx {
 

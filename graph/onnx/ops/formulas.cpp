@@ -12,7 +12,7 @@ Expr log_softmax(Expr x, int axis) {
 }
 
 Expr real_list(ir::Builder& builder, const std::vector<double>& values) {
-  auto data = ir::allocate(values.size() * sizeof(float));
+  auto data = base::allocate(values.size() * sizeof(float));
   for (std::int64_t i = 0; i < std::ssize(values); ++i) {
     ir::store_real(DType::f32, data.get(), i, values[i]);
   }

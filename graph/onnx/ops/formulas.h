@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/onnx/ops/operation.h"
+#include "graph/onnx/builder/operation.h"
 
 // Functions that the IR lacks and that several families need.
 namespace plait::onnx {

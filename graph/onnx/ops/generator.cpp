@@ -2,7 +2,7 @@
 #include <array>
 
 #include "graph/onnx/ops/formulas.h"
-#include "graph/onnx/ops/sizes.h"
+#include "graph/onnx/builder/sizes.h"
 #include "graph/onnx/ops/table.h"
 #include "graph/onnx/tensors.h"
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string_view>
 
-#include "graph/onnx/ops/operation.h"
+#include "graph/onnx/builder/operation.h"
 
 // What the attention operators of all domains share. Tensors are [batch, head, position, size].
 namespace plait::onnx {

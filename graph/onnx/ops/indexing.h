@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "graph/onnx/ops/expr.h"
+#include "graph/onnx/builder/expr.h"
 
 // Moving elements by index, for the families that compute their own indices.
 namespace plait::onnx {

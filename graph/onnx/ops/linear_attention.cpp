@@ -3,7 +3,7 @@
 
 #include "graph/onnx/ops/formulas.h"
 #include "graph/onnx/ops/heads.h"
-#include "graph/onnx/ops/regions.h"
+#include "graph/onnx/builder/regions.h"
 #include "graph/onnx/ops/table.h"
 
 namespace plait::onnx {

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "graph/onnx/ops/cast.h"
-#include "graph/onnx/ops/products.h"
+#include "graph/onnx/ops/matmul_conv.h"
 #include "graph/onnx/ops/table.h"
 #include "graph/onnx/tensors.h"
 

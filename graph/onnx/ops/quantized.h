@@ -1,7 +1,7 @@
 // Reads the operands of quantised operators.
 #pragma once
 
-#include "graph/onnx/ops/operation.h"
+#include "graph/onnx/builder/operation.h"
 
 namespace plait::onnx {
 

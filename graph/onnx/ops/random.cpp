@@ -3,7 +3,7 @@
 #include <bit>
 #include <numbers>
 
-#include "graph/onnx/ops/sizes.h"
+#include "graph/onnx/builder/sizes.h"
 #include "graph/onnx/ops/table.h"
 #include "graph/onnx/tensors.h"
 

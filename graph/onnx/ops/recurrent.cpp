@@ -3,7 +3,7 @@
 #include <array>
 #include <cctype>
 
-#include "graph/onnx/ops/regions.h"
+#include "graph/onnx/builder/regions.h"
 #include "graph/onnx/ops/table.h"
 
 namespace plait::onnx {

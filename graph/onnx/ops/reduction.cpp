@@ -44,7 +44,7 @@ template <bool kLeast>
 Expr position(Operation& op) {
   const Expr x = op.input(0);
   const int axis = checked_axis(op.integer("axis", 0), x.rank());
-  op.require(need::at_least(ir::str("the size of axis ", axis), x.size(axis), 1));
+  op.require(need::at_least(base::str("the size of axis ", axis), x.size(axis), 1));
   const Expr result =
       make(Op::arg_max, {widened(x)},
            {{"axis", axis}, {"least", kLeast}, {"last", op.flag("select_last_index")}});

@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "graph/onnx/ops/formulas.h"
-#include "graph/onnx/ops/sizes.h"
+#include "graph/onnx/builder/sizes.h"
 #include "graph/onnx/ops/table.h"
 
 namespace plait::onnx {
@@ -214,7 +214,7 @@ Expr resized(Operation& op, Expr input, const Method& method, const std::vector<
 Expr list_input(Operation& op, Expr list, std::int64_t count, std::string_view role) {
   const Dim length = ir::product(list.shape());
   if (ir::never_equal(length, count)) reject("'", role, "' must have ", count, " entries");
-  op.require(need::equal(ir::str("the length of '", role, "'"), length, count));
+  op.require(need::equal(base::str("the length of '", role, "'"), length, count));
   return reshape(list, {count});
 }
 

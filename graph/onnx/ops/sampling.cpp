@@ -81,7 +81,7 @@ Expr deformable_conv(Operation& op, Expr x) {
   const auto per_point = [&](std::size_t index, const Dim& count) {
     const Expr given = widened(op.input(index));
     const Shape expected = joined({x.size(0), offset_groups * window * count}, outputs);
-    require_shape(op, given, expected, ir::str("its input ", index));
+    require_shape(op, given, expected, base::str("its input ", index));
     return reshape(given, {images, window, count, points[2]});
   };
   const Expr offsets = per_point(2, std::ssize(outputs));

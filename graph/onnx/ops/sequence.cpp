@@ -87,7 +87,7 @@ void require_alike(Operation& op, const Packed& items, int free_axis) {
   const Expr count = reduce(Op::reduce_sum, cast(differs & ~is_free, DType::i64), {0, 1});
   op.require(need::that(op.bind_sizes(count)[0], ir::Relation::equal, 0,
                         "the items' shapes differ, and must be equal",
-                        free_axis < 0 ? "" : ir::str(" but for axis ", free_axis)));
+                        free_axis < 0 ? "" : base::str(" but for axis ", free_axis)));
 }
 
 /// `shape` is that of the first item.

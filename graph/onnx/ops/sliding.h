@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "graph/onnx/ops/operation.h"
+#include "graph/onnx/builder/operation.h"
 
 namespace plait::onnx {
 

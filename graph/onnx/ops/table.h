@@ -3,7 +3,7 @@
 #include <span>
 #include <string_view>
 
-#include "graph/onnx/ops/operation.h"
+#include "graph/onnx/builder/operation.h"
 
 namespace plait::onnx {
 

@@ -5,7 +5,7 @@
 #include "graph/onnx/ops/conv_transpose.h"
 #include "graph/onnx/ops/formulas.h"
 #include "graph/onnx/ops/indexing.h"
-#include "graph/onnx/ops/products.h"
+#include "graph/onnx/ops/matmul_conv.h"
 #include "graph/onnx/ops/sliding.h"
 #include "graph/onnx/ops/table.h"
 

@@ -10,7 +10,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "kernels/cpu/activation.h"
+#include "kernels/cpu/elementwise/activation.h"
 #include "kernels/cpu/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();

@@ -11,8 +11,8 @@
 #include <array>
 #include <cstdint>
 
-#include "kernels/cpu/chain.h"
-#include "kernels/cpu/gemm.h"
+#include "kernels/cpu/elementwise/chain.h"
+#include "kernels/cpu/gemm/gemm.h"
 #include "kernels/cpu/simd/activation-inl.h"
 #include "kernels/cpu/simd/tile-inl.h"
 

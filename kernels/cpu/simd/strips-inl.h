@@ -11,8 +11,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "kernels/cpu/narrow_gemm.h"
-#include "kernels/cpu/simd/narrow-inl.h"
+#include "kernels/cpu/gemm/weight_only_gemm.h"
+#include "kernels/cpu/simd/low_precision-inl.h"
 #include "kernels/cpu/simd/tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "graph/passes/match.h"
 #include "plugins/gpu/lower/steps.h"
 
@@ -45,7 +45,7 @@ void add_chain(Compilation& compilation, const Nodes& nodes) {
   const auto is_constant = [&](ir::ValueId id) { return graph.is_constant(id); };
 
   Draft draft(compilation, *nodes[0]);
-  for (std::size_t i = 1; i < nodes.size(); ++i) draft.spec.kernel += ir::str("+", nodes[i]->op);
+  for (std::size_t i = 1; i < nodes.size(); ++i) draft.spec.kernel += base::str("+", nodes[i]->op);
   draft.spec.inputs.clear();
   draft.spec.outputs = {output};
   if (!std::ranges::all_of(inputs, is_constant))

@@ -54,7 +54,7 @@ void add_reduction(Compilation& compilation, const ir::Node& node) {
   draft.finish([=](Launches& launches, const sdk::Shapes& shapes) {
     kernels::Sizes sizes(shapes.inputs[0].begin(), shapes.inputs[0].end());
     kernels::Pass pass{.is_first = true,
-                       .terms = ir::element_count(sizes) / ir::element_count(shapes.outputs[0])};
+                       .terms = base::element_count(sizes) / base::element_count(shapes.outputs[0])};
     Buffer earlier;
     for (auto run = runs.rbegin(); run != runs.rend(); ++run) {
       pass.lines = Lines::along(sizes, run->first, run->second);
@@ -64,7 +64,7 @@ void add_reduction(Compilation& compilation, const ir::Node& node) {
         pass.is_last = pieces == 1 && run + 1 == runs.rend();
         const Buffer later =
             pass.is_last ? Buffer()
-                         : launches.scratch(ir::element_count(sizes) * pieces * total_bytes);
+                         : launches.scratch(base::element_count(sizes) * pieces * total_bytes);
         launches.add(program, {input(0), earlier, later, kOutput},
                      kernels::reduce_grid(traits, pass));
         earlier = later;

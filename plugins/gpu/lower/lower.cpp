@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <functional>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "graph/passes/channels_last.h"
 #include "graph/passes/passes.h"
 #include "kernels/gpu/window.h"
@@ -136,15 +136,15 @@ std::string decline(const Traits& traits, const ir::Graph& graph, const ir::Node
   for (const ir::ValueId id : operands) {
     const DType dtype = graph.type(id).dtype;
     if (ir::is_minifloat(dtype) || (dtype == DType::f64 && !traits.has_f64))
-      return ir::str("it cannot compute in ", dtype);
+      return base::str("it cannot compute in ", dtype);
   }
   const ir::Type& type = graph.type(node.output);
   if (node.op == Op::attention && type.dtype == DType::f64) return "its fused kernel sums in f32";
   if (is_window(node) && type.rank() - 2 > kernels::kMaxWindowAxes)
-    return ir::str("its windows have at most ", kernels::kMaxWindowAxes, " axes");
+    return base::str("its windows have at most ", kernels::kMaxWindowAxes, " axes");
   if (node.op == Op::top_k && !ir::always_at_most(type.shape.back(), kMostRanked) &&
       !ir::always_at_most(graph.shape(node.inputs[0])[type.rank() - 1], kMostRanked)) {
-    return ir::str("it ranks at most ", kMostRanked, " elements");
+    return base::str("it ranks at most ", kMostRanked, " elements");
   }
   return "";
 }

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "plugins/gpu/launch.h"
-#include "plugins/sdk/backend.h"
+#include "plugins/sdk/backend/backend.h"
 
 namespace plait::gpu {
 

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "plugins/gpu/lower/products.h"
+#include "plugins/gpu/lower/matmul_draft.h"
 
 namespace plait::gpu::steps {
 namespace {
@@ -25,7 +25,7 @@ Matrices matrices_of(sdk::Extents extents, bool transposed) {
 template <bool kTransposed>
 Packing arrange_matrices(sdk::Extents extents, std::int64_t /*groups*/) {
   const Matrices b = matrices_of(extents, kTransposed);
-  return {.batch = {ir::element_count(b.batch), b.rows.size * b.columns.size},
+  return {.batch = {base::element_count(b.batch), b.rows.size * b.columns.size},
           .depth = b.rows,
           .columns = b.columns};
 }
@@ -40,7 +40,7 @@ Sizes batch_strides(sdk::Extents batch, std::size_t rank, std::int64_t each) {
   return strides;
 }
 
-Sizes count_rows(sdk::Extents x) { return {ir::element_count(x.first(x.size() - 1))}; }
+Sizes count_rows(sdk::Extents x) { return {base::element_count(x.first(x.size() - 1))}; }
 
 /// The right operand as a product's kernel reads it. A GPU reads a matrix where it lies.
 class Right {

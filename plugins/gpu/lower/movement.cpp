@@ -102,7 +102,7 @@ void add_concat(Compilation& compilation, const ir::Node& node) {
     const Lines all = Lines::along(shapes.outputs[0], axis, shapes.outputs[0].size());
     std::int64_t first = 0;
     for (std::int64_t i = 0; i < std::ssize(shapes.inputs); ++i) {
-      const std::int64_t part = ir::element_count(shapes.inputs[i].subspan(axis));
+      const std::int64_t part = base::element_count(shapes.inputs[i].subspan(axis));
       const Layout layout{{all.outer, part}, {{part, 1}, {all.length, 1}}};
       // A cache that grows is in its place already.
       launches.add(copy, {input(i), kOutput}, kernels::copy_grid(2, layout, 0, first),
@@ -137,7 +137,7 @@ void add_gather(Compilation& compilation, const ir::Node& node) {
     const Lines x = Lines::along(shapes.inputs[0], axis, axis + 1);
     launches.add(
         program, {input(0), input(1), kOutput, kFault},
-        kernels::gather_grid(x.outer, x.length, x.inner, ir::element_count(shapes.inputs[1])));
+        kernels::gather_grid(x.outer, x.length, x.inner, base::element_count(shapes.inputs[1])));
   });
 }
 
@@ -180,7 +180,7 @@ void add_sequence(Compilation& compilation, const ir::Node& node) {
               : kernels::iota_source(compilation.traits));
   const auto buffers = has_key ? std::vector{input(0), kOutput} : std::vector{kOutput};
   draft.finish([=](Launches& launches, const sdk::Shapes& shapes) {
-    launches.add(program, buffers, kernels::map_grid(ir::element_count(shapes.outputs[0])));
+    launches.add(program, buffers, kernels::map_grid(base::element_count(shapes.outputs[0])));
   });
 }
 

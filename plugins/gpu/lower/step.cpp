@@ -13,7 +13,7 @@ void Launches::add(int program, std::vector<Buffer> buffers, kernels::Grid grid,
 }
 
 Buffer Launches::scratch(std::int64_t bytes) {
-  const auto end = scratch_bytes + static_cast<std::int64_t>(ir::align_up(bytes));
+  const auto end = scratch_bytes + static_cast<std::int64_t>(base::align_up(bytes));
   return {Buffer::Kind::scratch, std::exchange(scratch_bytes, end)};
 }
 

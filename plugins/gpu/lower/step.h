@@ -8,7 +8,7 @@
 
 #include "kernels/gpu/printer.h"
 #include "plugins/gpu/launch.h"
-#include "plugins/sdk/kernel.h"
+#include "plugins/sdk/backend/kernel.h"
 
 namespace plait::gpu::steps {
 

@@ -8,8 +8,8 @@
 
 #include "kernels/gpu/chain.h"
 #include "plugins/gpu/lower/step.h"
-#include "plugins/sdk/fuser.h"
-#include "plugins/sdk/lowering.h"
+#include "plugins/sdk/backend/fuser.h"
+#include "plugins/sdk/backend/lowering.h"
 
 namespace plait::gpu::steps {
 

@@ -1,7 +1,7 @@
 // Convolutions and pools.
 #include <algorithm>
 
-#include "plugins/gpu/lower/products.h"
+#include "plugins/gpu/lower/matmul_draft.h"
 
 namespace plait::gpu::steps {
 namespace {
@@ -39,7 +39,7 @@ Window window_of(const sdk::Shapes& shapes, std::size_t first_axis = 1) {
 
 /// A matrix [taps × channels, filters] for each group.
 Packing arrange_groups(sdk::Extents w, std::int64_t groups) {
-  const std::int64_t taps = ir::element_count(w.subspan(2));
+  const std::int64_t taps = base::element_count(w.subspan(2));
   const std::int64_t filters = w[0] / groups;
   return {{groups, filters * w[1] * taps}, {taps, 1}, {w[1], taps}, {filters, w[1] * taps}};
 }
@@ -92,7 +92,7 @@ void finish_direct(Compilation& compilation, ProductDraft& draft, ir::ValueId w,
     const sdk::Extents y = shapes.outputs[0];
     launches.add(program,
                  {input(0), weights.prepare(launches, shapes).first, bias, residual, kOutput},
-                 kernels::direct_grid(window_of(shapes), ir::element_count(y),
+                 kernels::direct_grid(window_of(shapes), base::element_count(y),
                                       shapes.inputs[0].back(), y.back(), groups, epilogue));
   });
 }
@@ -110,7 +110,7 @@ void finish_tiled(Compilation& compilation, ProductDraft& draft, ir::ValueId w, 
     const auto [buffer, b] = weights.prepare(launches, shapes);
     const std::int64_t filters = b.columns.size;
     tiled.add(launches, buffer,
-              {.rows = ir::element_count(y) / y.back(),
+              {.rows = base::element_count(y) / y.back(),
                .columns = filters,
                .depth = b.depth.size,
                .taps = b.taps.size,
@@ -158,7 +158,7 @@ void add_pool(Compilation& compilation, const ir::Node& node) {
   draft.finish([=](Launches& launches, const sdk::Shapes& shapes) {
     const sdk::Extents y = shapes.outputs[0];
     launches.add(program, {input(0), kOutput},
-                 kernels::pool_grid(window_of(shapes, channels_last ? 1 : 2), ir::element_count(y),
+                 kernels::pool_grid(window_of(shapes, channels_last ? 1 : 2), base::element_count(y),
                                     channels_last ? y.back() : 1, count_pads));
   });
 }

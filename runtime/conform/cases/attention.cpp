@@ -1,10 +1,10 @@
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "runtime/conform/case.h"
 
 namespace plait::conform {
 
 Cases attention_cases() {
-  using ir::str;
+  using base::str;
   const std::vector<Sizes> lengths{
       {"b", {1, 2, 1, 0, 3}}, {"s", {1, 7, 16, 3, 33, 0, 130}}, {"t", {1, 9, 64, 2, 17, 4, 131}}};
   const std::string_view heads =

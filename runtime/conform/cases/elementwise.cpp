@@ -1,10 +1,10 @@
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "runtime/conform/case.h"
 
 namespace plait::conform {
 namespace {
 
-using ir::str;
+using base::str;
 
 Fill extremes() { return {.low = -9, .high = 9, .extremes = true}; }
 

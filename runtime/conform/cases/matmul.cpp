@@ -1,10 +1,10 @@
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "runtime/conform/case.h"
 
 namespace plait::conform {
 
 Cases matmul_cases() {
-  using ir::str;
+  using base::str;
   const Sizes rows{"m", {1, 0, 2, 3, 5, 6, 7, 8, 13, 14, 15, 29, 64, 131}};
   Cases cases{
       {"matmul/variable_operands",

@@ -1,10 +1,10 @@
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "runtime/conform/case.h"
 
 namespace plait::conform {
 namespace {
 
-using ir::str;
+using base::str;
 
 Case moving(std::string name, std::string text, std::vector<Sizes> sizes) {
   return {std::move(name),  std::move(text), std::move(sizes),

@@ -1,12 +1,12 @@
 #include <tuple>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "runtime/conform/case.h"
 
 namespace plait::conform {
 namespace {
 
-using ir::str;
+using base::str;
 
 /// A constant whose elements, unlike those of a random one, span a type of 8 bits.
 std::string bytes(std::string_view name, std::string_view type, const std::vector<int>& shape) {

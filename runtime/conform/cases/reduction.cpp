@@ -1,10 +1,10 @@
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "runtime/conform/case.h"
 
 namespace plait::conform {
 
 Cases reduction_cases() {
-  using ir::str;
+  using base::str;
   Cases cases;
   for (const std::string op :
        {"reduce_sum", "reduce_mean", "reduce_prod", "reduce_min", "reduce_max"}) {

@@ -1,12 +1,12 @@
 #include <array>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "runtime/conform/case.h"
 
 namespace plait::conform {
 
 Cases sampling_cases() {
-  using ir::str;
+  using base::str;
   const std::vector<Sizes> tables{
       {"b", {1, 2, 0, 3}}, {"c", {3, 1, 17}}, {"h", {4, 13, 1, 0, 9}}, {"w", {11, 1, 40, 3, 5}}};
   Cases cases{

@@ -1,10 +1,10 @@
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "runtime/conform/case.h"
 
 namespace plait::conform {
 namespace {
 
-using ir::str;
+using base::str;
 
 constexpr std::string_view kSame =
     "strides = [1, 1], dilations = [1, 1], pads_before = [1, 1], pads_after = [1, 1]";

@@ -92,7 +92,7 @@ class Server:
 
 def _main() -> int:
     if sys.argv[1:] == ["--for-text"]:
-        from plait import _openai_process
+        from plait._routes import process as _openai_process
 
         return _openai_process._main()
     signal.signal(signal.SIGINT, signal.SIG_DFL)

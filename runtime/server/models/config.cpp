@@ -26,7 +26,7 @@ std::string path_to(std::string_view type, const google::protobuf::Descriptor& m
     if (inner == nullptr) continue;
     const std::string rest = path_to(type, *inner);
     if (inner->full_name() == type || !rest.empty()) {
-      return ir::str(message.field(i)->name(), ".", rest);
+      return base::str(message.field(i)->name(), ".", rest);
     }
   }
   return {};
@@ -47,7 +47,7 @@ class ConfigFile final : io::ErrorCollector {
 
   /// "line 3: ", for a field whose name occurs in one place.
   std::string at(const std::string& field) const {
-    return ir::str("line ", lines_.contains(field) ? lines_.at(field) + 1 : 1, ": ");
+    return base::str("line ", lines_.contains(field) ? lines_.at(field) + 1 : 1, ": ");
   }
 
   pb::ModelConfig fields;
@@ -79,7 +79,7 @@ class ConfigFile final : io::ErrorCollector {
   }
 
   void RecordError(int line, int, absl::string_view message) override {
-    if (error_.empty()) error_ = ir::str("line ", line + 1, ": ", message);
+    if (error_.empty()) error_ = base::str("line ", line + 1, ": ", message);
   }
 
   /// For an unknown field, `message` is: Message type "TYPE" has no field named "NAME".
@@ -144,7 +144,7 @@ ModelConfig parse_config(std::string_view text) {
   const ConfigFile file(text);
   refuse_unsupported(file);
   const auto reject = [&](const std::string& field, const auto& value, std::string_view wanted) {
-    fail(Status::invalid, file.at(field), field, " is ", quote(ir::str(value)), ", but must be ",
+    fail(Status::invalid, file.at(field), field, " is ", quote(base::str(value)), ", but must be ",
          wanted);
   };
   const pb::ModelConfig& given = file.fields;

@@ -7,8 +7,8 @@
 #include <limits>
 #include <map>
 
-#include "graph/onnx/model_files.h"
-#include "runtime/server/agenda.h"
+#include "graph/onnx/files/model_files.h"
+#include "runtime/server/timer_queue.h"
 #include "runtime/server/protocol/inference.h"
 #include "runtime/server/protocol/text.h"
 
@@ -20,7 +20,7 @@ std::vector<Port> ports_of(const std::vector<TensorInfo>& tensors) {
   for (const TensorInfo& tensor : tensors) {
     if (tensor.is_sequence || find_datatype(tensor.type) == nullptr) {
       fail(Status::unsupported, "the protocol cannot carry ", quote(tensor.name), ", which is ",
-           tensor.is_sequence ? "a sequence" : ir::str("of the type ", to_string(tensor.type)));
+           tensor.is_sequence ? "a sequence" : base::str("of the type ", to_string(tensor.type)));
     }
     Port& port = ports.emplace_back(Port{tensor.name, tensor.type, {}, tensor.is_optional});
     if (tensor.has_shape) port.shape.emplace();
@@ -131,7 +131,7 @@ class LocalExecutor final : public Executor {
     std::string plugin = options_.device.substr(0, options_.device.find(':'));
     if (plugin == "auto" || plugin == "cpu") plugin = "cuda";
     std::vector<std::string> devices;
-    for (const std::int64_t gpu : group.gpus) devices.push_back(ir::str(plugin, ":", gpu));
+    for (const std::int64_t gpu : group.gpus) devices.push_back(base::str(plugin, ":", gpu));
     if (!devices.empty()) return devices;
     if (options_.device.starts_with(plugin + ':')) return {options_.device};
     for (const DeviceInfo& device : core_.devices()) {

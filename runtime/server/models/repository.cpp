@@ -157,7 +157,7 @@ void Repository::update(const std::string& model, const std::filesystem::path& p
   try {
     inventory = take_inventory(place);
     for (const auto& [number, version] : inventory.versions) {
-      state += ir::str(number, ":", version.stamp);
+      state += base::str(number, ":", version.stamp);
     }
   } catch (...) {
     failure = current_failure();
@@ -173,7 +173,7 @@ void Repository::update(const std::string& model, const std::filesystem::path& p
   const bool may_pass = failure && failure->status() == Status::unavailable;
   entry.retries = !may_pass ? 0 : unchanged ? entry.retries - 1 : kRetries;
   entry.tried = state;
-  entry.reason = failure ? ir::str("it failed to load: ", failure->what()) : "";
+  entry.reason = failure ? base::str("it failed to load: ", failure->what()) : "";
   entry.unloaded = false;
   replace(model, std::move(entry));
   if (!failure) return;

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/server/agenda.h"
+#include "runtime/server/timer_queue.h"
 #include "runtime/server/models/interface.h"
 #include "runtime/server/models/sources.h"
 #include "runtime/server/models/statistics.h"

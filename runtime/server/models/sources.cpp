@@ -4,7 +4,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "graph/onnx/model_files.h"
+#include "graph/onnx/files/model_files.h"
 #include "runtime/hub/hub.h"
 #include "runtime/hub/model_name.h"
 #include "runtime/server/log.h"
@@ -22,7 +22,7 @@ bool is_folder(const fs::path& path) {
   return fs::is_directory(path, ignored);
 }
 
-bool is_there(const fs::path& path) { return !onnx::file_stamp(path).empty(); }
+bool is_there(const fs::path& path) { return !base::file_stamp(path).empty(); }
 
 /// In order, and without hidden ones.
 std::vector<fs::path> entries_of(const fs::path& folder) {

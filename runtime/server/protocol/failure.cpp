@@ -55,7 +55,7 @@ Failure current_failure() {
     return failure;
   } catch (const Error& error) {
     return {status_of(error.code()), error.what()};
-  } catch (const ir::Fault& fault) {
+  } catch (const base::Fault& fault) {
     return {status_of(static_cast<ErrorCode>(fault.code())), fault.what()};
   } catch (const std::bad_alloc&) {
     return {Status::unavailable, "the server is out of memory"};

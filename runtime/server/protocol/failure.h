@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 
 namespace plait::server {
 
@@ -50,7 +50,7 @@ class Failure : public std::runtime_error {
 
 template <class... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(Status status, const Parts&... parts) {
-  throw Failure(status, ir::str(parts...));
+  throw Failure(status, base::str(parts...));
 }
 
 /// The exception being handled, as a failure. Call it only inside a `catch`.

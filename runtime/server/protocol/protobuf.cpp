@@ -160,8 +160,8 @@ Body encode_response(const InferResponse& response, pb::ModelInferResponse head)
 void for_each_field(std::string_view message, const std::function<void(const Field&)>& visit) {
   try {
     while (const std::optional<Field> field = onnx::take_field(message)) visit(*field);
-  } catch (const ir::Fault& fault) {
-    if (fault.code() != ir::Code::invalid_model) throw;
+  } catch (const base::Fault& fault) {
+    if (fault.code() != base::Code::invalid_model) throw;
     fail(Status::invalid, "the message is cut off, or is not the protobuf that the method takes");
   }
 }

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "graph/onnx/wire.h"
+#include "graph/onnx/proto/wire.h"
 #include "runtime/server/protocol/inference.h"
 
 // The protocol's gRPC form, as messages.proto gives it. Requests are read in place: a generated

@@ -3,11 +3,9 @@
 #include <algorithm>
 #include <string_view>
 
-#include "graph/ir/fault.h"
-#include "graph/onnx/messages.h"
-#include "graph/onnx/model_files.h"
-#include "plait/error.h"
-#include "runtime/core/model_lookup.h"
+#include "base/fault.h"
+#include "graph/onnx/proto/messages.h"
+#include "graph/onnx/files/model_files.h"
 #include "runtime/hub/model_name.h"
 
 namespace plait::server {
@@ -31,14 +29,14 @@ bool is_decoder(const fs::path& file) try {
     });
   };
   return has_input("input_ids") && has_input("past_key_values") && !has_input("encoder");
-} catch (const ir::Fault&) {
+} catch (const base::Fault&) {
   // Loading it reports the damage.
   return false;
 }
 
 std::string checksum_of(const fs::path& file) try {
-  return core::model_checksum(file);
-} catch (const Error&) {
+  return onnx::model_checksum(file);
+} catch (const base::Fault&) {
   // Loading it reports the damage.
   return {};
 }

@@ -12,7 +12,7 @@
 namespace plait::server {
 
 /// OpenAI's routes. Tokenizers, chat templates and logits processors are Python's, so these go to a
-/// process of their own, plait/_openai_process.py. A call starts it if none runs. Any thread may
+/// process of their own, plait/_routes/process.py. A call starts it if none runs. Any thread may
 /// use this.
 class TextRoutes {
  public:

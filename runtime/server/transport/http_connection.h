@@ -179,9 +179,9 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
     keep_alive_ &= !shared_.draining && (is_whole || chunked);
     if (continues) return send(chunked ? chunk_of(response) : response.body);
     std::string framing = chunked ? "\r\nTransfer-Encoding: chunked" : "";
-    if (is_whole) framing = ir::str("\r\nContent-Length: ", response.body.size());
+    if (is_whole) framing = base::str("\r\nContent-Length: ", response.body.size());
     const std::string_view reason = http::obsolete_reason(http::int_to_status(response.status));
-    Body message(ir::str("HTTP/1.1 ", response.status, " ", reason,
+    Body message(base::str("HTTP/1.1 ", response.status, " ", reason,
                          "\r\nContent-Type: ", response.content_type, framing, "\r\nConnection: ",
                          keep_alive_ ? "keep-alive" : "close", "\r\n", response.headers, "\r\n"));
     if (!head_only_) message.add(chunked ? chunk_of(response) : response.body);

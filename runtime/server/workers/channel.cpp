@@ -123,7 +123,7 @@ bool Channel::read(void* place, std::size_t size) {
     if (const cmsghdr* header = CMSG_FIRSTHDR(&message)) {
       int number = -1;
       std::memcpy(&number, CMSG_DATA(header), sizeof number);
-      received_files_.push_back(std::make_shared<const onnx::Descriptor>(number));
+      received_files_.push_back(std::make_shared<const base::Descriptor>(number));
     }
     done += static_cast<std::size_t>(count);
   }

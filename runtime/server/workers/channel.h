@@ -9,7 +9,7 @@
 #include <string>
 #include <thread>
 
-#include "graph/onnx/file.h"
+#include "base/file.h"
 #include "runtime/server/protocol/body.h"
 #include "runtime/server/protocol/failure.h"
 
@@ -32,7 +32,7 @@ struct Frame {
   std::int64_t running_ns = 0;
 };
 
-using SharedFile = std::shared_ptr<const onnx::Descriptor>;
+using SharedFile = std::shared_ptr<const base::Descriptor>;
 
 /// One end of a socket that carries frames.
 class Channel {

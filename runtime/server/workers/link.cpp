@@ -20,7 +20,7 @@ std::string_view task_of(Frame::Kind kind) {
 }  // namespace
 
 std::string describe_delay(Frame::Kind kind, std::chrono::milliseconds allowed) {
-  return ir::str("took over ", std::chrono::duration<double>(allowed).count(), " s to ",
+  return base::str("took over ", std::chrono::duration<double>(allowed).count(), " s to ",
                  task_of(kind), " (see --worker-timeout)");
 }
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "runtime/server/workers/crew.h"
+#include "runtime/server/workers/supervisor.h"
 
 namespace plait::server {
 namespace {

@@ -67,8 +67,8 @@ std::string Subprocess::end() {
   while (::waitpid(pid_, &status, 0) < 0) {
     if (errno != EINTR) return "ended";
   }
-  if (WIFEXITED(status)) return ir::str("exited with status ", WEXITSTATUS(status));
-  return ir::str("was killed by signal ", WTERMSIG(status), " (", sigdescr_np(WTERMSIG(status)),
+  if (WIFEXITED(status)) return base::str("exited with status ", WEXITSTATUS(status));
+  return base::str("was killed by signal ", WTERMSIG(status), " (", sigdescr_np(WTERMSIG(status)),
                  ")");
 }
 

@@ -8,9 +8,9 @@
 #include <csignal>
 #include <map>
 
-#include "graph/onnx/snapshot.h"
-#include "runtime/core/cores.h"
-#include "runtime/server/agenda.h"
+#include "graph/onnx/files/snapshot.h"
+#include "base/cpu_count.h"
+#include "runtime/server/timer_queue.h"
 #include "runtime/server/models/local_executor.h"
 #include "runtime/server/workers/affinity.h"
 #include "runtime/server/workers/channel.h"
@@ -57,7 +57,7 @@ class Worker {
     }
   }
 
-  void load(const Frame& frame, const std::string& payload, const onnx::Descriptor& snapshot) try {
+  void load(const Frame& frame, const std::string& payload, const base::Descriptor& snapshot) try {
     ModelSpec spec = decode_spec(payload);
     spec.path = onnx::snapshot_path(snapshot.number());
     const std::shared_ptr<Runnable> model = executor_->load(spec);
@@ -134,7 +134,7 @@ void run_worker(Options options) {
     throw WrongUsage("--as-worker is for the processes that --workers starts");
   }
   // Counted before this process keeps to its share, so that a cgroup's quota is divided too.
-  const int usable = core::usable_cores();
+  const int usable = base::usable_cores();
   const int own = keep_to_share_of_cores(*options.worker, options.workers);
   if (options.compile.threads == 0) {
     const int share = (usable + options.workers - 1) / options.workers;

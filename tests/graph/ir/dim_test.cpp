@@ -7,7 +7,7 @@
 #include <limits>
 #include <random>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "graph/shape/dim_program.h"
 
 namespace plait::ir {

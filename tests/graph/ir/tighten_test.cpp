@@ -5,7 +5,7 @@
 #include <array>
 #include <random>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "graph/shape/dim_program.h"
 #include "kernels/reference/evaluate.h"
 

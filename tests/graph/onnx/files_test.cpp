@@ -5,12 +5,12 @@
 #include <fstream>
 #include <numeric>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "graph/onnx/import.h"
-#include "graph/onnx/model_files.h"
-#include "graph/onnx/snapshot.h"
+#include "graph/onnx/files/model_files.h"
+#include "graph/onnx/files/snapshot.h"
 #include "kernels/reference/evaluate.h"
-#include "tests/graph/onnx/writer.h"
+#include "tests/support/onnx_writer.h"
 
 namespace plait::onnx::test {
 namespace {
@@ -36,7 +36,7 @@ std::string external(const std::string& location, const std::string& offset = "0
 std::vector<float> first_output(const ir::Graph& graph) {
   const ir::ValueId id = graph.outputs[0].value;
   const auto* values = reinterpret_cast<const float*>(graph.values[id].data.get());
-  return {values, values + ir::element_count(graph.extents(id))};
+  return {values, values + base::element_count(graph.extents(id))};
 }
 
 class Files : public testing::Test {
@@ -60,7 +60,7 @@ class Files : public testing::Test {
     return fault_at(write("m/model.onnx", bytes));
   }
 
-  const fs::path root = fs::temp_directory_path() / ir::str("plait_onnx_test_", ::getpid());
+  const fs::path root = fs::temp_directory_path() / base::str("plait_onnx_test_", ::getpid());
 };
 
 TEST_F(Files, WhatIsNotAFileIsNamedWithTheCause) {

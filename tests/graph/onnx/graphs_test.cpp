@@ -1,13 +1,13 @@
 #include <gmock/gmock.h>
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "graph/ir/text.h"
-#include "tests/graph/onnx/writer.h"
+#include "tests/support/onnx_writer.h"
 
 namespace plait::onnx::test {
 namespace {
 
-using ir::str;
+using base::str;
 using testing::AllOf;
 using testing::ElementsAre;
 using testing::HasSubstr;

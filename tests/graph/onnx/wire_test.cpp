@@ -1,10 +1,10 @@
-#include "graph/onnx/wire.h"
+#include "graph/onnx/proto/wire.h"
 
 #include <gmock/gmock.h>
 
 #include <random>
 
-#include "tests/graph/onnx/writer.h"
+#include "tests/support/onnx_writer.h"
 
 namespace plait::onnx::test {
 namespace {

@@ -1,4 +1,4 @@
-#include "kernels/cpu/chain.h"
+#include "kernels/cpu/elementwise/chain.h"
 
 #include "tests/kernels/cpu/fixture.h"
 

@@ -12,7 +12,7 @@
 #include <random>
 #include <vector>
 
-#include "kernels/cpu/activation.h"
+#include "kernels/cpu/elementwise/activation.h"
 
 namespace plait::cpu {
 

@@ -1,6 +1,6 @@
-#include "kernels/cpu/gemm.h"
+#include "kernels/cpu/gemm/gemm.h"
 
-#include "kernels/cpu/bf16_gemm.h"
+#include "kernels/cpu/gemm/bf16_gemm.h"
 #include "tests/kernels/cpu/fixture.h"
 
 namespace plait::cpu {

@@ -1,7 +1,7 @@
 // Kernels that reduce along an axis: norms, softmax and sums.
 
-#include "kernels/cpu/normalize.h"
-#include "kernels/cpu/reduce.h"
+#include "kernels/cpu/reduce/normalize.h"
+#include "kernels/cpu/reduce/reduce.h"
 #include "tests/kernels/cpu/fixture.h"
 
 namespace plait::cpu {

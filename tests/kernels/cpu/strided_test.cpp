@@ -1,4 +1,4 @@
-#include "kernels/cpu/strided.h"
+#include "kernels/cpu/movement/strided.h"
 
 #include <cstring>
 

@@ -1,8 +1,8 @@
 // Kernels that slide a window over channels-last images.
 
-#include "kernels/cpu/patches.h"
-#include "kernels/cpu/pool.h"
-#include "kernels/cpu/winograd.h"
+#include "kernels/cpu/conv/im2col.h"
+#include "kernels/cpu/conv/pool.h"
+#include "kernels/cpu/conv/winograd.h"
 #include "tests/kernels/cpu/fixture.h"
 
 namespace plait::cpu {

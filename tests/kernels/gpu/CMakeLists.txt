@@ -7,5 +7,5 @@ add_dependencies(check_kernels plait_plugins)
 plait_test(gpu_lowering_test SOURCES lowering_test.cpp LINKS plait_gpu_lowering)
 
 plait_test(gpu_random_graph_test SLOW
-  SOURCES random_graph_test.cpp ../../runtime/core/random_graph.cpp LINKS plait_core)
+  SOURCES random_graph_test.cpp ../../support/random_graph.cpp LINKS plait_core)
 add_dependencies(gpu_random_graph_test plait_plugins)

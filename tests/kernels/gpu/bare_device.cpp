@@ -12,7 +12,7 @@ namespace {
 constexpr int kOffsetBits = 40;
 
 void check(cl_int status, std::string_view what) {
-  if (status != CL_SUCCESS) ir::fail(ir::Code::internal, what, ": OpenCL error ", status);
+  if (status != CL_SUCCESS) base::fail(base::Code::internal, what, ": OpenCL error ", status);
 }
 
 }  // namespace
@@ -140,12 +140,12 @@ Tensors BareDevice::run(const sdk::Lowering& lowering, std::span<const std::int6
     }
     const sdk::Extents y = evaluate(graph.shape(spec.outputs[0]));
     void* const output = address_of(spec.outputs[0]);
-    if (ir::element_count(y) > 0)
+    if (base::element_count(y) > 0)
       kernel.launch({extents, {&y, 1}, evaluate(spec.scalars)}, {operands, {&output, 1}},
                     workspace);
   }
   download(reinterpret_cast<std::byte*>(&record), fault_.get(), sizeof(record));
-  if (record.tag != 0) ir::fail(ir::Code::invalid_argument, "index ", record.index);
+  if (record.tag != 0) base::fail(base::Code::invalid_argument, "index ", record.index);
 
   Tensors outputs;
   for (const ir::Port& port : graph.outputs) {

@@ -17,7 +17,7 @@
 #include "plugins/cuda/entries.h"
 #include "runtime/conform/compare.h"
 #include "runtime/conform/inputs.h"
-#include "runtime/core/compile.h"
+#include "runtime/api/compiled_model.h"
 #include "tests/kernels/gpu/bare_device.h"
 
 namespace plait::gpu {

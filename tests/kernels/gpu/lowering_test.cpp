@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "plugins/sdk/weaving.h"
+#include "plugins/sdk/executor/weaving.h"
 #include "tests/kernels/gpu/recorder.h"
 
 namespace plait::gpu {
@@ -22,7 +22,7 @@ Names steps_of(Recorder& device, std::string_view text) {
 }
 
 std::string feed_forward(int width) {
-  return ir::str("input %x: f32[b, s, 32]  constant %bias: f32[", width, "] = random",
+  return base::str("input %x: f32[b, s, 32]  constant %bias: f32[", width, "] = random",
                  "  constant %up: f32[32, ", width, "] = random  constant %down: f32[", width,
                  ", 32] = random", R"(
     %p = matmul(%x, %up)  %q = add(%p, %bias)  %g = gelu(%q)  %r = matmul(%g, %down)
@@ -37,7 +37,7 @@ TEST(GpuLowering, FusesEpiloguesAndWeavesTheRows) {
 
 TEST(GpuLowering, OtherSizesAndNumbersShareThePrograms) {
   const auto scaled = [](const char* shape, const char* factor) {
-    return ir::str("input %x: f32[", shape, "]  constant %k: f32[] = ", factor,
+    return base::str("input %x: f32[", shape, "]  constant %k: f32[] = ", factor,
                    "  %p = mul(%x, %k)  %y = tanh(%p)  output %y");
   };
   Recorder device;
@@ -63,7 +63,7 @@ TEST(GpuLowering, ImagesAreTransposedOnlyAtTheEnds) {
   const std::string_view geometry =
       "strides = [1, 1], dilations = [1, 1], pads_before = [1, 1], pads_after = [1, 1]}";
   Recorder device;
-  EXPECT_THAT(steps_of(device, ir::str("input %x: f32[b, 8, 9, 9]",
+  EXPECT_THAT(steps_of(device, base::str("input %x: f32[b, 8, 9, 9]",
                                        "  constant %w: f32[8, 8, 3, 3] = random",
                                        "  %c = conv(%x, %w) {groups = 1, ", geometry,
                                        "  %p = max_pool(%c) {window = [3, 3], ", geometry,
@@ -119,9 +119,9 @@ TEST(GpuLowering, NoKernelHasMoreArgumentsThanOpenClPromises) {
   for (const int rank : {4, ir::kMaxRank}) {
     std::string shape = "n";
     for (int axis = 1; axis < rank; ++axis) shape += ", 2";
-    std::string text = ir::str("input %y0: f32[", shape, "]");
+    std::string text = base::str("input %y0: f32[", shape, "]");
     for (int i = 0; i < 30; ++i) {
-      text += ir::str("  input %c", i, ": bool[2]  input %x", i, ": f32[2, 1]  %y", i + 1,
+      text += base::str("  input %c", i, ": bool[2]  input %x", i, ": f32[2, 1]  %y", i + 1,
                       " = select(%c", i, ", %x", i, ", %y", i, ")");
     }
     Recorder device;

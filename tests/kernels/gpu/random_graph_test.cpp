@@ -1,6 +1,6 @@
-#include "tests/runtime/core/random_graph.h"
+#include "tests/support/random_graph.h"
 
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "tests/support/tensors.h"
 
 namespace plait::test {
@@ -11,7 +11,7 @@ TEST(RandomGraphsOnOpenCl, AgreeWithTheReferenceAndWeaveBitForBit) {
   for (int seed = 0; seed < 30 && !HasFailure(); ++seed) {
     std::mt19937 random(seed);
     const ir::Graph graph = random_graph(random);
-    SCOPED_TRACE(ir::str("seed ", seed, "\n", ir::to_text(graph)));
+    SCOPED_TRACE(base::str("seed ", seed, "\n", ir::to_text(graph)));
     CompileOptions options{.device = "opencl", .hint = Hint::throughput, .streams = 1};
     if (seed % 3 == 1) options.disabled_passes = {"processor-kernels"};
     if (seed % 10 == 2) options.disabled_passes = {"all"};

@@ -32,7 +32,7 @@ class Recorder : public Builder {
   }
   ir::Bytes upload(std::span<const std::byte> bytes) override {
     uploads.emplace_back(bytes.begin(), bytes.end());
-    return ir::allocate(0);
+    return base::allocate(0);
   }
 
   /// Lowers a graph as the core would have it done. Nothing if a primitive is declined.

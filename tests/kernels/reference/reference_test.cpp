@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "graph/ir/builder.h"
-#include "graph/ir/fault.h"
+#include "base/fault.h"
 #include "graph/ir/text.h"
 #include "graph/shape/fold.h"
 #include "kernels/reference/evaluate.h"
@@ -13,7 +13,7 @@
 namespace plait::reference {
 namespace {
 
-using ir::str;
+using base::str;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
@@ -36,7 +36,7 @@ std::vector<T> compute(std::string_view expression, const std::vector<std::strin
   const ir::Type type = graph.type(node.output);
   const ir::ValueId result = ir::fold_constant(builder, node, type, evaluate);
   std::vector<T> values;
-  for (std::int64_t i = 0; i < ir::element_count(graph.extents(result)); ++i) {
+  for (std::int64_t i = 0; i < base::element_count(graph.extents(result)); ++i) {
     const std::byte* data = graph.values[result].data.get();
     if constexpr (std::is_integral_v<T>) {
       values.push_back(ir::load_integer(type.dtype, data, i));
@@ -161,7 +161,7 @@ TEST(Indexing, NegativeIndicesCountFromTheEnd) {
 TEST(Indexing, AnIndexOutOfRangeIsStatedWithTheRange) {
   for (const std::int64_t index : {std::int64_t{2}, std::int64_t{-3}, kLowest}) {
     EXPECT_THAT([&] { reals("gather(%a, %b) {axis = 0}", {kTwoByThree, str("i64[] = ", index)}); },
-                testing::ThrowsMessage<ir::Fault>(HasSubstr(
+                testing::ThrowsMessage<base::Fault>(HasSubstr(
                     str("index ", index, " is out of range: the valid range is -2 to 1"))));
   }
 }

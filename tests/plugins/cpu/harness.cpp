@@ -10,8 +10,8 @@
 #include <thread>
 
 #include "graph/ir/text.h"
-#include "plugins/cpu/lower.h"
-#include "plugins/sdk/stream.h"
+#include "plugins/cpu/lower/lower.h"
+#include "plugins/sdk/executor/stream_executor.h"
 
 namespace plait::cpu {
 namespace {

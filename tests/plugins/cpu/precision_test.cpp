@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 #include <hwy/targets.h>
 
-#include "kernels/cpu/bf16_gemm.h"
+#include "kernels/cpu/gemm/bf16_gemm.h"
 #include "plait/plugin.h"
 #include "tests/plugins/cpu/harness.h"
 

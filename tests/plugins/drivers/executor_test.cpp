@@ -3,9 +3,9 @@
 #include <fstream>
 #include <numeric>
 
-#include "plugins/sdk/graph_view.h"
-#include "runtime/core/status.h"
-#include "runtime/core/transfer.h"
+#include "plugins/sdk/backend/graph_view.h"
+#include "runtime/process/status.h"
+#include "runtime/execute/transfer.h"
 #include "tests/plugins/drivers/fixture.h"
 #include "tests/support/mixed_shapes.h"
 

@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "tests/plugins/drivers/stand_ins/control.h"
+#include "tests/plugins/drivers/mocks/control.h"
 #include "tests/support/tensors.h"
 
 namespace plait::test {

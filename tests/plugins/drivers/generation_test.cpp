@@ -139,7 +139,7 @@ TEST_F(Generating, CachesKeepToTheirBudgetAndAreFreedWhenCancelled) {
   for (int i = 0; i < 2; ++i) run();
   const auto [at_rest, most] = run();
   // At rest, that request has a cache whose two parts are aligned. A driver may add a byte to each.
-  const std::size_t caches = most - (at_rest - 2 * ir::kAlignment);
+  const std::size_t caches = most - (at_rest - 2 * base::kAlignment);
   EXPECT_EQ(caches / TinyDecoder::kTokenBytes, kRoom + 32) << "the budget, and one old cache";
 }
 

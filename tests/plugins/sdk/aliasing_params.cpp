@@ -2,7 +2,7 @@
 #include <memory>
 #include <span>
 
-#include "plugins/sdk/kernel.h"
+#include "plugins/sdk/backend/kernel.h"
 
 namespace {
 

@@ -4,9 +4,9 @@
 #include <deque>
 
 #include "graph/ir/text.h"
-#include "plugins/sdk/backend.h"
-#include "plugins/sdk/graph_view.h"
-#include "plugins/sdk/plan.h"
+#include "plugins/sdk/backend/backend.h"
+#include "plugins/sdk/backend/graph_view.h"
+#include "plugins/sdk/executor/plan.h"
 
 struct PlaitStatus {
   std::int32_t code = -1;

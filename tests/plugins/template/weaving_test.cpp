@@ -1,7 +1,7 @@
 #include <cmath>
 #include <cstdlib>
 
-#include "tests/graph/onnx/writer.h"
+#include "tests/support/onnx_writer.h"
 #include "tests/support/tensors.h"
 
 namespace plait::test {

@@ -1,4 +1,4 @@
-// tests/abi has the devices with planted faults.
+// tests/plugins/abi has the devices with planted faults.
 #include "runtime/conform/conform.h"
 
 #include <gmock/gmock.h>
@@ -13,7 +13,7 @@
 #include "runtime/conform/case.h"
 #include "runtime/conform/compare.h"
 #include "runtime/conform/inputs.h"
-#include "runtime/core/compile.h"
+#include "runtime/api/compiled_model.h"
 
 namespace plait::conform {
 namespace {

@@ -1,4 +1,4 @@
-add_library(tiny_decoder STATIC tiny_decoder.cpp ../../graph/onnx/writer.cpp)
+add_library(tiny_decoder STATIC tiny_decoder.cpp ../../support/onnx_writer.cpp)
 target_link_libraries(tiny_decoder PUBLIC plait_onnx  PRIVATE plait_kernels_reference)
 target_compile_options(tiny_decoder PRIVATE -O0)
 

@@ -6,7 +6,7 @@
 #include <limits>
 #include <numeric>
 
-#include "tests/graph/onnx/writer.h"
+#include "tests/support/onnx_writer.h"
 
 namespace plait::generate {
 namespace {

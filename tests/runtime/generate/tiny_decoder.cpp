@@ -6,7 +6,7 @@
 #include <fstream>
 #include <string>
 
-#include "tests/graph/onnx/writer.h"
+#include "tests/support/onnx_writer.h"
 
 namespace plait::test {
 namespace {

@@ -14,7 +14,7 @@ inline std::string failure_of(const std::function<void()>& action) {
   try {
     action();
   } catch (const Failure& failure) {
-    return ir::str(codes_of(failure.status()).name, ": ", failure.what());
+    return base::str(codes_of(failure.status()).name, ": ", failure.what());
   }
   return "ok";
 }

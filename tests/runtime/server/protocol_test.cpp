@@ -20,7 +20,7 @@ std::string request_with(const std::string& datatype, const std::string& shape,
          rest + "}]}";
 }
 
-std::string binary(int size) { return ir::str(R"("parameters":{"binary_data_size":)", size, "}"); }
+std::string binary(int size) { return base::str(R"("parameters":{"binary_data_size":)", size, "}"); }
 
 TEST(Json, DataMayBeFlatNestedOrBinary) {
   for (const auto& [rest, bytes] : {std::pair{R"("data":[1,2,3,-4.0])"s, ""s},
@@ -44,7 +44,7 @@ TEST(Json, NoElementIsChangedToFit) {
                                         {"FP32", "null"},
                                         {"FP32", "true"},
                                         {"FP32", "{}"}}) {
-    const std::string json = request_with(datatype, "[1]", ir::str("\"data\":[", value, "]"));
+    const std::string json = request_with(datatype, "[1]", base::str("\"data\":[", value, "]"));
     EXPECT_THAT(failure_of([&] { decode_json_request(json, "", kRoom); }), HasSubstr("cannot hold"))
         << json;
   }

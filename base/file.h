@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <utility>
+
+namespace plait::base {
+
+/// Owns a file descriptor.
+class Descriptor {
+ public:
+  /// Takes the result of a call that opens one, and throws the call's error if it is negative.
+  explicit Descriptor(int number);
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
+  ~Descriptor();
+
+  int number() const { return number_; }
+
+ private:
+  int number_;
+};
+
+/// A regular file that is open for reading, and that others may change meanwhile. Its faults give
+/// the cause but not the path.
+class File {
+ public:
+  explicit File(const std::filesystem::path& path);
+
+  int descriptor() const { return descriptor_.number(); }
+  /// These two are as of the opening.
+  std::uint64_t size() const { return size_; }
+  const std::string& stamp() const { return stamp_; }
+  /// Whether the kernel keeps everyone from changing it.
+  bool is_sealed() const;
+
+  /// Throws if the file has become too short.
+  void read(std::uint64_t offset, std::span<std::byte> to) const;
+
+ private:
+  Descriptor descriptor_;
+  std::uint64_t size_ = 0;
+  std::string stamp_;
+};
+
+/// Differs once the file at `path` has been written to or replaced. Empty if there is none.
+std::string file_stamp(const std::filesystem::path& path);
+
+/// Throws the fault for an `errno`.
+[[noreturn]] void fail_with_errno(int error);
+
+}  // namespace plait::base

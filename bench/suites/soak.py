@@ -1,0 +1,198 @@
+"""Sends a server mixed requests, while they are cancelled, versions change and workers die.
+
+It fails if an answer is wrong, missing or another's, if an error has no cause, or if memory grows.
+"""
+
+import argparse
+import asyncio
+import collections
+import contextlib
+import itertools
+import os
+import shutil
+import signal
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tritonclient.grpc.aio as grpc_client
+import tritonclient.http.aio as http_client
+from numpy.typing import NDArray
+from tritonclient.utils import InferenceServerException
+
+from tests.support.server_process import ServerProcess, resident_bytes, save_model
+from tests.support.wire import triton_inputs
+
+WORKERS = 3
+WIDTH = 64
+PATIENCE = 30
+MOST_GROWTH = 1.05
+# Small whole numbers, so that every product and sum is exact. The table makes a lost model show.
+WEIGHTS = np.random.default_rng(0).integers(-3, 4, (WIDTH, WIDTH)).astype(np.float32)
+TABLE = np.random.default_rng(1).integers(-3, 4, (8192, WIDTH)).astype(np.float32)
+GRAPH = "(int64[b, n] ids) => (y) { x = Gather(table, ids)  p = MatMul(x, w)  y = Add(p, version) }"
+
+
+class Soak:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.random = np.random.default_rng(2)
+        self.counts: collections.Counter[str] = collections.Counter()
+        self.faults: list[str] = []
+        # Once a load has been answered, no older version may be.
+        self.oldest_version = self.newest_version = 0
+        self.publish()
+
+    def publish(self, damaged: bool = False) -> None:
+        self.newest_version += 1
+        path = self.folder / f"soak/{self.newest_version}/model.onnx"
+        version = np.array(self.newest_version, np.float32)
+        save_model(path, GRAPH, table=TABLE, w=WEIGHTS, version=version)
+        if damaged:
+            path.write_bytes(path.read_bytes()[:1000])
+        if self.oldest_version > 1:
+            shutil.rmtree(self.folder / f"soak/{self.oldest_version - 2}", ignore_errors=True)
+
+    async def run(self, server: ServerProcess, seconds: float, rate: float, period: float) -> None:
+        self.server = server
+        self.memory: list[tuple[int, int, int]] = []
+        async with (
+            http_client.InferenceServerClient(server.http, conn_timeout=2 * PATIENCE) as self.http,
+            grpc_client.InferenceServerClient(server.grpc) as self.grpc,
+        ):
+            end = time.monotonic() + seconds
+            await asyncio.gather(
+                self.repeat(self.burst, 8 / rate, end),
+                self.repeat(self.reload, period, end),
+                self.repeat(self.kill, period, end),
+                self.repeat(self.sample, seconds / 400, end),
+            )
+
+    async def repeat(self, action: Callable[[], Awaitable[None]], gap: float, end: float) -> None:
+        while (left := end - time.monotonic()) > 0:
+            await asyncio.gather(
+                action(), asyncio.sleep(min(self.random.uniform(0, 2 * gap), left))
+            )
+
+    async def burst(self) -> None:
+        await asyncio.gather(*(self.request() for _ in range(self.random.integers(1, 16))))
+
+    async def request(self) -> None:
+        shape = self.random.integers(1, 4), int(self.random.lognormal(2.5, 1.2)) % 600
+        ids = self.random.integers(0, len(TABLE), shape)
+        fate = self.random.choice(["plain", "cancel", "timeout", "bad"], p=[0.8, 0.1, 0.05, 0.05])
+        if fate == "bad":
+            ids = np.full((1, 3), len(TABLE))
+        self.counts["sent"] += 1
+        name, oldest = str(self.counts["sent"]), self.oldest_version
+        options = {"request_id": name, "priority": int(self.random.integers(3))}
+        if fate == "timeout":
+            options["timeout"] = int(self.random.integers(1, 2000))
+        patience = self.random.uniform(0, 0.01) if fate == "cancel" else PATIENCE
+        try:
+            echo, version, y = await asyncio.wait_for(self.infer(ids, options), patience)
+        except asyncio.TimeoutError:
+            self.note("cancelled" if fate == "cancel" else None, f"request {name} has no answer")
+        except InferenceServerException as error:
+            causes = {"worker": "lost two workers"}
+            causes |= {"timeout expired": "timed out"} if fate == "timeout" else {}
+            causes |= {"out of range": "refused"} if fate == "bad" else {}
+            found = (kind for words, kind in causes.items() if words in error.message())
+            self.note(next(found, None), f"request {name} failed: {error}")
+        else:
+            right = fate != "bad" and np.array_equal(y, TABLE[ids] @ WEIGHTS + version)
+            right = right and echo == name and version >= oldest
+            self.note("right" if right else None, f"request {name} has a wrong answer")
+
+    async def infer(self, ids: NDArray[Any], options: dict[str, object]) -> tuple[str, int, Any]:
+        way = self.random.choice(["grpc", "binary", "json"], p=[0.5, 0.45, 0.05])
+        if way == "grpc":
+            result = await self.grpc.infer(
+                "soak", triton_inputs(grpc_client, {"ids": ids}), **options
+            )
+            reply = result.get_response()
+            return reply.id, int(reply.model_version), result.as_numpy("y")
+        inputs = triton_inputs(http_client, {"ids": ids}, binary_data=way == "binary")
+        outputs = [http_client.InferRequestedOutput("y", binary_data=way == "binary")]
+        result = await self.http.infer("soak", inputs, outputs=outputs, **options)
+        reply = result.get_response()
+        return reply["id"], int(reply["model_version"]), result.as_numpy("y")
+
+    async def reload(self) -> None:
+        damaged = self.newest_version % 4 == 2
+        self.publish(damaged)
+        try:
+            await self.grpc.load_model("soak", client_timeout=PATIENCE)
+        except InferenceServerException as error:
+            is_clear = "worker" in error.message() or (damaged and "damaged" in error.message())
+            self.note("failed reloads" if is_clear else None, f"a reload failed: {error}")
+        else:
+            self.oldest_version = self.newest_version
+            self.note(None if damaged else "reloads", "a damaged version has loaded")
+
+    async def kill(self) -> None:
+        """Worker 0 is spared, so that its memory has a history."""
+        for pid in self.random.permutation(self.server.workers()[1:])[: self.random.integers(1, 3)]:
+            with contextlib.suppress(ProcessLookupError):
+                # Stopped first, so that it dies with requests in hand.
+                os.kill(pid, signal.SIGSTOP)
+                await asyncio.sleep(0.15)
+                os.kill(pid, signal.SIGKILL)
+                self.counts["kills"] += 1
+
+    async def sample(self) -> None:
+        front, worker = self.server.pid, self.server.workers()[0]
+        files = len(list(Path(f"/proc/{front}/fd").iterdir()))
+        self.memory.append((resident_bytes(front), resident_bytes(worker), files))
+
+    def note(self, outcome: str | None, otherwise: str) -> None:
+        if outcome is None:
+            self.faults.append(otherwise)
+        else:
+            self.counts[outcome] += 1
+
+    def growth(self) -> dict[str, list[float]]:
+        """The median of each figure in each fifth of the run."""
+        edges = [len(self.memory) * fifth // 5 for fifth in range(6)]
+        parts = [self.memory[start:end] for start, end in itertools.pairwise(edges)]
+        units = {"server, MB": 1e6, "worker 0, MB": 1e6, "server, open files": 1}
+        return {
+            name: [statistics.median(row[column] for row in part) / unit for part in parts]
+            for column, (name, unit) in enumerate(units.items())
+        }
+
+
+def soak(seconds: float, rate: float, period: float) -> Soak:
+    with tempfile.TemporaryDirectory() as folder:
+        result = Soak(Path(folder))
+        with ServerProcess(folder, "--workers", WORKERS, "--allow-load") as server:
+            asyncio.run(result.run(server, seconds, rate, period))
+    return result
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="./plait soak", description=__doc__)
+    parser.add_argument("--seconds", type=float, default=600, help="(default: 600)")
+    parser.add_argument("--rate", type=float, default=200, help="requests a second (default: 200)")
+    parser.add_argument(
+        "--period", type=float, default=3, help="seconds between reloads, and kills (default: 3)"
+    )
+    given = parser.parse_args()
+    result = soak(given.seconds, given.rate, given.period)
+    print(", ".join(f"{count} {outcome}" for outcome, count in sorted(result.counts.items())))
+    for name, fifths in result.growth().items():
+        print(f"{name}, in each fifth: {', '.join(f'{figure:.1f}' for figure in fifths)}")
+        # The first fifth warms up.
+        if fifths[-1] > fifths[1] * (MOST_GROWTH if "MB" in name else 1.5):
+            result.faults.append(f"{name} has grown")
+    print(*result.faults[:20], f"{len(result.faults)} faults", sep="\n")
+    return 1 if result.faults else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

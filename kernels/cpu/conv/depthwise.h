@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/cpu/gemm/gemm.h"
+#include "kernels/cpu/range.h"
+#include "kernels/cpu/conv/window.h"
+
+namespace plait::cpu {
+
+/// A channels-last convolution in which each filter reads one channel.
+struct Depthwise {
+  Windows windows;
+  std::int64_t filters = 0;
+  const float* weights = nullptr;  ///< Taps × filters.
+  /// The channel of each filter, padded with zeros to whole panels; null where filter i reads
+  /// channel i.
+  const std::int32_t* sources = nullptr;
+  const float* input = nullptr;
+  float* output = nullptr;
+  Epilogue epilogue;
+};
+
+void convolve_depthwise(const Depthwise& conv, Range pixels);
+
+}  // namespace plait::cpu

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/cpu/range.h"
+#include "kernels/cpu/conv/window.h"
+
+namespace plait::cpu {
+
+enum class Pooling : std::uint8_t {
+  max,
+  average,               ///< Over the taps inside the image.
+  average_with_padding,  ///< Over those inside the image or its padding, which counts as zeros.
+};
+
+/// Computes the given pixels of the channels-last output.
+void pool(Pooling pooling, const Windows& windows, const float* input, float* output, Range pixels);
+
+}  // namespace plait::cpu

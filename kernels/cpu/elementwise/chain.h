@@ -1,0 +1,106 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "kernels/cpu/range.h"
+#include "kernels/cpu/movement/strided.h"
+
+namespace plait::cpu {
+
+/// These mean what the IR's operators of the same name do.
+enum class ChainOp : std::uint8_t {
+  add,
+  sub,
+  mul,
+  div,
+  rem,
+  pow,
+  min,
+  max,
+  bit_and,
+  bit_or,
+  bit_xor,
+  equal,
+  less,
+  less_equal,
+  select,
+  at_least,  ///< select(less(b, a), a, b) in f32: a maximum that turns a NaN in a into b.
+  // The rest take one operand.
+  cast,
+  bit_not,
+  neg,
+  abs,
+  sign,
+  floor,
+  ceil,
+  round,
+  sqrt,
+  exp,
+  log,
+  sin,
+  cos,
+  atan,
+  erf,
+  tanh,
+  sigmoid,
+  relu,
+  gelu_erf,
+  gelu_tanh,
+};
+
+/// f16 and bf16 are only cast, to and from f32.
+enum class ChainType : std::uint8_t { f32, f64, i32, i64, boolean, u8, i8, f16, bf16 };
+
+/// A chain's values are numbered: first its inputs, then the result of each step.
+struct ChainStep {
+  ChainOp op = ChainOp::add;
+  std::uint8_t first = 0;
+  std::uint8_t second = 0;
+  std::uint8_t third = 0;
+  ChainType from = ChainType::f32;  ///< The type of the last operand.
+  ChainType to = ChainType::f32;
+};
+
+/// The most inputs and steps, together, that a chain may have.
+inline constexpr std::size_t kMaxChainValues = 48;
+
+struct ChainInput {
+  const void* data = nullptr;
+  const StridedLayout* layout = nullptr;  ///< Visits the input in the order of the output.
+  ChainType type = ChainType::f32;
+};
+
+/// Whether a chain can compute the step's operation in its types.
+bool is_supported(const ChainStep& step);
+
+/// Writes the given elements of the last step's result, from `output` on. It goes block by block,
+/// so the other results never leave the nearest cache.
+void evaluate_chain(std::span<const ChainStep> steps, std::span<const ChainInput> inputs,
+                    void* output, Range elements);
+
+/// One step over `count` elements. The result may be in the place of an operand of its type.
+using ChainRoutine = void (*)(const void* first, const void* second, const void* third,
+                              void* result, std::int64_t count);
+
+/// A chain from one float to another, such as SiLU or a clip. Value 0 is the argument, and the
+/// constants follow it.
+class Curve {
+ public:
+  Curve(std::span<const float> constants, std::vector<ChainStep> steps);
+
+  /// Applies it in place to `rows` rows of `columns` floats that start `stride` apart.
+  void apply(float* data, std::int64_t rows, std::int64_t columns, std::int64_t stride) const;
+
+ private:
+  std::vector<float> constant_blocks_;
+  /// Where the curve ends by rounding to a grid, one step does that, and this is its last value.
+  std::array<float, 3> grid_{};
+  std::vector<ChainStep> steps_;
+  std::vector<ChainRoutine> routines_;
+};
+
+}  // namespace plait::cpu

@@ -1,0 +1,95 @@
+// Convolutions along one axis. With channels last, the window of a pixel is a run of memory, and
+// the windows are the overlapping rows of a matrix, so no patches are needed. A dilation of d makes
+// d such matrices: every d-th output reads only every d-th input.
+#include <algorithm>
+#include <utility>
+
+#include "plugins/cpu/conv/grouped_weights.h"
+#include "plugins/cpu/tasks.h"
+#include "plugins/cpu/conv/windows.h"
+
+namespace plait::cpu {
+namespace {
+
+class LineConvKernel {
+ public:
+  using Params = WindowParams;
+
+  LineConvKernel(GroupedWeights weights, FusedEpilogue epilogue)
+      : weights_(std::move(weights)), epilogue_(std::move(epilogue)) {}
+
+  void update(Params& params, const sdk::Shapes& shapes) const { params.update(shapes); }
+
+  void run(const Params& params, const sdk::Bindings& io, sdk::Workspace& workspace) const {
+    const WindowAxis& line = params.windows.width;
+    const std::int64_t step = line.stride * weights_.channels_of(0).size();
+    const std::int64_t phases = std::min(line.dilation, line.output);
+    const std::int64_t most_pixels = std::min(
+        std::max({kFewestPixels, kStagedFloats / step, kFewestRows * phases}), line.output);
+    const ThreadScratch scratch(workspace, ceil_div(most_pixels, phases) * step + weights_.depth());
+    split_product(
+        workspace.threads(), params.pixels(), weights_.panels(), weights_.depth(),
+        [&](Range all, Range panels, int thread) {
+          for (std::int64_t first = all.begin; first < all.end;) {
+            const std::int64_t left = std::min(all.end - first, line.output - first % line.output);
+            const Range pixels{first, first + ceil_div(left, ceil_div(left, most_pixels))};
+            weights_.for_each_group(panels, [&](std::int64_t group, Range own) {
+              multiply(params.windows, io, pixels, group, own, scratch[thread]);
+            });
+            first = pixels.end;
+          }
+        });
+  }
+
+ private:
+  // Enough pixels, and rows to a phase, to pay for a pass over the weights; more if they are
+  // narrow.
+  static constexpr std::int64_t kFewestPixels = 96;
+  static constexpr std::int64_t kFewestRows = 48;
+  static constexpr std::int64_t kStagedFloats = 16384;
+  // Audio models do little of their work on signals this short, and amplify its rounding the most.
+  static constexpr std::int64_t kShortSignal = 512;
+
+  /// `pixels` are of one image.
+  void multiply(const Windows& windows, const sdk::Bindings& io, Range pixels, std::int64_t group,
+                Range panels, float* staged) const {
+    const WindowAxis& line = windows.width;
+    const Range channels = weights_.channels_of(group);
+    const std::int64_t width = channels.size();
+    for (std::int64_t phase = 0; phase < std::min(line.dilation, pixels.size()); ++phase) {
+      const std::int64_t pixel = pixels.begin + phase;
+      const std::int64_t rows = ceil_div(pixels.end - pixel, line.dilation);
+      // All that the phase reads is one long window.
+      WindowAxis span = line;
+      span.taps = (rows - 1) * line.stride + line.taps;
+      const Range inside = span.taps_inside(pixel % line.output);
+      std::fill(staged, staged + inside.begin * width, 0.0F);
+      std::fill(staged + inside.end * width, staged + span.taps * width, 0.0F);
+      if (inside.size() > 0) {
+        const std::int64_t start =
+            pixel / line.output * line.input + span.position(pixel % line.output, inside.begin);
+        copy_matrix({io.input<float>(0) + start * windows.channels + channels.begin, inside.size(),
+                     width, line.dilation * windows.channels},
+                    staged + inside.begin * width, width);
+      }
+      Gemm product = weights_.product(group, io.output<float>(), epilogue_.bind(io), pixel);
+      product.left = staged;
+      product.left_stride = line.stride * width;
+      product.output_stride *= line.dilation;
+      product.short_sums = line.output <= kShortSignal;
+      gemm(product, {0, rows}, panels);
+    }
+  }
+
+  GroupedWeights weights_;
+  FusedEpilogue epilogue_;
+};
+
+}  // namespace
+
+void add_line_conv(Compilation& compilation, const Product& product) {
+  add_window_step<LineConvKernel>(compilation, product, "line conv",
+                                  GroupedWeights(compilation, *product.node));
+}
+
+}  // namespace plait::cpu

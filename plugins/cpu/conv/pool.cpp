@@ -1,0 +1,121 @@
+#include "kernels/cpu/conv/pool.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "kernels/cpu/conv/planes.h"
+#include "plugins/cpu/extents.h"
+#include "plugins/cpu/tasks.h"
+#include "plugins/cpu/lower/steps.h"
+#include "plugins/cpu/conv/windows.h"
+
+namespace plait::cpu {
+namespace {
+
+class PoolKernel {
+ public:
+  using Params = WindowParams;
+
+  explicit PoolKernel(Pooling pooling) : pooling_(pooling) {}
+
+  void update(Params& params, const sdk::Shapes& shapes) const { params.update(shapes); }
+
+  void run(const Params& params, const sdk::Bindings& io, sdk::Workspace& workspace) const {
+    split(workspace.threads(), {0, params.pixels()}, params.windows.patch_size() * kElementWork / 2,
+          [&](Range pixels, int /*thread*/) {
+            pool(pooling_, params.windows, io.input<float>(0), io.output<float>(), pixels);
+          });
+  }
+
+ private:
+  Pooling pooling_;
+};
+
+/// The pools, their indices and col2im, with channels first. Its scalars are the padding before and
+/// after, and the window.
+class PlanesKernel {
+ public:
+  struct Params {
+    std::int64_t planes = 0;
+    PlaneWindows windows;
+  };
+
+  PlanesKernel(const ir::Node& node, Pooling pooling)
+      : op_(node.op),
+        pooling_(pooling),
+        strides_(node.attrs.integers("strides")),
+        dilations_(node.attrs.integers("dilations")) {}
+
+  void update(Params& params, const sdk::Shapes& shapes) const {
+    const bool folds = op_ == ir::Op::col2im;
+    const sdk::Extents images = folds ? shapes.outputs[0] : shapes.inputs[0];
+    const std::size_t count = strides_.size();
+    params.planes = volume(images.first(2));
+    for (std::size_t i = 0; i < count; ++i) {
+      WindowAxis& axis = params.windows[params.windows.size() - count + i];
+      axis = {.input = images[2 + i],
+              .output = shapes.outputs[0][2 + i],
+              .taps = shapes.scalars[2 * count + i],
+              .stride = strides_[i],
+              .dilation = dilations_[i],
+              .pad_before = shapes.scalars[i],
+              .pad_after = shapes.scalars[count + i]};
+      if (folds) {
+        axis.output =
+            (axis.input + axis.pad_after - axis.position(0, axis.taps - 1) - 1) / axis.stride + 1;
+      }
+    }
+  }
+
+  void run(const Params& params, const sdk::Bindings& io, sdk::Workspace& workspace) const {
+    const PlaneWindows& windows = params.windows;
+    const std::int64_t lines = windows[0].output * windows[1].output;
+    std::int64_t line_work = windows[2].output * kElementWork / 2;
+    for (const WindowAxis& axis : windows) line_work *= std::min(axis.taps, axis.input);
+    const auto* input = io.input<float>(0);
+    if (op_ == ir::Op::col2im) {
+      return split(workspace.threads(), {0, params.planes}, lines * line_work,
+                   [&](Range planes, int /*thread*/) {
+                     col2im(windows, input, io.output<float>(), planes);
+                   });
+    }
+    split(workspace.threads(), {0, params.planes * lines}, line_work,
+          [&](Range some, int /*thread*/) {
+            op_ == ir::Op::max_pool_indices
+                ? find_maxima(windows, input, io.output<std::int64_t>(), some)
+                : pool_planes(pooling_, windows, input, io.output<float>(), some);
+          });
+  }
+
+ private:
+  ir::Op op_;
+  Pooling pooling_;
+  std::vector<std::int64_t> strides_;
+  std::vector<std::int64_t> dilations_;
+};
+
+}  // namespace
+
+void add_pool(Compilation& compilation, const ir::Node& node) {
+  const ir::Graph& graph = compilation.graph();
+  const ir::Shape& window = node.attrs.dims("window");
+  const bool channels_last = node.attrs.flag("channels_last");
+  if (graph.type(node.inputs[0]).dtype != ir::DType::f32 ||
+      window.size() > (channels_last ? 2 : 3)) {
+    return compilation.lowering.add_reference(node);
+  }
+  const Pooling average =
+      node.attrs.flag("count_pads") ? Pooling::average_with_padding : Pooling::average;
+  const Pooling pooling = node.op == ir::Op::max_pool ? Pooling::max : average;
+  // Indices count through the whole batch.
+  sdk::StepSpec spec = spec_of(graph, node, node.op == ir::Op::max_pool_indices ? 0 : 1);
+  spec.scalars = WindowParams::scalars(node);
+  if (channels_last) {
+    return compilation.lowering.add(std::move(spec), PoolKernel(pooling),
+                                    WindowParams::prototype(node, node.attrs.integers("window")));
+  }
+  spec.scalars.insert(spec.scalars.end(), window.begin(), window.end());
+  compilation.lowering.add(std::move(spec), PlanesKernel(node, pooling));
+}
+
+}  // namespace plait::cpu

@@ -1,0 +1,250 @@
+#include "plugins/cpu/lower/lower.h"
+
+#include <algorithm>
+#include <functional>
+#include <ranges>
+
+#include "graph/ir/quantized.h"
+#include "graph/passes/channels_last.h"
+#include "graph/passes/passes.h"
+#include "graph/passes/widen.h"
+#include "kernels/cpu/gemm/bf16_gemm.h"
+#include "kernels/cpu/elementwise/chain.h"
+#include "kernels/reference/evaluate.h"
+#include "plugins/cpu/epilogue.h"
+#include "plugins/cpu/lower/low_precision.h"
+#include "plugins/cpu/lower/steps.h"
+
+namespace plait::cpu {
+namespace {
+
+using ir::Op;
+
+// Weights that stay in the last-level cache cost little to read again, so a group of such a model
+// gains most by keeping its activations in the core's own cache.
+constexpr std::int64_t kCachedWeights = 16 << 20;
+constexpr std::size_t kCachedActivations = 1 << 20;
+
+bool is_f32(const ir::Graph& graph, const ir::Node& node) {
+  return graph.type(node.output).dtype == ir::DType::f32;
+}
+
+bool has_tuned_conv(const ir::Graph& graph, const ir::Node& node) {
+  return node.op == Op::conv && is_f32(graph, node) && graph.type(node.output).rank() <= 5 &&
+         ir::constants_of(graph.shape(node.inputs[1])) &&
+         ir::product(graph.shape(node.inputs[1])) != 0;
+}
+
+bool wants_channels_last(const ir::Graph& graph, const ir::Node& node) {
+  if (node.op == Op::conv) return has_tuned_conv(graph, node);
+  return is_f32(graph, node) && graph.type(node.output).rank() <= 4;
+}
+
+using Fuser = sdk::Fuser<Compilation>;
+
+ir::NodeFilter chainable(const ir::Graph& graph) {
+  return std::bind_front(fits_chain, std::cref(graph));
+}
+
+Product take_product(Fuser& fuser, const ir::Node& node) {
+  return fuser.take_product(node, is_activation, chainable(fuser.graph), kMaxChainValues);
+}
+
+/// Takes the cast that widens a matmul's constant matrix, if nothing else reads it.
+bool take_widening(Fuser& fuser, const ir::Node& node) {
+  const ir::Node* cast = node.op == Op::matmul ? fuser.only_producer(node.inputs[1]) : nullptr;
+  if (cast == nullptr || cast->op != Op::cast || !is_f32(fuser.graph, *cast)) return false;
+  const ir::Type& type = fuser.graph.type(cast->inputs[0]);
+  if (!fuser.graph.is_constant(cast->inputs[0]) || !ir::is_half(type.dtype) || type.rank() != 2)
+    return false;
+  fuser.take(*cast);
+  return true;
+}
+
+void fuse_quantized_product(Fuser& fuser, const ir::Node& node) {
+  if (node.op == Op::quantized_matmul) {
+    fuser.place_projection(take_product(fuser, node), 2, add_integer_linear);
+  } else if (node.op == Op::quantized_conv || node.op == Op::packed_matmul ||
+             take_widening(fuser, node)) {
+    const Product product = take_product(fuser, node);
+    fuser.place(product.epilogue.output,
+                node.op == Op::quantized_conv ? add_integer_conv : add_narrow_linear, product);
+  }
+}
+
+void fuse_product(Fuser& fuser, const ir::Node& node) {
+  const ir::Graph& graph = fuser.graph;
+  if (!(node.op == Op::matmul && is_f32(graph, node)) && !has_tuned_conv(graph, node)) return;
+  const Product product = take_product(fuser, node);
+  const ir::ValueId right = node.inputs[1];
+  if (node.op == Op::matmul && (fuser.transposed_weights[right] ||
+                                (graph.is_constant(right) && graph.type(right).rank() == 2))) {
+    return fuser.place_projection(product, 1, add_linear);
+  }
+  fuser.place(product.epilogue.output, node.op == Op::conv ? add_conv : add_matmul, product);
+}
+
+/// Packing does these transpositions. A table that is packed anyway is not kept a second time.
+void fuse_packed_weights(Fuser& fuser, const ir::Node& node) {
+  if (fuser.transposed_weights[node.output]) return fuser.take(node);
+  if (node.op != Op::gather || node.attrs.integer("axis") != 0) return;
+  if (!fuser.enabled("share-tables") || fuser.compilation.bf16) return;
+  for (const ir::Node* reader : fuser.readers(node.inputs[0]) | std::views::reverse) {
+    if (!fuser.transposed_weights[reader->output]) continue;
+    fuser.take(node);
+    return fuser.place(node.output, add_packed_gather, std::cref(node), reader->output);
+  }
+}
+
+void fuse_attention(Fuser& fuser, const ir::Node& node) {
+  if (node.op != Op::attention) return;
+  const auto operands = fuser.take_attention(node, /*dense_rows=*/false);
+  fuser.place(operands[3].stored, add_attention, std::cref(node), operands);
+}
+
+void fuse_batched(Fuser& fuser, const ir::Node& node) {
+  if (!is_batched(fuser.graph, node)) return;
+  fuser.take(node);
+  const ir::Permuted input = node.op == Op::top_k && fuser.enabled("fuse-transposes")
+                                 ? fuser.take_input_transpose(node.inputs[0])
+                                 : ir::unpermuted(fuser.graph, node.inputs[0]);
+  const ir::ValueId output =
+      node.op == Op::suppress ? fuser.take_row_starts(node.output) : node.output;
+  fuser.place(output, add_batched, std::cref(node), input, output);
+}
+
+void fuse_chain(Fuser& fuser, const ir::Node& node) {
+  const ir::NodeFilter fusable = chainable(fuser.graph);
+  const bool fuse = fuser.enabled("fuse-chains");
+  if (fusable(node)) {
+    fuser.place(node.output, add_chain,
+                fuser.take_chain(node, fusable, fuse ? kMaxChainValues : 0));
+  } else if (fuse && can_reduce_chain(fuser.graph, node)) {
+    const ir::Node* last = fuser.only_producer(node.inputs[0]);
+    if (last == nullptr || !fusable(*last)) return;
+    fuser.take(node);
+    fuser.place(node.output, add_reduced_chain, fuser.take_chain(*last, fusable, kMaxChainValues),
+                std::cref(node));
+  }
+}
+
+// In order of gain: a node that two steps could absorb goes to the first that asks.
+constexpr auto kFusions = std::to_array<Fuser::Rule>({
+    {fuse_quantized_product, {"fuse-epilogues", "merge-projections"}},
+    {fuse_product, {"fuse-epilogues", "merge-projections"}},
+    {fuse_packed_weights, {"share-tables"}},
+    {fuse_attention, {"fuse-transposes"}},
+    {fuse_batched, {"fuse-transposes"}},
+    {fuse_chain, {"fuse-chains"}, /*backwards=*/true},
+});
+
+constexpr auto kKernels = std::to_array<Fuser::Kernel>({
+    {Op::rms_norm, add_layer_norm},
+    {Op::layer_norm, add_layer_norm},
+    {Op::log_softmax, add_softmax},
+    {Op::softmax, add_softmax},
+    {Op::reduce_sum, add_reduction},
+    {Op::reduce_mean, add_reduction},
+    {Op::reduce_min, add_reduction},
+    {Op::reduce_max, add_reduction},
+    {Op::reduce_prod, add_reduction},
+    {Op::arg_max, add_reduction},
+    {Op::cumprod, add_reduction},
+    {Op::cumsum, add_reduction},
+    {Op::max_pool, add_pool},
+    {Op::max_pool_indices, add_pool},
+    {Op::col2im, add_pool},
+    {Op::avg_pool, add_pool},
+    {Op::transpose, add_strided_copy},
+    {Op::slice, add_strided_copy},
+    {Op::broadcast, add_strided_copy},
+    {Op::concat, add_concat},
+    {Op::pad, add_pad},
+    {Op::gather, add_gather},
+    {Op::gather_elements, add_gather_elements},
+    {Op::compress, add_compress},
+    {Op::resample, add_resample},
+    {Op::grid_sample, add_grid_sample},
+    {Op::scatter, add_scatter},
+    {Op::iota, add_iota},
+    {Op::dims, add_dims},
+    {Op::choose_grid, add_choose_grid},
+});
+
+}  // namespace
+
+sdk::StepSpec spec_of(const ir::Graph& graph, const ir::Node& node, int row_axes) {
+  return {.kernel = std::string(ir::info(node.op).name),
+          .node = node.name,
+          .inputs = node.inputs,
+          .outputs = {node.output},
+          .row_axes = row_axes == 0 || graph.is_constant(node.inputs[0]) ? 0 : row_axes,
+          .flops = sdk::flops_of(graph, node)};
+}
+
+std::string decline(const ir::Graph& graph, const ir::Node& node) {
+  if (!ir::info(node.op).composite) return "";
+  if (ir::is_quantized(node.op)) return decline_quantized(graph, node);
+  if (node.op == Op::gather_elements || node.op == Op::compress) return "";
+  if (node.op == Op::resample) {
+    return can_resample(graph, node) ? "" : "it blends f32, f64, u8 and i8";
+  }
+  if (ir::picks_elements(node.op)) {
+    const auto in_f32 = [&](ir::ValueId id) { return graph.type(id).dtype == ir::DType::f32; };
+    return std::ranges::all_of(node.inputs, in_f32) ? "" : "its fused kernels are for f32";
+  }
+  if (!is_f32(graph, node) && !ir::is_half(graph.type(node.output).dtype))
+    return "its fused kernels are for f32";
+  const bool is_softmax = node.op == Op::softmax || node.op == Op::log_softmax;
+  if (is_softmax && node.attrs.integer("axis") != graph.type(node.output).rank() - 1) {
+    return "its softmax is along the last axis";
+  }
+  const bool has_kernel = node.op == Op::gelu || is_softmax || node.op == Op::layer_norm ||
+                          node.op == Op::rms_norm || node.op == Op::attention;
+  return has_kernel ? "" : "it has no kernel for this composite";
+}
+
+void prepare(ir::Graph& graph, const sdk::CompileSettings& settings) {
+  const ir::PassEnabled& enabled = settings.pass_enabled;
+
+  // A composite that has been claimed has no other kernel.
+  const bool widen_all = enabled("widen-halves");
+  ir::widen_halves(
+      graph, [&](const ir::Node& node) { return widen_all || ir::info(node.op).composite; },
+      reference::evaluate);
+  // Pools have both layouts, and follow the convolutions.
+  const auto convolves = [](const ir::Node& node) {
+    return node.op == Op::conv || node.op == Op::quantized_conv;
+  };
+  const bool turn_all = enabled("channels-last") && std::ranges::any_of(graph.nodes, convolves);
+  const auto turns = [&](const ir::Graph& in, const ir::Node& node) {
+    return ir::info(node.op).composite || (turn_all && wants_channels_last(in, node));
+  };
+  if (ir::use_channels_last(graph, turns)) {
+    if (enabled("fold-constants")) ir::fold_constants(graph, reference::evaluate);
+    if (enabled("simplify")) ir::simplify(graph);
+    if (enabled("merge-duplicates")) ir::merge_duplicates(graph);
+  }
+  split_reductions(graph);
+  if (settings.precision == PLAIT_PRECISION_F16) round_weights(graph, ir::DType::f16);
+  if (settings.precision == PLAIT_PRECISION_BF16 && !has_bf16_gemm())
+    round_weights(graph, ir::DType::bf16);
+}
+
+sdk::Lowering lower(ir::Graph graph, const sdk::CompileSettings& settings) {
+  const ir::PassEnabled& enabled = settings.pass_enabled;
+  const bool bf16 = settings.precision == PLAIT_PRECISION_BF16 && has_bf16_gemm();
+  Compilation compilation{.lowering = sdk::Lowering(std::move(graph)),
+                          .threads = settings.threads,
+                          .bf16 = bf16,
+                          .saved = settings.saved,
+                          .weights = WeightStore(settings.shared)};
+  compilation.may_round = settings.precision != PLAIT_PRECISION_F32;
+  if (enabled("winograd")) compilation.winograd_sides = choose_winograd_sides(compilation);
+  Fuser::add_steps(compilation, enabled, kFusions, kKernels);
+  if (compilation.packed_bytes <= kCachedWeights)
+    compilation.lowering.limit_group_bytes(kCachedActivations);
+  return std::move(compilation.lowering);
+}
+
+}  // namespace plait::cpu

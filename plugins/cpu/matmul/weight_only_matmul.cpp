@@ -1,0 +1,142 @@
+// Products of f32 rows and weights of 2 to 16 bits.
+#include <utility>
+#include <vector>
+
+#include "base/fault.h"
+#include "kernels/cpu/gemm/weight_only_gemm.h"
+#include "plugins/cpu/epilogue.h"
+#include "plugins/cpu/extents.h"
+#include "plugins/cpu/lower/low_precision.h"
+#include "plugins/cpu/tasks.h"
+
+namespace plait::cpu {
+namespace {
+
+struct PackedMatrix {
+  NarrowLayout layout;
+  Weights weights;
+};
+
+class NarrowLinearKernel {
+ public:
+  struct Params {
+    std::int64_t rows = 0;
+  };
+
+  NarrowLinearKernel(PackedMatrix matrix, FusedEpilogue epilogue)
+      : matrix_(std::move(matrix)), epilogue_(std::move(epilogue)) {}
+
+  void update(Params& params, const sdk::Shapes& shapes) const {
+    params.rows = volume(shapes.inputs[0].first(shapes.inputs[0].size() - 1));
+  }
+
+  void run(const Params& params, const sdk::Bindings& io, sdk::Workspace& workspace) const {
+    const NarrowGemm product{.left = io.input<float>(0),
+                             .right = reinterpret_cast<const std::byte*>(matrix_.weights.get()),
+                             .layout = matrix_.layout,
+                             .output = io.output<float>(),
+                             .epilogue = epilogue_.bind(io)};
+    const ThreadScratch scratch(workspace, narrow_scratch_floats(product.layout, params.rows));
+    const std::int64_t strips = ceil_div(panel_count(product.layout.columns), strip_panels());
+    split_product(workspace.threads(), params.rows, strips, product.layout.depth * strip_panels(),
+                  [&](Range rows, Range some, int thread) {
+                    narrow_gemm(product, rows, some, scratch[thread]);
+                  });
+  }
+
+ private:
+  PackedMatrix matrix_;
+  FusedEpilogue epilogue_;
+};
+
+PackedMatrix pack_matrix(Compilation& compilation, const NarrowLayout& layout,
+                         const std::function<void(std::byte*)>& fill) {
+  return {layout, compilation.pack(packed_narrow_bytes(layout) / 4, [&](float* packed) {
+            fill(reinterpret_cast<std::byte*>(packed));
+          })};
+}
+
+PackedMatrix pack_reals(Compilation& compilation, ir::ValueId id) {
+  const ir::Graph& graph = compilation.graph();
+  const std::vector<std::int64_t> extents = graph.extents(id);
+  const Encoding encoding = graph.type(id).dtype == ir::DType::f16 ? Encoding::f16 : Encoding::bf16;
+  const NarrowLayout layout{encoding, extents[0], extents[1]};
+  const ir::Bytes source = compilation.lowering.take_constant(id);
+  return pack_matrix(compilation, layout,
+                     [&](std::byte* packed) { pack_narrow(layout, {source.get()}, packed); });
+}
+
+/// A scale or a zero point for each of `count` blocks.
+template <class T>
+std::vector<T> per_block(const ir::Value& value, ir::DType as, std::int64_t count) {
+  const auto& [type, data, producer] = value;
+  if (type.rank() == 0)
+    return std::vector<T>(count, static_cast<T>(ir::load_real(type.dtype, data.get(), 0)));
+  const T* same = reinterpret_cast<const T*>(data.get());
+  if (type.dtype == as) return {same, same + count};
+  std::vector<T> values(count);
+  for (std::int64_t i = 0; i < count; ++i)
+    values[i] = static_cast<T>(ir::load_real(type.dtype, data.get(), i));
+  return values;
+}
+
+PackedMatrix pack_fields(Compilation& compilation, const ir::Node& node) {
+  const ir::Graph& graph = compilation.graph();
+  const std::vector<std::int64_t> extents = graph.extents(node.inputs[1]);
+  const std::int64_t bits = node.attrs.integer("bits");
+  const bool real_zeros = graph.type(node.inputs[3]).dtype != ir::DType::u8;
+  const Encoding nibbles =
+      node.attrs.flag("int8") && !real_zeros ? Encoding::u4_by_i8 : Encoding::u4;
+  const NarrowLayout layout{.encoding = bits == 2   ? Encoding::u2
+                                        : bits == 4 ? nibbles
+                                                    : Encoding::u8,
+                            .depth = graph.shape(node.inputs[0]).back().constant(),
+                            .columns = extents[0],
+                            .blocks = extents[1],
+                            .block_words = extents[2] / 4,
+                            .real_zeros = real_zeros};
+  const std::int64_t count = extents[0] * extents[1];
+  const PackedMatrix matrix = pack_matrix(compilation, layout, [&](std::byte* packed) {
+    const std::byte* fields = graph.values[node.inputs[1]].data.get();
+    const auto scales = per_block<float>(graph.values[node.inputs[2]], ir::DType::f32, count);
+    const ir::Value& zeros = graph.values[node.inputs[3]];
+    if (real_zeros) {
+      pack_narrow(layout,
+                  {fields, scales.data(), per_block<float>(zeros, ir::DType::f32, count).data()},
+                  packed);
+    } else {
+      pack_narrow(
+          layout,
+          {fields, scales.data(), per_block<std::uint8_t>(zeros, ir::DType::u8, count).data()},
+          packed);
+    }
+  });
+  for (const ir::ValueId id : std::span(node.inputs).subspan(1, 3))
+    compilation.lowering.take_constant(id);
+  return matrix;
+}
+
+}  // namespace
+
+void add_narrow_linear(Compilation& compilation, const Product& product) {
+  const ir::Graph& graph = compilation.graph();
+  const ir::Node& node = *product.node;
+  const bool is_real = node.op == ir::Op::matmul;
+  const ir::ValueId weights = is_real ? graph.producer(node.inputs[1])->inputs[0] : node.inputs[1];
+  const PackedMatrix matrix =
+      is_real ? pack_reals(compilation, weights) : pack_fields(compilation, node);
+  const std::string name =
+      is_real ? base::str(graph.type(weights).dtype, "-weight linear")
+              : base::str(node.attrs.integer("bits"), "-bit ",
+                        matrix.layout.encoding == Encoding::u4_by_i8 ? "integer " : "", "linear");
+  sdk::StepSpec spec = product_spec(graph, node, name, graph.type(node.output).rank() - 1);
+  const NarrowLinearKernel kernel(matrix, FusedEpilogue(graph, product, spec));
+  const std::optional<ir::ValueId> residual = product.epilogue.residual;
+  if (residual &&
+      compilation.lowering.root(*residual) != compilation.lowering.root(node.inputs[0])) {
+    spec.in_place = static_cast<int>(spec.inputs.size()) - 1;
+  }
+  compilation.lowering.add(std::move(spec), kernel);
+}
+
+}  // namespace plait::cpu

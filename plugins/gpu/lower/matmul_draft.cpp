@@ -1,0 +1,156 @@
+#include "plugins/gpu/lower/matmul_draft.h"
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "base/fault.h"
+
+namespace plait::gpu::steps {
+namespace {
+
+using kernels::Packing;
+
+ir::Bytes upload(Compilation& compilation, ir::ValueId id, const Packing& packing, ir::DType kept) {
+  const ir::Value& value = compilation.graph().values[id];
+  std::vector<std::byte> bytes = kernels::pack(packing, value.type.dtype, value.data.get());
+  if (kept != value.type.dtype) {
+    const auto* wide = reinterpret_cast<const float*>(bytes.data());
+    std::vector<std::byte> narrow(bytes.size() / 2);
+    for (std::int64_t i = 0; i < packing.total(); ++i)
+      ir::store_real(kept, narrow.data(), i, wide[i]);
+    bytes = std::move(narrow);
+  }
+  return compilation.builder.upload(bytes);
+}
+
+}  // namespace
+
+ProductDraft::ProductDraft(Compilation& compilation, const Product& product, int row_axes)
+    : Draft(compilation, *product.node) {
+  const ir::Graph& graph = compilation.graph();
+  const ir::Epilogue& fused = product.epilogue;
+  if (!graph.is_constant(product.stored[0]) && graph.is_constant(product.stored[1]))
+    spec.row_axes = row_axes;
+  spec.inputs = {product.stored[0]};
+  spec.outputs = {fused.output};
+  const auto addend = product.node->inputs.size() == 3 ? product.node->inputs[2] : fused.bias;
+  if (addend) bias = read(*addend);
+  if (fused.residual) residual = read(*fused.residual);
+  epilogue = {addend.has_value(), fused.residual.has_value(), fused.activation != nullptr};
+  spec.kernel += base::str(fused.bias ? "+bias" : "", fused.residual ? "+residual" : "",
+                         epilogue.relu ? "+relu" : "");
+  for (const ir::Node* node : fused.curve) spec.kernel += base::str("+", node->op);
+  std::vector<ir::ValueId> inputs = ir::inputs_of(fused.curve);
+  std::ranges::stable_partition(inputs, [&](ir::ValueId id) { return !graph.is_constant(id); });
+  epilogue.curve = formula_of(graph, fused.curve, inputs);
+}
+
+Packed::Packed(Compilation& compilation, Draft& draft, ir::ValueId id, Arrangement arrange,
+               std::int64_t groups, std::int64_t width, ir::DType kept)
+    : arrange_(arrange),
+      groups_(groups),
+      width_(width),
+      element_bytes_(static_cast<std::int64_t>(size_of(kept))) {
+  if (!compilation.graph().is_constant(id)) {
+    buffer_ = draft.read(id);
+    program_ = draft.build(kernels::pack_source(compilation.traits, kept));
+    return;
+  }
+  const Packing p = constant_.emplace(packing_of(compilation.graph().extents(id)));
+  const bool is_in_order = p.batch.size * p.taps.size == 1 && p.columns.stride == 1 &&
+                           p.depth.stride == p.columns.size && width == 0;
+  if (is_in_order && kept == compilation.dtype(id)) {
+    buffer_ = draft.read(id);
+    return;
+  }
+  kernels::Sizes key{p.width, static_cast<std::int64_t>(kept)};
+  for (const Packing::Axis& axis : {p.batch, p.taps, p.depth, p.columns})
+    key.insert(key.end(), {axis.size, axis.stride});
+  ir::Bytes& uploaded = compilation.packed[{id, key}];
+  if (!uploaded) uploaded = upload(compilation, id, p, kept);
+  buffer_ = draft.step.keep(uploaded);
+}
+
+Packing Packed::packing_of(sdk::Extents extents) const {
+  Packing packing = arrange_(extents, groups_);
+  packing.width = width_ > 0 ? width_ : packing.columns.size;
+  return packing;
+}
+
+std::pair<Buffer, Packing> Packed::prepare(Launches& launches, const sdk::Shapes& shapes) const {
+  if (constant_) return {buffer_, *constant_};
+  const Packing packing = packing_of(shapes.inputs[buffer_.index]);
+  const Buffer packed = launches.scratch(packing.total() * element_bytes_);
+  launches.add(program_, {buffer_, packed}, kernels::pack_grid(packing));
+  return {packed, packing};
+}
+
+Tiled::Tiled(Compilation& compilation, ProductDraft& draft, kernels::ProductForm form,
+             const ir::Dim& columns)
+    : traits_(compilation.traits),
+      form_(std::move(form)),
+      tiles_(kernels::tiles_for(
+          traits_, form_.dtype,
+          columns.is_constant() ? columns.constant() : std::numeric_limits<std::int64_t>::max())),
+      bias_(draft.bias),
+      residual_(draft.residual) {
+  form_.epilogue = draft.epilogue;
+  for (const kernels::Tile tile : tiles_)
+    programs_.push_back(draft.build(kernels::product_source(traits_, form_, tile)));
+}
+
+void Tiled::add(Launches& launches, Buffer right, const kernels::Product& product) const {
+  const std::size_t choice = kernels::choose_tile(traits_, tiles_, product);
+  launches.add(programs_[choice], {input(0), right, bias_, residual_, kOutput},
+               kernels::product_grid(form_, tiles_[choice], product));
+}
+
+ir::DType kept_type(const Compilation& compilation, ir::ValueId right) {
+  const ir::DType dtype = compilation.dtype(right);
+  return dtype == ir::DType::f32 && compilation.graph().is_constant(right) ? compilation.weights
+                                                                           : dtype;
+}
+
+bool finish_with_vendor(Compilation& compilation, ProductDraft& draft,
+                        const std::function<Routine(VendorEpilogue)>& ask,
+                        const std::function<Packed()>& weights,
+                        kernels::Sizes (*scalars)(sdk::Extents x)) {
+  if (!compilation.use_vendor || draft.spec.flops == 0) return false;
+  kernels::Epilogue rest = draft.epilogue;
+  VendorEpilogue done{rest.bias, rest.residual, rest.relu};
+  Routine routine = ask(done);
+  // The parts come in order, so the last goes first.
+  for (bool* part : {&done.relu, &done.residual, &done.bias}) {
+    if (!routine.program && std::exchange(*part, false)) routine = ask(done);
+  }
+  if (!routine.program) return false;
+  rest.bias = rest.bias && !done.bias;
+  rest.residual = rest.residual && !done.residual;
+  rest.relu = rest.relu && !done.relu;
+
+  draft.spec.kernel.insert(0, "vendor_");
+  if (!routine.row_wise) draft.spec.row_axes = 0;
+  const ir::DType dtype = compilation.dtype(draft.spec.outputs[0]);
+  const int product = draft.step.keep(routine.program);
+  const bool has_rest = rest.bias || rest.residual || rest.relu || !rest.curve.operations.empty();
+  const int finish =
+      has_rest ? draft.build(kernels::finish_source(compilation.traits, dtype, rest)) : 0;
+  draft.finish([=, right = weights(), bias = draft.bias, residual = draft.residual](
+                   Launches& launches, const sdk::Shapes& shapes) {
+    const sdk::Extents y = shapes.outputs[0];
+    const Buffer sums =
+        has_rest ? launches.scratch(static_cast<std::int64_t>(ir::byte_count(dtype, y))) : kOutput;
+    launches.add(product,
+                 {input(0), right.prepare(launches, shapes).first, done.bias ? bias : Buffer(),
+                  done.residual ? residual : Buffer(), sums},
+                 {1, scalars(shapes.inputs[0])});
+    if (has_rest) {
+      launches.add(finish, {sums, bias, residual, kOutput},
+                   kernels::finish_grid(rest, base::element_count(y), y.back()));
+    }
+  });
+  return true;
+}
+
+}  // namespace plait::gpu::steps

@@ -1,0 +1,84 @@
+// What the steps for matrix products and for convolutions share.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "kernels/gpu/packing.h"
+#include "kernels/gpu/matmul.h"
+#include "plugins/gpu/lower/steps.h"
+
+namespace plait::gpu::steps {
+
+/// A step whose first input is the left operand, with the operands of its epilogue.
+struct ProductDraft : Draft {
+  ProductDraft(Compilation& compilation, const Product& product, int row_axes);
+
+  kernels::Epilogue epilogue;
+  Buffer bias;
+  Buffer residual;
+};
+
+/// How to pack a right operand of those sizes. The width is still open.
+using Arrangement = kernels::Packing (*)(sdk::Extents extents, std::int64_t groups);
+
+/// A right operand in panels: packed while compiling if it is a constant, else for each request.
+class Packed {
+ public:
+  /// A `width` of 0 makes one panel. `kept` is the type in which to keep a constant.
+  Packed(Compilation& compilation, Draft& draft, ir::ValueId id, Arrangement arrange,
+         std::int64_t groups, std::int64_t width, ir::DType kept);
+
+  /// Where it is, after the launch that this may add.
+  std::pair<Buffer, kernels::Packing> prepare(Launches& launches, const sdk::Shapes& shapes) const;
+
+ private:
+  kernels::Packing packing_of(sdk::Extents extents) const;
+
+  Arrangement arrange_;
+  std::int64_t groups_;
+  std::int64_t width_;
+  std::int64_t element_bytes_;
+  Buffer buffer_;
+  std::optional<kernels::Packing> constant_;
+  int program_ = 0;
+};
+
+/// The programs of a product, one for each tile.
+class Tiled {
+ public:
+  /// It completes the form from the draft. `columns` is how many a product has.
+  Tiled(Compilation& compilation, ProductDraft& draft, kernels::ProductForm form,
+        const ir::Dim& columns);
+
+  /// What a `Packed` needs.
+  std::int64_t panel_width() const { return traits_.is_cpu ? tiles_[0].columns : 0; }
+
+  void add(Launches& launches, Buffer right, const kernels::Product& product) const;
+
+ private:
+  Traits traits_;
+  kernels::ProductForm form_;
+  std::vector<kernels::Tile> tiles_;
+  std::vector<int> programs_;
+  Buffer bias_;
+  Buffer residual_;
+};
+
+/// The type in which to keep the right operand.
+ir::DType kept_type(const Compilation& compilation, ir::ValueId right);
+
+/// Finishes the step with a vendor's routine, if `ask` gives one with some of the epilogue; a
+/// kernel does the rest. `weights` is called only then.
+bool finish_with_vendor(Compilation& compilation, ProductDraft& draft,
+                        const std::function<Routine(VendorEpilogue)>& ask,
+                        const std::function<Packed()>& weights,
+                        kernels::Sizes (*scalars)(sdk::Extents x));
+
+/// Finishes a step that multiplies the rows of its input by a matrix, such as a pointwise
+/// convolution's weights. With `transposed`, that is [columns, depth, 1...].
+void finish_linear(Compilation& compilation, ProductDraft& draft, ir::ValueId right,
+                   bool transposed);
+
+}  // namespace plait::gpu::steps

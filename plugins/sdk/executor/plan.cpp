@@ -1,0 +1,117 @@
+#include "plugins/sdk/executor/plan.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <set>
+
+#include "base/fault.h"
+#include "graph/ir/text.h"
+#include "plugins/sdk/executor/weaving.h"
+
+namespace plait::sdk {
+namespace {
+
+// Grouping makes requests wait for each other, so it must speed up most of the work.
+constexpr double kWorthWeaving = 0.5;
+
+std::vector<Operand> plan_operands(const ir::Graph& graph, const std::vector<ir::ValueId>& values,
+                                   ir::DimProgram& dims) {
+  std::vector<Operand> operands;
+  operands.reserve(values.size());
+  for (const ir::ValueId id : values) operands.push_back({id, dims.add(graph.shape(id))});
+  return operands;
+}
+
+std::string step_line(const ir::Graph& graph, const StepSpec& step, const Weaving& weaving) {
+  std::string line =
+      base::str("  ", step.kernel, " -> ", ir::to_text(graph.type(step.outputs[0]), graph));
+  if (weaving.axes > 0) {
+    line += ", row-wise";
+  } else if (step.flops != 0) {
+    line += base::str(", per request: ", weaving.obstacle);
+  }
+  return base::str(line, step.node.empty() ? "" : "  # ", step.node, "\n");
+}
+
+}  // namespace
+
+Plan::Plan(const Lowering& lowering, const PlanOptions& options)
+    : device(options.device),
+      group_bytes(std::min(options.limits.bytes, lowering.group_bytes())),
+      queued_flops(options.limits.queued_flops),
+      symbol_count(lowering.graph().symbols.size()),
+      input_count(lowering.graph().inputs.size()),
+      output_count(lowering.graph().outputs.size()) {
+  const ir::Graph& graph = lowering.graph();
+  std::vector<bool> is_woven;
+  TypicalSizes typical;
+  double all_flops = 0;
+  double woven_flops = 0;
+  double heaviest = 0;
+  for (const auto& [spec, kernel] : lowering.steps()) {
+    const Weaving weaving = analyse_weaving(lowering, spec);
+    const auto row_axes = std::span(graph.shape(spec.outputs[0])).first(weaving.axes);
+    steps.push_back({kernel, spec.kernel, spec.node, plan_operands(graph, spec.inputs, dims),
+                     plan_operands(graph, spec.outputs, dims), dims.add(spec.scalars),
+                     dims.add(spec.flops), weaving.axes, dims.add(ir::product(row_axes))});
+    is_woven.push_back(weaving.axes > 0);
+    report += step_line(graph, spec, weaving);
+
+    const double flops = typical(spec.flops);
+    all_flops += flops;
+    if (weaving.axes == 0) continue;
+    woven_flops += flops;
+    if (flops > heaviest) {
+      heaviest = flops;
+      // A request of fixed shape has rows on more axes than the one that weaving folds.
+      rows = dims.add(ir::product(std::span(graph.shape(spec.outputs[0])).first(spec.row_axes)));
+    }
+  }
+
+  const MemoryRules rules{options.reuse_memory, device != nullptr};
+  lone = plan_memory(lowering, std::vector<bool>(steps.size()), rules, dims);
+  woven = plan_memory(lowering, is_woven, rules, dims);
+  std::set<int> size_registers;
+  constants.resize(graph.values.size());
+  for (const Place& place : woven.places) {
+    if (place.kind == Place::Kind::slot) size_registers.insert(place.bytes);
+    if (place.kind != Place::Kind::constant || constants[place.index]) continue;
+    const ir::Value& value = graph.values[place.index];
+    const std::span bytes(value.data.get(),
+                          ir::byte_count(value.type.dtype, graph.extents(place.index)));
+    constants[place.index] = options.shared.find_or_make(
+        bytes, [&] { return device == nullptr ? value.data : device->copy_of(bytes); });
+  }
+  sizes.assign(size_registers.begin(), size_registers.end());
+
+  const double share = all_flops > 0 ? woven_flops / all_flops : 0;
+  if (share >= kWorthWeaving) group_rows = options.limits.rows;
+  report += base::str("  ", steps.size(), " steps, whose activations share ", lone.slots.size(),
+                    " buffers.\n  About ", std::lround(100 * share),
+                    "% of the multiply-adds are row-wise; ",
+                    group_rows > 0 ? base::str("requests weave, up to ", group_rows, " rows a group")
+                                   : "each request runs alone",
+                    ".\n");
+}
+
+double Plan::load(const std::int64_t* symbols) const {
+  if (group_rows == 0) return 0;
+  std::vector<std::int64_t> registers(dims.size());
+  dims.evaluate({symbols, symbol_count}, registers);
+  std::vector<std::int64_t> largest(woven.slots.size());
+  for (std::size_t slot = 0; slot < largest.size(); ++slot) {
+    for (const int size : woven.slots[slot])
+      largest[slot] = std::max(largest[slot], registers[size]);
+  }
+  for (const auto& [port, slot] : woven.caches)
+    largest[slot] = std::max(largest[slot], registers[port.bytes]);
+  const double bytes = std::accumulate(
+      largest.begin(), largest.end(), 0.0,
+      [](double sum, std::int64_t size) { return sum + static_cast<double>(size); });
+  const auto counted = static_cast<double>(std::max<std::int64_t>(registers[rows], 1));
+  return std::max(counted / static_cast<double>(group_rows),
+                  bytes / static_cast<double>(group_bytes));
+}
+
+}  // namespace plait::sdk

@@ -1,0 +1,303 @@
+#include "plugins/sdk/executor/stream_executor.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+
+#include "base/memory.h"
+
+namespace plait::sdk {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// Far above any machine's memory, and small enough that sums of sizes cannot overflow.
+constexpr std::size_t kMaxBytes = std::size_t{1} << 52;
+
+std::size_t add_bytes(std::size_t a, std::size_t b) {
+  if (a + b > kMaxBytes) {
+    base::fail(base::Code::out_of_memory, "out of memory: the request needs over ", kMaxBytes,
+             " bytes");
+  }
+  return a + b;
+}
+
+}  // namespace
+
+Stream::Stream(const PlaitHost& host, const Plan& plan, ThreadPool threads)
+    : host_(host),
+      plan_(plan),
+      lent_(threads),
+      pool_{.size = sizeof(PlaitThreadPool),
+            .threads = threads.size(),
+            .context = this,
+            .run =
+                [](void* self, std::int64_t count, void (*task)(void*, std::int64_t, std::int32_t),
+                   void* arg) {
+                  const PlaitThreadPool* lent = static_cast<const Stream*>(self)->lent_.get();
+                  if (lent != nullptr) return lent->run(lent->context, count, task, arg);
+                  for (std::int64_t index = 0; index < count; ++index) task(arg, index, 0);
+                },
+            .cancelled = [](void* self) -> std::int32_t {
+              return std::ranges::none_of(static_cast<const Stream*>(self)->launched_,
+                                          &Member::is_wanted)
+                         ? 1
+                         : 0;
+            }},
+      workspace_(ThreadPool(&pool_)),
+      arena_(plan.device) {}
+
+void Stream::run(std::span<const PlaitMember* const> group, const PlaitTracer* tracer) noexcept {
+  tracer_ = tracer;
+  member_count_ = 0;
+  for (const PlaitMember* request : group) {
+    try {
+      admit(*request);
+    } catch (...) {
+      report(host_, request->status, base::current_fault());
+    }
+  }
+  running_count_ = member_count_;
+  try {
+    if (member_count_ > 0) run_group();
+  } catch (...) {
+    if (Queue* queue = workspace_.queue()) queue->abandon();
+    const base::Fault fault = base::current_fault();
+    for (Member& member : members()) fail(member, fault);
+  }
+  arena_.trim();
+  workspace_.trim();
+}
+
+void Stream::run_group() {
+  lay_out();
+  // Made this late, so that a stream which is never used takes nothing of the device.
+  if (plan_.device != nullptr && workspace_.queue() == nullptr)
+    workspace_.set_queue(plan_.device->create_queue());
+  Queue* queue = workspace_.queue();
+  if (queue != nullptr) queue->begin(member_count_);
+  queued_flops_ = 0;
+  copy(memory_->copies_in);
+  for (std::size_t i = 0; i < plan_.steps.size() && running_count_ > 0; ++i) run_step(i);
+  copy(memory_->copies_out);
+  if (queue != nullptr) queue->finish();
+  for (std::size_t i = 0; queue != nullptr && i < member_count_; ++i) {
+    if (const auto fault = queue->fault_of(i))
+      fail(members_[i], in_step(fault->step, fault->cause));
+  }
+  for (Member& member : members()) finish(member);
+}
+
+void Stream::admit(const PlaitMember& request) {
+  if (members_.size() == member_count_) members_.emplace_back();
+  Member& member = members_[member_count_];
+  member.registers.resize(plan_.dims.size());
+  member.offsets.resize(plan_.dims.size());
+  plan_.dims.evaluate({request.symbols, plan_.symbol_count}, member.registers);
+  member.inputs.assign(request.inputs, request.inputs + plan_.input_count);
+  member.outputs.assign(request.outputs, request.outputs + plan_.output_count);
+  if (plan_.device != nullptr) check_addresses(member);
+  member.request = &request;
+  member.running = true;
+  ++member_count_;
+}
+
+void Stream::check_addresses(const Member& member) const {
+  const auto check = [&](const PlaitBuffer& buffer, const Place& place) {
+    const std::size_t bytes = member.registers[place.bytes];
+    if (buffer.memory != PLAIT_MEMORY_HOST && bytes > 0)
+      plan_.device->check_address(address_of(buffer), bytes);
+  };
+  for (const auto& [to, from] : plan_.lone.copies_in) check(member.inputs[from.index], from);
+  for (const auto& [to, from] : plan_.lone.copies_out) check(member.outputs[to.index], to);
+}
+
+void Stream::lay_out() {
+  memory_ = member_count_ > 1 ? &plan_.woven : &plan_.lone;
+  totals_.resize(plan_.dims.size());
+  for (const int size : plan_.sizes) {
+    std::size_t total = 0;
+    for (Member& member : members()) {
+      member.offsets[size] = total;
+      total = add_bytes(total, member.registers[size]);
+    }
+    totals_[size] = total;
+  }
+  slot_bytes_.clear();
+  for (const std::vector<int>& slot : memory_->slots) {
+    std::size_t& largest = slot_bytes_.emplace_back();
+    for (const int size : slot) largest = std::max(largest, totals_[size]);
+  }
+  cache_stays_.clear();
+  for (const auto& [port, slot] : memory_->caches) {
+    cache_stays_.push_back(is_on_device(port));
+    if (!cache_stays_.back()) slot_bytes_[slot] = std::max(slot_bytes_[slot], totals_[port.bytes]);
+  }
+  slot_offsets_.clear();
+  std::size_t end = 0;
+  for (const std::size_t bytes : slot_bytes_) {
+    slot_offsets_.push_back(end);
+    end = add_bytes(end, base::align_up(bytes));
+  }
+  base_ = arena_.reserve(end);
+}
+
+bool Stream::is_on_device(const Place& port) {
+  return std::ranges::all_of(members(), [&](const Member& member) {
+    const PlaitBuffer& buffer =
+        port.kind == Place::Kind::input ? member.inputs[port.index] : member.outputs[port.index];
+    // A vendor's routine may rely on the arena's alignment.
+    return buffer.memory != PLAIT_MEMORY_HOST &&
+           reinterpret_cast<std::uintptr_t>(address_of(buffer)) % base::kAlignment == 0;
+  });
+}
+
+const Place& Stream::actual(const Place& place) const {
+  return place.cache >= 0 && cache_stays_[place.cache] ? memory_->caches[place.cache].port : place;
+}
+
+std::byte* Stream::writable(const Place& place, const Member& member) const {
+  if (place.kind == Place::Kind::output) return address_of(member.outputs[place.index]);
+  return base_ + slot_offsets_[place.index] + member.offsets[place.bytes];
+}
+
+const std::byte* Stream::readable(const Place& place, const Member& member) const {
+  if (place.kind == Place::Kind::constant) return plan_.constants[place.index].get();
+  return place.kind == Place::Kind::input ? address_of(member.inputs[place.index])
+                                          : writable(place, member);
+}
+
+void Stream::copy(const std::vector<Copy>& copies) {
+  Queue* queue = workspace_.queue();
+  // In this order the members' tensors follow each other in the arena, and travel as one.
+  for (const Copy& planned : copies) {
+    const Place& to = actual(planned.to);
+    const Place& from = actual(planned.from);
+    if (to.kind == from.kind && to.index == from.index) continue;
+    for (const Member& member : members()) {
+      const std::size_t bytes = member.registers[from.bytes];
+      if (bytes == 0 || !member.running) continue;
+      std::byte* target = writable(to, member);
+      const std::byte* source = readable(from, member);
+      if (queue == nullptr) {
+        std::memcpy(target, source, bytes);
+      } else if (from.kind == Place::Kind::input &&
+                 member.inputs[from.index].memory == PLAIT_MEMORY_HOST) {
+        queue->upload(target, source, bytes);
+      } else if (to.kind == Place::Kind::output &&
+                 member.outputs[to.index].memory == PLAIT_MEMORY_HOST) {
+        queue->download(target, source, bytes);
+      } else {
+        queue->copy(target, source, bytes);
+      }
+    }
+  }
+}
+
+void Stream::fail_cancelled() {
+  for (Member& member : members()) {
+    if (member.running && !member.is_wanted())
+      fail(member, {base::Code::cancelled, "the request was cancelled"});
+  }
+}
+
+void Stream::run_step(std::size_t index) {
+  if (plan_.device != nullptr) {
+    if (queued_flops_ > plan_.queued_flops) {
+      workspace_.queue()->wait();
+      queued_flops_ = 0;
+    }
+    for (const Member& member : members())
+      queued_flops_ += static_cast<double>(member.registers[plan_.steps[index].flops]);
+  }
+  fail_cancelled();
+  // The rows of a member that has failed stay in a woven step: no other row depends on them.
+  const PlannedStep& step = plan_.steps[index];
+  const std::size_t together = step.woven_axes > 0 ? member_count_ : 1;
+  for (std::size_t first = 0; first < member_count_; first += together) {
+    const std::span<Member> part = members().subspan(first, together);
+    if (std::ranges::none_of(part, &Member::running)) continue;
+    try {
+      launch(index, part);
+    } catch (...) {
+      fail_cancelled();
+      const base::Fault fault = in_step(index, base::current_fault());
+      for (Member& member : part) fail(member, fault);
+    }
+  }
+}
+
+base::Fault Stream::in_step(std::size_t index, const base::Fault& cause) const {
+  const PlannedStep& step = plan_.steps[index];
+  const std::string where = step.node.empty() ? step.kernel_name : "node '" + step.node + "'";
+  return {cause.code(), base::str(where, ": ", cause.what())};
+}
+
+void Stream::launch(std::size_t index, std::span<Member> members) {
+  const PlannedStep& step = plan_.steps[index];
+  const Member& first = members[0];
+  launched_ = members;
+  std::int64_t rows = 0;
+  for (const Member& member : members) rows += member.registers[step.rows];
+
+  // Reserved first, because the spans below point into it.
+  numbers_.clear();
+  numbers_.reserve((step.inputs.size() + step.outputs.size()) * ir::kMaxRank + step.scalars.size());
+  const auto evaluate = [&](const std::vector<int>& registers) {
+    const std::size_t start = numbers_.size();
+    for (const int dim : registers) numbers_.push_back(first.registers[dim]);
+    return std::span(numbers_).subspan(start);
+  };
+  const auto add_operand = [&](const Operand& operand) -> const Place& {
+    const Place& place = actual(memory_->places[operand.value]);
+    const std::span<std::int64_t> extents = evaluate(operand.shape);
+    if (members.size() > 1 && place.kind != Place::Kind::constant) {
+      std::fill_n(extents.begin(), step.woven_axes, 1);
+      extents[0] = rows;
+    }
+    extents_.emplace_back(extents);
+    return place;
+  };
+  extents_.clear();
+  input_data_.clear();
+  output_data_.clear();
+  for (const Operand& input : step.inputs)
+    input_data_.push_back(readable(add_operand(input), first));
+  for (const Operand& output : step.outputs)
+    output_data_.push_back(writable(add_operand(output), first));
+
+  const Shapes shapes{std::span(extents_).first(step.inputs.size()),
+                      std::span(extents_).last(step.outputs.size()), evaluate(step.scalars)};
+  const auto is_empty = [](Extents extents) {
+    return std::ranges::find(extents, 0) != extents.end();
+  };
+  if (std::ranges::all_of(shapes.outputs, is_empty)) return;
+
+  Queue* queue = workspace_.queue();
+  if (queue != nullptr) queue->enter(index, &first - members_.data());
+  if (queue != nullptr && tracer_ != nullptr) queue->wait();
+  const Clock::time_point start = tracer_ != nullptr ? Clock::now() : Clock::time_point();
+  step.kernel.launch(shapes, {input_data_, output_data_}, workspace_);
+  if (tracer_ == nullptr) return;
+  if (queue != nullptr) queue->wait();
+  const std::chrono::nanoseconds elapsed = Clock::now() - start;
+  double flops = 0;
+  for (const Member& member : members) flops += static_cast<double>(member.registers[step.flops]);
+  tracer_->step(tracer_->context, index, elapsed.count(), flops);
+}
+
+void Stream::finish(Member& member) {
+  if (!member.running) return;
+
+  member.running = false;
+  host_.set_status(member.request->status, PLAIT_OK, nullptr);
+}
+
+void Stream::fail(Member& member, const base::Fault& fault) {
+  if (!member.running) return;
+  member.running = false;
+  --running_count_;
+  report(host_, member.request->status, fault);
+}
+
+}  // namespace plait::sdk

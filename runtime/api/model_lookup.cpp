@@ -1,0 +1,41 @@
+#include "runtime/api/model_lookup.h"
+
+#include "graph/onnx/files/model_files.h"
+#include "runtime/process/process.h"
+#include "runtime/process/status.h"
+
+namespace plait::core {
+
+namespace fs = std::filesystem;
+
+namespace {
+
+/// A download holds libraries' locks, and one on the hub's cache, which a child must not inherit.
+template <class Body>
+auto as_load(const Body& body) {
+  return translating([&] {
+    const LoadScope loading;
+    return body();
+  });
+}
+
+}  // namespace
+
+std::string pin_model(const std::string& model) {
+  return as_load([&] { return hub::pin(model); });
+}
+
+std::optional<fs::path> find_hub_file(const std::string& pinned, const std::string& file,
+                                      const hub::Progress& progress) {
+  return as_load([&] { return hub::find_file(pinned, file, progress); });
+}
+
+std::vector<fs::path> model_files(const std::string& model, const hub::Progress& progress) {
+  return as_load([&] { return onnx::files_of_model(hub::resolve(model, progress)); });
+}
+
+std::string model_checksum(const fs::path& file) {
+  return as_load([&] { return onnx::model_checksum(file); });
+}
+
+}  // namespace plait::core

@@ -1,0 +1,162 @@
+#include "runtime/execute/runner.h"
+
+#include "runtime/execute/host_stages.h"
+#include "runtime/execute/packing.h"
+#include "runtime/execute/transfer.h"
+
+namespace plait::core {
+namespace {
+
+constexpr std::int32_t kUnreported = -1;
+
+void collect(const Program::Stage& stage, const PlaitMember& shown, const Member& member) {
+  const Device& device = stage.partition->device();
+  if (shown.status->code == kUnreported) {
+    base::fail(base::Code::internal, "device '", device.name(), "' gave the request no status");
+  }
+  member.work->lost_device = shown.status->code == PLAIT_UNAVAILABLE;
+  check(*shown.status);
+  for (std::size_t i = 0; device.memory() == PLAIT_MEMORY_DEVICE && i < stage.outputs.size(); ++i) {
+    Tensor& tensor = member.frame->tensors[stage.outputs[i].tensor];
+    device.copy(buffer_of(tensor), shown.outputs[i], tensor.byte_size());
+  }
+}
+
+}  // namespace
+
+void check_cancelled(const Work& work) {
+  if (__atomic_load_n(&work.cancelled, __ATOMIC_RELAXED) != 0) {
+    base::fail(base::Code::cancelled, "the request was cancelled");
+  }
+}
+
+std::optional<Tensor> buffer_for(const Work& work, int output, DataType type, const Shape& shape) {
+  if (output < 0 || work.buffers.empty()) return std::nullopt;
+  const std::optional<NamedTensor>& given = work.buffers[output];
+  if (!given) return std::nullopt;
+  const auto& [name, buffer] = *given;
+  const std::size_t bytes = ir::byte_count(static_cast<ir::DType>(type), shape);
+  if (buffer.type() != type || buffer.byte_size() < bytes) {
+    base::fail(base::Code::invalid_argument, "output '", name, "' is ", to_string(type), shape,
+             ", which does not fit in its buffer of ", to_string(buffer.type()), buffer.shape());
+  }
+  const auto owner = std::make_shared<Tensor>(buffer);
+  if (buffer.device().empty()) return Tensor::wrap(type, shape, buffer.data(), bytes, owner);
+  return Tensor::wrap_device(std::string(buffer.device()), type, shape, buffer.data(), bytes,
+                             owner);
+}
+
+Runner::Runner(const Program& program, const PlaitThreadPool* pool, Timeline& timeline)
+    : program_(program) {
+  stages_.reserve(program.stages.size());
+  for (const Program::Stage& compiled : program.stages) {
+    Stage& stage = stages_.emplace_back(Stage{compiled, {nullptr, nullptr}});
+    for (const Program& region : compiled.regions)
+      stage.regions.emplace_back(region, pool, timeline);
+    if (compiled.costs) stage.tracer = std::make_unique<StepTracer>(*compiled.costs, timeline);
+    if (!compiled.partition) continue;
+    stage.outputs.resize(compiled.outputs.size());
+    const PlaitPlugin& plugin = compiled.partition->device().plugin();
+    stage.stream = {
+        call(plugin.create_stream, {.program = compiled.partition->program(), .pool = pool}).stream,
+        plugin.release_stream};
+    registers_.resize(std::max(registers_.size(), compiled.dims.size()));
+  }
+}
+
+void Runner::run(std::span<const Member> group) noexcept {
+  for (const Member& member : group) {
+    attempt(*member.work, [&] {
+      for (const auto& [index, tensor] : program_.constants) member.frame->tensors[index] = tensor;
+    });
+  }
+  for (Stage& stage : stages_) {
+    if (stage.compiled.partition) submit(stage, group);
+    for (const Member& member : group) {
+      attempt(*member.work, [&] {
+        if (!stage.compiled.partition) {
+          for (const int index : stage.compiled.inputs) {
+            bring_within_reach(*member.work->plugins, member.frame->tensors[index], nullptr);
+          }
+          run_on_host(stage.compiled, stage.regions, member);
+          stage.compiled.checks.check(member.frame->symbols, program_.symbols);
+        }
+        for (const int index : stage.compiled.finished) member.frame->tensors[index] = {};
+      });
+    }
+  }
+}
+
+void Runner::submit(Stage& stage, std::span<const Member> group) {
+  shown_.clear();
+  for (const Member& member : group) {
+    attempt(*member.work, [&] {
+      if (launches_.size() == shown_.size()) launches_.push_back(std::make_unique<Launch>());
+      Launch& launch = *launches_[shown_.size()];
+      launch.member = member;
+      prepare(stage, launch);
+      shown_.push_back(&launch.shown);
+    });
+  }
+  if (!shown_.empty()) {
+    PlaitSubmitArgs args{.size = sizeof(PlaitSubmitArgs),
+                         .stream = stage.stream.get(),
+                         .member_count = shown_.size(),
+                         .members = shown_.data(),
+                         .tracer = stage.tracer ? stage.tracer->get() : nullptr};
+    stage.compiled.partition->device().plugin().submit(&args);
+  }
+  for (std::size_t i = 0; i < shown_.size(); ++i) {
+    const Member& member = launches_[i]->member;
+    attempt(*member.work, [&] { collect(stage.compiled, *shown_[i], member); });
+  }
+  // One more launch may hold buffers: the last whose preparation failed.
+  for (std::size_t i = 0; i <= shown_.size() && i < launches_.size(); ++i) {
+    launches_[i]->on_device.clear();
+  }
+}
+
+void Runner::prepare(Stage& stage, Launch& launch) {
+  const Program::Stage& compiled = stage.compiled;
+  const auto [work, frame] = launch.member;
+  check_cancelled(*work);
+  const Device& device = compiled.partition->device();
+  const bool staged = device.memory() == PLAIT_MEMORY_DEVICE;
+  const auto add_buffer = [&](const Tensor& tensor) {
+    launch.buffers.push_back(
+        staged
+            ? launch.on_device.emplace_back(compiled.partition->shared_device(), tensor.byte_size())
+                  .get()
+            : buffer_of(tensor));
+  };
+  launch.buffers.clear();
+  for (const int index : compiled.inputs) {
+    Tensor& tensor = frame->tensors[index];
+    bring_within_reach(*work->plugins, tensor, &device);
+    add_buffer(tensor);
+    if (staged) device.copy(launch.buffers.back(), buffer_of(tensor), tensor.byte_size());
+  }
+  compiled.dims.evaluate(frame->symbols, std::span(registers_).first(compiled.dims.size()));
+  for (std::size_t i = 0; i < compiled.outputs.size(); ++i) {
+    const Program::Produced& output = compiled.outputs[i];
+    Shape shape;
+    shape.reserve(output.shape.size());
+    for (const int dim : output.shape) shape.push_back(registers_[dim]);
+    std::optional<Tensor> given = buffer_for(*work, output.model_output, output.type, shape);
+    if (!given || !is_within_reach(*given, &device)) {
+      // A spare block for each value between stages would add up to all of them.
+      given = output.model_output >= 0 ? stage.outputs[i].allocate(output.type, std::move(shape))
+                                       : uninitialised(output.type, std::move(shape));
+    }
+    add_buffer(frame->tensors[output.tensor] = std::move(*given));
+  }
+  launch.status.code = kUnreported;
+  launch.shown = {.size = sizeof(PlaitMember),
+                  .status = &launch.status,
+                  .symbols = frame->symbols.data(),
+                  .inputs = launch.buffers.data(),
+                  .outputs = launch.buffers.data() + compiled.inputs.size(),
+                  .cancelled = &work->cancelled};
+}
+
+}  // namespace plait::core

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "runtime/execute/output_memory.h"
+#include "runtime/compile/program.h"
+#include "runtime/process/status.h"
+#include "runtime/execute/work.h"
+
+namespace plait::core {
+
+/// A request in one program.
+struct Member {
+  Work* work = nullptr;
+  Frame* frame = nullptr;
+};
+
+/// Runs one request's share of a group's work, so that a failure is that request's alone.
+template <class Body>
+void attempt(Work& work, const Body& body) {
+  try {
+    if (!work.error) body();
+  } catch (...) {
+    work.error = current_error();
+  }
+}
+
+/// Throws if the request has been cancelled.
+void check_cancelled(const Work& work);
+
+/// The part of the caller's buffer that an output takes, if there is a buffer. Throws if it has
+/// another type or is too small.
+std::optional<Tensor> buffer_for(const Work& work, int output, DataType type, const Shape& shape);
+
+/// What one stream needs to run a program: a plugin's stream for each partition.
+class Runner {
+ public:
+  Runner(const Program& program, const PlaitThreadPool* pool, Timeline& timeline);
+
+  const Program& program() const { return program_; }
+
+  /// Fills in the frames, whose inputs and symbols are set and have passed `Program::checks`, or
+  /// leaves an error in a member's work. The group stays whole across stages.
+  void run(std::span<const Member> group) noexcept;
+
+ private:
+  /// One request's arguments to one partition.
+  struct Launch {
+    Member member;
+    /// The inputs, then the outputs.
+    std::vector<PlaitBuffer> buffers;
+    std::deque<DeviceBuffer> on_device;
+    PlaitStatus status;
+    PlaitMember shown{};
+  };
+
+  struct Stage {
+    const Program::Stage& compiled;
+    std::unique_ptr<PlaitStream, void (*)(PlaitStream*)> stream;
+    std::unique_ptr<StepTracer> tracer;
+    std::vector<Runner> regions;
+    std::vector<OutputMemory> outputs;
+  };
+
+  void submit(Stage& stage, std::span<const Member> group);
+  void prepare(Stage& stage, Launch& launch);
+
+  const Program& program_;
+  std::vector<Stage> stages_;
+
+  // Kept from one group to the next, to spare allocations.
+  std::vector<std::unique_ptr<Launch>> launches_;
+  std::vector<const PlaitMember*> shown_;
+  std::vector<std::int64_t> registers_;
+};
+
+}  // namespace plait::core

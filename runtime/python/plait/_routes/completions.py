@@ -1,0 +1,194 @@
+"""/v1/completions and /v1/chat/completions."""
+
+import asyncio
+import json
+import time
+import uuid
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, TypeAlias, TypeVar
+
+from plait import _checks
+from plait._routes import requests as _openai_requests
+from plait._error import Error
+from plait._text.generation import Generation, Token
+from plait._text.generator import Generator
+from plait._routes.requests import Fields
+from plait._text.prompts import has_messages
+
+Json: TypeAlias = dict[str, Any]
+# Sends a part of a stream.
+Emit: TypeAlias = Callable[[str], None]
+_Result = TypeVar("_Result")
+
+_MOST_CHOICES = 128
+_MOST_LIKELIEST = 20
+# Not the whole context, for which the cache may have no room.
+_CHAT_TOKENS = 4096
+# JSON has no infinity. OpenAI writes this for a token that is out of the question.
+_IMPOSSIBLE = -9999.0
+
+
+async def all_of(work: Iterable[Awaitable[_Result]]) -> list[_Result]:
+    """The first failure cancels the rest."""
+    tasks = [asyncio.ensure_future(each) for each in work]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
+class Completion:
+    """One call, whose choices are requests of their own."""
+
+    _kind = _chunk_kind = "text_completion"
+    _prefix = "cmpl"
+
+    def __init__(self, model: str, generator: Generator, fields: Fields) -> None:
+        self._generator = generator
+        self._head = {
+            "id": f"{self._prefix}-{uuid.uuid4().hex}",
+            "created": int(time.time()),
+            "model": model,
+        }
+        self._options = fields.options()
+        if self._options["temperature"] is None:
+            self._options["temperature"] = generator._defaults.get("temperature", 1)
+        self._prompts = self._read(fields)
+        self._copies = fields.take(
+            "n", _checks.integer, 1, _MOST_CHOICES // len(self._prompts), default=1
+        )
+        self._streams = fields.take("stream", _checks.flag)
+        self._counts = fields.take("stream_options", _checks.mapping, default={}).get(
+            "include_usage"
+        )
+        fields.refuse_rest()
+        # A token alone would lose the space that some tokenizers drop at the start of a text.
+        self._anchor = generator.tokenizer.encode("a", add_special_tokens=False).ids
+
+    def _read(self, fields: Fields) -> list[Any]:
+        """Takes the fields of this kind of call, and returns the prompts."""
+        options = self._options
+        options["log_probabilities"] = fields.take("logprobs", _checks.integer, 0, _MOST_LIKELIEST)
+        if options["max_tokens"] is None:
+            options["max_tokens"] = 16
+        return _openai_requests.texts("prompt", fields.need("prompt"), _MOST_CHOICES)
+
+    def _content(self, text: str, is_first: bool) -> Json:
+        return {"text": text}
+
+    def _scores(self, tokens: list[Token], offset: int) -> Json:
+        offsets = [offset]
+        for token in tokens[:-1]:
+            offsets.append(offsets[-1] + len(token.text))
+        return {
+            "tokens": [self._word(token.id) for token in tokens],
+            "token_logprobs": [_finite(token.log_probability) for token in tokens],
+            "top_logprobs": [
+                {self._word(id): _finite(score) for id, score in reversed(token.likeliest)}
+                for token in tokens
+            ],
+            "text_offset": offsets,
+        }
+
+    def _word(self, token: int) -> str:
+        decode = self._generator.tokenizer.decode
+        text: str = decode([*self._anchor, token], skip_special_tokens=False)
+        return text[len(decode(self._anchor, skip_special_tokens=False)) :]
+
+    def _choice(self, index: int, source: Generation, tokens: list[Token], offset: int) -> Json:
+        is_scored = self._options["log_probabilities"] is not None
+        return {
+            "index": index,
+            **self._content("".join(token.text for token in tokens), offset == 0),
+            "logprobs": self._scores(tokens, offset) if is_scored else None,
+            "finish_reason": source.finish_reason,
+        }
+
+    def _event(self, choices: list[Json], usage: Json | None = None) -> str:
+        chunk = {**self._head, "object": self._chunk_kind, "choices": choices}
+        return f"data: {json.dumps(chunk | {'usage': usage} if self._counts else chunk)}\n\n"
+
+    def _start(self) -> list[Generation]:
+        started: list[Generation] = []
+        try:
+            for prompt in self._prompts:
+                for copy in range(self._copies):
+                    options = dict(self._options)
+                    if copy > 0 and options["seed"] is not None:
+                        options["seed"] = (int(options["seed"]) + copy) % 2**64
+                    given = started[-1].prompt_tokens if copy > 0 else prompt
+                    started.append(self._generator._start(given, has_messages(prompt), options))
+        except Error:
+            for source in started:
+                source.cancel()
+            raise
+        return started
+
+    async def _follow(self, index: int, source: Generation, emit: Emit) -> tuple[Json, int]:
+        """The choice, unless it is streamed, and its number of tokens."""
+        unsent, count, offset = [], 0, 0
+        async for token in source:
+            unsent.append(token)
+            count += 1
+            if self._streams and (token.text or source.finish_reason):
+                emit(self._event([self._choice(index, source, unsent, offset)]))
+                unsent, offset = [], offset + len(token.text)
+        return self._choice(index, source, unsent, offset), count
+
+    async def run(self, emit: Emit) -> str:
+        """Returns the body, or the end of the stream."""
+        # Tokenizers, templates and the processors' constructors may take their time.
+        sources = await asyncio.to_thread(self._start)
+        try:
+            results = await all_of(self._follow(*each, emit) for each in enumerate(sources))
+        finally:
+            for source in sources:
+                source.cancel()
+        read = sum(len(source.prompt_tokens) for source in sources[:: self._copies])
+        made = sum(count for _, count in results)
+        usage = {"prompt_tokens": read, "completion_tokens": made, "total_tokens": read + made}
+        if self._streams:
+            return (self._event([], usage) if self._counts else "") + "data: [DONE]\n\n"
+        choices = [choice for choice, _ in results]
+        return json.dumps({**self._head, "object": self._kind, "choices": choices, "usage": usage})
+
+
+class ChatCompletion(Completion):
+    _kind, _chunk_kind = "chat.completion", "chat.completion.chunk"
+    _prefix = "chatcmpl"
+
+    def _read(self, fields: Fields) -> list[Any]:
+        options = self._options
+        likeliest = fields.take("top_logprobs", _checks.integer, 0, _MOST_LIKELIEST, default=0)
+        is_scored = fields.take("logprobs", _checks.flag)
+        if likeliest and not is_scored:
+            raise Error("top_logprobs needs logprobs to be true")
+        options["log_probabilities"] = likeliest if is_scored else None
+        most = fields.take(
+            "max_completion_tokens", _checks.integer, 1, default=options["max_tokens"]
+        )
+        options["max_tokens"] = _CHAT_TOKENS if most is None else most
+        return [fields.need("messages", _openai_requests.messages)]
+
+    def _content(self, text: str, is_first: bool) -> Json:
+        message = {"role": "assistant", "content": text} if is_first else {"content": text}
+        return {"delta" if self._streams else "message": message}
+
+    def _scores(self, tokens: list[Token], offset: int) -> Json:
+        def entry(token: int, score: float | None) -> Json:
+            word = self._word(token)
+            whole = None if "\ufffd" in word else list(word.encode())
+            return {"token": word, "logprob": _finite(score), "bytes": whole}
+
+        return {
+            "content": [
+                entry(token.id, token.log_probability)
+                | {"top_logprobs": [entry(*each) for each in token.likeliest]}
+                for token in tokens
+            ]
+        }
+
+
+def _finite(score: float | None) -> float:
+    return score if score is not None and score > _IMPOSSIBLE else _IMPOSSIBLE

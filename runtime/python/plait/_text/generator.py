@@ -1,0 +1,133 @@
+"""A language model with its tokenizer."""
+
+import os
+import weakref
+from collections.abc import Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from plait import _checks, _native, _options
+from plait._text import sampling as _sampling
+from plait._core import Core
+from plait._error import Error
+from plait._text.generation import Generation
+from plait._model_files import is_on_hub
+from plait._text.logits_processors import Chain, Factories
+from plait._text.prompts import Prompt, Prompts, has_messages
+from plait._text.relay import Relay
+from plait._text.files import TextFiles
+
+if TYPE_CHECKING:
+    from tokenizers import Tokenizer
+    from typing_extensions import Unpack
+
+
+def _original_length(config: Mapping[str, Any]) -> object:
+    """Of a model with LongRoPE. Newer files keep it among the parameters of the rotations."""
+    key = "original_max_position_embeddings"
+    rope = config.get("rope_parameters") or config.get("rope_scaling")
+    is_long = isinstance(rope, dict) and rope.get("rope_type", rope.get("type")) in (
+        "longrope",
+        "su",
+    )
+    return config.get(key) or (rope.get(key) if rope and is_long else None)
+
+
+class Generator:
+    """Continues many prompts at once. Any thread may use it, and its requests keep it alive."""
+
+    __module__ = "plait"
+
+    tokenizer: "Tokenizer"
+    context_length: int
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str],
+        *,
+        device: str = "auto",
+        fallback: bool = True,
+        precision: _options.Precision = "f32",
+        threads: int = 0,
+        cache_dir: str | os.PathLike[str] | None = None,
+        cache_dir_bytes: int = _options.CACHE_DIR_BYTES,
+        context_length: int | None = None,
+        kv_cache_bytes: int = _options.KV_CACHE_BYTES,
+        queue_limit: int = 1024,
+        logits_processors: Factories | None = None,
+    ) -> None:
+        """`model` is a folder with tokenizer.json, an ONNX file in one, or an `hf:` name.
+
+        The options up to `cache_dir_bytes` are those of `Core.compile`. `kv_cache_bytes` is the
+        budget for all requests' keys and values. `logits_processors` maps the names that requests
+        may ask for to classes. Each request gets `Class(**parameters)`, which is called with its
+        tokens and logits, and changes the logits or returns new ones.
+        """
+        options = _options.checked(
+            device=device,
+            fallback=fallback,
+            precision=precision,
+            threads=threads,
+            cache_dir=cache_dir,
+            cache_dir_bytes=cache_dir_bytes,
+        )
+        self._factories = dict(_checks.mapping("logits_processors", logits_processors or {}))
+        for name, factory in self._factories.items():
+            if not callable(factory):
+                raise _checks.wrong(f"the processor {name!r}", factory, "a class")
+        files = TextFiles(model)
+        self._prompts = Prompts(files)
+        self.tokenizer = self._prompts.tokenizer
+        self._defaults = {
+            "max_tokens": 256,
+            "stop_tokens": self._prompts.special("eos_token"),
+            **_sampling.defaults(files),
+        }
+        most = [*files.lengths(), None][0]
+        if context_length is None:
+            # Past its original length, LongRoPE would have to know the whole prompt's.
+            original = _original_length(files.json("config.json"))
+            context_length = most or 4096
+            if isinstance(original, int) and original >= 2:
+                context_length = min(context_length, original)
+        self.context_length = _checks.integer("context_length", context_length, 2, most or 2**31)
+        settings = (
+            _options.native(options),
+            self.context_length,
+            _checks.integer("kv_cache_bytes", kv_cache_bytes, 1),
+            _checks.integer("queue_limit", queue_limit, 1, 2**31 - 1),
+        )
+        core, path, self._relay = Core(), os.fsencode(files.onnx), Relay()
+        if is_on_hub(files.onnx):
+            _native.model_files(path)  # Downloads them, where Ctrl-C can stop it.
+        try:
+            self._engine = _native.make_engine(core._core, path, self._relay.mailbox, *settings)
+        finally:
+            _native.log_warnings()
+        weakref.finalize(self, self._relay.close, self._engine)
+        self._relay.start()
+
+    def generate(
+        self, prompt: Prompt, **options: "Unpack[_sampling.GenerateOptions]"
+    ) -> Generation:
+        """Starts to continue a text or token ids, or to answer messages with a role and a content.
+
+        An option that is left out or None is as generation_config.json has it. A prompt or an
+        option that is wrong raises at once.
+        """
+        return self._start(prompt, has_messages(prompt), options)
+
+    def _start(self, prompt: Prompt, is_reply: bool, options: Mapping[str, object]) -> Generation:
+        given = _sampling.checked(options)
+        chosen = {**self._defaults, **given}
+        chosen["logit_bias"] = {**self._defaults["logit_bias"], **chosen["logit_bias"]}
+        tokens = self._prompts.encode("the prompt", prompt, self.context_length)
+        if not tokens and isinstance(prompt, str):
+            tokens = self._prompts.special("bos_token")
+        if len(tokens) == self.context_length:
+            raise Error(f"the prompt fills the context length of {len(tokens)} tokens")
+        chosen["max_tokens"] = min(chosen["max_tokens"], self.context_length - len(tokens))
+        asked, constraints = chosen.pop("logits_processors", {}), chosen.pop("constraints")
+        first = constraints and partial(constraints.apply, len(tokens), chosen["stop_tokens"])
+        chain = Chain(self._factories, asked, self.tokenizer, first) if asked or first else None
+        return Generation(self, tokens, is_reply, chosen, chain)

@@ -1,0 +1,117 @@
+"""Text and conversations as token ids."""
+
+import datetime
+import functools
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn, TypeAlias
+
+from plait import _checks
+from plait._error import Error
+from plait._text.files import TextFiles, library
+
+Prompt: TypeAlias = str | Sequence[int] | Sequence[Mapping[str, Any]]
+
+# A text with more characters than this for each token of the context is not even tokenized.
+LONGEST_TOKEN = 128
+
+
+def has_messages(prompt: object) -> bool:
+    return any(isinstance(item, Mapping) for item in _checks.several(prompt)[:1])
+
+
+def _refuse(message: str) -> NoReturn:
+    raise ValueError(message)
+
+
+def _compile(source: str) -> Any:
+    """With what Transformers gives its templates. They come with the model, hence the sandbox."""
+
+    class GenerationTag(library("jinja2.ext").Extension):  # type: ignore[misc]
+        """Marks the assistant's words for training."""
+
+        tags = frozenset({"generation"})
+
+        def parse(self, parser: Any) -> Any:
+            next(parser.stream)
+            return parser.parse_statements(["name:endgeneration"], drop_needle=True)
+
+    environment = library("jinja2.sandbox").ImmutableSandboxedEnvironment(
+        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols", GenerationTag]
+    )
+    environment.filters["tojson"] = functools.partial(json.dumps, ensure_ascii=False)
+    environment.globals["raise_exception"] = _refuse
+    environment.globals["strftime_now"] = lambda form: datetime.datetime.now().strftime(form)
+    return environment.from_string(source)
+
+
+class Prompts:
+    def __init__(self, files: TextFiles) -> None:
+        self._files = files
+        self.tokenizer = files.tokenizer()
+        self._config = files.json("tokenizer_config.json")
+        # Now, while it belongs to the weights. Text to continue does without it.
+        self._template_file: str | Error | None
+        try:
+            self._template_file = files.text("chat_template.jinja")
+        except Error as error:
+            self._template_file = error
+        # Older versions of Transformers kept these in a file of their own.
+        is_old = "added_tokens_decoder" not in self._config
+        named = self._config | (files.json("special_tokens_map.json") if is_old else {})
+        self._special = {
+            name: token.get("content") if isinstance(token, dict) else token
+            for name, token in named.items()
+            if name.endswith("_token") and isinstance(token, dict | str)
+        }
+
+    def special(self, name: str) -> list[int]:
+        """The id of `bos_token` or the like, if there is one."""
+        token = self._special.get(name)
+        found = self.tokenizer.token_to_id(token) if isinstance(token, str) else None
+        return [] if found is None else [found]
+
+    @functools.cached_property
+    def _template(self) -> Any:
+        if isinstance(self._template_file, Error):
+            self._template_file = self._files.text("chat_template.jinja")
+        source = self._template_file or self._config.get("chat_template")
+        if not source:
+            raise Error("the model has no chat template: give it text to continue", "unsupported")
+        try:
+            if isinstance(source, list):
+                source = {each["name"]: each["template"] for each in source}["default"]
+            return _compile(source)
+        except Error:
+            raise
+        except Exception as error:
+            raise self._files.damaged("the chat template", repr(error)) from None
+
+    def _render(self, messages: list[Any]) -> str:
+        for index, message in enumerate(messages):
+            for key in ("role", "content"):
+                found = _checks.mapping(f"message {index}", message).get(key)
+                _checks.text(f"the {key} of message {index}", found)
+        render = self._template.render
+        # Templates test these for none, which an undefined name is not.
+        given = {"tools": None, "documents": None, **self._special}
+        try:
+            return str(render(messages=messages, add_generation_prompt=True, **given))
+        except Exception as error:
+            raise Error(f"the chat template refuses these messages: {error}") from None
+
+    def encode(self, name: str, prompt: object, most: int) -> list[int]:
+        """`most` is a number of tokens."""
+        items, is_chat = _checks.several(prompt), has_messages(prompt)
+        if is_chat or isinstance(prompt, str):
+            text = self._render(items) if is_chat else _checks.text(name, prompt)
+            if len(text) > LONGEST_TOKEN * most:
+                raise Error(f"{name} has {len(text)} characters, past the context length of {most}")
+            # This method releases the GIL. A template writes its own special tokens.
+            texts = [_checks.text(name, text)]
+            items = self.tokenizer.encode_batch(texts, add_special_tokens=not is_chat)[0].ids
+        elif items and items[0] is prompt:
+            raise _checks.wrong(name, prompt, "text, or a list of token ids or of messages")
+        if len(items) > most:
+            raise Error(f"{name} has {len(items)} tokens, past the context length of {most}")
+        return [_checks.integer(f"a token of {name}", item, 0, 2**31 - 1) for item in items]

@@ -1,0 +1,102 @@
+#include "runtime/schedule/job.h"
+
+#include <utility>
+
+#include "runtime/process/process.h"
+#include "runtime/schedule/scheduler.h"
+
+namespace plait::core {
+namespace {
+
+/// While this thread is in a callback: the last of the jobs whose callbacks it has yet to finish.
+Job*& last_in_line() {
+  thread_local Job* job = nullptr;
+  return job;
+}
+
+}  // namespace
+
+Job::Job(std::weak_ptr<Scheduler> scheduler, Callback callback)
+    : scheduler_(std::move(scheduler)),
+      callback_(std::move(callback)),
+      has_callback_(callback_ != nullptr),
+      fork_depth_(fork_depth()) {}
+
+void Job::publish() { phase_.advance(); }
+
+void Job::finish() {
+  work.frame.tensors.clear();
+  work.buffers.clear();
+  if (!callback_) {
+    phase_.advance();
+    return;
+  }
+  // A callback that resubmits a request that fails at once would otherwise recurse without bound.
+  if (Job* last = std::exchange(last_in_line(), this)) {
+    last->next_ = shared_from_this();
+    return;
+  }
+  const CallbackScope scope;
+  for (std::shared_ptr<Job> job = shared_from_this(); job;) {
+    job->call_back();
+    if (!job->next_) last_in_line() = nullptr;
+    job = std::move(job->next_);
+  }
+}
+
+void Job::call_back() {
+  const base::DefaultFloatMode mode;
+  try {
+    callback_(pending());
+  } catch (...) {
+    callback_error_ = std::current_exception();
+  }
+  callback_ = nullptr;
+  phase_.advance();
+}
+
+bool Job::is_inherited() const { return fork_depth_ != fork_depth(); }
+
+bool Job::has_result() const { return phase_.get() >= published || is_inherited(); }
+
+bool Job::has_finished() const { return phase_.get() == finished || is_inherited(); }
+
+std::exception_ptr Job::callback_error() const {
+  return phase_.get() == finished ? callback_error_ : nullptr;
+}
+
+bool Job::wait(base::Deadline deadline) {
+  const bool in_callback = CallbackScope::active();
+  if (in_callback && !has_result() && (!deadline || *deadline > std::chrono::steady_clock::now())) {
+    // Every one of the model's threads may be in a callback like this one.
+    if (const auto scheduler = scheduler_.lock()) scheduler->run_out_of_turn(*this);
+  }
+  const Phase goal = in_callback ? published : finished;
+  for (std::uint32_t phase = phase_.get(); phase < goal && !is_inherited(); phase = phase_.get()) {
+    if (!phase_.wait_while(phase, deadline)) return false;
+  }
+  return true;
+}
+
+const Tensors& Job::result() const {
+  const std::uint32_t phase = phase_.get();
+  if (phase == running) {
+    throw Error(
+        ErrorCode::cancelled,
+        "the request was in flight when the process forked, and goes on only in the parent");
+  }
+  if (work.error) {
+    yield_to_exit();
+    throw Error(*work.error);
+  }
+  if (phase == finished && callback_error_) std::rethrow_exception(callback_error_);
+  return work.outputs;
+}
+
+void Job::cancel() {
+  if (has_result()) return;
+  mark_cancelled();
+  if (const auto scheduler = scheduler_.lock()) scheduler->withdraw(*this);
+}
+
+}  // namespace plait::core

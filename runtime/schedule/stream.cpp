@@ -1,0 +1,112 @@
+#include "runtime/schedule/stream.h"
+
+#include "runtime/execute/packing.h"
+#include "runtime/execute/transfer.h"
+
+namespace plait::core {
+namespace {
+
+Tensor owned(const Program::Result& result, const Work& work) {
+  const Tensor& tensor = work.frame.tensors[result.tensor];
+  return result.copied ? copy_to(*work.plugins, tensor, "cpu") : tensor;
+}
+
+Tensor plain_output(const Program::Result& result, int position, const Work& work) {
+  const Tensor& tensor = work.frame.tensors[result.tensor];
+  std::optional<Tensor> buffer = buffer_for(work, position, tensor.type(), tensor.shape());
+  if (!buffer) return owned(result, work);
+  if (buffer->data() != tensor.data() || buffer->device() != tensor.device())
+    transfer(*work.plugins, *buffer, tensor);
+  return *buffer;
+}
+
+void deliver(const Program& program, Work& work) {
+  std::vector<NamedTensor> outputs;
+  outputs.reserve(program.results.size());
+  for (std::span rest = program.results; !rest.empty();) {
+    const ir::Form form = rest[0].form;
+    if (form == ir::Form::tensor) {
+      outputs.push_back(
+          {rest[0].name, plain_output(rest[0], static_cast<int>(outputs.size()), work)});
+      rest = rest.subspan(1);
+      continue;
+    }
+    const std::array parts{work.frame.tensors[rest[0].tensor], work.frame.tensors[rest[1].tensor],
+                           owned(rest[2], work)};
+    outputs.push_back({rest[0].name, unpack(form != ir::Form::optional_tensor, parts)});
+    rest = rest.subspan(ir::kPackedPorts);
+  }
+  for (auto& [name, tensor] : outputs) {
+    if (tensor.type() == DataType::string) tensor = work.texts.decode(tensor);
+  }
+  work.outputs = Tensors(std::move(outputs));
+}
+
+}  // namespace
+
+Stream::Stream(Variants& variants, std::size_t device, int number, int threads, bool profile)
+    : variants_(variants), device_(device), number_(number), profile_(profile), team_(threads) {
+  members_.reserve(kLargestGroup);
+  runner_of(variants.first());
+}
+
+Runner& Stream::runner_of(Variant& variant) {
+  std::unique_ptr<Runner>& runner = variant.runners[number_];
+  if (!runner) runner = std::make_unique<Runner>(variant.program, team_.pool(), timeline_);
+  return *runner;
+}
+
+void Stream::run(std::span<const std::shared_ptr<Job>> group) noexcept {
+  using Clock = Timeline::Clock;
+  const Clock::time_point start = profile_ ? Clock::now() : Clock::time_point();
+  members_.clear();
+  for (const auto& job : group) {
+    members_.push_back({&job->work, &job->work.frame});
+    // A job is prepared for the first device's program.
+    if (device_ > 0) attempt(job->work, [&] { fit(variants_.first().program, job->work.frame); });
+  }
+  runner_of(variants_.first()).run(members_);
+  for (const auto& job : group) attempt(job->work, [&] { run_to_the_end(job->work); });
+  if (profile_) timeline_.add_group(group.size(), Clock::now() - start);
+}
+
+void Stream::fit(const Program& program, Frame& frame) {
+  frame.tensors.resize(program.input_count);
+  frame.tensors.resize(program.tensor_count);
+  frame.symbols.resize(program.symbols.names.size());
+  program.checks.check(frame.symbols, program.symbols);
+}
+
+void Stream::keep_warm(const std::shared_ptr<Variant>& variant) {
+  // For each number of answers, as a request passes through one of each.
+  constexpr int kMostWarm = 2;
+  int count = 1;
+  std::erase_if(warm_, [&](const std::weak_ptr<Variant>& entry) {
+    const std::shared_ptr<Variant> other = entry.lock();
+    if (!other || other == variant) return true;
+    if (other->depth != variant->depth || ++count <= kMostWarm) return false;
+    other->runners[number_].reset();
+    return true;
+  });
+  warm_.insert(warm_.begin(), variant);
+}
+
+void Stream::run_to_the_end(Work& work) {
+  Frame& frame = work.frame;
+  std::shared_ptr<Variant> held;
+  for (const Variant* variant = &variants_.first();; variant = held.get()) {
+    if (!variant->resume) return deliver(variant->program, work);
+    Tensor& answer = frame.tensors[variant->program.results[0].tensor];
+    bring_within_reach(*work.plugins, answer, nullptr);
+    held = variants_.next(*variant, answer);
+    keep_warm(held);
+    work.texts.use_constants(held->strings);
+    work.draws.clear();
+    fit(held->program, frame);
+    const Member member{&work, &frame};
+    runner_of(*held).run({&member, 1});
+    if (work.error) return;
+  }
+}
+
+}  // namespace plait::core

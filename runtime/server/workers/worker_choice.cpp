@@ -1,0 +1,56 @@
+// What the crew knows of its workers, without changing them.
+#include <algorithm>
+
+#include "runtime/server/workers/supervisor.h"
+
+namespace plait::server {
+namespace {
+
+/// After so many failed starts in a row, requests no longer wait for that worker.
+constexpr int kMostStrikes = 3;
+
+}  // namespace
+
+std::shared_ptr<Link> Crew::choose(std::uint64_t model, const Link* reserved) const {
+  const std::lock_guard lock(mutex_);
+  return choose_locked(model, reserved);
+}
+
+std::shared_ptr<Link> Crew::choose_locked(std::uint64_t model, const Link* reserved) const {
+  if (closed_) fail(Status::unavailable, "the server is shutting down");
+  std::shared_ptr<Link> best;
+  std::size_t fewest = 0;
+  bool is_coming = false;
+  for (const Worker& worker : workers_) {
+    const auto found = worker.models.find(model);
+    const State state = found == worker.models.end() ? State::loading : found->second;
+    const bool can_take = state == State::loaded && worker.link.get() != reserved;
+    const auto open = can_take ? worker.link->open_requests() : std::nullopt;
+    if (open && (!best || *open < fewest)) {
+      best = worker.link;
+      fewest = *open;
+    }
+    is_coming |= state <= State::loaded && worker.strikes < kMostStrikes;
+  }
+  if (best || is_coming) return best;
+  const auto loaded = models_.find(model);
+  const bool has_cause = loaded != models_.end() && loaded->second.failure;
+  fail(Status::unavailable,
+       "no worker has the model: ", has_cause ? loaded->second.failure->what() : last_end_);
+}
+
+int Crew::queued(std::uint64_t model) const {
+  int count = 0;
+  const std::lock_guard lock(mutex_);
+  for (const Worker& worker : workers_) {
+    if (worker.depths.contains(model)) count += worker.depths.at(model);
+  }
+  return count;
+}
+
+WorkerCounts Crew::counts() const {
+  const std::lock_guard lock(mutex_);
+  return {static_cast<int>(std::ranges::count(workers_, true, &Worker::is_ready)), replaced_};
+}
+
+}  // namespace plait::server

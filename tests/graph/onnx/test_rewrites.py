@@ -1,0 +1,60 @@
+"""Graphs whose meaning an optimisation could change."""
+
+import numpy as np
+import pytest
+
+from tests.graph.onnx.runner import assert_matches, parse
+
+
+def test_every_reader_of_a_floored_f16_sees_the_same_number(infer):
+    model = parse("""(float16[n] x, float16[1] scale) => (float16[n] y) {
+        scaled = Mul(x, scale) whole = Floor(scaled) y = Sub(scaled, whole)
+    }""")
+    x, scale = np.float16([10, 30, 70, 33]), np.float16([0.1])
+    (y,) = infer(model, {"x": x, "scale": scale})
+    np.testing.assert_array_equal(y, x * scale - np.floor(x * scale))
+
+
+@pytest.mark.parametrize("queries", [1, 20])
+def test_a_key_that_is_selected_away_may_be_nan(infer, queries):
+    model = parse("""(float[1, n, 8] q, float[1, 8, 5] k, float[1, 5, 3] v, bool[5] seen)
+        => (float[1, n, 3] y) <float hidden = {-3e38}> {
+        scores = MatMul(q, k) masked = Where(seen, scores, hidden)
+        weights = Softmax(masked) y = MatMul(weights, v)
+    }""")
+    q, k = np.ones((1, queries, 8), np.float32), np.ones((1, 8, 5), np.float32)
+    v, seen = np.arange(15, dtype=np.float32).reshape(1, 5, 3), np.arange(5) != 1
+    k[..., 1] = np.nan
+    (y,) = infer(model, {"q": q, "k": k, "v": v, "seen": seen})
+    assert_matches(y, np.broadcast_to(v[0, seen].mean(0), (1, queries, 3)))
+
+
+def test_an_empty_volume_is_padded_before_its_convolution(infer):
+    model = parse("""(float[1, 1, d, 2, 2] x) => (float[1, 1, e, 2, 2] y)
+        <int64[10] pads = {0, 0, 1, 0, 0, 0, 0, 0, 0, 0},
+         float[1, 1, 1, 1, 1] w = {2}, float[1] b = {3}> {
+        padded = Pad(x, pads) y = Conv(padded, w, b)
+    }""")
+    (y,) = infer(model, {"x": np.zeros((1, 1, 0, 2, 2), np.float32)})
+    assert_matches(y, np.full((1, 1, 1, 2, 2), 3, np.float32))
+
+
+def test_an_infinite_scale_stays_out_of_the_weights(infer):
+    model = parse("""(float[1, 2, n] x) => (float[1, 1, n] y)
+        <float[1, 2, 1] w = {2, -1}, float large = {1e38}> {
+        sum = Conv(x, w) infinite = Mul(large, large) y = Mul(sum, infinite)
+    }""")
+    (y,) = infer(model, {"x": np.ones((1, 2, 3), np.float32)})
+    assert np.isposinf(y).all()
+
+
+def test_an_f64_gelu_keeps_its_rounded_constant(infer):
+    model = parse("""(double[n] x) => (double[n] y)
+        <double c = {0.797885}, double a = {0.044715}, double one = {1}, double half = {0.5}> {
+        square = Mul(x, x) cube = Mul(square, x) term = Mul(cube, a) sum = Add(x, term)
+        inner = Mul(sum, c) curve = Tanh(inner) gate = Add(curve, one)
+        halved = Mul(x, half) y = Mul(halved, gate)
+    }""")
+    x = np.linspace(-2, 2, 9)
+    expected = x / 2 * (1 + np.tanh(0.797885 * (x + 0.044715 * x**3)))
+    assert_matches(infer(model, {"x": x})[0], expected, rtol=1e-12, atol=1e-14)

@@ -1,0 +1,208 @@
+#include "kernels/cpu/elementwise/convert.h"
+#include "kernels/cpu/gemm/integer_gemm.h"
+#include "kernels/cpu/gemm/weight_only_gemm.h"
+#include "tests/kernels/cpu/fixture.h"
+
+namespace plait::cpu {
+namespace {
+
+PLAIT_TEST_ON_EACH_TARGET(NarrowTest);
+
+using Bytes = std::vector<std::uint8_t>;
+using Halves = std::vector<std::uint16_t>;
+
+std::byte* as_bytes(auto& values) { return reinterpret_cast<std::byte*>(values.data()); }
+
+float value_of(std::uint16_t bits, bool is_f16) {
+  return is_f16 ? static_cast<float>(std::bit_cast<_Float16>(bits))
+                : std::bit_cast<float>(std::uint32_t{bits} << 16);
+}
+
+TEST_P(NarrowTest, EveryHalfWidensExactlyAndComesBack) {
+  for (const Narrow type : {Narrow::f16, Narrow::bf16}) {
+    Halves all(65535);
+    Doubles expected;
+    for (std::size_t i = 0; i < all.size(); ++i) {
+      all[i] = static_cast<std::uint16_t>(i);
+      expected.push_back(value_of(all[i], type == Narrow::f16));
+    }
+    Floats wide(all.size());
+    widen(type, all.data(), wide.data(), {0, std::ssize(all)});
+    EXPECT_TRUE(near(wide, expected, 0));
+    narrow(type, wide.data(), all.data(), {0, std::ssize(all)});
+    widen(type, all.data(), wide.data(), {0, std::ssize(all)});
+    EXPECT_TRUE(near(wide, expected, 0));
+  }
+}
+
+TEST_P(NarrowTest, NarrowingRoundsToEvenOrSaturates) {
+  const auto through = [](Narrow type, Floats values) {
+    Halves bits(values.size());
+    narrow(type, values.data(), bits.data(), {0, std::ssize(values)});
+    widen(type, bits.data(), values.data(), {0, std::ssize(values)});
+    return values;
+  };
+  EXPECT_TRUE(near(through(Narrow::f16, {2049, 2051, 65519, 65520}), {2048, 2052, 65504, kInf}, 0));
+  EXPECT_TRUE(near(through(Narrow::bf16, {257, 259, 257.01F}), {256, 260, 258}, 0));
+  EXPECT_TRUE(near(through(Narrow::u8, {-3, 7.9F, 1e20F, kNan}), {0, 7, 255, 0}, 0));
+  EXPECT_TRUE(near(through(Narrow::i8, {-kInf, -7.9F, 128, kNan}), {-128, -7, 127, 0}, 0));
+}
+
+TEST_P(NarrowTest, ExtremesIncludeZeroAndPassNanOn) {
+  for (Index count = 1; count < 70; ++count) {
+    Floats values = random(count);
+    const Extremes found = extremes_of(values.data(), {0, count});
+    EXPECT_EQ(found.lowest, std::min(std::ranges::min(values), 0.0F));
+    EXPECT_EQ(found.highest, std::max(std::ranges::max(values), 0.0F));
+    values[pick(0, count - 1)] = kNan;
+    EXPECT_TRUE(std::isnan(extremes_of(values.data(), {0, count}).highest));
+  }
+}
+
+TEST_P(NarrowTest, IntegerSumsAreExact) {
+  for (int trial = 0; trial < 16; ++trial) {
+    const Index rows = pick(1, 14);
+    const Index depth = pick(0, 70);
+    const Index columns = pick(1, 80);
+    const bool is_signed = trial % 2 == 0;
+    Bytes levels(depth * columns);
+    Bytes zeros(columns);
+    for (Bytes* bytes : {&levels, &zeros}) {
+      for (std::uint8_t& byte : *bytes) byte = static_cast<std::uint8_t>(pick(0, 255));
+    }
+    // Weights at the very limit of what a saturating instruction takes, or one past it.
+    const Index limit = 64 + trial / 8;
+    for (std::size_t i = 0; trial % 4 < 2 && i < levels.size(); ++i) {
+      levels[i] =
+          static_cast<std::uint8_t>((pick(0, 1) == 0 ? -limit : limit) + (is_signed ? 0 : 128));
+    }
+    const Floats scales(columns, 2);
+    const Floats left = random(rows * depth, 150);
+    Floats grids;
+    for (Index row = 0; row < rows; ++row)
+      grids.insert(grids.end(), {0.5F, static_cast<float>(pick(0, 255))});
+
+    const auto number = [&](std::uint8_t byte) {
+      return is_signed && byte > 127 ? byte - 256 : byte;
+    };
+    Doubles expected(rows * columns);
+    for (Index i = 0; i < rows * columns; ++i) {
+      const double zero = grids[i / columns * 2 + 1];
+      for (Index k = 0; k < depth; ++k) {
+        const double level =
+            std::clamp(std::nearbyint(left[i / columns * depth + k] * 2.0) + zero, 0.0, 255.0);
+        expected[i] += (level - zero) *
+                       (number(levels[k * columns + i % columns]) - number(zeros[i % columns]));
+      }
+    }
+
+    Floats packed(packed_integer_bytes(depth, columns) / 4);
+    const IntegerMatrix matrix{levels.data(), zeros.data(), scales.data(),
+                               is_signed,     depth,        columns};
+    const IntegerForm form = trial % 4 == 3 ? IntegerForm::pairs : fastest_form(matrix);
+    pack_integers(form, matrix, as_bytes(packed));
+    Floats quantized(rows * quantized_row_bytes(form, depth) / 4, kNan);
+    quantize_rows(form, {left.data(), depth, grids.data(), 2}, as_bytes(quantized), {0, rows});
+    Floats output(rows * columns);
+    integer_gemm(form, {as_bytes(quantized), as_bytes(packed), depth, columns, output.data()},
+                 {0, rows}, {0, panel_count(columns)});
+    EXPECT_TRUE(near(output, expected, 0)) << rows << "x" << depth << "x" << columns;
+  }
+}
+
+TEST_P(NarrowTest, NarrowWeightsGiveTheSameBitsAtAnyRowCount) {
+  for (int trial = 0; trial < 24; ++trial) {
+    const Index rows = pick(3, 12);
+    const Index depth = pick(1, trial < 6 ? 600 : 70);
+    const Index columns = pick(1, 70);
+    NarrowLayout layout{static_cast<Encoding>(trial % 6), depth, columns};
+    const bool in_integers = layout.encoding == Encoding::u4_by_i8;
+    Doubles weights(depth * columns);
+    Halves stored;
+    Floats scales;
+    Floats real_zeros;
+    Bytes zeros;
+    if (layout.encoding <= Encoding::bf16) {
+      const bool is_f16 = layout.encoding == Encoding::f16;
+      for (double& weight : weights) {
+        stored.push_back(
+            static_cast<std::uint16_t>(pick(0, is_f16 ? 0x3c00 : 0x3f80) + pick(0, 1) * 0x8000));
+        weight = value_of(stored.back(), is_f16);
+      }
+    } else {
+      const Index bits = in_integers ? 4 : 1 << (trial % 6 - 1);
+      layout.block_words = pick(1, 9);
+      layout.real_zeros = trial / 6 % 2 == 0 && !in_integers;
+      const Index size = layout.block_words * 32 / bits;
+      layout.blocks = ceil_div(depth, size);
+      stored.resize(columns * layout.blocks * layout.block_words * 2);
+      for (std::uint16_t& fields : stored) fields = static_cast<std::uint16_t>(pick(0, 65535));
+      scales = random(columns * layout.blocks, 1.0F / static_cast<float>(1 << bits));
+      while (zeros.size() < scales.size())
+        zeros.push_back(static_cast<std::uint8_t>(pick(0, (1 << bits) - 1)));
+      real_zeros.assign(zeros.begin(), zeros.end());
+      for (Index i = 0; i < depth * columns; ++i) {
+        const Index field = i % columns * layout.blocks * size + i / columns;
+        const int level = stored[field * bits / 16] >> (field * bits % 16) & ((1 << bits) - 1);
+        weights[i] = (level - zeros[field / size]) * double{scales[field / size]};
+      }
+    }
+    Floats left = random(rows * depth);
+    for (Index i = 0; in_integers && i < rows * depth; ++i) {
+      // Every block is on a grid of 8 bits already, so that its rounding loses nothing.
+      const Index size = layout.block_words * 8;
+      const float level = i % depth % size == 0 ? -127 : std::round(left[i] * 127);
+      left[i] = level / static_cast<float>(128 << (i % depth / size % 3));
+    }
+    const Floats bias = random(columns);
+    Doubles expected(rows * columns);
+    for (Index i = 0; i < rows * columns; ++i) {
+      expected[i] = bias[i % columns];
+      for (Index k = 0; k < depth; ++k)
+        expected[i] += left[i / columns * depth + k] * weights[k * columns + i % columns];
+    }
+
+    Floats packed(packed_narrow_bytes(layout) / 4);
+    pack_narrow(layout,
+                {as_bytes(stored), scales.data(),
+                 layout.real_zeros ? as_bytes(real_zeros) : as_bytes(zeros)},
+                as_bytes(packed));
+    Floats scratch(narrow_scratch_floats(layout, rows), kNan);
+    const auto multiply = [&](Index at_once) {
+      Floats output(rows * columns);
+      for (Index row = 0; row < rows; row += at_once) {
+        narrow_gemm({left.data(), as_bytes(packed), layout, output.data(), {bias.data()}},
+                    {row, std::min(row + at_once, rows)},
+                    {0, ceil_div(panel_count(columns), strip_panels())}, scratch.data());
+      }
+      return output;
+    };
+    const Floats together = multiply(rows);
+    EXPECT_TRUE(near(together, expected, 5e-5)) << "trial " << trial;
+    EXPECT_TRUE(same_bits(multiply(1), together)) << "trial " << trial;
+    EXPECT_TRUE(same_bits(multiply(2), together)) << "trial " << trial;
+  }
+}
+
+TEST_P(NarrowTest, RowsInIntegersNeitherSaturateNorHideWhatIsNotFinite) {
+  constexpr Index kDepth = 128;
+  const NarrowLayout layout{Encoding::u4_by_i8, kDepth, 1, 1, kDepth / 8};
+  Bytes fields(kDepth / 2, 0xff);
+  const float scale = 1;
+  const std::uint8_t zero = 0;
+  Floats packed(packed_narrow_bytes(layout) / 4);
+  pack_narrow(layout, {as_bytes(fields), &scale, &zero}, as_bytes(packed));
+  Floats left(5 * kDepth, 127);
+  std::fill_n(&left[kDepth], kDepth, 0.0F);
+  left[2 * kDepth + 5] = kNan;
+  left[3 * kDepth + 9] = kInf;
+  left[4 * kDepth] = 100.6F;
+  Floats scratch(narrow_scratch_floats(layout, 5), kNan);
+  Floats output(5);
+  narrow_gemm({left.data(), as_bytes(packed), layout, output.data()}, {0, 5}, {0, 1},
+              scratch.data());
+  EXPECT_TRUE(near(output, {15 * 127 * kDepth, 0, kNan, kInf, 15 * (127 * (kDepth - 1) + 101)}, 0));
+}
+
+}  // namespace
+}  // namespace plait::cpu

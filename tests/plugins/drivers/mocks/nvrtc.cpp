@@ -1,0 +1,120 @@
+// NVRTC: the host's compiler makes a shared library of the source.
+#include <unistd.h>
+
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+
+#include "plugins/cuda/toolkit.h"
+#include "tests/plugins/drivers/mocks/cuda.h"
+
+namespace {
+
+using namespace plait::stand_in;
+using plait::cuda::Handle;
+namespace fs = std::filesystem;
+namespace nvrtc = plait::cuda::nvrtc;
+
+struct Program : Object {
+  explicit Program(std::string source) : Object("an NVRTC program"), text(std::move(source)) {}
+  std::string text;
+  std::string log;
+  std::string image;
+};
+
+template <class Body>
+int call(const char* name, const Body& body, bool always = false) {
+  constexpr int kInternalError = 11;
+  return cuda::guard(std::array{0, nvrtc::kOutOfMemory, kInternalError, kInternalError}, name,
+                     always, body);
+}
+
+std::string content_of(const fs::path& file) {
+  std::ostringstream content;
+  content << std::ifstream(file, std::ios::binary).rdbuf();
+  return content.str();
+}
+
+/// A launcher for each `__launch_bounds__(N) name(`.
+std::string launchers(const std::string& text) {
+  const std::string mark = "__launch_bounds__(";
+  std::string all;
+  for (std::size_t at = text.find(mark); at != std::string::npos; at = text.find(mark, at + 1)) {
+    std::array<char, 64> name{};
+    unsigned threads = 0;
+    if (std::sscanf(text.c_str() + at + mark.size(), "%u) %63[a-z_]", &threads, name.data()) != 2)
+      continue;
+    all += "STAND_IN_ENTRY(" + std::string(name.data()) + ", " + std::to_string(threads) + ")\n";
+  }
+  return all;
+}
+
+int compile(Program& program) {
+  std::string folder = fs::temp_directory_path() / "plait-nvrtc-XXXXXX";
+  require(mkdtemp(folder.data()) != nullptr, "the stand-in needs a temporary folder");
+  std::ofstream(folder + "/kernel.cpp") << program.text << launchers(program.text);
+  const std::string command =
+      "cd '" + folder + "' && " STAND_IN_COMPILE " kernel.cpp -o kernel.so 2>log";
+  const bool built = std::system(command.c_str()) == 0;
+  program.log = content_of(folder + "/log");
+  const std::string library = content_of(folder + "/kernel.so");
+  const std::size_t bytes = library.size();
+  program.image = std::string(reinterpret_cast<const char*>(&bytes), sizeof(bytes)) + library;
+  fs::remove_all(folder);
+  return built ? 0 : nvrtc::kCompilationError;
+}
+
+}  // namespace
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+int nvrtcVersion(int* major, int* minor) {
+  return call(__func__, [&] {
+    *major = 13;
+    *minor = 0;
+  });
+}
+
+int nvrtcGetNumSupportedArchs(int* count) {
+  return call(__func__, [&] { *count = 1; });
+}
+int nvrtcGetSupportedArchs(int* capabilities) {
+  return call(__func__, [&] { *capabilities = 90; });
+}
+
+int nvrtcCreateProgram(Handle* program, const char* text, const char* /*name*/, int /*headers*/,
+                       const char* const* /*contents*/, const char* const* /*names*/) {
+  return call(__func__, [&] { create<Program>(program, source_of(text)); });
+}
+
+int nvrtcDestroyProgram(Handle* program) {
+  return call(__func__, [&] { destroy<Program>(*program); }, true);
+}
+
+int nvrtcCompileProgram(Handle program, int count, const char* const* options) {
+  const std::set<std::string> given(options, options + count);
+  require(given.contains("--gpu-architecture=sm_90"),
+          "machine code needs the device's own architecture");
+  return call(__func__, [&] { return compile(as<Program>(program)); });
+}
+
+int nvrtcGetProgramLogSize(Handle program, std::size_t* size) {
+  return call(__func__, [&] { *size = as<Program>(program).log.size() + 1; });
+}
+int nvrtcGetProgramLog(Handle program, char* log) {
+  return call(__func__, [&] { std::strcpy(log, as<Program>(program).log.c_str()); });
+}
+int nvrtcGetCUBINSize(Handle program, std::size_t* size) {
+  return call(__func__, [&] { *size = as<Program>(program).image.size(); });
+}
+int nvrtcGetCUBIN(Handle program, char* image) {
+  return call(__func__, [&] { as<Program>(program).image.copy(image, std::string::npos); });
+}
+int nvrtcGetPTXSize(Handle /*program*/, std::size_t* /*size*/) {
+  violation("the stand-in makes no PTX");
+}
+int nvrtcGetPTX(Handle /*program*/, char* /*text*/) { violation("the stand-in makes no PTX"); }
+}
+#pragma GCC visibility pop

@@ -1,0 +1,16 @@
+# What the Python package needs besides build.yml. `plait generate` and `plait serve` use it.
+name: plait
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - pip=26.2
+  # tritonclient, which the tests use, takes no newer ml_dtypes.
+  - pip:
+      - huggingface_hub==2.8.0
+      - jinja2==3.1.6
+      - ml_dtypes==0.5.4
+      - nanobind==3.1.0
+      - numpy==2.4.6
+      - tokenizers==0.23.3

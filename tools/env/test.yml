@@ -1,0 +1,33 @@
+# What the tests, the lint and the benchmarks need besides {build,python}.yml.
+name: plait
+channels:
+  - conda-forge
+  - nodefaults
+# Wheels that are only unpacked, into share/plait/NAME-VERSION, for the data in them.
+unpacked:
+  - onnx==1.21.0
+dependencies:
+  - compiler-rt=21.1
+  # From 22 on, clang-tidy skips system headers, which halves its time. It needs its own compiler's.
+  - clang-tools=22.1
+  - clang-22=22.1
+  - gtest=1.17
+  - gmock=1.17
+  - benchmark=1.9.5
+  - clblast=1.5.2
+  - cuda-nvrtc=13.0
+  - shellcheck=0.11
+  - pocl-cpu=7.1
+  - level-zero=1.33.1
+  - pip:
+      - matplotlib==3.11.2
+      - mypy==2.5.0
+      - onnx==1.24.0
+      - onnxruntime==1.32.0
+      - openai==3.76.1
+      - openvino==2026.5.1
+      - prometheus_client==0.27.0
+      - pytest==9.2.0
+      - ruff==0.17.8
+      - sympy==1.14.0
+      - tritonclient[grpc,http]==2.75.0
