@@ -13,8 +13,8 @@
 #include <system_error>
 #include <tuple>
 
-#include "base/memory.h"
 #include "base/fault.h"
+#include "base/memory.h"
 
 namespace plait::base {
 namespace {
@@ -179,8 +179,8 @@ void CacheFolder::Draft::publish() {
   write(bytes_of<std::uint64_t>(places_.size()));
   write(bytes_of(digest_.sum()));
   make_read_only(descriptor_);
-  // There is no fsync: what a power cut leaves of the file fails its sum. Some file systems have no
-  // links.
+  // There is no fsync: what a power cut leaves of the file fails its checksum. Some file systems
+  // have no links.
   if (failure_.empty() && ::link(file_.c_str(), entry_.c_str()) != 0 && errno != EEXIST &&
       ::rename(file_.c_str(), entry_.c_str()) != 0) {
     failure_ = last_error();

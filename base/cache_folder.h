@@ -15,7 +15,7 @@
 
 namespace plait::base {
 
-/// An entry whose sum was right.
+/// An entry whose checksum was right.
 struct CacheEntry {
   /// Keeps the parts mapped.
   std::shared_ptr<const void> owner;

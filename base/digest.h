@@ -10,7 +10,7 @@ struct XXH3_state_s;
 
 namespace plait::base {
 
-/// A 128-bit sum that runs at the speed of memory. It finds accidents, not forgeries.
+/// A 128-bit checksum that runs at the speed of memory. It finds accidents, not forgeries.
 class Digest {
  public:
   using Sum = std::array<std::uint64_t, 2>;

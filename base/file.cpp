@@ -12,12 +12,11 @@
 namespace plait::base {
 namespace {
 
-
 /// With the time of the inode's last change, which unlike the other no program can set back.
 std::string stamp_of(const struct stat& status) {
   return str(status.st_dev, " ", status.st_ino, " ", status.st_size, " ", status.st_mtim.tv_sec,
-                 ".", status.st_mtim.tv_nsec, " ", status.st_ctim.tv_sec, ".",
-                 status.st_ctim.tv_nsec, ";");
+             ".", status.st_mtim.tv_nsec, " ", status.st_ctim.tv_sec, ".", status.st_ctim.tv_nsec,
+             ";");
 }
 
 }  // namespace
@@ -25,7 +24,7 @@ std::string stamp_of(const struct stat& status) {
 void fail_with_errno(int error) {
   if (error == ENOENT || error == ENOTDIR) fail(Code::not_found, "there is no such file");
   fail(error == ENOMEM ? Code::out_of_memory : Code::unavailable,
-           std::generic_category().message(error));
+       std::generic_category().message(error));
 }
 
 Descriptor::Descriptor(int number) : number_(number) {

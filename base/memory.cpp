@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <new>
 
-
 #include "base/fault.h"
 
 namespace plait::base {

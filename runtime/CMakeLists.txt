@@ -23,7 +23,17 @@ add_custom_command(OUTPUT source_digest.cpp
 
 # The runtime with its internals in reach, for the command line and the tests.
 plait_library(plait_core SANITIZED
-  SOURCES api/compiled_model.cpp api/core.cpp api/model.cpp api/model_lookup.cpp api/request.cpp api/tensor.cpp cache/cache_key.cpp cache/model_cache.cpp compile/compiler.cpp compile/partition.cpp compile/placement.cpp compile/program.cpp compile/record.cpp compile/region_passes.cpp compile/size_checks.cpp compile/split.cpp compile/weight_table.cpp execute/growing_tensor.cpp execute/host_stages.cpp execute/output_memory.cpp execute/packing.cpp execute/request_strings.cpp execute/runner.cpp execute/signature.cpp execute/transfer.cpp execute/variants.cpp loader/device.cpp loader/kernel_plugin.cpp loader/library_file.cpp loader/node_view.cpp loader/operators.cpp loader/plugin_step.cpp loader/plugins.cpp process/log.cpp process/process.cpp process/status.cpp profile/step_costs.cpp profile/timeline.cpp schedule/job.cpp schedule/scheduler.cpp schedule/stream.cpp schedule/thread_pool.cpp source_digest.cpp
+  SOURCES source_digest.cpp api/compiled_model.cpp api/core.cpp api/model.cpp api/model_lookup.cpp
+          api/request.cpp api/tensor.cpp cache/cache_key.cpp cache/model_cache.cpp
+          compile/compiler.cpp compile/partition.cpp compile/placement.cpp compile/program.cpp
+          compile/record.cpp compile/region_passes.cpp compile/size_checks.cpp compile/split.cpp
+          compile/weight_table.cpp execute/growing_tensor.cpp execute/host_stages.cpp
+          execute/output_memory.cpp execute/packing.cpp execute/request_strings.cpp
+          execute/runner.cpp execute/signature.cpp execute/transfer.cpp execute/variants.cpp
+          loader/device.cpp loader/kernel_plugin.cpp loader/library_file.cpp loader/node_view.cpp
+          loader/operators.cpp loader/plugin_step.cpp loader/plugins.cpp process/log.cpp
+          process/process.cpp process/status.cpp profile/step_costs.cpp profile/timeline.cpp
+          schedule/job.cpp schedule/scheduler.cpp schedule/stream.cpp schedule/thread_pool.cpp
   LINKS plait_headers plait_abi plait_base plait_passes
   PRIVATE_LINKS plait_sdk plait_hub plait_onnx plait_kernels_reference
                 nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})

@@ -7,8 +7,8 @@ import sys
 import tarfile
 from pathlib import Path
 
-from tests.support.models import ROOT
 from bench.drivers.plait_runner import PROGRAM
+from tests.support.models import ROOT
 
 MOST_BYTES = 60_000_000
 BUILT = [

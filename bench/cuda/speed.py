@@ -16,8 +16,8 @@ import numpy as np
 import torch
 
 from bench.cuda.seeded import WORKLOADS
-from tests.support.export.recipe import Recipe, torchscript
 from bench.drivers.plait_runner import PROGRAM, PlaitRunner
+from tests.support.export.recipe import Recipe, torchscript
 from tests.support.traffic import Tensors, pad_together, sort_into_batches
 
 LEAST_COSINE = 0.999

@@ -10,7 +10,7 @@
 //                            seconds, the median latency, and the peak and final memory in bytes
 //     arrive COUNT SECOND... sends a request at each of those times; answers with their latencies
 //     write FOLDER           sends all at once, and writes the outputs as FOLDER/N/OUTPUT.npy
-//     flops                  answers with the operations in the products of all the requests
+//     flops                  answers with the operations in the matmuls of all the requests
 
 #include <algorithm>
 #include <chrono>

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.support.models import ROOT
 from bench.drivers.runner import Timing
+from tests.support.models import ROOT
 from tests.support.traffic import Tensors
 
 PROGRAM = Path(os.environ.get("PLAIT_BINARY", ROOT / "build/dev/bin/plait")).with_name("plait_load")
@@ -83,7 +83,7 @@ class PlaitRunner:
         return [float(word) for word in answer.split()]
 
     def flops(self) -> float:
-        """The operations in the products of one pass over the requests."""
+        """The operations in the matmuls of one pass over the requests."""
         return float(self._ask("flops"))
 
     def outputs(self) -> list[Tensors]:

@@ -28,24 +28,24 @@ struct Layer {
   Floats output;
 };
 
-void conv_by_patches(benchmark::State& state) {
+void conv_by_im2col(benchmark::State& state) {
   Layer layer(state);
-  const std::int64_t depth = layer.windows.patch_size();
+  const std::int64_t size_k = layer.windows.patch_size();
   const std::int64_t parts = cpu::ceil_div(layer.pixels, 96);
-  ColdWeights weights(cpu::packed_size(depth, layer.channels));
-  Floats patches = random_floats(96 * depth);
+  ColdWeights weights(cpu::packed_size(size_k, layer.channels));
+  Floats patches = random_floats(96 * size_k);
   for ([[maybe_unused]] auto iteration : state) {
     const float* right = weights.next();
     for (std::int64_t part = 0; part < parts; ++part) {
       const cpu::Range pixels = cpu::Range{0, layer.pixels}.part(part, parts);
-      cpu::gather_patches(layer.windows, layer.input.data(), pixels, {0, layer.windows.channels},
-                          patches.data());
-      cpu::gemm({patches.data(), depth, right, depth, layer.channels,
+      cpu::im2col(layer.windows, layer.input.data(), pixels, {0, layer.windows.channels},
+                  patches.data());
+      cpu::gemm({patches.data(), size_k, right, size_k, layer.channels,
                  layer.output.data() + pixels.begin * layer.channels, layer.channels},
                 {0, pixels.size()}, {0, cpu::panel_count(layer.channels)});
     }
   }
-  report_flops(state, layer.pixels * depth * layer.channels);
+  report_flops(state, layer.pixels * size_k * layer.channels);
 }
 
 void conv_by_winograd(benchmark::State& state, std::int64_t side, std::int64_t batch_size) {
@@ -81,7 +81,7 @@ void layers(benchmark::Benchmark* cases) {
   cases->Args({56, 64})->Args({28, 128})->Args({14, 256})->Args({7, 512});
 }
 
-BENCHMARK(conv_by_patches)->Apply(layers);
+BENCHMARK(conv_by_im2col)->Apply(layers);
 BENCHMARK_CAPTURE(conv_by_winograd, 2x2, 2, 54)->Apply(layers);
 BENCHMARK_CAPTURE(conv_by_winograd, 4x4, 4, 54)->Apply(layers);
 

@@ -1,4 +1,4 @@
-// Products with constant weights on one core, beside oneDNN's.
+// Matmuls with constant weights on one core, beside oneDNN's.
 
 #include "kernels/cpu/gemm/gemm.h"
 
@@ -14,16 +14,16 @@ namespace {
 struct Operands {
   Operands(const benchmark::State& state, std::int64_t floats)
       : rows(state.range(0)),
-        depth(state.range(1)),
+        size_k(state.range(1)),
         columns(state.range(2)),
         weight_floats(floats),
-        left(random_floats(rows * depth)),
+        left(random_floats(rows * size_k)),
         bias(random_floats(columns)),
         output(random_floats(rows * columns)),
         weights(floats) {}
 
   std::int64_t rows;
-  std::int64_t depth;
+  std::int64_t size_k;
   std::int64_t columns;
   std::int64_t weight_floats;
   Floats left;
@@ -33,22 +33,22 @@ struct Operands {
 };
 
 void report(benchmark::State& state, const Operands& operands) {
-  report_flops(state, operands.rows * operands.depth * operands.columns);
+  report_flops(state, operands.rows * operands.size_k * operands.columns);
   state.SetBytesProcessed(state.iterations() * operands.weight_floats * 4);
 }
 
 void gemm(benchmark::State& state, cpu::Activation activation) {
   Operands operands(state, cpu::packed_size(state.range(1), state.range(2)));
-  cpu::Gemm product{.left = operands.left.data(),
-                    .left_stride = operands.depth,
-                    .depth = operands.depth,
+  cpu::Gemm problem{.left = operands.left.data(),
+                    .left_stride = operands.size_k,
+                    .size_k = operands.size_k,
                     .columns = operands.columns,
                     .output = operands.output.data(),
                     .output_stride = operands.columns,
                     .epilogue = {.bias = operands.bias.data(), .activation = activation}};
   for ([[maybe_unused]] auto iteration : state) {
-    product.right = operands.weights.next();
-    cpu::gemm(product, {0, operands.rows}, {0, cpu::panel_count(operands.columns)});
+    problem.right = operands.weights.next();
+    cpu::gemm(problem, {0, operands.rows}, {0, cpu::panel_count(operands.columns)});
   }
   report(state, operands);
 }
@@ -57,13 +57,13 @@ void onednn_matmul(benchmark::State& state) {
   using Tag = dnnl::memory::format_tag;
   constexpr auto kF32 = dnnl::memory::data_type::f32;
   const std::int64_t rows = state.range(0);
-  const std::int64_t depth = state.range(1);
+  const std::int64_t size_k = state.range(1);
   const std::int64_t columns = state.range(2);
   dnnl_threadpool_interop_set_max_concurrency(1);
   const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
   dnnl::stream stream(engine);
   const dnnl::matmul::primitive_desc plan(
-      engine, {{rows, depth}, kF32, Tag::ab}, {{depth, columns}, kF32, Tag::any},
+      engine, {{rows, size_k}, kF32, Tag::ab}, {{size_k, columns}, kF32, Tag::any},
       {{1, columns}, kF32, Tag::ab}, {{rows, columns}, kF32, Tag::ab});
   const dnnl::matmul matmul(plan);
 

@@ -1,4 +1,4 @@
-// The steps of a transformer layer between its products, at MiniLM's sizes, on one core.
+// The steps of a transformer layer between its matmuls, at MiniLM's sizes, on one core.
 
 #include <array>
 #include <cstdint>

@@ -1,4 +1,4 @@
-"""CLBlast's f32 matrix product, on the first device of the first OpenCL platform."""
+"""CLBlast's f32 matmul, on the first device of the first OpenCL platform."""
 
 import ctypes
 import sys

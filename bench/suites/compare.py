@@ -11,12 +11,19 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from bench import machine
+from bench.drivers.plait_runner import PlaitRunner, peak_flops
+from bench.drivers.runner import Runner
+from bench.peers.runtimes import (
+    VERSIONS,
+    OnnxRuntime,
+    OpenVino,
+    OpenVinoQueue,
+    Setup,
+    SortedBatches,
+)
 from tests.support import traffic
 from tests.support.accuracy import Oracle
 from tests.support.models import MINILM, MODELS, RESNET50, Model, Precision
-from bench.peers.runtimes import VERSIONS, OnnxRuntime, OpenVino, OpenVinoQueue, Setup, SortedBatches
-from bench.drivers.plait_runner import PlaitRunner, peak_flops
-from bench.drivers.runner import Runner
 from tests.support.traffic import Tensors
 
 # The peers that each ratio in the summary is taken against.

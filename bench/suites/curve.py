@@ -10,11 +10,11 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from bench import machine
+from bench.drivers.plait_runner import PlaitRunner
+from bench.peers.runtimes import VERSIONS, OnnxRuntime, OpenVino, Setup
 from tests.support import traffic
 from tests.support.accuracy import Oracle
 from tests.support.models import MINILM, ROOT
-from bench.peers.runtimes import VERSIONS, OnnxRuntime, OpenVino, Setup
-from bench.drivers.plait_runner import PlaitRunner
 
 # Requests served a second, and the 99th percentile of their latency in seconds.
 Point = tuple[float, float]

@@ -15,10 +15,10 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from bench import machine
-from bench.peers.llamacpp import decode, tune
-from tests.support.models import language_model
-from bench.peers.runtimes import OnnxRuntime, Setup
 from bench.drivers.plait_runner import PROGRAM
+from bench.peers.llamacpp import decode, tune
+from bench.peers.runtimes import OnnxRuntime, Setup
+from tests.support.models import language_model
 from tests.support.prompts import PROMPTS
 
 Ids = list[int]

@@ -14,11 +14,11 @@ from pathlib import Path
 
 import onnx
 
-from tests.support import graphs
 from bench import machine
-from tests.support.models import MODELS
-from bench.peers.runtimes import OnnxRuntime, Setup
 from bench.drivers.plait_runner import PlaitRunner
+from bench.peers.runtimes import OnnxRuntime, Setup
+from tests.support import graphs
+from tests.support.models import MODELS
 
 MOST_TIME = 2
 MOST_MEMORY = 1.3

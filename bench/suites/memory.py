@@ -12,10 +12,10 @@ import numpy as np
 import onnx
 
 from bench import machine
-from tests.support import models, traffic
+from bench.drivers.plait_runner import PlaitRunner
 from bench.peers import memory as peer_memory
 from bench.peers.runtimes import OnnxRuntime, OpenVino, Setup
-from bench.drivers.plait_runner import PlaitRunner
+from tests.support import models, traffic
 from tests.support.traffic import Tensors
 
 FEW, MANY = 2, 64

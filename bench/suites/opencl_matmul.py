@@ -9,15 +9,15 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 import plait
-from bench.peers.clblast import ClBlast, Matrix
 from bench.machine import cpu_name
+from bench.peers.clblast import ClBlast, Matrix
 from tests.support.accuracy import TOLERANCE, relative_error
 from tests.support.samples import normal
 
 TARGET = 0.8
 ROUNDS, SECONDS = 3, 0.05
 
-# Rows, depth and columns. A convolution has a row for each pixel.
+# Rows, K and columns. A convolution has a row for each pixel.
 SIZES = {
     "MiniLM": [(m, *w) for m in (16, 128, 512) for w in ((384, 384), (384, 1536), (1536, 384))],
     "ResNet-50": [

@@ -32,7 +32,7 @@ WORKERS = 3
 WIDTH = 64
 PATIENCE = 30
 MOST_GROWTH = 1.05
-# Small whole numbers, so that every product and sum is exact. The table makes a lost model show.
+# Small whole numbers, so that every matmul and sum is exact. The table makes a lost model show.
 WEIGHTS = np.random.default_rng(0).integers(-3, 4, (WIDTH, WIDTH)).astype(np.float32)
 TABLE = np.random.default_rng(1).integers(-3, 4, (8192, WIDTH)).astype(np.float32)
 GRAPH = "(int64[b, n] ids) => (y) { x = Gather(table, ids)  p = MatMul(x, w)  y = Add(p, version) }"

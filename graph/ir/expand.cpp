@@ -4,9 +4,9 @@
 #include <numbers>
 #include <numeric>
 
+#include "base/fault.h"
 #include "graph/ir/builder.h"
 #include "graph/ir/expansions.h"
-#include "base/fault.h"
 #include "graph/ir/quantized.h"
 
 namespace plait::ir {

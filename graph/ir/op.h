@@ -194,17 +194,21 @@ enum class Op : std::uint8_t {
   /// GridSample. With in_pixels, coordinates count pixels instead of running from -1 to 1.
   grid_sample,
 
-  // Quantised composites. A grid is a scale and a zero point for u8, side by side as f32.
+  // Quantised composites. Quantisation parameters (qparams) are a scale and a zero point for u8,
+  // side by side as f32.
   /// (x, scale, zero: an integer): round(x / scale) + zero, saturated to the type of `zero`. The
   /// other operands broadcast to the first, as in `dequantize`.
   quantize,
   dequantize,   ///< (q, scale: any number, zero: as q): (q - zero) * scale, in the scale's type.
-  choose_grid,  ///< (x: f32): the finest grid, [2], that spans 0 and all of x. Zeros give 1, 0.
-  /// (x: f32 [..., K], grid: [2] or [..., 2], w: i8 or u8 [K, N], scale: f32 [N], zero: [N]): the
-  /// product of x, each row quantised on its grid, and the dequantised w. The sums are in i32.
+  choose_grid,  ///< (x: f32): the finest qparams, [2], that span 0 and all of x. Zeros give 1, 0.
+  /// (x: f32 [..., K], qparams: [2] or [..., 2], w: i8 or u8 [K, N], scale: f32 [N], zero: [N]):
+  /// the
+  /// matmul of x, each row quantised with its qparams, and the dequantised w. The sums are in i32.
   quantized_matmul,
-  /// (x: f32, grid: [2], w: i8 or u8 [out, C, window...], scale: f32 [out], zero: [out]) with the
-  /// attributes of a window: the convolution of x, quantised on the grid, and the dequantised w.
+  /// (x: f32, qparams: [2], w: i8 or u8 [out, C, window...], scale: f32 [out], zero: [out]) with
+  /// the
+  /// attributes of a window: the convolution of x, quantised with the qparams, and the dequantised
+  /// w.
   quantized_conv,
   /// (x: [..., K], w: u8 [N, blocks, bytes], scale: real [N, blocks], zero: the same or rank 0)
   /// {bits: 2, 4 or 8, int8?}: x times the transpose of the dequantised w, whose bytes hold

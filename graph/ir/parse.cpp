@@ -4,8 +4,8 @@
 #include <map>
 #include <random>
 
-#include "graph/ir/builder.h"
 #include "base/fault.h"
+#include "graph/ir/builder.h"
 #include "graph/ir/text.h"
 
 namespace plait::ir {

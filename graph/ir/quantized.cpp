@@ -16,7 +16,8 @@ ValueId part(Builder& b, ValueId x, const Dim& start, const Dim& length) {
                {{"starts", starts}, {"steps", Shape(shape.size(), 1)}, {"shape", shape}});
 }
 
-/// NaN gives the lowest level, so that the result is a level even where it stays a real number.
+/// NaN gives the lowest quantised value, so that the result is a quantised value even where it
+/// stays a real number.
 ValueId clamp(Builder& b, ValueId x, DType dtype) {
   const auto [lowest, highest] = range_of(dtype);
   const ValueId floor = b.scalar(b.dtype(x), lowest);
@@ -39,15 +40,15 @@ ValueId choose_grid(Builder& b, ValueId x) {
   const ValueId step = b.add(Op::div, {b.add(Op::sub, {high, low}), b.scalar(DType::f32, 255)});
   const ValueId scale =
       b.add(Op::select, {b.add(Op::equal, {step, zero}), b.scalar(DType::f32, 1), step});
-  const ValueId point = quantized_levels(b, b.add(Op::neg, {low}), scale, zero, DType::u8);
+  const ValueId point = quantized_values(b, b.add(Op::neg, {low}), scale, zero, DType::u8);
   return b.add(Op::concat, {scale, point}, {{"axis", 0}});
 }
 
 ValueId quantized_matmul(Builder& b, const Operands& in) {
   const ValueId scale = part(b, in[1], 0, 1);
   const ValueId zero = part(b, in[1], 1, 1);
-  const ValueId levels = quantized_levels(b, in[0], scale, zero, DType::u8);
-  const ValueId left = b.cast(b.add(Op::sub, {levels, zero}), DType::i32);
+  const ValueId quants = quantized_values(b, in[0], scale, zero, DType::u8);
+  const ValueId left = b.cast(b.add(Op::sub, {quants, zero}), DType::i32);
   const ValueId right = b.add(Op::sub, {b.cast(in[2], DType::i32), b.cast(in[4], DType::i32)});
   const ValueId sums = b.cast(b.add(Op::matmul, {left, right}), DType::f32);
   return b.add(Op::mul, {sums, b.add(Op::mul, {scale, in[3]})});
@@ -56,7 +57,7 @@ ValueId quantized_matmul(Builder& b, const Operands& in) {
 ValueId quantized_conv(Builder& b, const Operands& in, Attrs attrs) {
   const ValueId scale = part(b, in[1], 0, 1);
   const ValueId zero = part(b, in[1], 1, 1);
-  const ValueId steps = b.add(Op::sub, {quantized_levels(b, in[0], scale, zero, DType::u8), zero});
+  const ValueId steps = b.add(Op::sub, {quantized_values(b, in[0], scale, zero, DType::u8), zero});
   Shape per_filter(b.rank(in[2]), 1);
   per_filter[0] = b.shape(in[2])[0];
   const ValueId weights =
@@ -66,13 +67,13 @@ ValueId quantized_conv(Builder& b, const Operands& in, Attrs attrs) {
 }
 
 ValueId packed_matmul(Builder& b, const Operands& in, std::int64_t bits) {
-  const ValueId levels = unpack_fields(b, in[1], bits);
-  const Shape shape = b.shape(levels);
+  const ValueId quants = unpack_fields(b, in[1], bits);
+  const Shape shape = b.shape(quants);
   const auto per_block = [&](ValueId id) {
     const ValueId real = b.cast(id, DType::f32);
     return b.rank(id) == 0 ? real : b.reshape(real, {shape[0], shape[1], 1});
   };
-  const ValueId blocks = dequantize(b, {levels, per_block(in[2]), per_block(in[3])});
+  const ValueId blocks = dequantize(b, {quants, per_block(in[2]), per_block(in[3])});
   const ValueId rows =
       part(b, b.reshape(blocks, {shape[0], shape[1] * shape[2]}), 0, b.shape(in[0]).back());
   const ValueId y = b.add(Op::matmul, {b.cast(in[0], DType::f32), b.transpose(rows, {1, 0})});
@@ -81,7 +82,7 @@ ValueId packed_matmul(Builder& b, const Operands& in, std::int64_t bits) {
 
 }  // namespace
 
-ValueId quantized_levels(Builder& b, ValueId x, ValueId scale, ValueId zero, DType dtype) {
+ValueId quantized_values(Builder& b, ValueId x, ValueId scale, ValueId zero, DType dtype) {
   const ValueId steps = b.add(Op::round, {b.add(Op::div, {x, scale})});
   return clamp(b, b.add(Op::add, {b.cast(steps, b.dtype(zero)), zero}), dtype);
 }
@@ -111,7 +112,7 @@ ValueId expand_quantized(Builder& b, const Node& node) {
     case Op::quantize: {
       const DType dtype = b.dtype(in[2]);
       const ValueId zero = b.cast(in[2], size_of(dtype) < 4 ? DType::f32 : DType::f64);
-      return b.cast(quantized_levels(b, in[0], in[1], zero, dtype), dtype);
+      return b.cast(quantized_values(b, in[0], in[1], zero, dtype), dtype);
     }
     case Op::dequantize: return dequantize(b, in);
     case Op::choose_grid: return choose_grid(b, in[0]);

@@ -6,9 +6,9 @@
 
 #include "base/fault.h"
 #include "graph/onnx/files/foreign.h"
-#include "graph/onnx/proto/messages.h"
 #include "graph/onnx/files/model_files.h"
 #include "graph/onnx/node_order.h"
+#include "graph/onnx/proto/messages.h"
 #include "graph/onnx/tensors.h"
 #include "graph/onnx/translate.h"
 #include "graph/onnx/values.h"
@@ -36,7 +36,7 @@ ModelMessage parse_or_explain(std::string_view bytes) {
     // Apart from the options, the only argument is the model.
     const bool argument = fault.code() == base::Code::invalid_argument;
     base::fail(argument ? base::Code::invalid_model : fault.code(), "cannot load ", what, ": ",
-             fault.what());
+               fault.what());
   }
 }
 
@@ -79,19 +79,19 @@ class Source : public std::enable_shared_from_this<Source> {
   }
 
  private:
-  Import import(const std::vector<ir::Value>& answers, ModelFiles* files) {
+  Import import(const std::vector<ir::Value>& key_values, ModelFiles* files) {
     TensorLoader tensors(files, tensors_);
-    Import result = translate(model_, options_, answers, tensors, evaluator_);
+    Import result = translate(model_, options_, key_values, tensors, evaluator_);
     result.strings = tensors.take_strings();
     for (const auto& [key, value] : model_.metadata) result.metadata.emplace(key, value);
-    if (result.question.empty()) return result;
+    if (result.needed_key.empty()) return result;
     std::unordered_set<std::string_view> listed;
     for (const std::string_view name : model_.graph.outputs) {
       if (listed.insert(name).second) result.outputs.push_back(declared_output(model_.graph, name));
     }
-    result.resume = [self = shared_from_this(), answers](const ir::Value& answer) {
-      std::vector<ir::Value> all = answers;
-      all.push_back(answer);
+    result.resume = [self = shared_from_this(), key_values](const ir::Value& key_value) {
+      std::vector<ir::Value> all = key_values;
+      all.push_back(key_value);
       return self->import(all, nullptr);
     };
     return result;
@@ -143,7 +143,7 @@ std::vector<NodeOutput> node_outputs(const std::filesystem::path& path) {
   try {
     const ModelFiles files(path);
     const ModelMessage model = parse_or_explain(files.image()->bytes());
-    const Schedule plan = schedule(model.graph, 0);
+    const NodeOrder plan = schedule(model.graph, 0);
     std::vector<NodeOutput> outputs;
     std::unordered_map<std::string_view, std::size_t> positions;
     const auto use = [&](const Names& names) {

@@ -56,9 +56,9 @@ struct Import {
   /// Set where the model's graph depends on elements that only a request has, such as axes. `graph`
   /// then has those as its one output, and this imports the model for some values of them, with the
   /// same inputs and their symbols. Any thread may call it.
-  std::function<Import(const ir::Value& answer)> resume;
+  std::function<Import(const ir::Value& key_value)> resume;
   /// With `resume`: what needs the elements, and the outputs that the model will have.
-  std::string question;
+  std::string needed_key;
   std::vector<Declared> outputs;
 };
 

@@ -33,7 +33,7 @@ Producers producers_of(const GraphMessage& graph) {
 /// For each node that the outputs need, the nodes that it reads from.
 using Dependencies = std::vector<std::optional<std::vector<std::size_t>>>;
 
-Dependencies trace_back(const GraphMessage& graph, int depth, Schedule& result) {
+Dependencies trace_back(const GraphMessage& graph, int depth, NodeOrder& result) {
   const Producers producers = producers_of(graph);
   const auto sources_of = [&](const Names& names) {
     std::vector<std::size_t> sources;
@@ -73,11 +73,11 @@ Names reads_of(const NodeMessage& node, int depth) {
   return names;
 }
 
-Schedule schedule(const GraphMessage& graph, int depth) {
+NodeOrder schedule(const GraphMessage& graph, int depth) {
   if (depth > kMaxNesting) {
     base::fail(Code::unsupported, "subgraphs and function calls nest over ", kMaxNesting, " deep");
   }
-  Schedule result;
+  NodeOrder result;
   Dependencies dependencies = trace_back(graph, depth, result);
 
   enum class Mark : std::uint8_t { waiting, on_path, placed };
@@ -86,7 +86,7 @@ Schedule schedule(const GraphMessage& graph, int depth) {
   const auto visit = [&](std::size_t node) {
     if (marks[node] == Mark::on_path) {
       base::fail(Code::invalid_model, "the graph has a cycle: node '", graph.nodes[node].name,
-               "' depends on its own output");
+                 "' depends on its own output");
     }
     if (marks[node] == Mark::placed) return;
     marks[node] = Mark::on_path;

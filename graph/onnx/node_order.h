@@ -12,7 +12,7 @@ namespace plait::onnx {
 inline constexpr int kMaxNesting = 32;
 
 /// What it takes to compute a graph's outputs.
-struct Schedule {
+struct NodeOrder {
   /// Each node comes after those that it depends on, and otherwise in the file's order.
   std::vector<const NodeMessage*> nodes;
   /// Every name that they or the outputs refer to.
@@ -26,6 +26,6 @@ Names reads_of(const NodeMessage& node, int depth);
 
 /// Takes linear time. Throws on a cycle, and on a name that is defined twice. `depth` is how deep
 /// the graph is nested.
-Schedule schedule(const GraphMessage& graph, int depth);
+NodeOrder schedule(const GraphMessage& graph, int depth);
 
 }  // namespace plait::onnx

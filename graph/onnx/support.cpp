@@ -40,8 +40,8 @@ std::size_t inlined_nodes(const GraphMessage& graph, const Functions& functions,
       count += branch.nodes.size() + inlined_nodes(branch, functions, depth + 1, sizes);
     }
     if (count > kMaxInlinedNodes) {
-      base::fail(base::Code::unsupported, "functions and subgraphs expand to over ", kMaxInlinedNodes,
-               " nodes");
+      base::fail(base::Code::unsupported, "functions and subgraphs expand to over ",
+                 kMaxInlinedNodes, " nodes");
     }
   }
   return count;
@@ -60,7 +60,7 @@ const FunctionMessage* Functions::called_by(const NodeMessage& node) const {
   return found == by_name_.end() ? nullptr : found->second;
 }
 
-void check_operators(const Schedule& plan, const Functions& functions,
+void check_operators(const NodeOrder& plan, const Functions& functions,
                      const CustomOperators* custom, bool in_subgraphs) {
   std::deque<GraphMessage> subgraphs;
   std::map<std::string, Names> missing;
@@ -70,20 +70,21 @@ void check_operators(const Schedule& plan, const Functions& functions,
     const NodeMessage& node = *nodes[i];
     if (const FunctionMessage* function = functions.called_by(node)) {
       if (!seen.insert(function).second) continue;
-      const Schedule body = schedule(function->body, 0);
+      const NodeOrder body = schedule(function->body, 0);
       nodes.insert(nodes.end(), body.nodes.begin(), body.nodes.end());
     } else if (const std::string type = qualified_type(node); find_lowering(type) == nullptr) {
       if (custom == nullptr || !custom->has(type)) missing[type].push_back(node.name);
     }
     for (const AttributeMessage& attribute : node.attributes) {
       if (!in_subgraphs || attribute.kind != AttributeKind::graph) continue;
-      const Schedule body = schedule(subgraphs.emplace_back(parse_graph(attribute.bytes)), 0);
+      const NodeOrder body = schedule(subgraphs.emplace_back(parse_graph(attribute.bytes)), 0);
       nodes.insert(nodes.end(), body.nodes.begin(), body.nodes.end());
     }
   }
   if (missing.empty()) return;
-  std::string text = missing.size() == 1 ? "an operator is not supported:"
-                                         : base::str(missing.size(), " operators are not supported:");
+  std::string text = missing.size() == 1
+                         ? "an operator is not supported:"
+                         : base::str(missing.size(), " operators are not supported:");
   for (const auto& [op_type, users] : missing) {
     text += base::str("\n  ", op_type, " (", list_nodes(users), ")");
   }

@@ -4,8 +4,8 @@
 #include <tuple>
 
 #include "graph/onnx/custom.h"
-#include "graph/onnx/proto/messages.h"
 #include "graph/onnx/node_order.h"
+#include "graph/onnx/proto/messages.h"
 
 namespace plait::onnx {
 
@@ -26,7 +26,7 @@ class Functions {
 
 /// Throws one fault that lists every operator without a lowering in `plan` and in the functions
 /// that it calls, and if asked in its subgraphs, with the nodes that use it.
-void check_operators(const Schedule& plan, const Functions& functions,
+void check_operators(const NodeOrder& plan, const Functions& functions,
                      const CustomOperators* custom, bool in_subgraphs = false);
 
 /// Throws if inlining the functions that `graph` calls, in any branch, would go too deep or give

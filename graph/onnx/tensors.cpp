@@ -78,7 +78,7 @@ ir::Bytes unpack(const ir::Bytes& packed, DType dtype, std::size_t count) {
 void expect_size(const TensorMessage& tensor, DType dtype, std::size_t found, std::size_t needed) {
   if (found != needed) {
     base::fail(Code::invalid_model, "it has ", found, " bytes of data, but ", dtype, tensor.dims,
-             " needs ", needed);
+               " needs ", needed);
   }
 }
 
@@ -128,7 +128,8 @@ Names listed_strings(const TensorMessage& tensor) {
     if (field->number() == 6) texts.push_back(field->bytes());
   }
   if (std::ssize(texts) != base::element_count(tensor.dims)) {
-    base::fail(Code::invalid_model, "it has ", texts.size(), " strings for the shape ", tensor.dims);
+    base::fail(Code::invalid_model, "it has ", texts.size(), " strings for the shape ",
+               tensor.dims);
   }
   return texts;
 }
@@ -162,7 +163,8 @@ ir::Bytes read_elements(const TensorMessage& tensor, DType dtype, ModelFiles* fi
 DType element_type(std::int64_t number) {
   if (const auto dtype = ir::dtype_numbered(number)) return *dtype;
   for (const auto& [missing, name] : kMissingTypes) {
-    if (missing == number) base::fail(Code::unsupported, "element type ", name, " is not supported");
+    if (missing == number)
+      base::fail(Code::unsupported, "element type ", name, " is not supported");
   }
   base::fail(Code::invalid_model, "there is no element type numbered ", number);
 }

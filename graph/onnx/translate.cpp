@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "graph/ir/builder.h"
 #include "base/fault.h"
-#include "graph/onnx/ops/table.h"
+#include "graph/ir/builder.h"
 #include "graph/onnx/node_order.h"
+#include "graph/onnx/ops/table.h"
 #include "graph/onnx/support.h"
 #include "graph/onnx/values.h"
 
@@ -39,7 +39,7 @@ struct Scope {
   /// The attributes of the call, then the function's defaults.
   Attributes arguments;
   /// An optional input that a call leaves out has no value.
-  std::unordered_map<std::string_view, std::optional<Datum>> values;
+  std::unordered_map<std::string_view, std::optional<OnnxValue>> values;
   /// Initializers, which are loaded at their first use. A sparse one is null.
   std::unordered_map<std::string_view, const TensorMessage*> initializers;
 };
@@ -67,33 +67,33 @@ class Translator {
   Translator(const ModelMessage& model, TensorLoader& tensors, const CustomOperators* custom)
       : model_(model), functions_(model), tensors_(tensors), custom_(custom) {}
 
-  /// Returns the question at which it had to stop, if any.
+  /// Returns the specialisation key at which it had to stop, if any.
   std::string translate_into(Body& body, const ImportOptions& options) {
     const GraphMessage& graph = model_.graph;
     if (graph.outputs.empty()) base::fail(Code::invalid_model, "the graph has no outputs");
-    const Schedule plan = schedule(graph, 0);
+    const NodeOrder plan = schedule(graph, 0);
     check_operators(plan, functions_, custom_);
     if (!model_.functions.empty()) check_inlining(graph, functions_);
     try {
       Scope scope{.body = &body, .opset = model_.opset};
-      for (const auto& [name, datum] : declare_inputs(graph, options, body)) {
-        scope.values.emplace(name, datum);
+      for (const auto& [name, onnx_value] : declare_inputs(graph, options, body)) {
+        scope.values.emplace(name, onnx_value);
       }
       add_outputs(body, run(graph, plan, scope));
       return {};
-    } catch (const Question& question) {
+    } catch (const NeedsSpecialisation& needed_key) {
       // What lies ahead will be imported for a request, which is too late to learn of this.
       check_operators(plan, functions_, custom_, true);
-      body.builder().output({}, question.value);
-      return question.reason;
+      body.builder().output({}, needed_key.value);
+      return needed_key.reason;
     } catch (const TooLarge&) {
       base::fail(Code::unsupported, "functions and subgraphs expand to over ", kMaxInlinedNodes,
-               " nodes, or to over ", kMostImports, " copies of one subgraph");
+                 " nodes, or to over ", kMostImports, " copies of one subgraph");
     }
   }
 
  private:
-  void add_outputs(Body& body, const std::vector<Datum>& outputs) const {
+  void add_outputs(Body& body, const std::vector<OnnxValue>& outputs) const {
     std::unordered_set<std::string_view> listed;
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       const std::string_view name = model_.graph.outputs[i];
@@ -105,7 +105,7 @@ class Translator {
     }
   }
 
-  std::vector<Datum> run(const GraphMessage& graph, const Schedule& plan, Scope& scope) {
+  std::vector<OnnxValue> run(const GraphMessage& graph, const NodeOrder& plan, Scope& scope) {
     if (scope.depth > 0 && (inlined_ += plan.nodes.size()) > kMaxInlinedNodes) throw TooLarge();
     for (const std::string_view name : graph.sparse_initializers)
       scope.initializers[name] = nullptr;
@@ -121,16 +121,16 @@ class Translator {
         base::fail(fault.code(), "node '", name, "' (", node->op_type, "): ", fault.what());
       }
     }
-    std::vector<Datum> outputs;
+    std::vector<OnnxValue> outputs;
     for (const std::string_view name : graph.outputs) {
-      const std::optional<Datum> value = lookup(name, "output", scope);
+      const std::optional<OnnxValue> value = lookup(name, "output", scope);
       if (!value) base::fail(Code::invalid_model, "output '", name, "' has no value");
       outputs.push_back(*value);
     }
     return outputs;
   }
 
-  std::optional<Datum> lookup(std::string_view name, std::string_view role, Scope& innermost) {
+  std::optional<OnnxValue> lookup(std::string_view name, std::string_view role, Scope& innermost) {
     if (name.empty()) return std::nullopt;
     for (Scope* scope = &innermost; scope != nullptr; scope = scope->outer) {
       if (const auto found = scope->values.find(name); found != scope->values.end()) {
@@ -147,10 +147,10 @@ class Translator {
       return innermost.body->local(value);
     }
     base::fail(Code::invalid_model, role, " '", name,
-             "' is not defined by any node, input or initializer");
+               "' is not defined by any node, input or initializer");
   }
 
-  void run_node(const NodeMessage& node, const std::string& name, const Schedule& plan,
+  void run_node(const NodeMessage& node, const std::string& name, const NodeOrder& plan,
                 Scope& scope) {
     Operands operands{.attributes = attributes_of(node, scope)};
     for (const std::string_view input : node.inputs) {
@@ -167,7 +167,7 @@ class Translator {
       if (!wanted[i]) continue;
       if (i >= results.size() || !results[i]) {
         base::fail(Code::unsupported, "its output ", i, ", '", node.outputs[i],
-                 "', is not supported");
+                   "', is not supported");
       }
       scope.values[node.outputs[i]] = results[i];
     }
@@ -180,19 +180,20 @@ class Translator {
     const std::int64_t opset = std::max<std::int64_t>(scope.opset.value_or(kNewestOpset), 1);
     if (opset > kNewestOpset) {
       base::fail(Code::unsupported, "opset ", opset, " is not supported; export for opset ",
-               kNewestOpset, " or earlier");
+                 kNewestOpset, " or earlier");
     }
     const std::string type = qualified_type(node);
     const std::string origin = base::str("node '", name, "' (", type, ")");
     scope.body->builder().set_name(name, origin);
     const Lowering* lowering = find_lowering(type);
     const Attributes attributes = lowering == nullptr ? operands.attributes : Attributes();
-    Operation operation(*scope.body, static_cast<int>(opset), std::move(operands), tensors_,
-                        [&](std::string_view graph, Body& body, const std::vector<Datum>& inputs) {
-                          std::vector<Datum> outputs = run_subgraph(graph, body, inputs, scope);
-                          body.builder().set_name(name, origin);
-                          return outputs;
-                        });
+    Operation operation(
+        *scope.body, static_cast<int>(opset), std::move(operands), tensors_,
+        [&](std::string_view graph, Body& body, const std::vector<OnnxValue>& inputs) {
+          std::vector<OnnxValue> outputs = run_subgraph(graph, body, inputs, scope);
+          body.builder().set_name(name, origin);
+          return outputs;
+        });
     if (lowering != nullptr) return operation.lower(*lowering);
     return lower_custom(*custom_, type, attributes, operation);
   }
@@ -202,7 +203,7 @@ class Translator {
     const std::vector<ValueMessage>& parameters = function.body.inputs;
     if (operands.inputs.size() > parameters.size()) {
       base::fail(Code::invalid_model, "it has ", operands.inputs.size(),
-               " inputs, but the function takes ", parameters.size());
+                 " inputs, but the function takes ", parameters.size());
     }
     Scope scope{.body = caller.body,
                 .depth = caller.depth + 1,
@@ -219,8 +220,8 @@ class Translator {
     return {outputs.begin(), outputs.end()};
   }
 
-  std::vector<Datum> run_subgraph(std::string_view encoded, Body& body,
-                                  const std::vector<Datum>& inputs, Scope& outer) {
+  std::vector<OnnxValue> run_subgraph(std::string_view encoded, Body& body,
+                                      const std::vector<OnnxValue>& inputs, Scope& outer) {
     if (++imports_[encoded.data()] > kMostImports) throw TooLarge();
     const GraphMessage graph = parse_graph(encoded);
     if (inputs.size() > graph.inputs.size()) {
@@ -228,7 +229,7 @@ class Translator {
     }
     Scope scope{&outer, &body, outer.depth + 1, outer.opset, outer.prefix, outer.arguments};
     for (std::size_t i = 0; i < inputs.size(); ++i) scope.values[graph.inputs[i].name] = inputs[i];
-    const Schedule plan = schedule(graph, scope.depth);
+    const NodeOrder plan = schedule(graph, scope.depth);
     check_operators(plan, functions_, custom_);
     return run(graph, plan, scope);
   }
@@ -245,12 +246,12 @@ class Translator {
 }  // namespace
 
 Import translate(const ModelMessage& model, const ImportOptions& options,
-                 std::span<const ir::Value> answers, TensorLoader& tensors,
+                 std::span<const ir::Value> key_values, TensorLoader& tensors,
                  ir::Evaluator evaluator) {
-  Body body(evaluator, answers);
-  std::string question =
+  Body body(evaluator, key_values);
+  std::string needed_key =
       Translator(model, tensors, options.custom.get()).translate_into(body, options);
-  return {.graph = body.take_graph(), .question = std::move(question)};
+  return {.graph = body.take_graph(), .needed_key = std::move(needed_key)};
 }
 
 }  // namespace plait::onnx

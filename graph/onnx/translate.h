@@ -9,9 +9,9 @@
 namespace plait::onnx {
 
 /// Lowers the nodes that the model's outputs need, and inlines its functions. It stops at the first
-/// question that `answers` leave open. Fills in the `graph` and the `question`.
+/// specialisation key that `key_values` lacks. Fills in the `graph` and the `needed_key`.
 Import translate(const ModelMessage& model, const ImportOptions& options,
-                 std::span<const ir::Value> answers, TensorLoader& tensors,
+                 std::span<const ir::Value> key_values, TensorLoader& tensors,
                  ir::Evaluator evaluator);
 
 }  // namespace plait::onnx

@@ -43,7 +43,7 @@ class InputDeclarer {
     }
   }
 
-  Datum declare(const ValueMessage& input) {
+  OnnxValue declare(const ValueMessage& input) {
     const Kind kind = kind_declared(input.type);
     const std::string name(input.name);
     const auto port = [&](DType dtype, const Shape& shape) {
@@ -112,11 +112,11 @@ class InputDeclarer {
 Kind kind_declared(const TypeMessage& type) {
   if (!type.holds_tensors) {
     base::fail(Code::unsupported,
-             "types other than tensors, their sequences and their optionals are not supported");
+               "types other than tensors, their sequences and their optionals are not supported");
   }
   if (type.shape && std::ssize(*type.shape) > ir::kMaxRank) {
     base::fail(Code::unsupported, "it has ", type.shape->size(), " axes, and the limit is ",
-             ir::kMaxRank);
+               ir::kMaxRank);
   }
   // Files declare the items of a sequence as scalars where they mean to say nothing.
   const bool has_rank = type.shape && !(type.is_sequence && type.shape->empty());
@@ -124,14 +124,14 @@ Kind kind_declared(const TypeMessage& type) {
           has_rank ? static_cast<int>(type.shape->size()) : Sequence::kAnyRank};
 }
 
-std::vector<std::pair<std::string_view, Datum>> declare_inputs(const GraphMessage& graph,
-                                                               const ImportOptions& options,
-                                                               Body& body) {
+std::vector<std::pair<std::string_view, OnnxValue>> declare_inputs(const GraphMessage& graph,
+                                                                   const ImportOptions& options,
+                                                                   Body& body) {
   std::unordered_set<std::string_view> initialized(graph.sparse_initializers.begin(),
                                                    graph.sparse_initializers.end());
   for (const TensorMessage& tensor : graph.initializers) initialized.insert(tensor.name);
   InputDeclarer declarer(graph, options.bounds, body.builder());
-  std::vector<std::pair<std::string_view, Datum>> inputs;
+  std::vector<std::pair<std::string_view, OnnxValue>> inputs;
   std::vector<std::size_t> without_rank;
   for (const ValueMessage& input : graph.inputs) {
     if (input.name.empty()) base::fail(Code::invalid_model, "an input has no name");
@@ -152,9 +152,10 @@ std::vector<std::pair<std::string_view, Datum>> declare_inputs(const GraphMessag
   declarer.check_bounds();
   // Only now, because the inputs' symbols come before all others.
   for (const std::size_t index : without_rank) {
-    auto& [name, datum] = inputs[index];
+    auto& [name, onnx_value] = inputs[index];
     body.builder().set_name(std::string(name), base::str("input '", name, "'"));
-    datum = item_at(body, std::get<Optional>(datum).content, size_value(body.builder(), 0));
+    onnx_value =
+        item_at(body, std::get<Optional>(onnx_value).content, size_value(body.builder(), 0));
   }
   return inputs;
 }

@@ -3,9 +3,9 @@
 #include <utility>
 #include <vector>
 
+#include "graph/onnx/builder/onnx_value.h"
 #include "graph/onnx/import.h"
 #include "graph/onnx/proto/messages.h"
-#include "graph/onnx/builder/onnx_value.h"
 
 // The types that a model declares for its values.
 namespace plait::onnx {
@@ -14,9 +14,9 @@ namespace plait::onnx {
 Kind kind_declared(const TypeMessage& type);
 
 /// Adds the graph's inputs, except those with an initializer, and gives what each stands for.
-std::vector<std::pair<std::string_view, Datum>> declare_inputs(const GraphMessage& graph,
-                                                               const ImportOptions& options,
-                                                               Body& body);
+std::vector<std::pair<std::string_view, OnnxValue>> declare_inputs(const GraphMessage& graph,
+                                                                   const ImportOptions& options,
+                                                                   Body& body);
 
 /// What the file says of an output, which may be nothing.
 Declared declared_output(const GraphMessage& graph, std::string_view name);

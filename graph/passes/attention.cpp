@@ -23,7 +23,7 @@ Shape with_batch(Shape batch, const Shape& matrices) {
   return batch;
 }
 
-/// The operand, if `id` is a reshape that keeps the last two axes, as around a 3-D product.
+/// The operand, if `id` is a reshape that keeps the last two axes, as around a 3-D matmul.
 Found regrouped(const Graph& graph, ValueId id) {
   const Node* node = graph.producer(id, Op::reshape);
   if (node == nullptr) return std::nullopt;
@@ -60,8 +60,8 @@ Found guarded(const Graph& graph, ValueId id) {
   return kept;
 }
 
-/// A node on the way from the product of queries and keys to the softmax.
-struct Step {
+/// A node on the way from the matmul of queries and keys to the softmax.
+struct Link {
   Node node;
   /// The operand that holds the scores.
   std::size_t scores = 0;
@@ -81,8 +81,8 @@ bool passes_scores(const Graph& graph, const Node& node, std::size_t index) {
   }
 }
 
-/// Finds the product that the scores `id` come from, and lists the steps from it, last first.
-Found trace(const Graph& graph, ValueId id, std::vector<Step>& steps) {
+/// Finds the matmul that the scores `id` come from, and lists the steps from it, last first.
+Found trace(const Graph& graph, ValueId id, std::vector<Link>& steps) {
   if (graph.producer(unscale(graph, id).base, Op::matmul) != nullptr) return id;
   const Node* node = graph.producer(id);
   if (node == nullptr || std::ssize(steps) == kMostSteps) return std::nullopt;
@@ -96,7 +96,7 @@ Found trace(const Graph& graph, ValueId id, std::vector<Step>& steps) {
 }
 
 /// What the steps add to scores of zero.
-Found bias_of(Rewriter& b, const std::vector<Step>& steps) {
+Found bias_of(Rewriter& b, const std::vector<Link>& steps) {
   Found bias;
   for (const auto& [node, scores] : steps | std::views::reverse) {
     if (node.op == Op::reshape) continue;
@@ -112,7 +112,7 @@ Found bias_of(Rewriter& b, const std::vector<Step>& steps) {
 }
 
 /// The one batch shape in which all the steps but reshapes work, and which they keep.
-std::optional<Shape> common_batch(const Graph& graph, const std::vector<Step>& steps, ValueId q) {
+std::optional<Shape> common_batch(const Graph& graph, const std::vector<Link>& steps, ValueId q) {
   std::optional<Shape> batch;
   for (const auto& [node, scores] : steps) {
     if (node.op == Op::reshape) continue;
@@ -152,7 +152,7 @@ Found recognise_attention(Rewriter& b, const Node& product) {
   const Node* softmax = graph.producer(unguarded.value_or(weights), Op::softmax);
   if (softmax == nullptr || softmax->attrs.integer("axis") != b.rank(weights) - 1)
     return std::nullopt;
-  std::vector<Step> steps;
+  std::vector<Link> steps;
   const Found unbiased = trace(graph, softmax->inputs[0], steps);
   if (!unbiased) return std::nullopt;
 
@@ -160,7 +160,7 @@ Found recognise_attention(Rewriter& b, const Node& product) {
   const Scaled q = unscale(graph, graph.producer(scores.base)->inputs[0]);
   const Scaled keys = unscale(graph, graph.producer(scores.base)->inputs[1]);
   const Shape output = b.shape(product.output);
-  const bool regroups = regrouped_weights || std::ranges::any_of(steps, [](const Step& step) {
+  const bool regroups = regrouped_weights || std::ranges::any_of(steps, [](const Link& step) {
                           return step.node.op == Op::reshape;
                         });
   std::optional<Shape> batch = batch_of(output);
@@ -183,7 +183,7 @@ Found recognise_attention(Rewriter& b, const Node& product) {
   if (const Found bias = bias_of(b, steps)) inputs.push_back(*bias);
   Attrs attrs{{"scale", scores.scale * q.scale * keys.scale}};
   if (unguarded) attrs.set({"zero_nan", 1});
-  if (std::ranges::any_of(steps, [](const Step& step) { return step.node.op == Op::select; }))
+  if (std::ranges::any_of(steps, [](const Link& step) { return step.node.op == Op::select; }))
     attrs.set({"selects", 1});
   return b.reshape(b.add(Op::attention, inputs, attrs), output);
 }

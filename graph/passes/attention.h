@@ -7,7 +7,7 @@
 
 namespace plait::ir {
 
-/// The attention that ends in a matrix product, if that is what it is.
+/// The attention that ends in a matmul, if that is what it is.
 std::optional<ValueId> recognise_attention(Rewriter& b, const Node& product);
 
 /// Where an attention's keys and values are copies of fewer heads, gives the copies an axis of

@@ -71,7 +71,8 @@ Epilogue Fusion::take_epilogue(const Node& product, const NodeFilter& is_activat
   return epilogue;
 }
 
-void Fusion::take_curve(Epilogue& epilogue, const NodeFilter& fusable, std::size_t max_values) {
+void Fusion::take_activation(Epilogue& epilogue, const NodeFilter& fusable,
+                             std::size_t max_values) {
   const Type& type = graph_.type(epilogue.output);
   std::set<ValueId> values;
   std::set<const Node*> candidates;
@@ -96,14 +97,14 @@ void Fusion::take_curve(Epilogue& epilogue, const NodeFilter& fusable, std::size
     nodes.push_back(node);
     if (nodes.size() + inputs_of(nodes).size() > max_values) break;
     for (const ValueId input : node->inputs) unread -= values.contains(input) ? 1 : 0;
-    // The curve may end wherever nothing before that node is read again.
+    // The fused activation may end wherever nothing before that node is read again.
     if (unread == 0 && graph_.type(node->output) == type) {
-      epilogue.curve = nodes;
+      epilogue.fused_activation = nodes;
       epilogue.output = node->output;
     }
     admit(node->output);
   }
-  for (const Node* node : epilogue.curve) take(*node);
+  for (const Node* node : epilogue.fused_activation) take(*node);
 }
 
 ValueId Fusion::take_input_broadcast(ValueId operand, int kept) {

@@ -12,16 +12,16 @@ namespace plait::ir {
 
 using NodeFilter = std::function<bool(const Node&)>;
 
-/// The nodes after a product, as curve(activation(product + bias + residual)). Any part may be
+/// The nodes after a matmul, as chain(activation(matmul + bias + residual)). Any part may be
 /// missing.
 struct Epilogue {
   /// A constant that varies along the last axis only, and spans it.
   std::optional<ValueId> bias;
-  /// A value of the product's own type that is no constant.
+  /// A value of the matmul's own type that is no constant.
   std::optional<ValueId> residual;
   const Node* activation = nullptr;
-  /// From `Fusion::take_curve`.
-  std::vector<const Node*> curve;
+  /// From `Fusion::take_activation`.
+  std::vector<const Node*> fused_activation;
   /// The result of the last node.
   ValueId output = 0;
 };
@@ -46,12 +46,12 @@ class Fusion {
   bool is_taken(const Node& node) const { return taken_[node.output]; }
   void take(const Node& node) { taken_[node.output] = true; }
 
-  /// Takes what follows a matrix product or a convolution. A convolution has its own bias.
+  /// Takes what follows a matmul or a convolution. A convolution has its own bias.
   Epilogue take_epilogue(const Node& product, const NodeFilter& is_activation);
 
   /// Extends an epilogue by the `fusable` nodes that compute one function of each of its elements,
   /// from that element and numbers of its type. They and their inputs are `max_values` at most.
-  void take_curve(Epilogue& epilogue, const NodeFilter& fusable, std::size_t max_values);
+  void take_activation(Epilogue& epilogue, const NodeFilter& fusable, std::size_t max_values);
 
   /// Takes the broadcast that makes an operand, if it adds no axis and leaves the last `kept` as
   /// they are. Returns the value that the kernel then reads.

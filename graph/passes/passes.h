@@ -21,7 +21,7 @@ void merge_duplicates(Graph& graph);
 /// "recognise-composites": finds gelu, the norms and attention in the forms that exporters write.
 void recognise_composites(Graph& graph);
 
-/// "recognise-quantized": turns products by quantised weights into `quantized_matmul` and
+/// "recognise-quantized": turns matmuls by quantised weights into `quantized_matmul` and
 /// `packed_matmul`, dequantises a table's rows after the gather, and expands every other `quantize`
 /// and `dequantize`. Returns whether the graph had any.
 bool recognise_quantized(Graph& graph, Evaluator evaluator);

@@ -11,7 +11,7 @@ namespace {
 
 using Integers = std::vector<std::int64_t>;
 
-// Deeper sums could overflow i32, which the product of real numbers would not.
+// Deeper sums could overflow i32, which a matmul of real numbers would not.
 constexpr std::int64_t kDeepest = 1 << 15;
 
 const Node* constant_dequantize(const Graph& graph, ValueId id) {
@@ -28,7 +28,7 @@ Shape with_rank(Shape shape, int rank) {
 /// What makes the type's values unsigned when it is added to them.
 std::uint8_t offset_of(DType dtype) { return static_cast<std::uint8_t>(-range_of(dtype).lowest); }
 
-ValueId unsigned_levels(Builder& b, ValueId id) {
+ValueId unsigned_values(Builder& b, ValueId id) {
   const ValueId offset = b.scalar(DType::f32, offset_of(b.dtype(id)));
   return b.add(Op::add, {b.cast(id, DType::f32), offset});
 }
@@ -75,7 +75,7 @@ std::optional<QuantizedMatrix> QuantizedMatrix::find(const Graph& graph, ValueId
   const auto extents = constants_of(graph.shape(id));
   if (!extents || extents->size() != 2 || element_count(*extents) == 0) return std::nullopt;
   QuantizedMatrix m;
-  m.depth_ = (*extents)[0];
+  m.size_k_ = (*extents)[0];
   m.columns_ = (*extents)[1];
   const auto step_back = [&](Op op) {
     const Node* node = graph.producer(id, op);
@@ -95,12 +95,12 @@ std::optional<QuantizedMatrix> QuantizedMatrix::find(const Graph& graph, ValueId
   const Node* node = constant_dequantize(graph, id);
   if (node == nullptr) return std::nullopt;
   m.path_.push_back(id);
-  m.levels_ = node->inputs[0];
+  m.quants_ = node->inputs[0];
   m.scale_ = node->inputs[1];
   m.zero_ = node->inputs[2];
-  m.dtype_ = graph.type(m.levels_).dtype;
+  m.dtype_ = graph.type(m.quants_).dtype;
 
-  const Integers stored = graph.extents(m.levels_);
+  const Integers stored = graph.extents(m.quants_);
   const int rank = m.blocked_ ? 3 : 2;
   if (!is_integer(m.dtype_) || size_of(m.dtype_) != 1 || std::ssize(stored) != rank)
     return std::nullopt;
@@ -115,12 +115,12 @@ std::optional<QuantizedMatrix> QuantizedMatrix::find(const Graph& graph, ValueId
   return fits ? std::optional(m) : std::nullopt;
 }
 
-bool QuantizedMatrix::suits_integer_product() const {
-  return bits_of(dtype_) == 8 && !blocked_ && block_size_ == depth_ && depth_ <= kDeepest;
+bool QuantizedMatrix::suits_integer_gemm() const {
+  return bits_of(dtype_) == 8 && !blocked_ && block_size_ == size_k_ && size_k_ <= kDeepest;
 }
 
 ValueId QuantizedMatrix::per_block(Builder& b, ValueId parameter) const {
-  Shape shape = b.shape(levels_);
+  Shape shape = b.shape(quants_);
   shape.end()[transposed_ ? -1 : -2] = 1;
   const ValueId all = b.broadcast(parameter, shape);
   if (transposed_) return b.reshape(all, {columns_, blocks_});
@@ -130,7 +130,7 @@ ValueId QuantizedMatrix::per_block(Builder& b, ValueId parameter) const {
 std::vector<ValueId> QuantizedMatrix::integer_operands(Rewriter& b) const {
   const ValueId scale = b.reshape(per_block(b, scale_), {columns_});
   const ValueId zero = b.reshape(per_block(b, zero_), {columns_});
-  return {transposed_ ? b.transpose(levels_, {1, 0}) : levels_, scale, zero};
+  return {transposed_ ? b.transpose(quants_, {1, 0}) : quants_, scale, zero};
 }
 
 ValueId QuantizedMatrix::packed_fields(Rewriter& b) const {
@@ -138,7 +138,7 @@ ValueId QuantizedMatrix::packed_fields(Rewriter& b) const {
   const std::uint8_t offset = offset_of(dtype_);
   const std::int64_t block_bytes = (block_size_ * bits + 31) / 32 * 4;
   const std::int64_t length = blocks_ * block_size_;
-  const std::uint8_t* from = bytes_of(b.graph(), levels_);
+  const std::uint8_t* from = bytes_of(b.graph(), quants_);
   return byte_constant(b, {columns_, blocks_, block_bytes}, [&](std::uint8_t* to) {
     // A few rows at a time, so that their cache lines serve the next columns too.
     const std::int64_t piece = transposed_ ? length : 32;
@@ -153,12 +153,12 @@ ValueId QuantizedMatrix::packed_fields(Rewriter& b) const {
   });
 }
 
-ValueId QuantizedMatrix::packed_product(Rewriter& b, ValueId x) const {
+ValueId QuantizedMatrix::weight_only_matmul(Rewriter& b, ValueId x) const {
   const ValueId fields = packed_fields(b);
   if (std::ranges::all_of(path_, [&](ValueId id) { return b.has_one_use(id); })) {
-    b.release_constant(levels_);
+    b.release_constant(quants_);
   }
-  const ValueId zero = b.cast(unsigned_levels(b, zero_), DType::u8);
+  const ValueId zero = b.cast(unsigned_values(b, zero_), DType::u8);
   return b.add(Op::packed_matmul,
                {x, fields, per_block(b, scale_), b.rank(zero) == 0 ? zero : per_block(b, zero)},
                {{"bits", bits_of(dtype_)}});
@@ -221,7 +221,7 @@ std::optional<ValueId> gather_quantized_rows(Rewriter& b, const Node& gather) {
   const DType dtype = b.dtype(in[0]);
   const int bits = bits_of(dtype);
   Integers extents = b.graph().extents(in[0]);
-  ValueId levels = 0;
+  ValueId quants = 0;
   ValueId zero = in[2];
   if (is_integer(dtype) && bits < 8 && extents.back() * bits % 8 == 0) {
     const std::int64_t count = element_count(extents);
@@ -230,13 +230,13 @@ std::optional<ValueId> gather_quantized_rows(Rewriter& b, const Node& gather) {
     const ValueId packed = byte_constant(b, extents, [&](std::uint8_t* to) {
       pack_fields(from, 1, count, bits, offset_of(dtype), to);
     });
-    levels = unpack_fields(b, rows_of(packed), bits);
-    zero = b.cast(parameter(b.cast(unsigned_levels(b, zero), DType::u8)), DType::f32);
+    quants = unpack_fields(b, rows_of(packed), bits);
+    zero = b.cast(parameter(b.cast(unsigned_values(b, zero), DType::u8)), DType::f32);
   } else {
-    levels = rows_of(in[0]);
+    quants = rows_of(in[0]);
     zero = parameter(zero);
   }
-  return b.reshape(b.add(Op::dequantize, {levels, parameter(in[1]), zero}), b.shape(gather.output));
+  return b.reshape(b.add(Op::dequantize, {quants, parameter(in[1]), zero}), b.shape(gather.output));
 }
 
 }  // namespace plait::ir

@@ -15,11 +15,11 @@ class QuantizedMatrix {
   static std::optional<QuantizedMatrix> find(const Graph& graph, ValueId id);
 
   /// Whether `quantized_matmul` can take it.
-  bool suits_integer_product() const;
-  /// The operands of `quantized_matmul` after the grid.
+  bool suits_integer_gemm() const;
+  /// The operands of `quantized_matmul` after the qparams.
   std::vector<ValueId> integer_operands(Rewriter& b) const;
   /// `x` times the matrix, as a `packed_matmul`.
-  ValueId packed_product(Rewriter& b, ValueId x) const;
+  ValueId weight_only_matmul(Rewriter& b, ValueId x) const;
 
  private:
   /// A scale or zero point as [N, blocks].
@@ -27,7 +27,7 @@ class QuantizedMatrix {
   ValueId packed_fields(Rewriter& b) const;
 
   /// The operands of `dequantize`.
-  ValueId levels_ = 0;
+  ValueId quants_ = 0;
   ValueId scale_ = 0;
   ValueId zero_ = 0;
   /// The values from that node's to the matrix.
@@ -36,7 +36,7 @@ class QuantizedMatrix {
   /// Whether it is stored column after column.
   bool transposed_ = false;
   bool blocked_ = false;
-  std::int64_t depth_ = 0;
+  std::int64_t size_k_ = 0;
   std::int64_t columns_ = 0;
   std::int64_t blocks_ = 1;
   std::int64_t block_size_ = 0;
@@ -45,7 +45,7 @@ class QuantizedMatrix {
 /// For a gather from a dequantised constant: the same, dequantising only the rows that it takes.
 std::optional<ValueId> gather_quantized_rows(Rewriter& b, const Node& gather);
 
-/// The operands of `quantized_conv` after the grid, if it can take these weights; else none.
+/// The operands of `quantized_conv` after the qparams, if it can take these weights; else none.
 std::vector<ValueId> integer_filters(Builder& b, ValueId weights);
 
 /// The result of a `dequantize` of constant bytes to f32, if it has one scale and zero point for

@@ -22,7 +22,7 @@ Found quantize_constant(Rewriter& b, const Node& node) {
   return expand(b, node);
 }
 
-/// The `dequantize` nodes with a scale of 1 whose matrix product or convolution `id` is.
+/// The `dequantize` nodes with a scale of 1 whose matmul or convolution `id` is.
 struct UnscaledProduct {
   static std::optional<UnscaledProduct> find(const Graph& graph, ValueId id) {
     const Node* node = graph.producer(id);
@@ -53,8 +53,8 @@ struct UnscaledProduct {
   std::vector<ValueId> right;
 };
 
-/// Integer sums that are only wanted as f32 are a product of f32.
-Found real_product(Rewriter& b, const Node& cast) {
+/// Integer sums that are only wanted as f32 are a matmul of f32.
+Found real_matmul(Rewriter& b, const Node& cast) {
   ValueId sums = cast.inputs[0];
   if (b.dtype(cast.output) != DType::f32 || b.dtype(sums) != DType::i32) return std::nullopt;
   if (const Node* inner = b.graph().producer(sums, Op::cast)) sums = inner->inputs[0];
@@ -64,14 +64,14 @@ Found real_product(Rewriter& b, const Node& cast) {
   return found->scaled(b, one, one);
 }
 
-/// Moves the scales that multiply such a product into its operands.
+/// Moves the scales that multiply such a matmul into its operands.
 Found scaled_product(Rewriter& b, ValueId sums, ValueId factor) {
   const Graph& graph = b.graph();
   const auto found = UnscaledProduct::find(graph, sums);
   const Node* scales = graph.producer(factor, Op::mul);
   if (!found || scales == nullptr || b.dtype(sums) != DType::f32 || !b.has_one_use(sums))
     return std::nullopt;
-  // Variable weights get no integer product, and in f32 only unscaled sums are exact.
+  // Variable weights get no integer matmul, and in f32 only unscaled sums are exact.
   if (!graph.is_constant(found->right[0])) return std::nullopt;
   const Node* source = graph.producer(found->left[0], Op::quantize);
   for (int i = 0; source != nullptr && i < 2; ++i) {
@@ -88,14 +88,14 @@ Found scaled_product(Rewriter& b, ValueId sums, ValueId factor) {
 }
 
 Found move_scales(Rewriter& b, const Node& node) {
-  if (node.op == Op::cast) return real_product(b, node);
+  if (node.op == Op::cast) return real_matmul(b, node);
   if (node.op != Op::mul) return std::nullopt;
   const Found found = scaled_product(b, node.inputs[0], node.inputs[1]);
   return found ? found : scaled_product(b, node.inputs[1], node.inputs[0]);
 }
 
 /// The `choose_grid` whose element `index` the value is.
-Found chosen_grid(const Graph& graph, ValueId id, int index) {
+Found chosen_qparams(const Graph& graph, ValueId id, int index) {
   if (const Node* view = graph.producer(id, Op::reshape)) id = view->inputs[0];
   const Node* part = graph.producer(id, Op::slice);
   if (part == nullptr || part->attrs.dims("starts") != Shape{index} ||
@@ -105,12 +105,12 @@ Found chosen_grid(const Graph& graph, ValueId id, int index) {
   return part->inputs[0];
 }
 
-ValueId grid_of(Builder& b, ValueId scale, ValueId zero) {
+ValueId qparams_of(Builder& b, ValueId scale, ValueId zero) {
   const Node* narrowing = b.graph().producer(zero, Op::cast);
-  const Found chosen = chosen_grid(b.graph(), scale, 0);
+  const Found chosen = chosen_qparams(b.graph(), scale, 0);
   const bool is_signed = b.dtype(zero) == DType::i8;
   if (chosen && !is_signed && narrowing != nullptr &&
-      chosen == chosen_grid(b.graph(), narrowing->inputs[0], 1)) {
+      chosen == chosen_qparams(b.graph(), narrowing->inputs[0], 1)) {
     return *chosen;
   }
   const ValueId offset = b.scalar(DType::f32, is_signed ? 128 : 0);
@@ -119,8 +119,8 @@ ValueId grid_of(Builder& b, ValueId scale, ValueId zero) {
 }
 
 /// An operand that is dequantised from bytes with one scale and one zero point.
-struct OnGrid {
-  static std::optional<OnGrid> find(Builder& b, ValueId x) {
+struct Quantized {
+  static std::optional<Quantized> find(Builder& b, ValueId x) {
     const Graph& graph = b.graph();
     const Node* node = graph.producer(x, Op::dequantize);
     if (node == nullptr || b.dtype(x) != DType::f32) return std::nullopt;
@@ -129,39 +129,39 @@ struct OnGrid {
     if (!is_byte(b.dtype(zero)) || !is_single(graph, scale) || !is_single(graph, zero)) {
       return std::nullopt;
     }
-    // The product quantises its rows. That changes none that are on the grid already.
+    // The matmul quantises its rows. That changes none that are with the qparams already.
     const Node* source = graph.producer(node->inputs[0], Op::quantize);
     if (source != nullptr && source->inputs[1] == scale && source->inputs[2] == zero)
       x = source->inputs[0];
     const bool is_fixed = graph.is_constant(scale) && graph.is_constant(zero);
-    return OnGrid{x, grid_of(b, scale, zero), is_fixed};
+    return Quantized{x, qparams_of(b, scale, zero), is_fixed};
   }
 
   ValueId x = 0;
-  ValueId grid = 0;
+  ValueId qparams = 0;
   bool is_fixed = false;
 };
 
-Found integer_product(Rewriter& b, ValueId x, const QuantizedMatrix& weights) {
-  auto left = weights.suits_integer_product() ? OnGrid::find(b, x) : std::nullopt;
+Found integer_matmul(Rewriter& b, ValueId x, const QuantizedMatrix& weights) {
+  auto left = weights.suits_integer_gemm() ? Quantized::find(b, x) : std::nullopt;
   if (!left) return std::nullopt;
   if (!left->is_fixed) {
-    // With a grid of its own for each row, the rows of several requests can share a product.
+    // With qparams of its own for each row, the rows of several requests can share a matmul.
     Shape rows = b.shape(x);
     rows.back() = 2;
-    left->grid = b.broadcast(left->grid, rows);
+    left->qparams = b.broadcast(left->qparams, rows);
   }
   const std::vector<ValueId> w = weights.integer_operands(b);
-  return b.add(Op::quantized_matmul, {left->x, left->grid, w[0], w[1], w[2]});
+  return b.add(Op::quantized_matmul, {left->x, left->qparams, w[0], w[1], w[2]});
 }
 
 Found integer_convolution(Rewriter& b, const Node& conv) {
   if (conv.attrs.integer("groups") != 1 || conv.attrs.flag("channels_last")) return std::nullopt;
   const std::vector<ValueId> w = integer_filters(b, conv.inputs[1]);
-  const auto image = w.empty() ? std::nullopt : OnGrid::find(b, conv.inputs[0]);
+  const auto image = w.empty() ? std::nullopt : Quantized::find(b, conv.inputs[0]);
   if (!image) return std::nullopt;
   const ValueId sums =
-      b.add(Op::quantized_conv, {image->x, image->grid, w[0], w[1], w[2]}, conv.attrs);
+      b.add(Op::quantized_conv, {image->x, image->qparams, w[0], w[1], w[2]}, conv.attrs);
   if (conv.inputs.size() == 2) return sums;
   Shape per_filter(b.rank(sums) - 1, 1);
   per_filter[0] = b.shape(sums)[1];
@@ -175,33 +175,33 @@ Found keep_weights_quantized(Rewriter& b, const Node& node) {
   if (node.op != Op::matmul || !is_float(dtype) || dtype == DType::f64) return std::nullopt;
   const auto weights = QuantizedMatrix::find(b.graph(), node.inputs[1]);
   if (!weights) return std::nullopt;
-  const Found found = integer_product(b, node.inputs[0], *weights);
-  return found ? found : weights->packed_product(b, node.inputs[0]);
+  const Found found = integer_matmul(b, node.inputs[0], *weights);
+  return found ? found : weights->weight_only_matmul(b, node.inputs[0]);
 }
 
 /// `q` as f32, without ever being an integer, if it comes from a `quantize` by a few moves.
-Found real_levels(Builder& b, ValueId q, int moves_left = 4) {
+Found real_values(Builder& b, ValueId q, int moves_left = 4) {
   const Node* producer = b.graph().producer(q);
   if (producer == nullptr) return std::nullopt;
   const Node node = *producer;
   const DType dtype = b.dtype(q);
   if (node.op == Op::quantize && size_of(dtype) < 4) {
-    return quantized_levels(b, node.inputs[0], node.inputs[1], b.cast(node.inputs[2], DType::f32),
+    return quantized_values(b, node.inputs[0], node.inputs[1], b.cast(node.inputs[2], DType::f32),
                             dtype);
   }
   const bool moves = node.op == Op::reshape || node.op == Op::transpose || node.op == Op::slice ||
                      node.op == Op::max_pool;
   const Found inner =
-      moves && moves_left > 0 ? real_levels(b, node.inputs[0], moves_left - 1) : std::nullopt;
+      moves && moves_left > 0 ? real_values(b, node.inputs[0], moves_left - 1) : std::nullopt;
   return inner ? Found(b.add(node.op, {*inner}, node.attrs)) : std::nullopt;
 }
 
-/// What no product has absorbed is element-wise arithmetic, which folds and fuses like any other.
+/// What no matmul has absorbed is element-wise arithmetic, which folds and fuses like any other.
 Found dissolve_dequantize(Rewriter& b, const Node& node) {
   if (node.op != Op::dequantize) return std::nullopt;
   if (const Found filters = dequantize_filters(b, node)) return filters;
   Node real = node;
-  if (const Found levels = real_levels(b, node.inputs[0])) real.inputs[0] = *levels;
+  if (const Found quants = real_values(b, node.inputs[0])) real.inputs[0] = *quants;
   return expand(b, real);
 }
 

@@ -14,7 +14,7 @@ ValueId reshape(Rewriter& b, ValueId x, const Shape& shape) {
 }
 
 /// Exporters flatten the rows around a Gemm. Without that, what follows can be fused into it.
-std::optional<ValueId> unflattened_product(Rewriter& b, const Node& node) {
+std::optional<ValueId> unflattened_matmul(Rewriter& b, const Node& node) {
   const Graph& graph = b.graph();
   Shape shape = b.shape(node.output);
   ValueId x = node.inputs[0];
@@ -125,7 +125,7 @@ std::optional<ValueId> simplify_node(Rewriter& b, const Node& node) {
   const auto keeps_type = [&] { return b.type(node.inputs[0]) == b.type(node.output); };
   switch (node.op) {
     case Op::reshape:
-      if (const auto product = unflattened_product(b, node)) return product;
+      if (const auto product = unflattened_matmul(b, node)) return product;
       return reshape(b, node.inputs[0], b.shape(node.output));
     case Op::conv: return absorb_padding(b, node);
     case Op::attention: return attention(b, node);

@@ -557,7 +557,7 @@ Type quantized_conv(Rule& r) {
   return {DType::f32, shape};
 }
 
-Type quantized_product(Rule& r) {
+Type quantized_matmul_of(Rule& r) {
   Type type = r.in(0);
   const bool packed = r.op() == Op::packed_matmul;
   const auto& [dtype, w] = r.in(packed ? 1 : 2);
@@ -639,7 +639,7 @@ Type apply_rule(Rule& r) {
       return {DType::f32, {2}};
     case Op::quantized_conv: return quantized_conv(r);
     case Op::quantized_matmul:
-    case Op::packed_matmul: return quantized_product(r);
+    case Op::packed_matmul: return quantized_matmul_of(r);
     default: fail(Code::internal, "the operator has no shape rule");
   }
 }

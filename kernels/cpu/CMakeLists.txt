@@ -1,8 +1,9 @@
 find_package(hwy REQUIRED)
 
 plait_library(plait_kernels_cpu ARITHMETIC SANITIZED
-  SOURCES gemm/bf16_gemm.cpp elementwise/chain.cpp dispatch.cpp dispatch_integer.cpp dispatch_loops.cpp
-          dispatch_low_precision.cpp movement/grid_sample.cpp gemm/peak.cpp movement/resample.cpp movement/strided.cpp
+  SOURCES dispatch.cpp dispatch_integer.cpp dispatch_loops.cpp dispatch_low_precision.cpp
+          elementwise/chain.cpp gemm/bf16_gemm.cpp gemm/peak.cpp movement/grid_sample.cpp
+          movement/resample.cpp movement/strided.cpp
   LINKS hwy::hwy)
 
 # What remains is AVX-512, AVX2 and SSE2 on x86, and NEON on Arm. The variants of these add nothing

@@ -1,4 +1,4 @@
-// Compiles the vector kernels for each instruction set; a call picks the best that the processor
+// Compiles the vector kernels for each instruction set; a call picks the best that the CPU
 // has. They share this one file because reading Highway's headers takes longer than most of them.
 
 #undef HWY_TARGET_INCLUDE
@@ -6,16 +6,16 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/attention/attention-inl.h"
-#include "kernels/cpu/elementwise/chain-inl.h"
 #include "kernels/cpu/conv/depthwise-inl.h"
+#include "kernels/cpu/conv/im2col-inl.h"
+#include "kernels/cpu/conv/pool-inl.h"
+#include "kernels/cpu/conv/winograd-inl.h"
+#include "kernels/cpu/elementwise/chain-inl.h"
 #include "kernels/cpu/gemm/gemm-inl.h"
 #include "kernels/cpu/gemm/matrix-inl.h"
 #include "kernels/cpu/reduce/normalize-inl.h"
-#include "kernels/cpu/conv/im2col-inl.h"
-#include "kernels/cpu/conv/pool-inl.h"
 #include "kernels/cpu/reduce/reduce-inl.h"
 #include "kernels/cpu/target.h"
-#include "kernels/cpu/conv/winograd-inl.h"
 
 #if HWY_ONCE
 const char* plait::cpu::target_name() {

@@ -1,4 +1,4 @@
-// As dispatch.cpp, for the integer product, which also has a target for AVX-512 with VNNI.
+// As dispatch.cpp, for the integer matmul, which also has a target for AVX-512 with VNNI.
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/dispatch_integer.cpp"

@@ -4,6 +4,6 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/dispatch_loops.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/cpu/reduce/arg_max-inl.h"
 #include "kernels/cpu/conv/planes-inl.h"
 #include "kernels/cpu/elementwise/routines-inl.h"
+#include "kernels/cpu/reduce/arg_max-inl.h"

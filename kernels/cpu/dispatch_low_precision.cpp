@@ -1,4 +1,4 @@
-// As dispatch.cpp, for the kernels of narrow types.
+// As dispatch.cpp, for the low-precision kernels.
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/dispatch_low_precision.cpp"

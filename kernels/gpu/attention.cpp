@@ -199,7 +199,8 @@ bool has_few_queries(const Attention& attention) { return attention.queries <= k
 
 std::int64_t partial_bytes(const Attention& a) {
   const std::int64_t spans = spans_of(a);
-  return spans == 1 ? 0 : base::element_count(a.heads.sizes) * a.queries * spans * (a.width + 2) * 4;
+  return spans == 1 ? 0
+                    : base::element_count(a.heads.sizes) * a.queries * spans * (a.width + 2) * 4;
 }
 
 Source attention_source(const AttentionForm& form) {
@@ -251,8 +252,8 @@ Grid attention_grid(const AttentionForm& form, const Attention& a) {
                                                            : ceil_div(a.width, columns_of(form));
   const std::int64_t tiles = ceil_div(a.queries, form.method == Method::tiles ? kTileQueries : 1);
   Grid grid{base::element_count(a.heads.sizes) * tiles * parts,
-            {a.queries, a.keys, a.depth, a.width, spans_of(a), a.bias_step, a.has_bias, a.zero_nan,
-             a.selects, std::bit_cast<std::uint32_t>(a.scale)}};
+            {a.queries, a.keys, a.head_size, a.width, spans_of(a), a.bias_step, a.has_bias,
+             a.zero_nan, a.selects, std::bit_cast<std::uint32_t>(a.scale)}};
   for (const std::int64_t stride : a.rows) grid.add({stride});
   grid.add_divisor(parts);
   grid.add_divisor(tiles);

@@ -9,7 +9,7 @@ namespace plait::gpu::kernels {
 
 struct AttentionForm {
   enum class Method : std::uint8_t {
-    /// For a processor: an item takes one query.
+    /// For a CPU: an item takes one query.
     rows,
     /// A group takes a tile of queries.
     tiles,
@@ -31,7 +31,7 @@ struct AttentionForm {
 struct Attention {
   std::int64_t queries = 0;
   std::int64_t keys = 0;
-  std::int64_t depth = 0;
+  std::int64_t head_size = 0;
   std::int64_t width = 0;
   /// With the strides of q, k, v, the bias and y.
   Layout heads;

@@ -1,7 +1,7 @@
 #include "kernels/gpu/chain.h"
 
-#include "graph/ir/bytes.h"
 #include "base/fault.h"
+#include "graph/ir/bytes.h"
 #include "kernels/gpu/elements.h"
 #include "kernels/gpu/layout.h"
 

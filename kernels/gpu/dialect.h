@@ -11,7 +11,7 @@ enum class Dialect : std::uint8_t { opencl, cuda };
 
 /// What the choice of kernels depends on.
 struct Traits {
-  /// Whether the device is a processor, on which a work-group is a loop on one core. It gets
+  /// Whether the device is a CPU, on which a work-group is a loop on one core. It gets
   /// kernels in OpenCL's vector types, with no local memory.
   bool is_cpu = false;
   /// For such a device, how many f32 a register holds.

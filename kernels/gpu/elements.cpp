@@ -9,9 +9,9 @@
 namespace plait::gpu::kernels {
 namespace {
 
+using base::str;
 using ir::DType;
 using ir::Op;
-using base::str;
 
 /// Patterns for reals and for integers. A, B and C are the operands, T is their type, U the
 /// unsigned type in which they wrap, F the suffix of a literal, and I infinity.

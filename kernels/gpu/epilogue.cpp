@@ -12,14 +12,15 @@ std::string print_epilogue(Printer& printer, const Epilogue& epilogue) {
   if (has_residual) sum += LOAD(residual[at]);
   if (has_relu && sum < 0) sum = 0;
 )";
-  if (epilogue.curve.operations.empty()) return base::str(start, "  y[at] = STORE(sum);\n");
-  return base::str(start, "  const T v0 = sum;\n", print_formula(printer, epilogue.curve),
-                 "  y[at] = STORE(result);\n");
+  if (epilogue.fused_activation.operations.empty())
+    return base::str(start, "  y[at] = STORE(sum);\n");
+  return base::str(start, "  const T v0 = sum;\n",
+                   print_formula(printer, epilogue.fused_activation), "  y[at] = STORE(result);\n");
 }
 
 void add_epilogue(Grid& grid, const Epilogue& epilogue) {
   grid.add({epilogue.bias, epilogue.residual, epilogue.relu});
-  for (const std::int64_t literal : epilogue.curve.literals) grid.add({literal});
+  for (const std::int64_t literal : epilogue.fused_activation.literals) grid.add({literal});
 }
 
 Source finish_source(const Traits& traits, ir::DType dtype, const Epilogue& epilogue) {
@@ -32,7 +33,7 @@ Source finish_source(const Traits& traits, ir::DType dtype, const Epilogue& epil
   const i64 bias_at = PEEL(row, columns);
   T sum = LOAD(x[at]);
 )",
-                        print_epilogue(printer, epilogue), "  }"));
+                          print_epilogue(printer, epilogue), "  }"));
   return printer.source();
 }
 

@@ -4,14 +4,14 @@
 
 namespace plait::gpu::kernels {
 
-/// What a product or a convolution does with its sums: curve(relu(sum + bias + residual)). Only the
-/// curve is part of the source.
+/// What a matmul or a convolution does with its sums: chain(relu(sum + bias + residual)). Only the
+/// fused activation is part of the source.
 struct Epilogue {
   bool bias = false;
   bool residual = false;
   bool relu = false;
   /// Its first input is that value, and the others are literals. It may have no operations.
-  Formula curve;
+  Formula fused_activation;
 };
 
 /// Adds the buffers bias, residual and y, of S, and the epilogue's scalars. Returns statements that

@@ -3,16 +3,16 @@
 #include <algorithm>
 #include <bit>
 
-#include "graph/ir/bytes.h"
 #include "base/fault.h"
+#include "graph/ir/bytes.h"
 #include "kernels/gpu/elements.h"
 
 namespace plait::gpu::kernels {
 namespace {
 
+using base::str;
 using ir::DType;
 using ir::Op;
-using base::str;
 
 // An item sums no more elements in one run, since a long f32 sum loses its small terms.
 constexpr std::int64_t kRun = 128;

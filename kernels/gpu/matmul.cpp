@@ -2,16 +2,16 @@
 
 #include <algorithm>
 
-#include "graph/ir/bytes.h"
 #include "base/fault.h"
+#include "graph/ir/bytes.h"
 #include "kernels/gpu/elements.h"
 #include "kernels/gpu/matmul_bodies.h"
 
 namespace plait::gpu::kernels {
 namespace {
 
-using ir::DType;
 using base::str;
+using ir::DType;
 
 /// Defines how a body finds the elements of a, as `product_bodies.h` has it.
 void define_rows(Printer& printer, int window_axes) {
@@ -45,9 +45,9 @@ void define_rows(Printer& printer, int window_axes) {
   printer.define("IS_INSIDE(row)", str("(", inside, ")"));
 }
 
-std::int64_t groups_of(Tile tile, const Product& product) {
-  return base::element_count(product.batch.sizes) * ceil_div(product.rows, tile.rows) *
-         ceil_div(product.columns, tile.columns);
+std::int64_t groups_of(Tile tile, const Matmul& matmul) {
+  return base::element_count(matmul.batch.sizes) * ceil_div(matmul.rows, tile.rows) *
+         ceil_div(matmul.columns, tile.columns);
 }
 
 }  // namespace
@@ -61,15 +61,15 @@ std::vector<Tile> tiles_for(const Traits& traits, DType dtype, std::int64_t colu
   return tiles;
 }
 
-std::size_t choose_tile(const Traits& traits, std::span<const Tile> tiles, const Product& product) {
+std::size_t choose_tile(const Traits& traits, std::span<const Tile> tiles, const Matmul& matmul) {
   const auto suits = [&](Tile tile) {
-    return product.rows > tile.rows / 2 && product.columns > tile.columns / 2 &&
-           groups_of(tile, product) >= traits.compute_units;
+    return matmul.rows > tile.rows / 2 && matmul.columns > tile.columns / 2 &&
+           groups_of(tile, matmul) >= traits.compute_units;
   };
   return std::find_if(tiles.begin(), tiles.end() - 1, suits) - tiles.begin();
 }
 
-Source product_source(const Traits& traits, const ProductForm& form, Tile tile) {
+Source matmul_source(const Traits& traits, const MatmulForm& form, Tile tile) {
   Printer printer(form.window_axes > 0 ? "conv" : "matmul", group_size(traits));
   printer.define_elements(form.dtype);
   printer.define("W", stored_type(form.weights));
@@ -94,14 +94,14 @@ Source product_source(const Traits& traits, const ProductForm& form, Tile tile) 
   const std::string finish = str(
       "  const i64 at = y_at + row_number * y_row + column, bias_at = batch_bias_at + column;\n",
       print_epilogue(printer, form.epilogue));
-  (traits.is_cpu ? print_vector_product : print_shared_product)(printer, form, tile, finish);
+  (traits.is_cpu ? print_vector_matmul : print_shared_matmul)(printer, form, tile, finish);
   return printer.source();
 }
 
-Grid product_grid(const ProductForm& form, Tile tile, const Product& p) {
+Grid matmul_grid(const MatmulForm& form, Tile tile, const Matmul& p) {
   Grid grid{groups_of(tile, p),
             {p.rows, p.columns, p.taps, p.a_row, p.a_step, p.b_row, p.b_step, p.y_row, p.zeros}};
-  grid.add_divisor(p.depth);
+  grid.add_divisor(p.size_k);
   grid.add_divisor(ceil_div(p.rows, tile.rows));
   grid.add_divisor(ceil_div(p.columns, tile.columns));
   add_layout(grid, printed_rank(form.batch_rank), p.batch);

@@ -1,4 +1,4 @@
-// Matrix products, and convolutions as products of patches that are never stored. Every tile adds
+// Matmuls, and convolutions as implicit GEMMs, whose im2col is never stored. Every tile adds
 // an element's terms in order with fused multiply-adds, so all tiles give the same bits.
 #pragma once
 
@@ -11,8 +11,8 @@
 
 namespace plait::gpu::kernels {
 
-/// What the source of a product depends on.
-struct ProductForm {
+/// What the source of a matmul depends on.
+struct MatmulForm {
   ir::DType dtype = ir::DType::f32;
   /// Of b: `dtype`, or for f32 a 16-bit type.
   ir::DType weights = dtype;
@@ -25,22 +25,22 @@ struct ProductForm {
   Epilogue epilogue;
 };
 
-/// y[rows, columns] = a[rows, taps × depth] · b, for each of a batch. A matrix has one tap.
-struct Product {
+/// y[rows, columns] = a[rows, taps × K] · b, for each of a batch. A matrix has one tap.
+struct Matmul {
   std::int64_t rows = 0;
   std::int64_t columns = 0;
-  std::int64_t depth = 0;
+  std::int64_t size_k = 0;
   std::int64_t taps = 1;
   /// With the strides of a, b, y and the bias.
   Layout batch{{}, {{}, {}, {}, {}}};
   /// From one row, or pixel, to the next, and from one element of it to the next.
   std::int64_t a_row = 0;
   std::int64_t a_step = 1;
-  /// For a GPU. A processor reads b as packed in panels of its tile's width.
+  /// For a GPU. A CPU reads b as packed in panels of its tile's width.
   std::int64_t b_row = 0;
   std::int64_t b_step = 1;
   std::int64_t y_row = 0;
-  /// For a processor's convolution: where the zeros after the packed b start.
+  /// For a CPU's convolution: where the zeros after the packed b start.
   std::int64_t zeros = 0;
   Window window;
 };
@@ -51,13 +51,13 @@ struct Tile {
   int columns;
 };
 
-/// The tiles to build, largest first. `columns` is the most that the products can have.
+/// The tiles to build, largest first. `columns` is the most that the matmuls can have.
 std::vector<Tile> tiles_for(const Traits& traits, ir::DType dtype, std::int64_t columns);
 /// The largest that is well filled and leaves no compute unit idle.
-std::size_t choose_tile(const Traits& traits, std::span<const Tile> tiles, const Product& product);
+std::size_t choose_tile(const Traits& traits, std::span<const Tile> tiles, const Matmul& matmul);
 
 /// Its buffers are a, b and the epilogue's.
-Source product_source(const Traits& traits, const ProductForm& form, Tile tile);
-Grid product_grid(const ProductForm& form, Tile tile, const Product& product);
+Source matmul_source(const Traits& traits, const MatmulForm& form, Tile tile);
+Grid matmul_grid(const MatmulForm& form, Tile tile, const Matmul& matmul);
 
 }  // namespace plait::gpu::kernels

@@ -8,22 +8,22 @@
 namespace plait::gpu::kernels {
 namespace {
 
-using ir::DType;
 using base::str;
+using ir::DType;
 
 // The items of a GPU's group stand in a square.
 constexpr int kSide = 16;
 // Twelve sums, two vectors of b and an element of a fit in AVX2's sixteen registers.
 constexpr int kRegisterRows = 6;
-// A processor's group uses each panel of b for that many register tiles, while it is in the cache.
+// A CPU's group uses each panel of b for that many register tiles, while it is in the cache.
 constexpr int kRegisterTiles = 8;
 
 }  // namespace
 
 // Rows and columns past the end repeat the last, and are not stored. The next slab is fetched into
 // registers while the items multiply this one.
-void print_shared_product(Printer& printer, const ProductForm& form, Tile tile,
-                          std::string_view finish) {
+void print_shared_matmul(Printer& printer, const MatmulForm& form, Tile tile,
+                         std::string_view finish) {
   const int each = tile.rows / kSide;
   printer.define("SIDE", kSide);
   printer.define("EACH", each);
@@ -97,8 +97,8 @@ Tile vector_tile(const Traits& traits, DType dtype) {
   return {kRegisterRows * kRegisterTiles, 2 * lanes};
 }
 
-void print_vector_product(Printer& printer, const ProductForm& form, Tile tile,
-                          std::string_view finish) {
+void print_vector_matmul(Printer& printer, const MatmulForm& form, Tile tile,
+                         std::string_view finish) {
   const int lanes = tile.columns / 2;
   const bool is_wide = ir::size_of(form.dtype) == 8;
   const char* element =

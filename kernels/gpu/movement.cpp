@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "graph/ir/bytes.h"
 #include "base/fault.h"
+#include "graph/ir/bytes.h"
 #include "kernels/gpu/elements.h"
 
 namespace plait::gpu::kernels {

@@ -13,10 +13,10 @@ void pack_as(const Packing& p, const std::byte* source, std::byte* to) {
   for (std::int64_t batch = 0; batch < p.batch.size; ++batch) {
     for (std::int64_t left = 0; left < p.columns.size; left += p.width) {
       const std::int64_t filled = std::min(p.width, p.columns.size - left);
-      for (std::int64_t row = 0; row < p.taps.size * p.depth.size; ++row, to += p.width * kSize) {
+      for (std::int64_t row = 0; row < p.taps.size * p.size_k.size; ++row, to += p.width * kSize) {
         const std::int64_t at = batch * p.batch.stride + left * p.columns.stride +
-                                row / p.depth.size * p.taps.stride +
-                                row % p.depth.size * p.depth.stride;
+                                row / p.size_k.size * p.taps.stride +
+                                row % p.size_k.size * p.size_k.stride;
         for (std::int64_t j = 0; j < filled; ++j)
           std::memcpy(to + j * kSize, source + (at + j * p.columns.stride) * kSize, kSize);
       }
@@ -27,7 +27,7 @@ void pack_as(const Packing& p, const std::byte* source, std::byte* to) {
 }  // namespace
 
 std::int64_t Packing::each() const {
-  return columns.size == 0 ? 0 : ceil_div(columns.size, width) * taps.size * depth.size * width;
+  return columns.size == 0 ? 0 : ceil_div(columns.size, width) * taps.size * size_k.size * width;
 }
 
 std::vector<std::byte> pack(const Packing& packing, ir::DType dtype, const std::byte* source) {
@@ -59,10 +59,10 @@ Source pack_source(const Traits& traits, ir::DType dtype) {
 
 Grid pack_grid(const Packing& p) {
   Grid grid = map_grid(p.each() == 0 ? 0 : p.total());
-  grid.add({p.batch.size, p.columns.size, p.batch.stride, p.taps.stride, p.depth.stride,
+  grid.add({p.batch.size, p.columns.size, p.batch.stride, p.taps.stride, p.size_k.stride,
             p.columns.stride});
   for (const std::int64_t size :
-       {p.width, p.depth.size, p.taps.size, ceil_div(p.columns.size, p.width)}) {
+       {p.width, p.size_k.size, p.taps.size, ceil_div(p.columns.size, p.width)}) {
     grid.add_divisor(size);
   }
   return grid;

@@ -8,7 +8,7 @@
 
 namespace plait::gpu::kernels {
 
-/// The right operands of products, rewritten as [batch, panels, taps, depth, width]. Zeros fill the
+/// The right operands of matmuls, rewritten as [batch, panels, taps, K, width]. Zeros fill the
 /// last panel. More follow, aligned and enough for a convolution to read as a pixel of padding,
 /// even in a type of twice the size.
 struct Packing {
@@ -21,11 +21,11 @@ struct Packing {
   /// How many elements each of the batch has, and all have.
   std::int64_t each() const;
   std::int64_t zeros() const { return ceil_div(batch.size * each(), 4) * 4; }
-  std::int64_t total() const { return zeros() + 2 * depth.size; }
+  std::int64_t total() const { return zeros() + 2 * size_k.size; }
 
   Axis batch;
   Axis taps;
-  Axis depth;
+  Axis size_k;
   Axis columns;
   std::int64_t width = 1;
 };

@@ -60,7 +60,7 @@ class Printer {
   std::string statements_;
 };
 
-/// On a processor a work-group is one item, which takes all of the group's work in turn.
+/// On a CPU a work-group is one item, which takes all of the group's work in turn.
 inline int group_size(const Traits& traits) { return traits.is_cpu ? 1 : kMaxGroupSize; }
 
 /// A kernel in which `EACH(i)` heads a loop over the item's share of the numbers below a count.

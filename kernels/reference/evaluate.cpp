@@ -1,7 +1,7 @@
 #include "kernels/reference/evaluate.h"
 
-#include "base/memory.h"
 #include "base/fault.h"
+#include "base/memory.h"
 #include "kernels/reference/families.h"
 
 namespace plait::reference {

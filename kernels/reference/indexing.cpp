@@ -24,8 +24,9 @@ Integers checked_indices(const ir::ConstView& tensor, std::int64_t size) {
   Integers indices = load_all<std::int64_t>(tensor);
   for (std::int64_t& index : indices) {
     if (index < -size || index >= size) {
-      const std::string valid =
-          size == 0 ? "the axis is empty" : base::str("the valid range is ", -size, " to ", size - 1);
+      const std::string valid = size == 0
+                                    ? "the axis is empty"
+                                    : base::str("the valid range is ", -size, " to ", size - 1);
       base::fail(base::Code::invalid_argument, "index ", index, " is out of range: ", valid);
     }
     if (index < 0) index += size;

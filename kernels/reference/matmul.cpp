@@ -15,7 +15,7 @@ void multiply(const ir::Call& call, const Checkpoint& checkpoint) {
   const ir::ConstView& a = call.inputs[0];
   const ir::ConstView& b = call.inputs[1];
   const std::int64_t rows = a.extents.end()[-2];
-  const std::int64_t depth = a.extents.back();
+  const std::int64_t size_k = a.extents.back();
   const std::int64_t columns = b.extents.back();
   const Extents batch = batch_of(call.output.extents);
   const Integers a_strides = broadcast_strides(batch_of(a.extents), batch.size());
@@ -27,13 +27,13 @@ void multiply(const ir::Call& call, const Checkpoint& checkpoint) {
   std::int64_t written = 0;
   Integers index(batch.size());
   do {
-    const Wide* a_matrix = left.data() + offset_of(index, a_strides) * rows * depth;
-    const Wide* b_matrix = right.data() + offset_of(index, b_strides) * depth * columns;
+    const Wide* a_matrix = left.data() + offset_of(index, a_strides) * rows * size_k;
+    const Wide* b_matrix = right.data() + offset_of(index, b_strides) * size_k * columns;
     for (std::int64_t row = 0; row < rows; row += kRowBlock) {
       checkpoint();
       const std::int64_t count = std::min(kRowBlock, rows - row);
       sums.assign(count * columns, 0);
-      multiply_add(a_matrix + row * depth, b_matrix, sums.data(), count, depth, columns);
+      multiply_add(a_matrix + row * size_k, b_matrix, sums.data(), count, size_k, columns);
       store<Wide>(sums, call.output, written);
       written += count * columns;
     }

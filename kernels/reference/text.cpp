@@ -84,7 +84,8 @@ std::string with_case(std::string_view text, bool upper) {
 std::string format_number(ir::DType dtype, const void* array, std::int64_t index) {
   if (!ir::is_float(dtype)) {
     const std::int64_t value = ir::load_integer(dtype, array, index);
-    return dtype == ir::DType::u64 ? base::str(static_cast<std::uint64_t>(value)) : base::str(value);
+    return dtype == ir::DType::u64 ? base::str(static_cast<std::uint64_t>(value))
+                                   : base::str(value);
   }
   const double value = ir::load_real(dtype, array, index);
   if (std::isnan(value)) return "NaN";

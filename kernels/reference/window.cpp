@@ -104,7 +104,7 @@ class Windows {
   Integers out_strides_;
 };
 
-/// One group of a convolution, as a product of [pixels, depth] patches and [depth, filters]
+/// One group of a convolution, as a product of [pixels, K] patches and [K, filters]
 /// weights.
 void convolve_group(const ir::Call& call, const Windows& windows, std::int64_t group,
                     const std::vector<double>& x, std::vector<double>& y,
@@ -112,10 +112,10 @@ void convolve_group(const ir::Call& call, const Windows& windows, std::int64_t g
   const ir::ConstView& w = call.inputs[1];
   const std::int64_t filters = w.extents[0] / call.attrs.integer("groups");
   const std::int64_t channels = w.extents[1];
-  const std::int64_t depth = base::element_count(w.extents.subspan(1));
-  std::vector<double> weights(depth * filters);
-  for (std::int64_t k = 0; k < depth; ++k) {
-    load(w, group * filters * depth + k, depth, std::span(weights).subspan(k * filters, filters));
+  const std::int64_t size_k = base::element_count(w.extents.subspan(1));
+  std::vector<double> weights(size_k * filters);
+  for (std::int64_t k = 0; k < size_k; ++k) {
+    load(w, group * filters * size_k + k, size_k, std::span(weights).subspan(k * filters, filters));
   }
   std::vector<double> bias(filters);
   if (call.inputs.size() == 3) load<double>(call.inputs[2], group * filters, 1, bias);
@@ -127,19 +127,19 @@ void convolve_group(const ir::Call& call, const Windows& windows, std::int64_t g
   for (std::int64_t first = 0; first < rows; first += kRowBlock) {
     checkpoint();
     const std::int64_t end = std::min(first + kRowBlock, rows);
-    patches.assign((end - first) * depth, 0);
+    patches.assign((end - first) * size_k, 0);
     sums.clear();
     for (std::int64_t row = first; row < end; ++row) {
       const std::vector<Tap> taps = windows.taps(row % pixels);
       for (std::int64_t c = 0; c < channels; ++c) {
-        double* patch = patches.data() + (row - first) * depth + c * windows.places;
+        double* patch = patches.data() + (row - first) * size_k + c * windows.places;
         for (const Tap& tap : taps) {
           patch[tap.place] = x[windows.in.at(row / pixels, group * channels + c, tap.pixel)];
         }
       }
       sums.insert(sums.end(), bias.begin(), bias.end());
     }
-    multiply_add(patches.data(), weights.data(), sums.data(), end - first, depth, filters);
+    multiply_add(patches.data(), weights.data(), sums.data(), end - first, size_k, filters);
     auto sum = sums.begin();
     for (std::int64_t row = first; row < end; ++row) {
       for (std::int64_t f = group * filters; f < (group + 1) * filters; ++f) {

@@ -22,8 +22,8 @@ Activation activation_of(const ir::Node& node) {
 
 bool is_activation(const ir::Node& node) { return activation_of(node) != Activation::none; }
 
-sdk::StepSpec product_spec(const ir::Graph& graph, const ir::Node& node, std::string kernel,
-                           int row_axes) {
+sdk::StepSpec gemm_spec(const ir::Graph& graph, const ir::Node& node, std::string kernel,
+                        int row_axes) {
   const bool variable_bias = node.inputs.size() == 3 && !graph.is_constant(node.inputs[2]);
   return {.kernel = std::move(kernel),
           .node = node.name,
@@ -31,8 +31,8 @@ sdk::StepSpec product_spec(const ir::Graph& graph, const ir::Node& node, std::st
           .row_axes = variable_bias || graph.is_constant(node.inputs[0]) ? 0 : row_axes};
 }
 
-FusedEpilogue::FusedEpilogue(const ir::Graph& graph, const Product& product, sdk::StepSpec& spec) {
-  const auto& [node, epilogue] = product;
+FusedEpilogue::FusedEpilogue(const ir::Graph& graph, const FusedGemm& fused, sdk::StepSpec& spec) {
+  const auto& [node, epilogue] = fused;
   const auto add_input = [&](ir::ValueId id, const char* name) {
     spec.kernel += name;
     spec.inputs.push_back(id);
@@ -45,8 +45,9 @@ FusedEpilogue::FusedEpilogue(const ir::Graph& graph, const Product& product, sdk
     activation_ = activation_of(*epilogue.activation);
     spec.kernel += "+" + std::string(ir::info(epilogue.activation->op).name);
   }
-  if (!epilogue.curve.empty()) curve_ = curve_of(graph, epilogue.curve);
-  for (const ir::Node* step : epilogue.curve)
+  if (!epilogue.fused_activation.empty())
+    fused_activation_ = activation_chain_of(graph, epilogue.fused_activation);
+  for (const ir::Node* step : epilogue.fused_activation)
     spec.kernel += "+" + std::string(ir::info(step->op).name);
   spec.outputs.push_back(epilogue.output);
   spec.flops = spec.flops + sdk::flops_of(graph, *node);
@@ -54,7 +55,7 @@ FusedEpilogue::FusedEpilogue(const ir::Graph& graph, const Product& product, sdk
 
 Epilogue FusedEpilogue::bind(const sdk::Bindings& io) const {
   return {bias_ ? io.input<float>(*bias_) : nullptr,
-          residual_ ? io.input<float>(*residual_) : nullptr, activation_, curve_.get()};
+          residual_ ? io.input<float>(*residual_) : nullptr, activation_, fused_activation_.get()};
 }
 
 }  // namespace plait::cpu

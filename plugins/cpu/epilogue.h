@@ -12,11 +12,11 @@ namespace plait::cpu {
 /// Whether an epilogue can apply the node.
 bool is_activation(const ir::Node& node);
 
-/// A product's epilogue, as its kernel keeps it: where the operands are among the step's inputs.
+/// A matmul's epilogue, as its kernel keeps it: where the operands are among the step's inputs.
 class FusedEpilogue {
  public:
-  /// Adds to `spec` the product's output and multiply-adds, and the epilogue's inputs and names.
-  FusedEpilogue(const ir::Graph& graph, const Product& product, sdk::StepSpec& spec);
+  /// Adds to `spec` the matmul's output and multiply-adds, and the epilogue's inputs and names.
+  FusedEpilogue(const ir::Graph& graph, const FusedGemm& fused, sdk::StepSpec& spec);
 
   Epilogue bind(const sdk::Bindings& io) const;
 
@@ -28,13 +28,13 @@ class FusedEpilogue {
   std::optional<std::size_t> bias_;
   std::optional<std::size_t> residual_;
   Activation activation_ = Activation::none;
-  std::shared_ptr<const Curve> curve_;
+  std::shared_ptr<const ActivationChain> fused_activation_;
 };
 
-/// The start of a product's step, for `FusedEpilogue` to complete. Its one input is the left
+/// The start of a matmul's step, for `FusedEpilogue` to complete. Its one input is the left
 /// operand. It claims `row_axes` unless the bias varies with the request.
-sdk::StepSpec product_spec(const ir::Graph& graph, const ir::Node& node, std::string kernel,
-                           int row_axes);
+sdk::StepSpec gemm_spec(const ir::Graph& graph, const ir::Node& node, std::string kernel,
+                        int row_axes);
 
 /// The epilogue for an output that starts `offset` floats further on, which is `columns` columns to
 /// the right.

@@ -20,14 +20,14 @@ std::string processor_name() {
     const std::size_t colon = line.find(": ");
     if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
   }
-  return "The host's processor";
+  return "The host's CPU";
 }
 
 std::vector<sdk::DeviceEntry> devices() {
-  // The cache tells processors apart by this, so it names all that decides how weights are packed.
+  // The cache tells CPUs apart by this, so it names all that decides how weights are packed.
   const std::string description =
       base::str(processor_name(), ", with ", target_name(), has_vnni() ? ", VNNI" : "",
-              has_bf16_gemm() ? ", bf16" : "");
+                has_bf16_gemm() ? ", bf16" : "");
   return {{"cpu", description, true, 100}};
 }
 

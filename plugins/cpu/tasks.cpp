@@ -38,9 +38,9 @@ std::int64_t task_count(const sdk::ThreadPool& threads, std::int64_t items,
 }
 
 Grid choose_grid(const sdk::ThreadPool& threads, std::int64_t rows, std::int64_t panels,
-                 std::int64_t depth) {
+                 std::int64_t size_k) {
   const std::int64_t width = panel_width();
-  const std::int64_t tasks = task_count(threads, (rows + kFetchRows) * panels, depth * width);
+  const std::int64_t tasks = task_count(threads, (rows + kFetchRows) * panels, size_k * width);
   Grid best;
   std::int64_t least = std::numeric_limits<std::int64_t>::max();
   for (std::int64_t panel_parts = 1; panel_parts <= std::min(tasks, panels); ++panel_parts) {

@@ -38,7 +38,7 @@ void split(const sdk::ThreadPool& threads, Range items, std::int64_t item_work, 
             [&](std::int64_t index, int thread) { task(items.part(index, count), thread); });
 }
 
-/// A cut of a matrix product's output.
+/// A cut of a matmul's output.
 struct Grid {
   std::int64_t row_parts = 1;
   std::int64_t panel_parts = 1;
@@ -46,13 +46,13 @@ struct Grid {
 
 /// The grid whose largest task takes the least time.
 Grid choose_grid(const sdk::ThreadPool& threads, std::int64_t rows, std::int64_t panels,
-                 std::int64_t depth);
+                 std::int64_t size_k);
 
-/// Calls `task(rows, panels, thread)` for blocks that cover a product's output.
+/// Calls `task(rows, panels, thread)` for blocks that cover a matmul's output.
 template <class Task>
-void split_product(const sdk::ThreadPool& threads, std::int64_t rows, std::int64_t panels,
-                   std::int64_t depth, const Task& task) {
-  const Grid grid = choose_grid(threads, rows, panels, depth);
+void split_gemm(const sdk::ThreadPool& threads, std::int64_t rows, std::int64_t panels,
+                std::int64_t size_k, const Task& task) {
+  const Grid grid = choose_grid(threads, rows, panels, size_k);
   run_tasks(threads, grid.row_parts * grid.panel_parts, [&](std::int64_t index, int thread) {
     task(Range{0, rows}.part(index / grid.panel_parts, grid.row_parts),
          Range{0, panels}.part(index % grid.panel_parts, grid.panel_parts), thread);

@@ -1,4 +1,4 @@
-// Products through cuBLASLt, whose matrices are column-major: it computes y' = w' · x'.
+// Matmuls through cuBLASLt, whose matrices are column-major: it computes y' = w' · x'.
 #include <algorithm>
 #include <bit>
 #include <numeric>
@@ -41,9 +41,9 @@ gpu::Owned<Handle> create_handle(const Context& context) {
 
 class Product final : public Routine {
  public:
-  Product(const Context& context, const gpu::VendorMatMul& product, bool tf32)
-      : product_(product),
-        compute_(tf32 && product.dtype == ir::DType::f32 ? blas::kComputeTf32 : blas::kCompute32) {
+  Product(const Context& context, const gpu::VendorMatMul& matmul, bool tf32)
+      : product_(matmul),
+        compute_(tf32 && matmul.dtype == ir::DType::f32 ? blas::kComputeTf32 : blas::kCompute32) {
     const Context::Current current(context);
     // With no workspace, which is the default, and no reduction, no sum is split over blocks.
     const Descriptor wishes =
@@ -51,8 +51,8 @@ class Product final : public Routine {
     const auto& wish = api().cublasLtMatmulPreferenceSetAttribute;
     set(wish, wishes, blas::kReductionMask, std::uint32_t{0});
     for (const auto& [key, width] :
-         {std::pair(blas::kAlignmentB, product.k), std::pair(blas::kAlignmentC, product.n),
-          std::pair(blas::kAlignmentD, product.n)}) {
+         {std::pair(blas::kAlignmentB, matmul.k), std::pair(blas::kAlignmentC, matmul.n),
+          std::pair(blas::kAlignmentD, matmul.n)}) {
       set(wish, wishes, key, static_cast<std::uint32_t>(std::gcd(16, bytes(width))));
     }
     // Only the alignment of the bias counts here.
@@ -124,9 +124,9 @@ void blas::check(const char* function, int status) {
   base::fail(status == kNotSupported ? base::Code::unsupported : base::Code::internal, call);
 }
 
-std::shared_ptr<const Routine> blas_routine(const Context& context,
-                                            const gpu::VendorMatMul& product, bool tf32) {
-  return std::make_shared<const Product>(context, product, tf32);
+std::shared_ptr<const Routine> blas_routine(const Context& context, const gpu::VendorMatMul& matmul,
+                                            bool tf32) {
+  return std::make_shared<const Product>(context, matmul, tf32);
 }
 
 }  // namespace plait::cuda

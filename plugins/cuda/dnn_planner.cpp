@@ -18,7 +18,7 @@ void check(const char* function, int status) {
   if (status == kHostAllocFailed || status == kDeviceAllocFailed)
     base::fail(base::Code::out_of_memory, "out of device memory (", call, ")");
   base::fail(status / 1000 * 1000 == kNotSupported ? base::Code::unsupported : base::Code::internal,
-           call);
+             call);
 }
 
 /// Its sizes have the channels second, and its memory has them last.

@@ -60,7 +60,7 @@ Compiler::Compiler(int capability) {
   for (const int one : known) best = one <= capability ? std::max(best, one) : best;
   if (best < kLeastCapability) {
     base::fail(base::Code::unavailable, "its compute capability is ", capability,
-             ", but the kernels need ", kLeastCapability, " and NVRTC knows ", known);
+               ", but the kernels need ", kLeastCapability, " and NVRTC knows ", known);
   }
   is_exact_ = best == capability;
   target_ = base::str("--gpu-architecture=", is_exact_ ? "sm_" : "compute_", best);
@@ -70,7 +70,8 @@ std::string Compiler::identity() const {
   int major = 0;
   int minor = 0;
   api().nvrtcVersion(&major, &minor);
-  return base::str("NVRTC ", major, ".", minor, " ", target_, " ", kOptions, "\n", with_entries({}));
+  return base::str("NVRTC ", major, ".", minor, " ", target_, " ", kOptions, "\n",
+                   with_entries({}));
 }
 
 std::string Compiler::compile(const gpu::Source& source) const {

@@ -35,8 +35,8 @@ struct Hardware {
 
 std::string text_of(const gpu::VendorEpilogue& epilogue, ir::DType dtype, bool tf32) {
   return base::str(" in ", name_of(dtype), tf32 ? " or less" : "",
-                 epilogue.bias ? " with a bias" : "", epilogue.residual ? " with a residual" : "",
-                 epilogue.relu ? " with ReLU" : "");
+                   epilogue.bias ? " with a bias" : "", epilogue.residual ? " with a residual" : "",
+                   epilogue.relu ? " with ReLU" : "");
 }
 
 class Driver final : public gpu::Driver {
@@ -102,19 +102,19 @@ class Driver final : public gpu::Driver {
 
   std::unique_ptr<gpu::DriverQueue> create_queue() override { return cuda::create_queue(context_); }
 
-  gpu::Routine vendor(const gpu::VendorMatMul& product, bool tf32) override {
-    if (!is_wanted("cublas") || product.k == 0 || product.n == 0) return {};
-    return routine(base::str("cuBLASLt's product by ", product.k, "x", product.n,
-                           text_of(product.epilogue, product.dtype, tf32)),
-                   product, [&] { return blas_routine(context_, product, tf32); });
+  gpu::Routine vendor(const gpu::VendorMatMul& matmul, bool tf32) override {
+    if (!is_wanted("cublas") || matmul.k == 0 || matmul.n == 0) return {};
+    return routine(base::str("cuBLASLt's product by ", matmul.k, "x", matmul.n,
+                             text_of(matmul.epilogue, matmul.dtype, tf32)),
+                   matmul, [&] { return blas_routine(context_, matmul, tf32); });
   }
 
   gpu::Routine vendor(const gpu::VendorConvolution& shape, bool tf32) override {
     if (!is_wanted("cudnn") || shape.channels == 0 || shape.filters == 0) return {};
     return routine(
         base::str("cuDNN's convolution ", std::array{shape.channels, shape.filters, shape.groups},
-                std::array{shape.image, shape.window, shape.strides, shape.dilations, shape.pads},
-                text_of(shape.epilogue, shape.dtype, tf32)),
+                  std::array{shape.image, shape.window, shape.strides, shape.dilations, shape.pads},
+                  text_of(shape.epilogue, shape.dtype, tf32)),
         shape, [&] { return dnn_routine(shape, tf32); });
   }
 

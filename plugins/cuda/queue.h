@@ -51,8 +51,8 @@ inline std::array<std::int64_t, 2> output_image(const gpu::VendorConvolution& sh
 
 /// These throw `unsupported` where the library has no algorithm, and `unavailable` if it is
 /// missing.
-std::shared_ptr<const Routine> blas_routine(const Context& context,
-                                            const gpu::VendorMatMul& product, bool tf32);
+std::shared_ptr<const Routine> blas_routine(const Context& context, const gpu::VendorMatMul& matmul,
+                                            bool tf32);
 std::shared_ptr<const Routine> dnn_routine(const gpu::VendorConvolution& convolution, bool tf32);
 
 std::unique_ptr<gpu::DriverQueue> create_queue(const Context& context);

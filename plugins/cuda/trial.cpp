@@ -25,7 +25,7 @@ struct Operand {
   double operator[](std::int64_t index) const { return values[index % kPeriod]; }
 };
 
-/// A product is a convolution of images of one pixel, whose weights are transposed.
+/// A matmul is a convolution of images of one pixel, whose weights are transposed.
 class Trial {
  public:
   Trial(gpu::Driver& driver, const gpu::VendorConvolution& shape, std::int64_t count,
@@ -106,8 +106,8 @@ class Trial {
   void check(const std::vector<double>& y, std::int64_t index) const {
     const std::int64_t filter = index % shape_.filters;
     const std::int64_t pixel = index % y_size_ / shape_.filters;
-    const std::int64_t depth = shape_.channels / shape_.groups;
-    const std::int64_t terms = shape_.window[0] * shape_.window[1] * depth;
+    const std::int64_t size_k = shape_.channels / shape_.groups;
+    const std::int64_t terms = shape_.window[0] * shape_.window[1] * size_k;
     const auto position = [&](int axis, std::int64_t step, std::int64_t tap) {
       const std::int64_t at =
           step * shape_.strides[axis] + tap * shape_.dilations[axis] - shape_.pads[axis];
@@ -115,10 +115,11 @@ class Trial {
     };
     double sum = (bias_.memory ? bias_[filter] : 0) + (residual_.memory ? residual_[index] : 0);
     for (std::int64_t term = 0; term < terms; ++term) {
-      const std::int64_t row = position(0, pixel / out_[1], term / depth / shape_.window[1]);
-      const std::int64_t column = position(1, pixel % out_[1], term / depth % shape_.window[1]);
+      const std::int64_t row = position(0, pixel / out_[1], term / size_k / shape_.window[1]);
+      const std::int64_t column = position(1, pixel % out_[1], term / size_k % shape_.window[1]);
       if (row < 0 || column < 0) continue;
-      const std::int64_t channel = filter / (shape_.filters / shape_.groups) * depth + term % depth;
+      const std::int64_t channel =
+          filter / (shape_.filters / shape_.groups) * size_k + term % size_k;
       sum += x_[index / y_size_ * x_size_ + (row * shape_.image[1] + column) * shape_.channels +
                 channel] *
              w_[is_product_ ? term * shape_.filters + filter : filter * terms + term];
@@ -143,9 +144,9 @@ class Trial {
 
 }  // namespace
 
-bool try_out(gpu::Driver& driver, const Routine& routine, const gpu::VendorMatMul& product) {
-  const gpu::VendorConvolution shape{product.dtype, product.k, product.n, 1,      {1, 1},
-                                     {1, 1},        {1, 1},    {0, 0},    {1, 1}, product.epilogue};
+bool try_out(gpu::Driver& driver, const Routine& routine, const gpu::VendorMatMul& matmul) {
+  const gpu::VendorConvolution shape{matmul.dtype, matmul.k, matmul.n, 1,      {1, 1},
+                                     {1, 1},       {1, 1},   {0, 0},   {1, 1}, matmul.epilogue};
   return Trial(driver, shape, kRows, true).run(routine);
 }
 

@@ -9,8 +9,7 @@ plait_library(plait_gpu
 # PLAIT_<name>_INCLUDE_DIR. CI sets the variable PLAIT_REQUIRE_GPU_PLUGINS.
 function(plait_gpu_plugin name)
   cmake_parse_arguments(ARG "" "HEADER" "SOURCES;LINKS;SEARCH" ${ARGN})
-  # The vendors' drivers do not run under the sanitizers.
-  if(PLAIT_SANITIZE)
+  if(PLAIT_PLAIN_BUILD)
     return()
   endif()
   find_path(PLAIT_${name}_INCLUDE_DIR ${ARG_HEADER} ${ARG_SEARCH})

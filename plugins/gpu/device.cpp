@@ -131,7 +131,7 @@ void Device::check_address(const std::byte* address, std::size_t bytes) {
   refuse_after_fork();
   if (driver_->holds(address, bytes)) return;
   base::fail(base::Code::invalid_argument, "a tensor's ", bytes,
-           " bytes are not in the memory of the device that it names");
+             " bytes are not in the memory of the device that it names");
 }
 
 template <class Copy>

@@ -1,7 +1,7 @@
 // What a vendor's API must do for the shared compiler and executor.
 //
-// Any function may throw `base::Fault`: `out_of_memory`, `unavailable` if the device is lost, or else
-// `internal`. Whatever a driver hands out may outlive it, and be dropped on any thread.
+// Any function may throw `base::Fault`: `out_of_memory`, `unavailable` if the device is lost, or
+// else `internal`. Whatever a driver hands out may outlive it, and be dropped on any thread.
 #pragma once
 
 #include <memory>

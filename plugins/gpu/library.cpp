@@ -19,16 +19,18 @@ Library::Library(std::initializer_list<std::string> files) {
 
 void* Library::find(const char* symbol) const {
   void* address = dlsym(handle_, symbol);
-  if (address == nullptr) base::fail(base::Code::unavailable, file_, " is too old: it lacks ", symbol);
+  if (address == nullptr)
+    base::fail(base::Code::unavailable, file_, " is too old: it lacks ", symbol);
   return address;
 }
 
 void refuse_after_fork() {
   static const pid_t kFirst = getpid();
   if (getpid() == kFirst) return;
-  base::fail(base::Code::unavailable,
-           "the driver was started before this process forked, and works only in the parent: fork "
-           "before the first use of a GPU, or start the child afresh (in Python, with 'spawn')");
+  base::fail(
+      base::Code::unavailable,
+      "the driver was started before this process forked, and works only in the parent: fork "
+      "before the first use of a GPU, or start the child afresh (in Python, with 'spawn')");
 }
 
 }  // namespace plait::gpu

@@ -149,7 +149,7 @@ void Queue::launch(const Program& program, std::span<const void* const> buffers,
   if (groups == 0) return;
   if (groups > std::numeric_limits<std::int32_t>::max()) {
     base::fail(base::Code::out_of_memory, "the request needs ", groups,
-             " work-groups in one kernel, and the limit is 2^31 - 1");
+               " work-groups in one kernel, and the limit is 2^31 - 1");
   }
   // The members of a step share nothing that is written, except for scratch memory.
   if (std::exchange(member_has_launched_, true) || step_has_scratch_) ++batch_;

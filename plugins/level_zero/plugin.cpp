@@ -82,9 +82,9 @@ class Driver final : public gpu::Driver {
     ze_driver_properties_t driver{ZE_STRUCTURE_TYPE_DRIVER_PROPERTIES};
     ze().zeDriverGetProperties(hardware_.driver, &driver);
     return base::str("Level Zero ", driver.driverVersion, "\n",
-                   std::string_view(hardware_.properties.name), " ", hardware_.properties.deviceId,
-                   "\n", source_options_, module_options_, "\n",
-                   gpu::in_dialect(gpu::Dialect::opencl, ""));
+                     std::string_view(hardware_.properties.name), " ",
+                     hardware_.properties.deviceId, "\n", source_options_, module_options_, "\n",
+                     gpu::in_dialect(gpu::Dialect::opencl, ""));
   }
 
   gpu::Built build(const gpu::Source& source) override {
@@ -108,8 +108,8 @@ class Driver final : public gpu::Driver {
     const ze_device_mem_alloc_desc_t plain{ZE_STRUCTURE_TYPE_DEVICE_MEM_ALLOC_DESC};
     void* address = nullptr;
     // The driver looks a kernel's arguments up, and an empty tensor may lie at the very end.
-    ze().zeMemAllocDevice(context_.handle.get(), &plain, bytes + 1, base::kAlignment, context_.device,
-                          &address);
+    ze().zeMemAllocDevice(context_.handle.get(), &plain, bytes + 1, base::kAlignment,
+                          context_.device, &address);
     return own_memory(address);
   }
 

@@ -33,8 +33,8 @@ gpu::Owned<cl_command_queue> Context::create_queue() const {
 
 gpu::Owned<cl_mem> Context::create_buffer(cl_mem_flags flags, std::size_t bytes) const {
   if (bytes > most_bytes_) {
-    base::fail(base::Code::out_of_memory, "out of device memory: its largest buffer has ", most_bytes_,
-             " bytes");
+    base::fail(base::Code::out_of_memory, "out of device memory: its largest buffer has ",
+               most_bytes_, " bytes");
   }
   return gpu::own(create(cl().clCreateBuffer, handle(), CL_MEM_READ_WRITE | flags, bytes, nullptr),
                   cl().clReleaseMemObject.unchecked);

@@ -48,9 +48,9 @@ class Driver final : public gpu::Driver {
 
   std::string identity() const override {
     return base::str(platform_name(device_), "\n", device_text(device_, CL_DEVICE_NAME), "\n",
-                   device_text(device_, CL_DEVICE_VERSION), "\n",
-                   device_text(device_, CL_DRIVER_VERSION), "\n", options_, "\n",
-                   gpu::in_dialect(gpu::Dialect::opencl, ""));
+                     device_text(device_, CL_DEVICE_VERSION), "\n",
+                     device_text(device_, CL_DRIVER_VERSION), "\n", options_, "\n",
+                     gpu::in_dialect(gpu::Dialect::opencl, ""));
   }
 
   gpu::Built build(const gpu::Source& source) override {
@@ -145,7 +145,7 @@ std::string obstacle_of(cl_device_id device) {
   if (device_info<std::size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE) < gpu::kMaxGroupSize ||
       device_info<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE) < gpu::kMaxLocalBytes) {
     return base::str("the kernels need work-groups of ", gpu::kMaxGroupSize, " items and ",
-                   gpu::kMaxLocalBytes, " bytes of local memory");
+                     gpu::kMaxLocalBytes, " bytes of local memory");
   }
   return {};
 }

@@ -57,7 +57,7 @@ class Queue final : public gpu::DriverQueue {
     // From this call, it is how Intel's driver reports a GPU that has hung.
     if (status == CL_OUT_OF_RESOURCES)
       base::fail(base::Code::unavailable, "the device is lost (clFinish gave OpenCL error ", status,
-               ")");
+                 ")");
     check(cl().clFinish.name, status);
   }
 

@@ -9,7 +9,9 @@ plait_library(plait_abi SANITIZED SOURCES backend/graph_view.cpp backend/shared_
   LINKS plait_ir plait_plugin_headers)
 
 plait_library(plait_sdk SANITIZED
-  SOURCES backend/backend.cpp backend/compile_plan.cpp backend/lowering.cpp executor/memory_plan.cpp executor/plan.cpp backend/reference_kernel.cpp
-          backend/saved_parts.cpp executor/stream_executor.cpp executor/weaving.cpp executor/workspace.cpp
+  SOURCES backend/backend.cpp backend/compile_plan.cpp backend/lowering.cpp
+          backend/reference_kernel.cpp backend/saved_parts.cpp executor/memory_plan.cpp
+          executor/plan.cpp executor/stream_executor.cpp executor/weaving.cpp
+          executor/workspace.cpp
   LINKS plait_abi plait_base plait_passes
   PRIVATE_LINKS plait_kernels_reference)

@@ -1,4 +1,4 @@
-// The device `example`: it runs f32 matrix products, and leaves the rest of a model to `cpu`.
+// The device `example`: it runs f32 matmuls, and leaves the rest of a model to `cpu`.
 #include <plait/sdk.h>
 
 #include <algorithm>
@@ -18,10 +18,10 @@ int64_t product(sdk::Extents sizes) {
   return count;
 }
 
-/// One row of a product. Each sum is taken in the same order, wherever the row lies.
-void multiply_row(const float* a, const float* b, float* out, int64_t depth, int64_t columns) {
+/// One row of a matmul. Each sum is taken in the same order, wherever the row lies.
+void multiply_row(const float* a, const float* b, float* out, int64_t size_k, int64_t columns) {
   std::fill_n(out, columns, 0.0F);
-  for (int64_t k = 0; k < depth; ++k) {
+  for (int64_t k = 0; k < size_k; ++k) {
     for (int64_t n = 0; n < columns; ++n) out[n] += a[k] * b[k * columns + n];
   }
 }
@@ -35,9 +35,9 @@ class Linear {
 
   // This is where a faster kernel would rearrange the weights.
   explicit Linear(const sdk::Value& weights)
-      : depth_(weights.shape[0].value()), columns_(weights.shape[1].value()) {
+      : size_k_(weights.shape[0].value()), columns_(weights.shape[1].value()) {
     const auto* elements = static_cast<const float*>(weights.data);
-    weights_.assign(elements, elements + depth_ * columns_);
+    weights_.assign(elements, elements + size_k_ * columns_);
   }
 
   void update(Params& params, const sdk::Shapes& shapes) const {
@@ -46,13 +46,13 @@ class Linear {
 
   void run(const Params& params, const sdk::Bindings& io, sdk::Workspace& workspace) const {
     workspace.threads().for_each(params.rows, [&](int64_t row, int /*thread*/) {
-      multiply_row(io.input<float>(0) + row * depth_, weights_.data(),
-                   io.output<float>() + row * columns_, depth_, columns_);
+      multiply_row(io.input<float>(0) + row * size_k_, weights_.data(),
+                   io.output<float>() + row * columns_, size_k_, columns_);
     });
   }
 
  private:
-  int64_t depth_;
+  int64_t size_k_;
   int64_t columns_;
   std::vector<float> weights_;
 };
@@ -76,7 +76,7 @@ std::vector<int64_t> matrices_of(sdk::Extents operand, sdk::Extents output) {
 struct MatMul {
   struct Params {
     int64_t rows = 0;
-    int64_t depth = 0;
+    int64_t size_k = 0;
     int64_t columns = 0;
     std::vector<int64_t> left;
     std::vector<int64_t> right;
@@ -85,7 +85,7 @@ struct MatMul {
   void update(Params& params, const sdk::Shapes& shapes) const {
     const sdk::Extents output = shapes.outputs[0];
     params.rows = output[output.size() - 2];
-    params.depth = shapes.inputs[0].back();
+    params.size_k = shapes.inputs[0].back();
     params.columns = output.back();
     params.left = matrices_of(shapes.inputs[0], output);
     params.right = matrices_of(shapes.inputs[1], output);
@@ -94,9 +94,9 @@ struct MatMul {
   void run(const Params& p, const sdk::Bindings& io, sdk::Workspace& workspace) const {
     workspace.threads().for_each(std::ssize(p.left) * p.rows, [&](int64_t row, int /*thread*/) {
       const int64_t matrix = row / p.rows;
-      multiply_row(io.input<float>(0) + (p.left[matrix] * p.rows + row % p.rows) * p.depth,
-                   io.input<float>(1) + p.right[matrix] * p.depth * p.columns,
-                   io.output<float>() + row * p.columns, p.depth, p.columns);
+      multiply_row(io.input<float>(0) + (p.left[matrix] * p.rows + row % p.rows) * p.size_k,
+                   io.input<float>(1) + p.right[matrix] * p.size_k * p.columns,
+                   io.output<float>() + row * p.columns, p.size_k, p.columns);
     });
   }
 };

@@ -16,8 +16,8 @@ constexpr int kMostGpuStreams = 4;
 
 void check_range(std::string_view option, int value, int lowest, int highest) {
   if (value >= lowest && value <= highest) return;
-  base::fail(base::Code::invalid_argument, option, " is ", value, ", but must be from ", lowest, " to ",
-           highest);
+  base::fail(base::Code::invalid_argument, option, " is ", value, ", but must be from ", lowest,
+             " to ", highest);
 }
 
 Schedule schedule_for(const CompileOptions& options,
@@ -29,7 +29,8 @@ Schedule schedule_for(const CompileOptions& options,
     base::fail(base::Code::invalid_argument, "group_wait must be from 0 to an hour");
   }
   if (options.cache_dir_bytes < 1 || options.cache_dir.find('\0') != std::string::npos) {
-    base::fail(base::Code::invalid_argument, "cache_dir must be a path, and cache_dir_bytes above 0");
+    base::fail(base::Code::invalid_argument,
+               "cache_dir must be a path, and cache_dir_bytes above 0");
   }
   const bool throughput = options.hint == Hint::throughput;
   const int threads = options.threads > 0 ? options.threads : base::usable_cores();
@@ -84,8 +85,9 @@ Model compile_source(const Source& source, const CompileOptions& options, const 
                                                 compiler, schedule.devices)
                            : Loaded{import()};
     if (!loaded.report.problem.empty()) {
-      warn(base::str("the model is not cached in '", options.cache_dir, "': ", loaded.report.problem)
-               .c_str());
+      warn(
+          base::str("the model is not cached in '", options.cache_dir, "': ", loaded.report.problem)
+              .c_str());
     }
     CompiledModel::Metadata metadata = std::move(loaded.model.metadata);
     Model model =

@@ -1,15 +1,15 @@
 #include "plait/core.h"
 
+#include "graph/onnx/files/model_files.h"
 #include "graph/onnx/import.h"
 #include "kernels/reference/evaluate.h"
-#include "graph/onnx/files/model_files.h"
-#include "runtime/cache/cache_key.h"
 #include "runtime/api/compiled_model.h"
+#include "runtime/cache/cache_key.h"
+#include "runtime/execute/transfer.h"
+#include "runtime/hub/hub.h"
 #include "runtime/loader/operators.h"
 #include "runtime/process/process.h"
 #include "runtime/process/status.h"
-#include "runtime/execute/transfer.h"
-#include "runtime/hub/hub.h"
 
 namespace plait {
 
@@ -19,8 +19,8 @@ onnx::ImportOptions import_options(const CompileOptions& options, const core::Pl
   onnx::ImportOptions result{.outputs = options.outputs, .custom = core::custom_operators(plugins)};
   for (const auto& [name, range] : options.dimensions) {
     if (range.least < 0 || range.least > range.most) {
-      base::fail(base::Code::invalid_argument, "dimension '", name, "' cannot be from ", range.least,
-               " to ", range.most);
+      base::fail(base::Code::invalid_argument, "dimension '", name, "' cannot be from ",
+                 range.least, " to ", range.most);
     }
     result.bounds[name] = {range.least, range.most};
   }

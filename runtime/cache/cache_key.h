@@ -9,7 +9,7 @@
 
 namespace plait::core {
 
-/// A sum of the sources that decide what a model is compiled to, made by the build.
+/// A checksum of the sources that decide what a model is compiled to, made by the build.
 std::string_view source_digest();
 
 /// As `onnx::model_checksum`, of a model in memory.

@@ -19,7 +19,7 @@ bool has_custom_operator(const ir::Graph& graph) {
 
 /// Empty if nothing keeps the model out of the cache.
 std::string obstacle_of(const onnx::Import& model) {
-  if (model.resume) return base::str("it is compiled for each value of ", model.question);
+  if (model.resume) return base::str("it is compiled for each value of ", model.needed_key);
   return has_custom_operator(model.graph) ? "it has a custom operator" : "";
 }
 
@@ -61,7 +61,8 @@ class Loader {
     for (const std::filesystem::path& file : loaded_.report.files) {
       std::error_code ignored;
       if (loaded_.report.problem.empty() && !is_regular_file(file, ignored))
-        loaded_.report.problem = base::str(file.string(), " was not kept; the limit may be too low");
+        loaded_.report.problem =
+            base::str(file.string(), " was not kept; the limit may be too low");
     }
     return std::move(loaded_);
   }
@@ -92,7 +93,8 @@ class Loader {
     } catch (const std::exception&) {
       // These two need not be the entry's doing. If they are not, compiling meets them too.
       const base::Code code = base::current_fault().code();
-      if (code != base::Code::out_of_memory && (code != base::Code::unsupported || options_.fallback))
+      if (code != base::Code::out_of_memory &&
+          (code != base::Code::unsupported || options_.fallback))
         folder_.remove(key);
       return std::nullopt;
     }

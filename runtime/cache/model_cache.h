@@ -13,7 +13,7 @@ namespace plait::core {
 
 /// A model that need not be imported if the cache has it.
 struct Source {
-  /// Sums all that `import` reads, and says how it does so. Throws if it cannot read it.
+  /// A checksum of all that `import` reads, and of how. Throws if it cannot read it.
   std::function<std::string()> content;
   std::function<onnx::Import()> import;
   /// The ONNX file, unless the model is in memory.

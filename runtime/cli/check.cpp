@@ -153,7 +153,7 @@ void check_against_reference(const ModelOptions& options, const Tensors& inputs,
     return;
   }
   throw Error(ErrorCode::internal, base::str("output '", found->value, "' differs from reference: ",
-                                           found->how, "\n", search.blame(*found)));
+                                             found->how, "\n", search.blame(*found)));
 }
 
 }  // namespace plait::cli

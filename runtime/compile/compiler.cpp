@@ -11,14 +11,14 @@
 #include "graph/passes/passes.h"
 #include "graph/shape/last_symbol.h"
 #include "kernels/reference/evaluate.h"
-#include "runtime/process/log.h"
-#include "runtime/loader/operators.h"
 #include "runtime/compile/pass_choice.h"
 #include "runtime/compile/placement.h"
 #include "runtime/compile/record.h"
 #include "runtime/compile/region_passes.h"
 #include "runtime/compile/split.h"
 #include "runtime/compile/weight_table.h"
+#include "runtime/loader/operators.h"
+#include "runtime/process/log.h"
 
 namespace plait::core {
 namespace {
@@ -152,7 +152,7 @@ std::string describe_placement(const Placement& placement) {
                        : i == 0                ? "as the chosen device"
                                                : "as a fallback";
     text += base::str("  ", name, " runs ", std::ranges::count(placement.device_of, i), " of ",
-                    placement.device_of.size(), " nodes, ", role, "\n");
+                      placement.device_of.size(), " nodes, ", role, "\n");
   }
   for (const auto* lines : {&placement.expansions, &placement.fallbacks}) {
     for (const std::string& line : *lines) text += "  " + line + "\n";
@@ -183,7 +183,7 @@ class Compiler::Run {
     for (const std::string& line : placement.fallbacks) fallbacks_ += "\n  " + line;
     if (!fallbacks_.empty() && !compiler_.options_.fallback) {
       base::fail(base::Code::unsupported,
-               "some nodes need a fallback, which is switched off:", fallbacks_);
+                 "some nodes need a fallback, which is switched off:", fallbacks_);
     }
 
     std::vector<Subgraph> parts = split(graph, placement.device_of);
@@ -219,8 +219,9 @@ class Compiler::Run {
           compile_partition(stage, placement.devices[parts[i].device], std::move(parts[i].graph));
       steps += text;
     }
-    program.description = base::str(describe_placement(placement), "\nPasses: ", passes_.summary(),
-                                  "\n", steps, "\nIR after the device-neutral passes:\n", ir_text);
+    program.description =
+        base::str(describe_placement(placement), "\nPasses: ", passes_.summary(), "\n", steps,
+                  "\nIR after the device-neutral passes:\n", ir_text);
     return program;
   }
 
@@ -306,7 +307,7 @@ Program Compiler::compile(ir::Graph graph, Role role, RecordWriter* record) cons
   weights_->prune();
   Run run(*this, role, record, nullptr);
   Program program = run.compile(std::move(graph));
-  if (role != Role::question) mark_model_outputs(program);
+  if (role != Role::key) mark_model_outputs(program);
   // A part of a model may not meet every pass.
   if (role == Role::whole) run.passes().check_names();
   if (record != nullptr) record->finish(program.description);

@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "plait/core.h"
-#include "runtime/loader/plugins.h"
 #include "runtime/compile/program.h"
+#include "runtime/loader/plugins.h"
 
 namespace plait::core {
 
@@ -28,7 +28,7 @@ class Compiler {
   const Plugins& plugins() const { return plugins_; }
 
   /// What a graph is of its model. See `onnx::Import::resume`.
-  enum class Role : std::uint8_t { whole, question, variant };
+  enum class Role : std::uint8_t { whole, key, variant };
 
   /// Optimises, places and compiles `graph`.
   Program compile(ir::Graph graph, Role role, RecordWriter* record = nullptr) const;

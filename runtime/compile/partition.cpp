@@ -3,8 +3,8 @@
 #include <optional>
 
 #include "plugins/sdk/backend/graph_view.h"
-#include "runtime/process/status.h"
 #include "runtime/compile/weight_table.h"
+#include "runtime/process/status.h"
 
 namespace plait::core {
 namespace {

@@ -28,7 +28,7 @@ class PassChoice {
     for (const std::string& name : disabled_) {
       if (name == "all" || std::ranges::find(names_, name) != names_.end()) continue;
       base::fail(base::Code::invalid_argument, "there is no pass '", name,
-               "' for this model and device; the passes are ", names_);
+                 "' for this model and device; the passes are ", names_);
     }
   }
 

@@ -39,7 +39,8 @@ class Notes {
     constexpr std::size_t kMostNames = 3;
     std::vector<std::string> lines;
     for (const auto& [what, names] : names_) {
-      std::string line = base::str(what, " (", names.size(), names.size() == 1 ? " node" : " nodes");
+      std::string line =
+          base::str(what, " (", names.size(), names.size() == 1 ? " node" : " nodes");
       for (std::size_t i = 0; i < std::min(names.size(), kMostNames); ++i) {
         if (!names[i].empty()) line += base::str(", '", names[i], "'");
       }

@@ -49,7 +49,8 @@ std::string limit_of(const Dim& lhs, Relation relation, const Dim& rhs, int symb
     }
   }
   if (relation == Relation::broadcasts_to && !lhs.is_constant()) {
-    return lhs.as_symbol() && rhs.is_constant() && rhs != 1 ? base::str("1 or ", rhs.constant()) : "";
+    return lhs.as_symbol() && rhs.is_constant() && rhs != 1 ? base::str("1 or ", rhs.constant())
+                                                            : "";
   }
   const Dim slack = rhs - lhs;
   const int trend = trend_of(slack);
@@ -97,7 +98,7 @@ std::string limit_of(const Dim& lhs, Relation relation, const Dim& rhs, int symb
   for (const int symbol : causes) {
     if (names.inputs[symbol].empty()) continue;
     text += base::str(symbol == causes[0] ? "; " : ", and ", "input '", names.inputs[symbol],
-                    "' sets ", names.names[symbol], " = ", symbols[symbol]);
+                      "' sets ", names.names[symbol], " = ", symbols[symbol]);
     if (causes.size() > 1) continue;
     const std::string limit = limit_of(sides[0], requirement.relation, sides[1], symbol);
     if (!limit.empty()) text += ", which must be " + limit;

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <cstring>
 
-#include "graph/ir/dtype.h"
 #include "base/fault.h"
+#include "graph/ir/dtype.h"
 
 namespace plait::conform {
 namespace {
@@ -52,7 +52,7 @@ std::optional<std::string> tensor_difference(const Tensor& actual, const Tensor&
                                              Tolerance tolerance) {
   if (actual.type() != expected.type() || actual.shape() != expected.shape()) {
     return base::str("it is ", to_string(actual.type()), actual.shape(), ", not ",
-                   to_string(expected.type()), expected.shape());
+                     to_string(expected.type()), expected.shape());
   }
   const auto dtype = static_cast<DType>(expected.type());
   if (expected.size() == 0 ||

@@ -32,9 +32,9 @@ Cases select(const Options& options) {
         found = matches[i] = true;
     }
     if (!found || (text.empty() && !options.filter.empty())) {
-      throw Error(
-          ErrorCode::invalid_argument,
-          base::str("the filter's '", text, "' names no case; names look like 'add/broadcast/f32'"));
+      throw Error(ErrorCode::invalid_argument,
+                  base::str("the filter's '", text,
+                            "' names no case; names look like 'add/broadcast/f32'"));
     }
   }
   Cases cases;

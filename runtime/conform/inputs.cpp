@@ -63,7 +63,8 @@ Fill fill_of(const Case& c, const std::string& input) {
 
 std::int64_t size_in_run(const Case& c, const std::string& symbol, std::size_t run) {
   const auto found = std::ranges::find(c.sizes, symbol, &Sizes::first);
-  if (found == c.sizes.end()) base::fail(base::Code::internal, "the case has no sizes for ", symbol);
+  if (found == c.sizes.end())
+    base::fail(base::Code::internal, "the case has no sizes for ", symbol);
   return found->second[run % found->second.size()];
 }
 

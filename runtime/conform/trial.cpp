@@ -4,9 +4,9 @@
 #include <chrono>
 #include <future>
 
+#include "runtime/api/compiled_model.h"
 #include "runtime/conform/compare.h"
 #include "runtime/conform/jitter.h"
-#include "runtime/api/compiled_model.h"
 #include "runtime/schedule/scheduler.h"
 
 namespace plait::conform {

@@ -102,7 +102,7 @@ class Member {
       if (const auto where = guarded_[i].finish()) {
         *shown_.status = {PLAIT_INTERNAL,
                           base::str("it wrote ", *where, i < inputs ? " input " : " output ",
-                                  i < inputs ? i : i - inputs)};
+                                    i < inputs ? i : i - inputs)};
       }
     }
   }

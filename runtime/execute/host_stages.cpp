@@ -28,7 +28,7 @@ Tensor bind(const Stage& stage, Frame& frame) {
   for (std::size_t i = 0; i < values.size(); ++i) {
     if (values[i] < 0) {
       base::fail(base::Code::invalid_argument, "node '", stage.node, "' gets ", values[i],
-               " for a size or a position, which is out of range");
+                 " for a size or a position, which is out of range");
     }
     frame.symbols[stage.symbols[i]] = values[i];
   }
@@ -93,7 +93,7 @@ class Stack {
     if (count_++ == 0) shape_ = layer.shape();
     if (layer.shape() != shape_) {
       base::fail(base::Code::invalid_argument, "node '", stage.node, "': a scan output has shape ",
-               shape_, " in the first iteration, and ", layer.shape(), " in a later one");
+                 shape_, " in the first iteration, and ", layer.shape(), " in a later one");
     }
     const auto* data = static_cast<const std::byte*>(layer.data());
     bytes_.insert(bytes_.end(), data, data + layer.byte_size());

@@ -38,7 +38,7 @@ void pack(const std::string& name, const Tensor& value, DataType type, std::span
   for (const Tensor& item : items) {
     if (std::ssize(item.shape()) > ir::kMaxRank) {
       base::fail(base::Code::invalid_argument, "input '", name, "' has ", item.shape().size(),
-               " axes, and the limit is ", ir::kMaxRank);
+                 " axes, and the limit is ", ir::kMaxRank);
     }
     rows.push_back(std::ssize(item.shape()));
     rows.insert(rows.end(), item.shape().begin(), item.shape().end());

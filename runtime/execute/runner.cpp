@@ -38,7 +38,7 @@ std::optional<Tensor> buffer_for(const Work& work, int output, DataType type, co
   const std::size_t bytes = ir::byte_count(static_cast<ir::DType>(type), shape);
   if (buffer.type() != type || buffer.byte_size() < bytes) {
     base::fail(base::Code::invalid_argument, "output '", name, "' is ", to_string(type), shape,
-             ", which does not fit in its buffer of ", to_string(buffer.type()), buffer.shape());
+               ", which does not fit in its buffer of ", to_string(buffer.type()), buffer.shape());
   }
   const auto owner = std::make_shared<Tensor>(buffer);
   if (buffer.device().empty()) return Tensor::wrap(type, shape, buffer.data(), bytes, owner);

@@ -5,10 +5,10 @@
 #include <span>
 #include <vector>
 
-#include "runtime/execute/output_memory.h"
 #include "runtime/compile/program.h"
-#include "runtime/process/status.h"
+#include "runtime/execute/output_memory.h"
 #include "runtime/execute/work.h"
+#include "runtime/process/status.h"
 
 namespace plait::core {
 

@@ -153,8 +153,8 @@ void Signature::order(const Tensors& given, std::span<Tensor> ports, Texts& text
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
     if (found[i] != nullptr || inputs_[i].is_optional) continue;
     missing += base::str(missing.empty() ? "" : "; ", "input '", inputs_[i].name,
-                       "' is missing: the model takes ", to_string(inputs_[i].type),
-                       shape_text(inputs_[i]));
+                         "' is missing: the model takes ", to_string(inputs_[i].type),
+                         shape_text(inputs_[i]));
   }
   if (!missing.empty()) fail(Code::invalid_argument, missing);
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
@@ -212,7 +212,7 @@ void Signature::reject_shape(std::size_t input, const Tensor& tensor, int symbol
                              std::span<const std::int64_t> symbols) const {
   const std::string wanted = symbol < 0 ? "the model takes " + shape_text(inputs_[input])
                                         : base::str("'", symbols_.inputs[symbol], "' sets ",
-                                                  symbols_.names[symbol], " = ", symbols[symbol]);
+                                                    symbols_.names[symbol], " = ", symbols[symbol]);
   fail(Code::invalid_argument, "input '", inputs_[input].name, "' has shape ", tensor.shape(),
        ", but ", wanted);
 }

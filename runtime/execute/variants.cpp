@@ -9,7 +9,7 @@ namespace plait::core {
 namespace {
 
 /// Axes and scales are a few numbers. More would be a model's data.
-constexpr std::size_t kLargestAnswer = 1 << 16;
+constexpr std::size_t kLargestKey = 1 << 16;
 
 ir::Value constant_of(const Tensor& tensor) {
   const auto copy = std::make_shared<const Tensor>(duplicate(tensor));
@@ -19,15 +19,15 @@ ir::Value constant_of(const Tensor& tensor) {
 
 }  // namespace
 
-Variant::Variant(const Compiler& compiler, onnx::Import model, std::string answers, int streams,
+Variant::Variant(const Compiler& compiler, onnx::Import model, std::string key_values, int streams,
                  Program* ready)
-    : key(std::move(answers)),
+    : key(std::move(key_values)),
       resume(std::move(model.resume)),
-      question(std::move(model.question)),
+      needed_key(std::move(model.needed_key)),
       strings(std::move(model.strings)),
       program(ready != nullptr ? std::move(*ready)
                                : compiler.compile(std::move(model.graph),
-                                                  resume        ? Compiler::Role::question
+                                                  resume        ? Compiler::Role::key
                                                   : key.empty() ? Compiler::Role::whole
                                                                 : Compiler::Role::variant)),
       runners(streams) {}
@@ -49,40 +49,40 @@ void Variants::keep(const std::shared_ptr<Variant>& variant) {
   const std::lock_guard lock(mutex_);
   kept_.push_front(variant);
   kept_.remove_if([&](const std::shared_ptr<Variant>& other) {
-    return (other->resume != nullptr) == asks && ++count > (asks ? kMostAsking : kMostFinal);
+    return (other->resume != nullptr) == asks && ++count > (asks ? kMostPartial : kMostFinal);
   });
 }
 
-std::shared_ptr<Variant> Variants::next(const Variant& asker, const Tensor& answer) {
-  if (answer.size() > kLargestAnswer) {
-    base::fail(base::Code::invalid_argument, asker.question, " has ", answer.size(),
-             " elements, and the limit is ", kLargestAnswer);
+std::shared_ptr<Variant> Variants::next(const Variant& parent, const Tensor& key_value) {
+  if (key_value.size() > kLargestKey) {
+    base::fail(base::Code::invalid_argument, parent.needed_key, " has ", key_value.size(),
+               " elements, and the limit is ", kLargestKey);
   }
-  const std::string key =
-      base::str(asker.key, answer.shape(),
-              std::string_view(static_cast<const char*>(answer.data()), answer.byte_size()));
+  const std::string key = base::str(
+      parent.key, key_value.shape(),
+      std::string_view(static_cast<const char*>(key_value.data()), key_value.byte_size()));
   if (auto variant = find(key)) return variant;
   const std::lock_guard lock(compiling_);
   if (auto variant = find(key)) return variant;
   try {
-    auto variant = std::make_shared<Variant>(compiler_, asker.resume(constant_of(answer)), key,
+    auto variant = std::make_shared<Variant>(compiler_, parent.resume(constant_of(key_value)), key,
                                              static_cast<int>(first_.runners.size()));
-    variant->depth = asker.depth + 1;
+    variant->depth = parent.depth + 1;
     keep(variant);
     return variant;
   } catch (const base::Fault& fault) {
     const bool blames_model = fault.code() == base::Code::invalid_model;
     base::fail(blames_model ? base::Code::invalid_argument : fault.code(),
-             "the model cannot run with what this request makes of ", asker.question, ": ",
-             fault.what());
+               "the model cannot run with what this request makes of ", parent.needed_key, ": ",
+               fault.what());
   }
 }
 
 std::string Variants::describe() const {
   if (!first_.resume) return first_.program.description;
-  std::string text = base::str("The model is compiled for each value of ", first_.question,
-                             ", when a request first has it. This computes that value.\n\n",
-                             first_.program.description);
+  std::string text = base::str("The model is compiled for each value of ", first_.needed_key,
+                               ", when a request first has it. This computes that value.\n\n",
+                               first_.program.description);
   const std::lock_guard lock(mutex_);
   const auto latest = std::ranges::find_if(kept_, [](const auto& kept) { return !kept->resume; });
   if (latest == kept_.end()) return text;

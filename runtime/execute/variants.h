@@ -14,39 +14,40 @@
 
 namespace plait::core {
 
-/// A model, compiled for the answers to its first questions. See `onnx::Import::resume`.
+/// A model, compiled for the values of its first specialisation keys. See `onnx::Import::resume`.
 struct Variant {
   /// `ready` is the model's program, if it has been compiled already.
-  Variant(const Compiler& compiler, onnx::Import model, std::string answers, int streams,
+  Variant(const Compiler& compiler, onnx::Import model, std::string key_values, int streams,
           Program* ready = nullptr);
 
   /// Tells it from the model's other variants. Empty for the one that every request starts with.
   const std::string key;
-  /// Set if `program` only computes the answer to a further question.
+  /// Set if `program` only computes the value of a further key.
   const std::function<onnx::Import(const ir::Value&)> resume;
-  const std::string question;
+  const std::string needed_key;
   const ir::Strings strings;
   const Program program;
   /// By stream, and for that stream's use alone. Null until it needs one.
   std::vector<std::unique_ptr<Runner>> runners;
-  /// How many answers it is for.
+  /// How many keys it is for.
   int depth = 0;
 };
 
 /// A model's variants that were used last. Any thread may use it.
 class Variants {
  public:
-  /// How many it keeps of those that give the model's outputs, and of those that ask on.
+  /// How many it keeps of those that give the model's outputs, and of those that compute a key.
   static constexpr std::size_t kMostFinal = 16;
-  static constexpr std::size_t kMostAsking = 64;
+  static constexpr std::size_t kMostPartial = 64;
 
   Variants(Compiler compiler, onnx::Import model, int streams, Program* ready);
 
   Variant& first() { return first_; }
   const Variant& first() const { return first_; }
 
-  /// The variant for an answer to `asker`'s question, compiled on this thread if it is new.
-  std::shared_ptr<Variant> next(const Variant& asker, const Tensor& answer);
+  /// The variant for a value of the key that `parent` computes, compiled on this thread if it is
+  /// new.
+  std::shared_ptr<Variant> next(const Variant& parent, const Tensor& key_value);
 
   std::string describe() const;
   void append_profile(std::vector<StepProfile>& steps) const;
@@ -57,7 +58,7 @@ class Variants {
 
   const Compiler compiler_;
   Variant first_;
-  /// Held while compiling, so that requests with the same new answer compile it once.
+  /// Held while compiling, so that requests with the same new value compile it once.
   std::mutex compiling_;
   mutable std::mutex mutex_;
   /// The latest first.

@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "base/counter.h"
 #include "plait/error.h"
 #include "plait/request.h"
 #include "plait/tensor.h"
-#include "base/counter.h"
 #include "runtime/execute/request_strings.h"
 
 namespace plait::core {

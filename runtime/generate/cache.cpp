@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "base/memory.h"
 #include "base/fault.h"
+#include "base/memory.h"
 
 namespace plait::generate {
 namespace {
@@ -21,7 +21,8 @@ std::shared_ptr<std::byte> map_pages(std::size_t bytes) {
   void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (pages == MAP_FAILED) {
-    base::fail(base::Code::out_of_memory, "out of memory: cannot reserve a cache of ", bytes, " bytes");
+    base::fail(base::Code::out_of_memory, "out of memory: cannot reserve a cache of ", bytes,
+               " bytes");
   }
   // Each part would take a whole huge page with its first token.
   madvise(pages, bytes, MADV_NOHUGEPAGE);
@@ -64,7 +65,7 @@ std::vector<Tensor> CacheLayout::views(const Cache& cache, std::int64_t length) 
   const std::byte* start = cache.memory.get();
   for (const CachePart& part : parts_) {
     const auto type = static_cast<DataType>(part.dtype);
-    const Shape shape{1, length, part.heads, part.depth};
+    const Shape shape{1, length, part.heads, part.head_size};
     const std::size_t bytes = bytes_of(part, length);
     views.push_back(device_ ? Tensor::wrap_device(device_->name(), type, shape, start, bytes)
                             : Tensor::wrap(type, shape, start, bytes));

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "plait/tensor.h"
-#include "runtime/loader/device.h"
 #include "runtime/generate/decoder_graph.h"
+#include "runtime/loader/device.h"
 
 namespace plait::generate {
 

@@ -5,19 +5,19 @@
 #include <cmath>
 
 #include "graph/onnx/files/model_files.h"
-#include "runtime/cache/cache_key.h"
 #include "runtime/api/compiled_model.h"
+#include "runtime/cache/cache_key.h"
+#include "runtime/hub/hub.h"
 #include "runtime/loader/operators.h"
 #include "runtime/schedule/scheduler.h"
-#include "runtime/hub/hub.h"
 
 namespace plait::generate {
 namespace {
 
 void check(const CompileOptions& options) {
   if (options.device.find(',') != std::string::npos) {
-    base::fail(base::Code::invalid_argument, "a generator runs on one device, not on '", options.device,
-             "': make one for each");
+    base::fail(base::Code::invalid_argument, "a generator runs on one device, not on '",
+               options.device, "': make one for each");
   }
   for (const auto& [name, is_set] :
        {std::pair("streams", options.streams != 0 && options.streams != 1),
@@ -54,7 +54,7 @@ Decoder::Decoder(const std::string& model, const CompileOptions& options,
   if (!takes_several_tokens()) chunk_ = 1;
 }
 
-std::shared_ptr<core::Job> Decoder::job_of(const Step& step, const Cache& grown) const {
+std::shared_ptr<core::Job> Decoder::job_of(const DecoderStep& step, const Cache& grown) const {
   const std::int64_t count = std::ssize(step.tokens);
   // Where the cache has new memory, the model's own appending moves the past there.
   std::vector<Tensor> pasts = layout_.views(grown.length > 0 ? *step.cache : grown, grown.length);
@@ -72,11 +72,11 @@ std::shared_ptr<core::Job> Decoder::job_of(const Step& step, const Cache& grown)
   return job;
 }
 
-void Decoder::run(std::span<Step> steps) const {
+void Decoder::run(std::span<DecoderStep> steps) const {
   std::vector<std::shared_ptr<core::Job>> jobs;
-  std::vector<std::pair<Step*, Cache>> started;
+  std::vector<std::pair<DecoderStep*, Cache>> started;
   started.reserve(steps.size());
-  for (Step& step : steps) {
+  for (DecoderStep& step : steps) {
     try {
       Cache grown = layout_.with_room(*step.cache, step.room);
       jobs.push_back(job_of(step, grown));
@@ -102,10 +102,10 @@ bool Decoder::takes_several_tokens() const {
   const std::array<std::int64_t, 3> tokens{0, vocabulary_ / 3, vocabulary_ / 2};
   Cache at_once{std::ssize(tokens)};
   Cache in_turn = at_once;
-  Step whole{tokens, &at_once, at_once.capacity};
+  DecoderStep whole{tokens, &at_once, at_once.capacity};
   run({&whole, 1});
   if (whole.error) return false;
-  Step last;
+  DecoderStep last;
   for (const std::int64_t& token : tokens) {
     last = {{&token, 1}, &in_turn, in_turn.capacity};
     run({&last, 1});

@@ -8,15 +8,15 @@
 
 #include "plait/core.h"
 #include "plait/error.h"
-#include "runtime/schedule/job.h"
-#include "runtime/loader/plugins.h"
 #include "runtime/generate/cache.h"
 #include "runtime/generate/decoder_graph.h"
+#include "runtime/loader/plugins.h"
+#include "runtime/schedule/job.h"
 
 namespace plait::generate {
 
 /// Adds some tokens to a cache. It gets the last one's logits, or an error and no change.
-struct Step {
+struct DecoderStep {
   std::span<const std::int64_t> tokens;
   Cache* cache = nullptr;
   /// How many tokens the cache is known to need room for: at least its own and these.
@@ -38,11 +38,11 @@ class Decoder {
   std::int64_t chunk() const { return chunk_; }
 
   /// Runs the steps as one woven group, on this thread.
-  void run(std::span<Step> steps) const;
+  void run(std::span<DecoderStep> steps) const;
 
  private:
   /// `grown` is the step's cache, with room for the step.
-  std::shared_ptr<core::Job> job_of(const Step& step, const Cache& grown) const;
+  std::shared_ptr<core::Job> job_of(const DecoderStep& step, const Cache& grown) const;
   bool takes_several_tokens() const;
 
   Model model_;

@@ -22,11 +22,12 @@ template <class... Parts>
   base::fail(base::Code::unsupported, "cannot generate with this model: ", parts...);
 }
 
-CachePart part_of(const std::string& past, DType dtype, std::int64_t heads, std::int64_t depth) {
-  return {past, "present." + past.substr(kPast.size()), dtype, heads, depth};
+CachePart part_of(const std::string& past, DType dtype, std::int64_t heads,
+                  std::int64_t head_size) {
+  return {past, "present." + past.substr(kPast.size()), dtype, heads, head_size};
 }
 
-/// Between the model's [1, heads, time, depth] and the cache's order, either way.
+/// Between the model's [1, heads, time, head size] and the cache's order, either way.
 ValueId swap_time(ir::Builder& b, ValueId x) { return b.transpose(x, {0, 2, 1, 3}); }
 
 /// The last `count` places along an axis.
@@ -70,7 +71,7 @@ ValueId supply(ir::Builder& b, const onnx::Declared& input, std::vector<CachePar
   }
   const CachePart& part =
       parts.emplace_back(part_of(name, dtype, input.shape[1].first, input.shape[3].first));
-  return swap_time(b, b.input(name, {dtype, {1, past, part.heads, part.depth}}));
+  return swap_time(b, b.input(name, {dtype, {1, past, part.heads, part.head_size}}));
 }
 
 ValueId port_named(const std::vector<ir::Port>& ports, const std::string& name) {
@@ -118,7 +119,7 @@ ValueId longer_cache(ir::Builder& b, const CachePart& part) {
   const ValueId present = port_named(b.graph().outputs, part.present);
   const Dim tokens = b.symbol("tokens");
   if (b.type(present) !=
-      ir::Type{part.dtype, {1, part.heads, b.symbol("past") + tokens, part.depth}}) {
+      ir::Type{part.dtype, {1, part.heads, b.symbol("past") + tokens, part.head_size}}) {
     refuse("'", part.present, "' is not '", part.past, "' with the new tokens added");
   }
   const ir::Node* view = b.graph().producer(present, Op::transpose);
@@ -129,7 +130,7 @@ ValueId longer_cache(ir::Builder& b, const CachePart& part) {
 }
 
 /// The last token's row of x: [1, tokens, width], computed from the last row of as early a value as
-/// is simple. The product with the vocabulary can be half of a small model's work.
+/// is simple. The matmul with the vocabulary can be half of a small model's work.
 ValueId last_row(ir::Builder& b, ValueId x, int steps_left = 16) {
   const ir::Node* producer = b.graph().producer(x);
   if (producer == nullptr || steps_left == 0) return tail(b, x, 1, 1);
@@ -164,7 +165,7 @@ onnx::Import import_decoder(const std::filesystem::path& path,
   };
   onnx::Import model = onnx::import_model(
       path, reference::evaluate, {.supply_input = supply_input, .custom = std::move(custom)});
-  if (model.resume) refuse(model.question, " is known only at run time");
+  if (model.resume) refuse(model.needed_key, " is known only at run time");
   if (parts.empty())
     refuse("it has no inputs named '", kPast,
            "...'; export it with its KV cache, as `optimum-cli export onnx --task "

@@ -13,15 +13,15 @@ namespace plait::generate {
 
 /// The keys or the values of one layer.
 struct CachePart {
-  /// Of its input, [1, past, heads, depth], and of its output, which has the new tokens too.
+  /// Of its input, [1, past, heads, head size], and of its output, which has the new tokens too.
   std::string past;
   std::string present;
   ir::DType dtype = ir::DType::f32;
   std::int64_t heads = 0;
-  std::int64_t depth = 0;
+  std::int64_t head_size = 0;
 
   std::size_t token_bytes() const {
-    return static_cast<std::size_t>(heads * depth) * ir::size_of(dtype);
+    return static_cast<std::size_t>(heads * head_size) * ir::size_of(dtype);
   }
 };
 

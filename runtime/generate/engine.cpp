@@ -63,11 +63,11 @@ std::shared_ptr<Sequence> Engine::start(std::vector<std::int64_t> prompt,
   if (length == 0) base::fail(Code::invalid_argument, "the prompt has no tokens");
   if (length >= options_.context_length) {
     base::fail(Code::invalid_argument, "the prompt has ", length,
-             " tokens, and leaves no room in a context of ", options_.context_length);
+               " tokens, and leaves no room in a context of ", options_.context_length);
   }
   if (options.max_tokens < 1) {
     base::fail(Code::invalid_argument, "max_tokens is ", options.max_tokens,
-             ", but must be 1 or more");
+               ", but must be 1 or more");
   }
   for (const std::int64_t token : prompt) check_token("the prompt", token, vocabulary);
   for (const std::int64_t token : options.stop_tokens)
@@ -77,7 +77,7 @@ std::shared_ptr<Sequence> Engine::start(std::vector<std::int64_t> prompt,
   // The last token never enters the cache.
   if (limit - 1 > budget) {
     base::fail(Code::out_of_memory, "the prompt and max_tokens come to ", limit,
-             " tokens, but kv_cache_bytes has room for ", budget);
+               " tokens, but kv_cache_bytes has room for ", budget);
   }
   Sampler sampler(options, make_processors(options), vocabulary);
   auto sequence =

@@ -1,7 +1,7 @@
 #include "plait/generate.h"
 
-#include "runtime/process/status.h"
 #include "runtime/generate/engine.h"
+#include "runtime/process/status.h"
 
 namespace plait {
 
@@ -11,7 +11,7 @@ Generator::Generator(const Core& core, const std::string& model, GeneratorOption
     if (options.context_length == 0) options.context_length = 4096;
     if (options.context_length < 2 || options.queue_limit < 1) {
       base::fail(base::Code::invalid_argument,
-               "context_length must be 2 or more, and queue_limit 1 or more");
+                 "context_length must be 2 or more, and queue_limit 1 or more");
     }
     generate::Decoder decoder(model, options.compile, *core.plugins_);
     return std::make_shared<generate::Engine>(std::move(decoder), std::move(options));

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <system_error>
 
-#include "runtime/schedule/job.h"
 #include "runtime/process/status.h"
+#include "runtime/schedule/job.h"
 #include "runtime/schedule/stream.h"
 
 namespace plait::generate {
@@ -42,7 +42,8 @@ void Loop::add(std::shared_ptr<Sequence> sequence) {
   };
   if (entries_.size() >= queue_limit_ &&
       std::cmp_greater_equal(std::ranges::count_if(entries_, is_unfinished), queue_limit_)) {
-    base::fail(base::Code::queue_full, "the queue is full: its limit is ", queue_limit_, " requests");
+    base::fail(base::Code::queue_full, "the queue is full: its limit is ", queue_limit_,
+               " requests");
   }
   if (threads_.empty()) start(&Loop::run_passes);
   const auto place = std::ranges::find_if(entries_, [&](const Entry& entry) {
@@ -67,7 +68,7 @@ void Loop::close() {
   if (!can_wait && !threads.empty()) exit_delay_.emplace();
   lock.unlock();
   changed_.notify_all();
-  errand_or_end_.notify_all();
+  task_or_end_.notify_all();
   for (std::thread& thread : threads) can_wait ? thread.join() : thread.detach();
 }
 
@@ -161,7 +162,7 @@ void Loop::run_pass(Lock& lock) {
   if (members.empty()) return;
   lock.unlock();
   const Clock::time_point start = Clock::now();
-  std::vector<Step> steps;
+  std::vector<DecoderStep> steps;
   steps.reserve(members.size());
   for (const Entry* entry : members) steps.push_back(entry->sequence->next_step(decoder_.chunk()));
   decoder_.run(steps);
@@ -184,7 +185,7 @@ void Loop::send_away(Entry& entry, Tensor logits) {
   Lock lock(mutex_);
   if (closed_) return;
   try {
-    if (idle_threads_ <= errands_.size() && threads_.size() <= kMostProcessorThreads)
+    if (idle_threads_ <= tasks_.size() && threads_.size() <= kMostProcessorThreads)
       start(&Loop::run_processors);
   } catch (const base::Fault&) {
     if (threads_.size() == 1) {
@@ -192,27 +193,27 @@ void Loop::send_away(Entry& entry, Tensor logits) {
       return entry.sequence->outlet().fail(core::current_error());
     }
   }
-  errands_.push_back({&entry, std::move(logits)});
+  tasks_.push_back({&entry, std::move(logits)});
   entry.is_away = true;
-  errand_or_end_.notify_one();
+  task_or_end_.notify_one();
 }
 
 void Loop::run_processors() {
   Lock lock(mutex_);
   while (true) {
     ++idle_threads_;
-    errand_or_end_.wait(lock, [&] { return closed_ || !errands_.empty(); });
+    task_or_end_.wait(lock, [&] { return closed_ || !tasks_.empty(); });
     --idle_threads_;
     if (closed_) return;
-    Errand errand = std::move(errands_.front());
-    errands_.pop_front();
+    Task task = std::move(tasks_.front());
+    tasks_.pop_front();
     const core::BusyScope busy;
     lock.unlock();
     const Clock::time_point start = Clock::now();
-    errand.entry->sequence->advance(errand.logits);
+    task.entry->sequence->advance(task.logits);
     lock.lock();
-    errand.entry->is_away = false;
-    errand.entry->is_slow = Clock::now() - start > patience_;
+    task.entry->is_away = false;
+    task.entry->is_slow = Clock::now() - start > patience_;
     has_news_ = true;
     changed_.notify_one();
   }

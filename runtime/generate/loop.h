@@ -11,9 +11,9 @@
 #include <thread>
 #include <vector>
 
-#include "runtime/process/process.h"
 #include "runtime/generate/decoder.h"
 #include "runtime/generate/sequence.h"
+#include "runtime/process/process.h"
 
 namespace plait::generate {
 
@@ -46,7 +46,7 @@ class Loop : public std::enable_shared_from_this<Loop> {
     /// Its processors took too long last time for others to wait for them.
     bool is_slow = false;
   };
-  struct Errand {
+  struct Task {
     Entry* entry = nullptr;
     Tensor logits;
   };
@@ -67,10 +67,10 @@ class Loop : public std::enable_shared_from_this<Loop> {
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::condition_variable errand_or_end_;
+  std::condition_variable task_or_end_;
   /// By priority, and then in order of arrival.
   std::list<Entry> entries_;
-  std::deque<Errand> errands_;
+  std::deque<Task> tasks_;
   std::vector<std::thread> threads_;
   std::size_t idle_threads_ = 0;
   /// How long a pass waits for the processors of the one before.

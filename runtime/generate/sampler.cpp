@@ -16,7 +16,8 @@ constexpr int kMostLikeliest = 100;
 
 template <class Value>
 void expect(bool holds, std::string_view option, Value value, std::string_view range) {
-  if (!holds) base::fail(base::Code::invalid_argument, option, " is ", value, ", but must be ", range);
+  if (!holds)
+    base::fail(base::Code::invalid_argument, option, " is ", value, ", but must be ", range);
 }
 
 void check(const GenerateOptions& o, std::int64_t vocabulary) {
@@ -54,7 +55,8 @@ std::int64_t likeliest_of(std::span<const float> logits, std::string_view source
     best = i;
     largest = logits[i];
   }
-  if (largest == -kInfinity) base::fail(base::Code::invalid_argument, "every token is masked ", source);
+  if (largest == -kInfinity)
+    base::fail(base::Code::invalid_argument, "every token is masked ", source);
   return static_cast<std::int64_t>(best);
 }
 
@@ -89,7 +91,7 @@ std::vector<std::int32_t> largest_of(std::span<const float> values, std::int64_t
 void check_token(std::string_view role, std::int64_t token, std::int64_t vocabulary) {
   if (token >= 0 && token < vocabulary) return;
   base::fail(base::Code::invalid_argument, role, " has the token ", token,
-           ", but the model's are from 0 to ", vocabulary - 1);
+             ", but the model's are from 0 to ", vocabulary - 1);
 }
 
 Sampler::Sampler(const GenerateOptions& options, std::vector<LogitsProcessor> processors,
@@ -138,7 +140,7 @@ void Sampler::adjust(std::span<const std::int64_t> tokens, std::span<float> logi
                   base::str("processor '", name, "': ", error.what()));
     } catch (...) {
       base::fail(base::Code::invalid_argument, "processor '", name,
-               "' threw something that is no std::exception");
+                 "' threw something that is no std::exception");
     }
   }
 }

@@ -76,7 +76,7 @@ Sequence::Sequence(std::vector<std::int64_t> prompt, std::int64_t limit, Generat
       cache_{limit - 1},
       outlet_(std::move(options.on_ready)) {}
 
-Step Sequence::next_step(std::int64_t chunk) {
+DecoderStep Sequence::next_step(std::int64_t chunk) {
   const std::int64_t count = is_in_prompt() ? std::min(chunk, prompt_length_ - cache_.length) : 1;
   return {std::span(tokens_).subspan(cache_.length, count), &cache_, length()};
 }

@@ -7,8 +7,8 @@
 #include <optional>
 #include <vector>
 
-#include "plait/generate.h"
 #include "base/counter.h"
+#include "plait/generate.h"
 #include "runtime/generate/decoder.h"
 #include "runtime/generate/sampler.h"
 
@@ -64,7 +64,7 @@ class Sequence {
 
   /// The prompt is cut at multiples of `chunk`, and later tokens go one by one. That holds when
   /// they are repeated after `drop_cache` too, so that no bit changes.
-  Step next_step(std::int64_t chunk);
+  DecoderStep next_step(std::int64_t chunk);
   void drop_cache() { cache_ = {cache_.capacity}; }
 
   /// Chooses a token and hands it out, or fails the request.

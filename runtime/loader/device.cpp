@@ -16,13 +16,13 @@ Device::Device(const PlaitPlugin& plugin, std::string name)
   memory_ = opened.memory;
   if (memory_ < PLAIT_MEMORY_HOST || memory_ > PLAIT_MEMORY_EITHER) {
     plugin_.release_device(handle_);
-    base::fail(base::Code::unavailable, "device '", name_, "' has an unknown kind of memory, ", memory_,
-             "; it may need a later release of Plait");
+    base::fail(base::Code::unavailable, "device '", name_, "' has an unknown kind of memory, ",
+               memory_, "; it may need a later release of Plait");
   }
   if (memory_ != PLAIT_MEMORY_HOST && (!plugin_.allocate || !plugin_.copy)) {
     plugin_.release_device(handle_);
     base::fail(base::Code::unavailable, "device '", name_,
-             "' has its own memory, but its plugin cannot allocate and copy buffers");
+               "' has its own memory, but its plugin cannot allocate and copy buffers");
   }
 }
 

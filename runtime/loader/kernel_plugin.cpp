@@ -15,7 +15,8 @@ std::vector<const Extension*> find_all(const PlaitExtension* chain, std::uint32_
   constexpr int kLongest = 100'000;
   std::vector<const Extension*> found;
   for (int length = 0; chain != nullptr; chain = chain->next) {
-    if (++length > kLongest) base::fail(base::Code::unavailable, "its chain of extensions has no end");
+    if (++length > kLongest)
+      base::fail(base::Code::unavailable, "its chain of extensions has no end");
     if (chain->kind != kind) continue;
     // Once either struct grows, an older one must be copied and filled up with zeros instead.
     if (chain->size < sizeof(Extension))

@@ -39,7 +39,7 @@ void check_library_file(const std::filesystem::path& file) {
     reject("it is not a shared library");
   const Header& own = own_header();
   if (header.e_machine != own.e_machine || header.e_ident[EI_CLASS] != own.e_ident[EI_CLASS])
-    reject("it was built for another processor");
+    reject("it was built for another kind of CPU");
   for (std::size_t i = 0; i < header.e_phnum; ++i) {
     ElfW(Phdr) segment{};
     if (!read_at(in, header.e_phoff + i * sizeof segment, segment) ||

@@ -30,7 +30,7 @@ const PlaitOperator* find_operator(const Plugins& plugins, const std::string& na
   }
   if (files.size() > 1) {
     base::fail(base::Code::unavailable, "operator ", name, " is defined more than once, by ", files,
-             "; keep one");
+               "; keep one");
   }
   return found;
 }

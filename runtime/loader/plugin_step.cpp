@@ -121,7 +121,8 @@ void add_plugin_step(sdk::Lowering& lowering, std::span<const ir::Node> nodes,
 
 void fail_at(const ir::Node& node) {
   const base::Fault fault = base::current_fault();
-  const std::string op = node.op == ir::Op::custom ? node.attrs.text("operator") : base::str(node.op);
+  const std::string op =
+      node.op == ir::Op::custom ? node.attrs.text("operator") : base::str(node.op);
   base::fail(fault.code(), "node '", node.name, "' (", op, "): ", fault.what());
 }
 

@@ -44,7 +44,7 @@ inline void add_compile_options(CLI::App& command, CompileOptions& compile, auto
   add_choice(command, "--hint", "HINT", compile.hint, {"latency", "throughput"},
              "latency or throughput");
   add_choice(command, "--precision", "TYPE", compile.precision, {"f32", "tf32", "f16", "bf16"},
-             "What f32 products may round to: f32, tf32, f16 or bf16");
+             "What f32 matmuls may round to: f32, tf32, f16 or bf16");
   add_count(command, "--threads", compile.threads, 1, 4096,
             "Threads for a model, in all (default: one per core)");
   add_count(command, "--streams", compile.streams, 1, 4096,

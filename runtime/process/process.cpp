@@ -13,8 +13,8 @@
 #include <utility>
 
 #include "base/counter.h"
-#include "runtime/process/fork_wait.h"
 #include "base/fault.h"
+#include "runtime/process/fork_wait.h"
 
 namespace plait::core {
 namespace {
@@ -198,7 +198,8 @@ base::Deadline fork_hold() {
   // The fork is waiting for this thread's load, which may run requests of its own.
   if (thread().loads > 0) return {};
   const Clock::time_point until = process().held_until;
-  return until != Clock::time_point::min() && Clock::now() < until ? base::Deadline(until) : base::Deadline();
+  return until != Clock::time_point::min() && Clock::now() < until ? base::Deadline(until)
+                                                                   : base::Deadline();
 }
 
 LoadScope::LoadScope() {

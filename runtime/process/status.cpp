@@ -24,7 +24,8 @@ constexpr PlaitHost kHost{sizeof(PlaitHost), nullptr, PLAIT_ABI_VERSION, set_sta
 const PlaitHost& host() { return kHost; }
 
 void check(const PlaitStatus& status) {
-  if (status.code != PLAIT_OK) throw base::Fault(static_cast<base::Code>(status.code), status.message);
+  if (status.code != PLAIT_OK)
+    throw base::Fault(static_cast<base::Code>(status.code), status.message);
 }
 
 Error current_error() noexcept try {

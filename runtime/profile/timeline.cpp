@@ -42,13 +42,13 @@ void Timeline::append_to(std::string& json, int stream) const {
   json +=
       base::str(start, R"("ph":"M","name":"thread_name","args":{"name":"stream )", stream, "\"}}");
   for (const auto& [time, length, step, requests] : events) {
-    json += base::str(start, R"("ph":"X","ts":)", microseconds(time.time_since_epoch()), R"(,"dur":)",
-                    microseconds(length));
+    json += base::str(start, R"("ph":"X","ts":)", microseconds(time.time_since_epoch()),
+                      R"(,"dur":)", microseconds(length));
     json += step ? base::str(R"(,"cat":"kernel","name":)", json_string(step->kernel),
-                           R"(,"args":{"node":)", json_string(step->node), R"(,"device":)",
-                           json_string(step->device), "}}")
+                             R"(,"args":{"node":)", json_string(step->node), R"(,"device":)",
+                             json_string(step->device), "}}")
                  : base::str(R"(,"cat":"group","name":"group of )", requests,
-                           R"(","args":{"requests":)", requests, "}}");
+                             R"(","args":{"requests":)", requests, "}}");
   }
 }
 

@@ -7,11 +7,11 @@
 #include <optional>
 #include <vector>
 
+#include "base/counter.h"
 #include "plait/error.h"
 #include "plait/request.h"
-#include "runtime/process/process.h"
-#include "base/counter.h"
 #include "runtime/execute/work.h"
+#include "runtime/process/process.h"
 
 namespace plait::core {
 

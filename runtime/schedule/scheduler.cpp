@@ -103,7 +103,8 @@ bool Scheduler::enqueue(const std::shared_ptr<Job>& job, bool may_wait) noexcept
   Lock lock(mutex_);
   if (closed_) base::fail(base::Code::cancelled, "the model has been dropped");
   if (!may_wait && queue_.size() >= queue_limit_) {
-    base::fail(base::Code::queue_full, "the queue is full: its limit is ", queue_limit_, " requests");
+    base::fail(base::Code::queue_full, "the queue is full: its limit is ", queue_limit_,
+               " requests");
   }
   if (waiting_workers_ <= queue_.size() && workers_.size() < streams_.size()) start_worker();
   if (group_wait_.count() > 0) job->work.latest_start = deadline_after(group_wait_);
@@ -139,7 +140,8 @@ void Scheduler::start_worker() {
   try {
     workers_.emplace_back([self = shared_from_this()] { self->work(); });
   } catch (const std::system_error& error) {
-    if (workers_.empty()) base::fail(base::Code::unavailable, "cannot start a thread: ", error.what());
+    if (workers_.empty())
+      base::fail(base::Code::unavailable, "cannot start a thread: ", error.what());
   }
 }
 

@@ -9,10 +9,10 @@
 #include <thread>
 #include <vector>
 
+#include "runtime/execute/signature.h"
+#include "runtime/process/process.h"
 #include "runtime/schedule/idle_streams.h"
 #include "runtime/schedule/job.h"
-#include "runtime/process/process.h"
-#include "runtime/execute/signature.h"
 #include "runtime/schedule/stream.h"
 
 namespace plait::core {
@@ -92,7 +92,7 @@ class Scheduler final : public Pausable, public std::enable_shared_from_this<Sch
   void work();
   bool has_free_stream() const { return !paused_ && idle_.size() > out_of_turn_; }
   std::shared_ptr<Job> take_from_queue(const Job& job);
-  /// When the queue's first group should start at the latest, if it is to wait for company.
+  /// When the queue's first group should start at the latest, if it is to wait for more requests.
   base::Deadline gathering_until() const;
   std::span<std::shared_ptr<Job>> take_group(Group& group);
   /// Takes an idle stream, unlocks, runs and finishes the jobs.

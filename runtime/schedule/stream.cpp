@@ -45,14 +45,14 @@ void deliver(const Program& program, Work& work) {
 }  // namespace
 
 Stream::Stream(Variants& variants, std::size_t device, int number, int threads, bool profile)
-    : variants_(variants), device_(device), number_(number), profile_(profile), team_(threads) {
+    : variants_(variants), device_(device), number_(number), profile_(profile), pool_(threads) {
   members_.reserve(kLargestGroup);
   runner_of(variants.first());
 }
 
 Runner& Stream::runner_of(Variant& variant) {
   std::unique_ptr<Runner>& runner = variant.runners[number_];
-  if (!runner) runner = std::make_unique<Runner>(variant.program, team_.pool(), timeline_);
+  if (!runner) runner = std::make_unique<Runner>(variant.program, pool_.pool(), timeline_);
   return *runner;
 }
 
@@ -78,7 +78,7 @@ void Stream::fit(const Program& program, Frame& frame) {
 }
 
 void Stream::keep_warm(const std::shared_ptr<Variant>& variant) {
-  // For each number of answers, as a request passes through one of each.
+  // For each number of keys, as a request passes through one of each.
   constexpr int kMostWarm = 2;
   int count = 1;
   std::erase_if(warm_, [&](const std::weak_ptr<Variant>& entry) {
@@ -96,9 +96,9 @@ void Stream::run_to_the_end(Work& work) {
   std::shared_ptr<Variant> held;
   for (const Variant* variant = &variants_.first();; variant = held.get()) {
     if (!variant->resume) return deliver(variant->program, work);
-    Tensor& answer = frame.tensors[variant->program.results[0].tensor];
-    bring_within_reach(*work.plugins, answer, nullptr);
-    held = variants_.next(*variant, answer);
+    Tensor& key_value = frame.tensors[variant->program.results[0].tensor];
+    bring_within_reach(*work.plugins, key_value, nullptr);
+    held = variants_.next(*variant, key_value);
     keep_warm(held);
     work.texts.use_constants(held->strings);
     work.draws.clear();

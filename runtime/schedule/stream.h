@@ -4,9 +4,9 @@
 #include <span>
 #include <vector>
 
+#include "runtime/execute/variants.h"
 #include "runtime/schedule/job.h"
 #include "runtime/schedule/thread_pool.h"
-#include "runtime/execute/variants.h"
 
 namespace plait::core {
 
@@ -27,7 +27,7 @@ class Stream {
   /// Leaves the outputs or an error in each job's work.
   void run(std::span<const std::shared_ptr<Job>> group) noexcept;
 
-  void forget_threads() { team_.forget_threads(); }
+  void forget_threads() { pool_.forget_threads(); }
 
  private:
   Runner& runner_of(Variant& variant);
@@ -40,7 +40,7 @@ class Stream {
   std::size_t device_;
   int number_;
   bool profile_;
-  Team team_;
+  ThreadPool pool_;
   Timeline timeline_;
   std::vector<Member> members_;
   /// The variants past the first that it has runners for, the latest first.

@@ -39,24 +39,24 @@ bool spin_until(const Done& done, base::Deadline deadline) {
 
 }  // namespace
 
-Team::Team(int threads)
+ThreadPool::ThreadPool(int threads)
     : pool_{sizeof(PlaitThreadPool), threads, this,
             [](void* self, std::int64_t count, Task task, void* arg) {
-              static_cast<Team*>(self)->run(count, task, arg);
+              static_cast<ThreadPool*>(self)->run(count, task, arg);
             }} {}
 
-Team::~Team() {
+ThreadPool::~ThreadPool() {
   stopping_ = true;
   bell_.advance();
   for (std::thread& helper : helpers_) helper.join();
 }
 
-void Team::forget_threads() {
+void ThreadPool::forget_threads() {
   forget_in_child(helpers_);
   started_ = false;
 }
 
-void Team::start_helpers() {
+void ThreadPool::start_helpers() {
   started_ = true;
   try {
     for (int thread = 1; thread < pool_.threads; ++thread) {
@@ -67,7 +67,7 @@ void Team::start_helpers() {
   }
 }
 
-void Team::run(std::int64_t count, Task task, void* arg) noexcept {
+void ThreadPool::run(std::int64_t count, Task task, void* arg) noexcept {
   if (const int outer = task_thread(); outer >= 0 || count <= 1 || pool_.threads == 1) {
     const int thread = task_thread() = std::max(outer, 0);
     for (std::int64_t index = 0; index < count; ++index) task(arg, index, thread);
@@ -85,7 +85,7 @@ void Team::run(std::int64_t count, Task task, void* arg) noexcept {
   spin_until([this] { return unfinished_ == 0; }, std::nullopt);
 }
 
-void Team::take_tasks(int thread) {
+void ThreadPool::take_tasks(int thread) {
   task_thread() = thread;
   std::int64_t finished = 0;
   for (std::int64_t left = unclaimed_; left > 0;) {
@@ -98,7 +98,7 @@ void Team::take_tasks(int thread) {
   if (finished > 0) unfinished_ -= finished;
 }
 
-void Team::help(int thread) {
+void ThreadPool::help(int thread) {
   while (!stopping_) {
     take_tasks(thread);
     // A plugin's task may have left another mode.

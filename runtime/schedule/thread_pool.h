@@ -5,21 +5,21 @@
 #include <thread>
 #include <vector>
 
-#include "plait/plugin.h"
 #include "base/counter.h"
+#include "plait/plugin.h"
 
 namespace plait::core {
 
 /// The threads that help one stream. They start with the first parallel loop, spin briefly between
 /// loops so that the next starts at once, and then sleep. A loop never waits for a helper to
 /// arrive.
-class Team {
+class ThreadPool {
  public:
   /// `threads` counts the caller of `run`.
-  explicit Team(int threads);
-  ~Team();
-  Team(const Team&) = delete;
-  Team& operator=(const Team&) = delete;
+  explicit ThreadPool(int threads);
+  ~ThreadPool();
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
 
   const PlaitThreadPool* pool() const { return &pool_; }
 

@@ -71,7 +71,7 @@ class HttpRoutes {
   Service& service_;
   const Text text_;
   /// Decodes the bodies that would hold up other connections.
-  Agenda large_bodies_;
+  TimerQueue large_bodies_;
 };
 
 }  // namespace plait::server

@@ -28,7 +28,8 @@ class Page {
   void histogram(const std::string& labels, const Statistics::Histogram& histogram) {
     std::uint64_t count = 0;
     for (std::size_t i = 0; i <= histogram.bounds.size(); ++i) {
-      const std::string bound = i < histogram.bounds.size() ? base::str(histogram.bounds[i]) : "+Inf";
+      const std::string bound =
+          i < histogram.bounds.size() ? base::str(histogram.bounds[i]) : "+Inf";
       sample(labels + ',' + label("le", bound), count += histogram.counts[i], "_bucket");
     }
     sample(labels, histogram.sum, "_sum");

@@ -99,7 +99,7 @@ Options parse_options(const std::vector<std::string>& arguments) {
   }
   if (std::ssize(options.devices) > std::max(options.workers, 1)) {
     throw WrongUsage(base::str(options.devices.size(), " devices need --workers ",
-                             options.devices.size(), " or more"));
+                               options.devices.size(), " or more"));
   }
   return options;
 }

@@ -10,8 +10,8 @@
 #include <future>
 #include <thread>
 
-#include "plait/error.h"
 #include "base/float_mode.h"
+#include "plait/error.h"
 #include "runtime/server/entry.h"
 #include "runtime/server/log.h"
 #include "runtime/server/models/local_executor.h"

@@ -42,7 +42,7 @@ struct Service::Call {
   bool admitted = false;
   bool answered = false;
   Runnable::Cancel cancel;
-  std::optional<Agenda::Ticket> deadline;
+  std::optional<TimerQueue::Ticket> deadline;
 };
 
 Service::Service(Options options, std::unique_ptr<Executor> executor)

@@ -11,10 +11,10 @@
 #include <string>
 #include <string_view>
 
-#include "runtime/server/timer_queue.h"
 #include "runtime/server/models/repository.h"
 #include "runtime/server/options.h"
 #include "runtime/server/reply_budget.h"
+#include "runtime/server/timer_queue.h"
 
 namespace plait::server {
 
@@ -94,7 +94,7 @@ class Service {
   std::uint64_t arrivals_ = 0;
   bool closed_ = false;
 
-  Agenda deadlines_;
+  TimerQueue deadlines_;
 };
 
 }  // namespace plait::server

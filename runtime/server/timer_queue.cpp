@@ -9,15 +9,15 @@ namespace plait::server {
 
 namespace asio = boost::asio;
 
-Agenda::Agenda() : thread_(std::make_unique<asio::thread_pool>(1)) {}
-Agenda::~Agenda() { finish(); }
+TimerQueue::TimerQueue() : thread_(std::make_unique<asio::thread_pool>(1)) {}
+TimerQueue::~TimerQueue() { finish(); }
 
-void Agenda::post(Task task) {
+void TimerQueue::post(Task task) {
   if (const std::lock_guard lock(mutex_); thread_) return asio::post(*thread_, std::move(task));
   task();
 }
 
-Agenda::Ticket Agenda::after(Clock::duration delay, Task task) {
+TimerQueue::Ticket TimerQueue::after(Clock::duration delay, Task task) {
   const std::lock_guard lock(mutex_);
   if (!thread_) return {};
   const auto timer = std::make_shared<asio::steady_timer>(*thread_, delay);
@@ -27,13 +27,13 @@ Agenda::Ticket Agenda::after(Clock::duration delay, Task task) {
   return timer;
 }
 
-void Agenda::cancel(const Ticket& ticket) {
+void TimerQueue::cancel(const Ticket& ticket) {
   const std::lock_guard lock(mutex_);
   if (!thread_) return;
   if (const auto timer = ticket.lock()) static_cast<asio::steady_timer*>(timer.get())->cancel();
 }
 
-void Agenda::finish() {
+void TimerQueue::finish() {
   std::unique_lock lock(mutex_);
   const std::unique_ptr<asio::thread_pool> thread = std::move(thread_);
   lock.unlock();

@@ -15,13 +15,13 @@ using Clock = std::chrono::steady_clock;
 
 /// A thread that runs tasks one at a time, each when it is due. Any thread may add one. Tasks must
 /// not throw. It keeps Asio's headers from its users.
-class Agenda {
+class TimerQueue {
  public:
   using Task = std::function<void()>;
   using Ticket = std::weak_ptr<void>;
 
-  Agenda();
-  ~Agenda();
+  TimerQueue();
+  ~TimerQueue();
 
   /// After `finish`, the caller runs the task.
   void post(Task task);

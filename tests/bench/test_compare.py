@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from tests.support import traffic
-from tests.support.models import ROOT
 from tests.support.accuracy import relative_error
+from tests.support.models import ROOT
 
 
 def test_mixed_lengths_have_the_stated_distribution():

@@ -8,8 +8,8 @@ import onnx
 import onnxruntime
 import pytest
 
-from tests.support import graphs
 from bench.drivers.plait_runner import PlaitRunner
+from tests.support import graphs
 from tests.support.accuracy import TOLERANCE, relative_error
 
 NODES = 10_000

@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 
-from tests.support import models, samples
-from tests.support.accuracy import LEAST_COSINE, cosine
 from bench.drivers.plait_runner import PlaitRunner
-from tests.support.accuracy import TOLERANCE, relative_error
+from tests.support import models, samples
+from tests.support.accuracy import LEAST_COSINE, TOLERANCE, cosine, relative_error
 
 ALONE = ("-d", "opencl", "--no-fallback")
 AS_ON_A_GPU = ("--disable-pass", "processor-kernels")

@@ -8,10 +8,9 @@ import onnxruntime
 import pytest
 from tokenizers import Tokenizer
 
-from tests.support import models
-from tests.support.accuracy import Oracle, cosine
 from bench.drivers.plait_runner import PlaitRunner
-from tests.support.accuracy import relative_error
+from tests.support import models
+from tests.support.accuracy import Oracle, cosine, relative_error
 from tests.support.samples import pictures
 
 TOLERANCE = 1e-4

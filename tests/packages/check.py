@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.support import models
-from tests.support.server_process import ServerProcess
 from tests.packages import users
 from tests.packages.users import run
-from tests.runtime.server.serving import infer, tensor
 from tests.runtime.python.text import tiny
+from tests.runtime.server.serving import infer, tensor
+from tests.support import models
+from tests.support.server_process import ServerProcess
 
 INFER = """
 import numpy as np, plait

@@ -17,10 +17,10 @@ foreach(plugin plait_remote plait_future)
 endforeach()
 
 plait_test(core_test SANITIZED_IN_CI
-  SOURCES loader/devices_test.cpp execute/inputs_test.cpp schedule/mixed_shapes_test.cpp ../support/random_graph.cpp
-          execute/random_graph_test.cpp schedule/queue_order_test.cpp schedule/scheduling_test.cpp schedule/threads_test.cpp
-          execute/control_flow_test.cpp process/float_mode_test.cpp
-          ../support/onnx_writer.cpp
+  SOURCES ../support/onnx_writer.cpp ../support/random_graph.cpp execute/control_flow_test.cpp
+          execute/inputs_test.cpp execute/random_graph_test.cpp loader/devices_test.cpp
+          process/float_mode_test.cpp schedule/mixed_shapes_test.cpp schedule/queue_order_test.cpp
+          schedule/scheduling_test.cpp schedule/threads_test.cpp
   LINKS plait_core plait_kernels_reference plait_onnx)
 target_compile_definitions(core_test PRIVATE "TEST_PLUGIN_FOLDER=\"${folder}\"")
 add_dependencies(core_test plait_plugins plait_hook plait_remote plait_future)

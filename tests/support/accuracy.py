@@ -1,6 +1,7 @@
 """How close to ONNX Runtime's a model's outputs must be, for each precision."""
 
 import math
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +12,6 @@ from numpy.typing import NDArray
 
 from tests.support import f64
 from tests.support.models import Model, Precision
-from tests.support.onnx_runtime import onnxruntime
 from tests.support.traffic import Tensors
 
 TOLERANCE = 1e-4
@@ -93,8 +93,12 @@ class Oracle:
         return self._run(self.model.original())
 
     def _run(self, path: Path) -> list[Tensors]:
+        # Late, so that it can first be told not to report its use to its maker.
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        import onnxruntime
+
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 2
-        session = onnxruntime.InferenceSession(path, options)
+        session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
         names = [output.name for output in session.get_outputs()]
         return [dict(zip(names, session.run(None, each), strict=True)) for each in self.requests]

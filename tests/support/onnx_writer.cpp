@@ -85,9 +85,9 @@ std::string fault_of(const std::function<void()>& action) {
     return {};
   } catch (const base::Fault& fault) {
     const std::map<base::Code, std::string> names{{base::Code::not_found, "not_found"},
-                                                {base::Code::invalid_model, "invalid_model"},
-                                                {base::Code::unsupported, "unsupported"},
-                                                {base::Code::out_of_memory, "out_of_memory"}};
+                                                  {base::Code::invalid_model, "invalid_model"},
+                                                  {base::Code::unsupported, "unsupported"},
+                                                  {base::Code::out_of_memory, "out_of_memory"}};
     return (names.contains(fault.code()) ? names.at(fault.code()) : "other") + ": " + fault.what();
   }
 }

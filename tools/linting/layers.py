@@ -3,32 +3,78 @@
 import re
 from pathlib import Path
 
-LAYERS = ["graph", "kernels", "plugins", "runtime"]
-# The public headers, "plait/...", are the runtime's. No layer may use what stands on all of them.
-HEIGHTS = {name: height for height, name in enumerate(LAYERS)} | {
-    "plait": LAYERS.index("runtime"),
-    "tests": len(LAYERS),
-    "bench": len(LAYERS),
+# From the lowest up. A file belongs to the longest of these that its path starts with.
+LAYERS = [
+    "base",
+    "graph",
+    "graph/onnx",
+    "kernels",
+    "plugins",
+    "runtime/include",
+    "runtime/hub",
+    "runtime/process",
+    "runtime/loader",
+    "runtime/profile",
+    "runtime/compile",
+    "runtime/cache",
+    "runtime/execute",
+    "runtime/schedule",
+    "runtime/api",
+    "runtime/generate",
+    "runtime/conform",
+    "runtime/options",
+    "runtime/python",
+    "runtime/server",
+    "runtime/cli",
+    "tests",
+    "bench",
+]
+# These run models through the public API. Besides its headers, they may include only these.
+CLIENTS = {
+    "runtime/python": ["runtime/api/model_lookup.h", "runtime/process/fork_wait.h"],
+    "runtime/server": [
+        "base",
+        "graph/ir/dtype.h",
+        "graph/onnx/files",
+        "graph/onnx/proto",
+        "runtime/hub",
+        "runtime/options",
+    ],
 }
-# But those that plugins are written against are the SDK's.
 SDK_HEADERS = Path(__file__).parents[2] / "plugins/sdk/include"
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 
 
+def layer_of(path: Path) -> str | None:
+    return max(filter(path.is_relative_to, LAYERS), key=len, default=None)
+
+
+def objection(layer: str, header: Path) -> str | None:
+    if ".." in header.parts:
+        return f"include '{header}' by its path from the project's root"
+    if header.parts[0] == "plait":
+        owner: str | None = "plugins" if (SDK_HEADERS / header).is_file() else "runtime/include"
+    else:
+        owner = layer_of(header)
+    if owner is None or owner == layer:
+        return None
+    if LAYERS.index(owner) > LAYERS.index(layer):
+        return f"{layer}/ may not include '{header}', since {owner}/ is a higher layer"
+    internal = layer in CLIENTS and owner != "runtime/include"
+    if internal and not any(map(header.is_relative_to, CLIENTS[layer])):
+        return f"{layer}/ uses the public API, and may not include '{header}'"
+    return None
+
+
 def check(file: Path, text: str) -> list[tuple[int, str]]:
     """The line and the message of each finding in `file`, a path from the project's root."""
-    layer = file.parts[0]
-    if layer not in LAYERS:
-        return []
-    findings = []
-    for number, line in enumerate(text.splitlines(), start=1):
-        if not (match := INCLUDE.match(line)):
-            continue
-        header = Path(match[1])
-        owner = "plugins" if (SDK_HEADERS / header).is_file() else header.parts[0]
-        if ".." in header.parts:
-            findings.append((number, f"include '{header}' by its path from the project's root"))
-        elif HEIGHTS.get(owner, 0) > HEIGHTS[layer]:
-            order = " > ".join(reversed(LAYERS))
-            findings.append((number, f"{layer}/ may not include '{header}' ({order})"))
-    return findings
+    layer = layer_of(file)
+    if layer is None:
+        unplaced = file.parts[0] == "runtime"
+        return [(1, "add its folder to tools/linting/layers.py")] if unplaced else []
+    includes = enumerate(map(INCLUDE.match, text.splitlines()), start=1)
+    return [
+        (number, message)
+        for number, match in includes
+        if match and (message := objection(layer, Path(match[1])))
+    ]

@@ -74,7 +74,7 @@ def convert(name: str, path: Path) -> None:
     for key, array in ARCHITECTURES[architecture](config, weights, writer).items():
         own = names.get_name(key, try_suffixes=(".weight", ".bias"))
         if own == "token_embd.weight":
-            # This also makes the logits, and GPT-2's 50,257 rows would miss the fast product.
+            # This also makes the logits, and GPT-2's 50,257 rows would miss the fast matmul.
             array = np.pad(array, ((0, -len(array) % 16), (0, 0)))
             writer.add_vocab_size(len(array))
         writer.add_tensor(own, np.ascontiguousarray(array))

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import onnxruntime
 
 import plait
-from bench.suites.operators.case import Array, Node, fed
 from bench.peers.memory import reset_peak, status_bytes
+from bench.suites.operators.case import Array, Node, fed
 
 Run = Callable[[], list[Array]]
 Runtime = Callable[[Node], Run]

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from bench.suites.serving.throughput import CONNECTIONS, OUTPUT, send_all
 from tests.support import models, traffic
 from tests.support.server_process import ServerProcess
-from bench.suites.serving.throughput import CONNECTIONS, OUTPUT, send_all
 from tests.support.wire import BinaryHttp, Connection, QueueFull
 
 QUEUE_LIMIT = 128

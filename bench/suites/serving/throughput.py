@@ -6,8 +6,8 @@ import statistics
 import numpy as np
 
 from bench import machine
-from tests.support import models, traffic
 from bench.drivers.plait_runner import PlaitRunner
+from tests.support import models, traffic
 from tests.support.server_process import ServerProcess, cpu_seconds
 from tests.support.wire import BinaryHttp, Connection, Grpc
 

@@ -11,7 +11,7 @@ constexpr int kLongestChain = 6;
 /// The most elements of a list of sizes: Split's may be long.
 constexpr std::int64_t kMostSizes = 1 << 16;
 /// Each costs an import for the first request, and a little for every other.
-constexpr std::size_t kMostQuestions = 32;
+constexpr std::size_t kMostKeys = 32;
 
 /// Whether a node is cheap, and no elements can make it fail.
 bool is_harmless(const ir::Node& node) {
@@ -20,8 +20,8 @@ bool is_harmless(const ir::Node& node) {
 
 }  // namespace
 
-Body::Body(ir::Evaluator evaluator, std::span<const ir::Value> answers)
-    : builder_(graph_, evaluator), answers_(answers) {}
+Body::Body(ir::Evaluator evaluator, std::span<const ir::Value> key_values)
+    : builder_(graph_, evaluator), key_values_(key_values) {}
 
 Body::Body(Body* outer)
     : outer_(outer),
@@ -56,7 +56,8 @@ Expr Body::local(Expr x) {
 std::int64_t Body::count_of(Expr x) {
   const std::int64_t count = fixed(ir::product(x.shape()), "the length of a list of sizes");
   if (count > kMostSizes) {
-    base::fail(base::Code::unsupported, "a list has ", count, " sizes, and the limit is ", kMostSizes);
+    base::fail(base::Code::unsupported, "a list has ", count, " sizes, and the limit is ",
+               kMostSizes);
   }
   return count;
 }
@@ -164,24 +165,24 @@ Expr Body::constant_value(Expr x, const std::string& reason) {
     const std::optional<Expr> outside = hoist(x.id(), kLongestChain);
     if (!outside) {
       base::fail(base::Code::unsupported, reason,
-               " is computed inside a loop or a branch, which is not supported");
+                 " is computed inside a loop or a branch, which is not supported");
     }
     return local(outer_->constant_value(*outside, reason));
   }
   const std::string key = key_of(x.id(), kLongestChain);
-  if (!answered_.contains(key)) {
-    if (answered_.size() == kMostQuestions) {
-      base::fail(base::Code::unsupported, "the model depends on over ", kMostQuestions,
-               " axes, ranks or scales that are known only at run time");
+  if (!specialised_.contains(key)) {
+    if (specialised_.size() == kMostKeys) {
+      base::fail(base::Code::unsupported, "the model depends on over ", kMostKeys,
+                 " axes, ranks or scales that are known only at run time");
     }
-    if (answered_.size() == answers_.size()) {
+    if (specialised_.size() == key_values_.size()) {
       // NOLINTNEXTLINE(*-exception-baseclass): no handler of failures may catch it.
-      throw Question{x.id(), base::str(reason, " at node '", builder_.name(), "'")};
+      throw NeedsSpecialisation{x.id(), base::str(reason, " at node '", builder_.name(), "'")};
     }
-    const ir::ValueId answer = constant(builder_, answers_[answered_.size()]).id();
-    answered_[key] = answer;
+    const ir::ValueId key_value = constant(builder_, key_values_[specialised_.size()]).id();
+    specialised_[key] = key_value;
   }
-  return {builder_, answered_.at(key)};
+  return {builder_, specialised_.at(key)};
 }
 
 std::int64_t Body::fixed(const Dim& dim, const std::string& reason) {

@@ -13,7 +13,7 @@
 namespace plait::onnx {
 
 /// Thrown where the import cannot go on without the elements of a value of the model's graph.
-struct Question {
+struct NeedsSpecialisation {
   ir::ValueId value = 0;
   /// What needs them, for messages.
   std::string reason;
@@ -25,8 +25,8 @@ enum class Sign : std::uint8_t { never_negative, any };
 /// elements that only a request knows: to bind them to symbols, and to ask for them.
 class Body {
  public:
-  /// `answers` are constants that answer the first questions, in the order in which they arise.
-  Body(ir::Evaluator evaluator, std::span<const ir::Value> answers);
+  /// `key_values` are the values of the first specialisation keys, in the order of their use.
+  Body(ir::Evaluator evaluator, std::span<const ir::Value> key_values);
   explicit Body(Body* outer);
   Body(const Body&) = delete;
   Body& operator=(const Body&) = delete;
@@ -77,8 +77,8 @@ class Body {
   std::map<ir::ValueId, ir::ValueId> outer_of_;
   std::map<ir::ValueId, Shape> bound_;
 
-  std::span<const ir::Value> answers_;
-  std::map<std::string, ir::ValueId> answered_;
+  std::span<const ir::Value> key_values_;
+  std::map<std::string, ir::ValueId> specialised_;
   ir::DimProgram numbering_;
 };
 

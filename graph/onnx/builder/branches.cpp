@@ -11,14 +11,14 @@ namespace {
 bool is_squeeze(Body& outer, const Branch& branch) {
   Body idle(&outer);
   Body active(&outer);
-  const std::vector<Datum> kept = branch(idle, false);
-  const std::vector<Datum> squeezed = branch(active, true);
+  const std::vector<OnnxValue> kept = branch(idle, false);
+  const std::vector<OnnxValue> squeezed = branch(active, true);
   return idle.builder().graph().nodes.empty() && kept.size() == 1 && squeezed.size() == 1 &&
          kind_of(squeezed[0]).form == ir::Form::tensor &&
          kind_of(squeezed[0]).rank + 1 == kind_of(kept[0]).rank;
 }
 
-std::vector<Datum> choose_at_run_time(Body& outer, Expr condition, const Branch& branch) {
+std::vector<OnnxValue> choose_at_run_time(Body& outer, Expr condition, const Branch& branch) {
   std::array<Body, 2> regions{Body(&outer), Body(&outer)};
   const std::array results{branch(regions[0], true), branch(regions[1], false)};
   const std::vector<Kind> kinds = common_kinds(kinds_of(results[0]), results[1]);
@@ -43,7 +43,7 @@ std::vector<Datum> choose_at_run_time(Body& outer, Expr condition, const Branch&
 
 }  // namespace
 
-std::vector<Datum> choose(Body& outer, Expr condition, const Branch& branch) {
+std::vector<OnnxValue> choose(Body& outer, Expr condition, const Branch& branch) {
   condition = as_condition(condition);
   if (!decided(condition)) {
     try {

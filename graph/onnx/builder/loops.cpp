@@ -121,8 +121,8 @@ Expr as_layer(Expr x) { return reshape(x, joined({1}, x.shape())); }
 /// What a loop gives that takes no step.
 LoopState without_steps(Body& outer, LoopState state, const Step& step) {
   Body region(&outer);
-  std::vector<Datum> carried;
-  for (const Datum& datum : state.carried) carried.push_back(local(region, datum));
+  std::vector<OnnxValue> carried;
+  for (const OnnxValue& onnx_value : state.carried) carried.push_back(local(region, onnx_value));
   for (const Expr value : step(region, region.builder().new_symbol(), carried).stacked) {
     Shape shape{0};
     for (const auto& size : seen_from_outside(region, value).shape)
@@ -136,8 +136,8 @@ LoopState without_steps(Body& outer, LoopState state, const Step& step) {
 /// Tries it in a graph of its own, which leaves the outer one as it is.
 bool settles_after_one_step(Body& outer, Expr limit, const LoopState& start, const Step& step) {
   Body trial(&outer);
-  std::vector<Datum> carried;
-  for (const Datum& datum : start.carried) carried.push_back(local(trial, datum));
+  std::vector<OnnxValue> carried;
+  for (const OnnxValue& onnx_value : start.carried) carried.push_back(local(trial, onnx_value));
   try {
     const LoopState second{truth(trial, true), step(trial, 0, carried).carried};
     LoopBuilder(trial, trial.local(limit), second, step).build();
@@ -155,7 +155,7 @@ LoopState after_first_step(Body& body, Expr limit, const LoopState& start, const
   }
   const LoopState first = step(body, 0, start.carried);
   const LoopState second{as_condition(first.go_on), first.carried};
-  const Step later = [&](Body& region, const Dim& iteration, std::vector<Datum> carried) {
+  const Step later = [&](Body& region, const Dim& iteration, std::vector<OnnxValue> carried) {
     return step(region, iteration + 1, std::move(carried));
   };
   LoopState rest = LoopBuilder(body, limit - 1, second, later).build();
@@ -211,8 +211,8 @@ LoopState repeat(Body& outer, Expr limit, const LoopState& start, const Step& st
       return after_first_step(outer, limit, first, step);
     }
     if (std::optional<LoopState> state = unroll(outer, limit, first, step)) return *state;
-    base::fail(fault.code(), fault.what(), " in a loop that has a condition or over ", kMostUnrolled,
-             " iterations");
+    base::fail(fault.code(), fault.what(), " in a loop that has a condition or over ",
+               kMostUnrolled, " iterations");
   }
 }
 

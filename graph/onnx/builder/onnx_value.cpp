@@ -58,12 +58,12 @@ Packed splice(Body& body, const Packed& items, Expr position, int removed, const
           replace(items.elements, cuts[1], cuts[2], added.elements)};
 }
 
-Optional as_optional(Body& body, const Datum& datum) {
-  if (const auto* optional = std::get_if<Optional>(&datum)) return *optional;
-  if (const auto* sequence = std::get_if<Sequence>(&datum)) {
+Optional as_optional(Body& body, const OnnxValue& onnx_value) {
+  if (const auto* optional = std::get_if<Optional>(&onnx_value)) return *optional;
+  if (const auto* sequence = std::get_if<Sequence>(&onnx_value)) {
     return {truth(body, true), true, *sequence};
   }
-  const Expr tensor = std::get<Expr>(datum);
+  const Expr tensor = std::get<Expr>(onnx_value);
   return {truth(body, true), false, sequence_of(tensor.dtype(), {tensor})};
 }
 
@@ -75,14 +75,14 @@ Dim Sequence::length() const {
   return list() != nullptr ? std::ssize(*list()) : std::get<Packed>(items).shapes.size(0);
 }
 
-Kind kind_of(const Datum& datum) {
-  if (const auto* tensor = std::get_if<Expr>(&datum)) {
+Kind kind_of(const OnnxValue& onnx_value) {
+  if (const auto* tensor = std::get_if<Expr>(&onnx_value)) {
     return {Form::tensor, tensor->dtype(), tensor->rank()};
   }
-  if (const auto* sequence = std::get_if<Sequence>(&datum)) {
+  if (const auto* sequence = std::get_if<Sequence>(&onnx_value)) {
     return {Form::sequence, sequence->dtype, sequence->rank};
   }
-  const auto& [present, holds_sequence, content] = std::get<Optional>(datum);
+  const auto& [present, holds_sequence, content] = std::get<Optional>(onnx_value);
   return {holds_sequence ? Form::optional_sequence : Form::optional_tensor, content.dtype,
           content.rank};
 }
@@ -90,7 +90,7 @@ Kind kind_of(const Datum& datum) {
 std::string describe(const Kind& kind) {
   if (kind.form == Form::tensor) return base::str(kind.dtype, " of rank ", kind.rank);
   return base::str(kind.form == Form::sequence ? "a" : "an optional",
-                 is_sequence(kind.form) ? " sequence of " : " ", kind.dtype);
+                   is_sequence(kind.form) ? " sequence of " : " ", kind.dtype);
 }
 
 std::optional<Kind> common_kind(Kind a, Kind b) {
@@ -102,14 +102,14 @@ std::optional<Kind> common_kind(Kind a, Kind b) {
   return a;
 }
 
-std::vector<Expr> parts_of(Body& body, const Datum& datum, const Kind& kind) {
-  if (kind.form == Form::tensor) return {std::get<Expr>(datum)};
-  const Optional optional = as_optional(body, datum);
+std::vector<Expr> parts_of(Body& body, const OnnxValue& onnx_value, const Kind& kind) {
+  if (kind.form == Form::tensor) return {std::get<Expr>(onnx_value)};
+  const Optional optional = as_optional(body, onnx_value);
   const auto [shapes, elements] = packed(body, optional.content);
   return {optional.present, shapes, elements};
 }
 
-Datum assemble(const Kind& kind, std::span<const Expr>& parts) {
+OnnxValue assemble(const Kind& kind, std::span<const Expr>& parts) {
   const auto own = parts.first(kind.form == Form::tensor ? 1 : ir::kPackedPorts);
   parts = parts.subspan(own.size());
   if (kind.form == Form::tensor) return own[0];
@@ -118,17 +118,17 @@ Datum assemble(const Kind& kind, std::span<const Expr>& parts) {
   return Optional{own[0], is_sequence(kind.form), content};
 }
 
-Datum local(Body& body, Datum datum) {
-  if (auto* tensor = std::get_if<Expr>(&datum)) return body.local(*tensor);
-  auto* optional = std::get_if<Optional>(&datum);
+OnnxValue local(Body& body, OnnxValue onnx_value) {
+  if (auto* tensor = std::get_if<Expr>(&onnx_value)) return body.local(*tensor);
+  auto* optional = std::get_if<Optional>(&onnx_value);
   if (optional != nullptr) optional->present = body.local(optional->present);
-  auto& items = (optional != nullptr ? optional->content : std::get<Sequence>(datum)).items;
+  auto& items = (optional != nullptr ? optional->content : std::get<Sequence>(onnx_value)).items;
   if (auto* parts = std::get_if<Packed>(&items)) {
     *parts = {body.local(parts->shapes), body.local(parts->elements)};
   } else {
     for (Expr& item : std::get<std::vector<Expr>>(items)) item = body.local(item);
   }
-  return datum;
+  return onnx_value;
 }
 
 Expr truth(Body& body, bool value) {
@@ -182,8 +182,8 @@ Expr item_at(Body& body, const Sequence& sequence, Expr position) {
   std::int64_t rank = sequence.rank;
   if (rank == Sequence::kNoItems) rank = body.guessed_rank().value_or(rank);
   if (rank < 0) {
-    const Expr answer = body.constant_value(slice_axis(row, 0, 0, 1), "the rank of a tensor");
-    rank = constant_position(answer).value_or(0);
+    const Expr key_value = body.constant_value(slice_axis(row, 0, 0, 1), "the rank of a tensor");
+    rank = constant_position(key_value).value_or(0);
   }
   const Shape sizes =
       body.sizes(concat({offset, slice_axis(row, 0, 0, 1 + rank)}, 0), Sign::never_negative);
@@ -224,7 +224,7 @@ Sequence erased(Body& body, const Sequence& sequence, std::optional<Expr> positi
   return {sequence.dtype, sequence.rank, splice(body, packed(body, sequence), place, 1, nothing)};
 }
 
-Datum content_of(Body& body, const Optional& optional) {
+OnnxValue content_of(Body& body, const Optional& optional) {
   const Dim present = body.sizes(cast(optional.present, DType::i64), Sign::never_negative)[0];
   body.builder().require(
       need::that(present, ir::Relation::equal, 1, "the optional is empty, and must have a value"));

@@ -38,9 +38,9 @@ struct Optional {
 };
 
 /// What an ONNX name stands for.
-using Datum = std::variant<Expr, Sequence, Optional>;
+using OnnxValue = std::variant<Expr, Sequence, Optional>;
 
-/// All that is known of a datum but for the shapes of its parts.
+/// All that is known of an ONNX value but for the shapes of its parts.
 struct Kind {
   ir::Form form = ir::Form::tensor;
   DType dtype = DType::f32;
@@ -49,18 +49,18 @@ struct Kind {
   bool operator==(const Kind&) const = default;
 };
 
-Kind kind_of(const Datum& datum);
+Kind kind_of(const OnnxValue& onnx_value);
 std::string describe(const Kind& kind);
 /// The kind that can stand for either, if there is one.
 std::optional<Kind> common_kind(Kind a, Kind b);
 
-/// The tensors that make up a datum of that kind, which is its own or a more general one.
-std::vector<Expr> parts_of(Body& body, const Datum& datum, const Kind& kind);
+/// The tensors that make up an ONNX value of that kind, which is its own or a more general one.
+std::vector<Expr> parts_of(Body& body, const OnnxValue& onnx_value, const Kind& kind);
 /// The reverse. It takes the parts off the front of the list.
-Datum assemble(const Kind& kind, std::span<const Expr>& parts);
+OnnxValue assemble(const Kind& kind, std::span<const Expr>& parts);
 
 /// `Body::local`, for all the parts.
-Datum local(Body& body, Datum datum);
+OnnxValue local(Body& body, OnnxValue onnx_value);
 
 Expr truth(Body& body, bool value);
 /// Its value, if a one-element tensor is a constant.
@@ -79,6 +79,6 @@ Sequence inserted(Body& body, const Sequence& sequence, Expr item, std::optional
 Sequence erased(Body& body, const Sequence& sequence, std::optional<Expr> position);
 
 /// Fails the request if there is no content.
-Datum content_of(Body& body, const Optional& optional);
+OnnxValue content_of(Body& body, const Optional& optional);
 
 }  // namespace plait::onnx

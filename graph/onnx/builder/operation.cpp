@@ -26,7 +26,7 @@ Results Operation::lower(Lowering lowering) {
     set_output(0, std::get<0>(lowering)(*this));
   } else {
     std::size_t index = 0;
-    for (Datum& result : std::get<1>(lowering)(*this)) set_output(index++, std::move(result));
+    for (OnnxValue& result : std::get<1>(lowering)(*this)) set_output(index++, std::move(result));
   }
   for (std::size_t i = 0; i < read_attributes_.size(); ++i) {
     if (read_attributes_[i]) continue;
@@ -55,26 +55,26 @@ bool Operation::has_input(std::size_t index) const {
   return index < operands_.inputs.size() && operands_.inputs[index];
 }
 
-Datum Operation::datum(std::size_t index) {
+OnnxValue Operation::onnx_value(std::size_t index) {
   if (!has_input(index)) reject("its input ", index, " is missing");
   read_inputs_[index] = true;
   return *operands_.inputs[index];
 }
 
-Datum Operation::unwrapped(std::size_t index) {
-  const Datum given = datum(index);
+OnnxValue Operation::unwrapped(std::size_t index) {
+  const OnnxValue given = onnx_value(index);
   const auto* optional = std::get_if<Optional>(&given);
   return optional != nullptr ? content_of(body_, *optional) : given;
 }
 
 Expr Operation::input(std::size_t index) {
-  const Datum given = unwrapped(index);
+  const OnnxValue given = unwrapped(index);
   if (!std::holds_alternative<Expr>(given)) reject("its input ", index, " must be a tensor");
   return std::get<Expr>(given);
 }
 
 Sequence Operation::sequence(std::size_t index) {
-  const Datum given = unwrapped(index);
+  const OnnxValue given = unwrapped(index);
   if (!std::holds_alternative<Sequence>(given)) reject("its input ", index, " must be a sequence");
   return std::get<Sequence>(given);
 }
@@ -181,8 +181,8 @@ Expr Operation::tensor(std::string_view name) {
   return constant(builder(), tensors_.load(parse_tensor(encoded)));
 }
 
-std::vector<Datum> Operation::subgraph(std::string_view name, Body& body,
-                                       const std::vector<Datum>& inputs) {
+std::vector<OnnxValue> Operation::subgraph(std::string_view name, Body& body,
+                                           const std::vector<OnnxValue>& inputs) {
   return run_subgraph_(attribute(name, AttributeKind::graph, "a graph").bytes, body, inputs);
 }
 
@@ -200,7 +200,7 @@ void Operation::ignore_input(std::size_t index) {
   if (has_input(index)) read_inputs_[index] = true;
 }
 
-void Operation::set_output(std::size_t index, Datum value) {
+void Operation::set_output(std::size_t index, OnnxValue value) {
   if (index < results_.size()) results_[index] = std::move(value);
 }
 

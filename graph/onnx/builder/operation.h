@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "base/fault.h"
-#include "graph/onnx/proto/messages.h"
 #include "graph/onnx/builder/onnx_value.h"
+#include "graph/onnx/proto/messages.h"
 
 namespace plait::onnx {
 
@@ -17,15 +17,15 @@ class Operation;
 class TensorLoader;
 
 /// Adds what an ONNX node computes to the graph, and returns its first output, or all of them.
-using Lowering = std::variant<Expr (*)(Operation&), std::vector<Datum> (*)(Operation&)>;
+using Lowering = std::variant<Expr (*)(Operation&), std::vector<OnnxValue> (*)(Operation&)>;
 
 struct Operands {
-  std::vector<std::optional<Datum>> inputs;
+  std::vector<std::optional<OnnxValue>> inputs;
   std::vector<AttributeMessage> attributes;
   /// For each output, whether anything uses it.
   std::vector<bool> wanted;
 };
-using Results = std::vector<std::optional<Datum>>;
+using Results = std::vector<std::optional<OnnxValue>>;
 
 /// The model breaks ONNX's rules.
 template <class... Parts>
@@ -43,8 +43,8 @@ template <class... Parts>
 /// other is a refusal: a form that a lowering does not know cannot give a wrong value.
 class Operation {
  public:
-  using SubgraphRunner =
-      std::function<std::vector<Datum>(std::string_view encoded, Body&, const std::vector<Datum>&)>;
+  using SubgraphRunner = std::function<std::vector<OnnxValue>(std::string_view encoded, Body&,
+                                                              const std::vector<OnnxValue>&)>;
 
   Operation(Body& body, int opset, Operands operands, TensorLoader& tensors,
             SubgraphRunner run_subgraph);
@@ -77,7 +77,7 @@ class Operation {
 
   std::size_t input_count() const { return operands_.inputs.size(); }
   bool has_input(std::size_t index) const;
-  Datum datum(std::size_t index);
+  OnnxValue onnx_value(std::size_t index);
   /// These two also take an optional, which must then have a value.
   Expr input(std::size_t index);
   Sequence sequence(std::size_t index);
@@ -110,7 +110,8 @@ class Operation {
   std::string_view choice(std::string_view name, std::initializer_list<std::string_view> options);
   Expr tensor(std::string_view name);
   /// Adds the nodes of a graph attribute to `body`, and returns its outputs.
-  std::vector<Datum> subgraph(std::string_view name, Body& body, const std::vector<Datum>& inputs);
+  std::vector<OnnxValue> subgraph(std::string_view name, Body& body,
+                                  const std::vector<OnnxValue>& inputs);
   /// To read its declarations.
   GraphMessage graph(std::string_view name);
 
@@ -120,14 +121,14 @@ class Operation {
 
   std::size_t output_count() const { return operands_.wanted.size(); }
   bool wants(std::size_t index) const { return index < output_count() && operands_.wanted[index]; }
-  void set_output(std::size_t index, Datum value);
+  void set_output(std::size_t index, OnnxValue value);
 
  private:
   const AttributeMessage& attribute(std::string_view name, AttributeKind kind,
                                     std::string_view expected);
 
   Expr constant_input(std::size_t index, std::string_view role);
-  Datum unwrapped(std::size_t index);
+  OnnxValue unwrapped(std::size_t index);
 
   Body& body_;
   int opset_;

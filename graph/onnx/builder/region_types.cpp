@@ -45,7 +45,7 @@ std::vector<Expr> add_results(Body& outer, ir::ValueId node, const std::vector<O
   return results;
 }
 
-std::vector<Expr> all_parts(Body& body, const std::vector<Datum>& data,
+std::vector<Expr> all_parts(Body& body, const std::vector<OnnxValue>& data,
                             const std::vector<Kind>& kinds) {
   std::vector<Expr> parts;
   for (std::size_t i = 0; i < data.size(); ++i) {
@@ -54,19 +54,19 @@ std::vector<Expr> all_parts(Body& body, const std::vector<Datum>& data,
   return parts;
 }
 
-std::vector<Datum> assemble_all(const std::vector<Kind>& kinds, std::span<const Expr> parts) {
-  std::vector<Datum> data;
+std::vector<OnnxValue> assemble_all(const std::vector<Kind>& kinds, std::span<const Expr> parts) {
+  std::vector<OnnxValue> data;
   for (const Kind& kind : kinds) data.push_back(assemble(kind, parts));
   return data;
 }
 
-std::vector<Kind> kinds_of(const std::vector<Datum>& data) {
+std::vector<Kind> kinds_of(const std::vector<OnnxValue>& data) {
   std::vector<Kind> kinds;
-  for (const Datum& datum : data) kinds.push_back(kind_of(datum));
+  for (const OnnxValue& onnx_value : data) kinds.push_back(kind_of(onnx_value));
   return kinds;
 }
 
-std::vector<Kind> common_kinds(std::vector<Kind> kinds, const std::vector<Datum>& data) {
+std::vector<Kind> common_kinds(std::vector<Kind> kinds, const std::vector<OnnxValue>& data) {
   if (kinds.size() != data.size()) reject("a subgraph has the wrong number of outputs");
   for (std::size_t i = 0; i < kinds.size(); ++i) {
     const auto common = common_kind(kinds[i], kind_of(data[i]));

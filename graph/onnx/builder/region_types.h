@@ -26,13 +26,13 @@ ir::Type with_new_symbols(Body& body, const OpenType& type);
 /// Adds a `result` of a branch or a loop for each type.
 std::vector<Expr> add_results(Body& outer, ir::ValueId node, const std::vector<OpenType>& types);
 
-// As their namesakes in datum.h, for lists.
-std::vector<Kind> kinds_of(const std::vector<Datum>& data);
+// As their namesakes in onnx_value.h, for lists.
+std::vector<Kind> kinds_of(const std::vector<OnnxValue>& data);
 /// Throws where there is none.
-std::vector<Kind> common_kinds(std::vector<Kind> kinds, const std::vector<Datum>& data);
-std::vector<Expr> all_parts(Body& body, const std::vector<Datum>& data,
+std::vector<Kind> common_kinds(std::vector<Kind> kinds, const std::vector<OnnxValue>& data);
+std::vector<Expr> all_parts(Body& body, const std::vector<OnnxValue>& data,
                             const std::vector<Kind>& kinds);
-std::vector<Datum> assemble_all(const std::vector<Kind>& kinds, std::span<const Expr> parts);
+std::vector<OnnxValue> assemble_all(const std::vector<Kind>& kinds, std::span<const Expr> parts);
 
 /// As bool of rank 0.
 Expr as_condition(Expr x);

@@ -9,20 +9,20 @@
 // outer body itself, and may be called more than once.
 namespace plait::onnx {
 
-using Branch = std::function<std::vector<Datum>(Body&, bool taken)>;
+using Branch = std::function<std::vector<OnnxValue>(Body&, bool taken)>;
 
 /// The results of one of two branches. Where they differ in rank, or one cannot be a region, the
 /// model is compiled for each value of the condition.
-std::vector<Datum> choose(Body& outer, Expr condition, const Branch& branch);
+std::vector<OnnxValue> choose(Body& outer, Expr condition, const Branch& branch);
 
 struct LoopState {
   /// bool, with one element.
   Expr go_on;
-  std::vector<Datum> carried;
+  std::vector<OnnxValue> carried;
   /// From a step: its values. From the loop: those of all steps, along a new first axis.
   std::vector<Expr> stacked;
 };
-using Step = std::function<LoopState(Body&, const Dim& iteration, std::vector<Datum> carried)>;
+using Step = std::function<LoopState(Body&, const Dim& iteration, std::vector<OnnxValue> carried)>;
 
 /// Runs steps from `start` while they say to go on, at most `limit` times. Where the step cannot be
 /// a region and `limit` alone decides, the loop is unrolled for each value of that.

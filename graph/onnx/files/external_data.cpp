@@ -99,8 +99,8 @@ ir::Bytes load_external(ModelFiles& files, const TensorMessage& tensor, std::siz
       base::fail(Code::invalid_model, "the length is ", length, ", but the shape needs ", size);
     }
     if (offset > file.size || size > file.size - offset) {
-      base::fail(Code::invalid_model, "the file is cut off: it has ", file.size, " bytes, and ", size,
-               " are needed from offset ", offset);
+      base::fail(Code::invalid_model, "the file is cut off: it has ", file.size, " bytes, and ",
+                 size, " are needed from offset ", offset);
     }
     return file.part(offset, size).load(alignment);
   } catch (const base::Fault& fault) {

@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "graph/onnx/proto/messages.h"
 #include "graph/onnx/files/model_files.h"
+#include "graph/onnx/proto/messages.h"
 
 namespace plait::onnx {
 

@@ -4,9 +4,9 @@
 #include <chrono>
 #include <thread>
 
-#include "base/memory.h"
 #include "base/digest.h"
 #include "base/fault.h"
+#include "base/memory.h"
 #include "graph/onnx/files/external_data.h"
 #include "graph/onnx/files/snapshot.h"
 
@@ -63,7 +63,7 @@ Extent ModelFiles::external(std::string_view location) {
   if (const auto found = external_.find(location); found != external_.end()) return found->second;
   if (is_snapshot_) {
     base::fail(base::Code::not_found,
-             "there is no such file, or it cannot be read; it belongs beside the model");
+               "there is no such file, or it cannot be read; it belongs beside the model");
   }
   const std::shared_ptr<const base::File> file = open(resolve_external(path_, location));
   external_ = {{std::string(location), {.file = file, .size = file->size()}}};

@@ -12,9 +12,9 @@
 #include <string_view>
 #include <vector>
 
-#include "graph/ir/bytes.h"
 #include "base/file.h"
 #include "base/mapped_file.h"
+#include "graph/ir/bytes.h"
 #include "graph/onnx/files/model_image.h"
 
 namespace plait::onnx {

@@ -4,8 +4,8 @@
 #include <array>
 #include <optional>
 
-#include "base/memory.h"
 #include "base/fault.h"
+#include "base/memory.h"
 #include "graph/onnx/proto/wire.h"
 
 namespace plait::onnx {

@@ -8,8 +8,8 @@
 #include <array>
 #include <cerrno>
 
-#include "graph/ir/archive.h"
 #include "base/fault.h"
+#include "graph/ir/archive.h"
 #include "graph/onnx/files/external_data.h"
 #include "graph/onnx/files/model_files.h"
 
@@ -72,7 +72,8 @@ std::optional<Extent> find_external(ModelFiles& files, const std::string& locati
   try {
     return files.external(location);
   } catch (const base::Fault& fault) {
-    if (fault.code() == base::Code::not_found || fault.code() == base::Code::invalid_model) return {};
+    if (fault.code() == base::Code::not_found || fault.code() == base::Code::invalid_model)
+      return {};
     base::fail(fault.code(), "external data '", location, "': ", fault.what());
   }
 }

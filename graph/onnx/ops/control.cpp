@@ -10,7 +10,7 @@
 namespace plait::onnx {
 namespace {
 
-using Data = std::vector<Datum>;
+using Data = std::vector<OnnxValue>;
 
 Data checked_outputs(Operation& op, Data results) {
   if (results.size() != op.output_count()) {
@@ -19,18 +19,18 @@ Data checked_outputs(Operation& op, Data results) {
   return results;
 }
 
-Expr as_tensor(const Datum& datum, std::string_view role) {
-  const auto* tensor = std::get_if<Expr>(&datum);
-  if (tensor == nullptr) reject(role, " must be a tensor, not ", describe(kind_of(datum)));
+Expr as_tensor(const OnnxValue& onnx_value, std::string_view role) {
+  const auto* tensor = std::get_if<Expr>(&onnx_value);
+  if (tensor == nullptr) reject(role, " must be a tensor, not ", describe(kind_of(onnx_value)));
   return *tensor;
 }
 
 /// Divides a step's results: the first `carried` go to the next step.
-LoopState state_from(Expr go_on, std::span<const Datum> results, std::size_t carried) {
+LoopState state_from(Expr go_on, std::span<const OnnxValue> results, std::size_t carried) {
   if (results.size() < carried) reject("its body has too few outputs");
   LoopState state{go_on, {results.begin(), results.begin() + static_cast<std::int64_t>(carried)}};
-  for (const Datum& datum : results.subspan(carried)) {
-    state.stacked.push_back(as_tensor(datum, "a scan output"));
+  for (const OnnxValue& onnx_value : results.subspan(carried)) {
+    state.stacked.push_back(as_tensor(onnx_value, "a scan output"));
   }
   return state;
 }
@@ -61,7 +61,7 @@ Data loop(Operation& op) {
                          ? op.input(0)
                          : size_value(op.builder(), std::numeric_limits<std::int64_t>::max());
   LoopState start{op.has_input(1) ? op.input(1) : truth(op.body(), true)};
-  for (std::size_t i = 2; i < op.input_count(); ++i) start.carried.push_back(op.datum(i));
+  for (std::size_t i = 2; i < op.input_count(); ++i) start.carried.push_back(op.onnx_value(i));
   const auto step = [&](Body& body, const Dim& iteration, Data inputs) {
     inputs.insert(inputs.begin(), {as_declared(size_value(body.builder(), iteration), 0),
                                    as_declared(truth(body, true), 1)});
@@ -158,7 +158,7 @@ Data map_sequence(Operation& op) {
   const Dim length = op.sequence(0).length();
   Data inputs;
   for (std::size_t i = 0; i < op.input_count(); ++i) {
-    const auto* sequence = std::get_if<Sequence>(&inputs.emplace_back(op.datum(i)));
+    const auto* sequence = std::get_if<Sequence>(&inputs.emplace_back(op.onnx_value(i)));
     if (sequence != nullptr)
       op.require(need::equal(base::str("the length of its input ", i), sequence->length(), length));
   }
@@ -168,8 +168,8 @@ Data map_sequence(Operation& op) {
   }
   const auto step = [&](Body& body, const Dim& iteration, Data lists) {
     Data items;
-    for (const Datum& input : inputs) {
-      Datum& item = items.emplace_back(local(body, input));
+    for (const OnnxValue& input : inputs) {
+      OnnxValue& item = items.emplace_back(local(body, input));
       if (const auto* sequence = std::get_if<Sequence>(&item)) {
         item = item_at(body, *sequence, size_value(body.builder(), iteration));
       }

@@ -89,16 +89,16 @@ Term summed(const Term& term, const std::string& needed) {
 Term contracted(const Term& a, const Term& b, const std::string& needed) {
   const std::string shared = filtered(a.labels, b.labels, true);
   const std::string batch = filtered(shared, needed, true);
-  const std::string depth = filtered(shared, needed, false);
+  const std::string size_k = filtered(shared, needed, false);
   const std::string rows = filtered(a.labels, shared, false);
   const std::string columns = filtered(b.labels, shared, false);
 
-  Shape inner = a.sizes(depth);
-  const Shape other = b.sizes(depth);
+  Shape inner = a.sizes(size_k);
+  const Shape other = b.sizes(size_k);
   for (std::size_t i = 0; i < inner.size(); ++i) inner[i] = ir::broadcast(inner[i], other[i]);
   const Expr left =
-      broadcast(arranged(a, batch + rows + depth), joined(a.sizes(batch + rows), inner));
-  const Expr right = broadcast(arranged(b, batch + depth + columns),
+      broadcast(arranged(a, batch + rows + size_k), joined(a.sizes(batch + rows), inner));
+  const Expr right = broadcast(arranged(b, batch + size_k + columns),
                                joined(joined(b.sizes(batch), inner), b.sizes(columns)));
   const Dim k = ir::product(inner);
   const Expr product = make(

@@ -7,7 +7,7 @@
 
 namespace plait::onnx {
 
-/// Einstein summation as transposes, sums and matrix products, taking the operands from the left.
+/// Einstein summation as transposes, sums and matmuls, taking the operands from the left.
 Expr einsum(std::string_view equation, const std::vector<Expr>& inputs);
 
 }  // namespace plait::onnx

@@ -1,8 +1,8 @@
 // Operators that make a tensor from attributes and sizes.
 #include <array>
 
-#include "graph/onnx/ops/formulas.h"
 #include "graph/onnx/builder/sizes.h"
+#include "graph/onnx/ops/formulas.h"
 #include "graph/onnx/ops/table.h"
 #include "graph/onnx/tensors.h"
 

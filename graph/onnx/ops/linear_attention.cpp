@@ -1,9 +1,9 @@
 // LinearAttention: a loop over the tokens, which updates one matrix for each head.
 #include <array>
 
+#include "graph/onnx/builder/regions.h"
 #include "graph/onnx/ops/formulas.h"
 #include "graph/onnx/ops/heads.h"
-#include "graph/onnx/builder/regions.h"
 #include "graph/onnx/ops/table.h"
 
 namespace plait::onnx {
@@ -46,7 +46,7 @@ Expr linear_attention(Operation& op) {
       op.has_input(3) ? cast(op.input(3), DType::f32) : broadcast(tokens.v.scalar(0), shape);
   require_shape(op, first, shape, "its past state");
 
-  const auto step = [&](Body& body, const Dim& t, const std::vector<Datum>& carried) {
+  const auto step = [&](Body& body, const Dim& t, const std::vector<OnnxValue>& carried) {
     const Expr token = with_trailing_axes(size_value(body.builder(), t), 1);
     const auto now = [&](Expr x) { return gather(body.local(x), token, 2); };
     Expr state = std::get<Expr>(carried[0]);

@@ -1,4 +1,4 @@
-// Matrix products.
+// Matmuls.
 #include <array>
 #include <cmath>
 
@@ -11,7 +11,7 @@
 namespace plait::onnx {
 namespace {
 
-Expr matmul(Operation& op) { return matrix_product(op.input(0), op.input(1)); }
+Expr matmul(Operation& op) { return numpy_matmul(op.input(0), op.input(1)); }
 
 Expr gemm(Operation& op) {
   Expr a = op.input(0);
@@ -26,7 +26,7 @@ Expr gemm(Operation& op) {
   if (!ir::is_float(a.dtype()) && (alpha != std::floor(alpha) || beta != std::floor(beta))) {
     refuse("a fractional alpha or beta with integers");
   }
-  const Expr y = matrix_product(a, b) * alpha;
+  const Expr y = numpy_matmul(a, b) * alpha;
   op.ignore_input(2);
   if (!op.has_input(2) || beta == 0) return y;
   const Expr c = op.input(2);
@@ -39,7 +39,7 @@ Expr gemm(Operation& op) {
 
 Expr summation(Operation& op) { return einsum(op.text("equation"), op.inputs()); }
 
-/// Deals the rows to their groups, padded to the fullest, so that it is one batched product.
+/// Deals the rows to their groups, padded to the fullest, so that it is one batched matmul.
 Expr grouped_matmul(Operation& op) {
   ir::Builder& builder = op.builder();
   const Expr x = op.input(0);
@@ -76,7 +76,7 @@ constexpr auto kOperators = std::to_array<Operator>({
 
 }  // namespace
 
-Expr matrix_product(Expr a, Expr b) {
+Expr numpy_matmul(Expr a, Expr b) {
   const Expr left = a.rank() == 1 ? reshape(a, {1, a.size(0)}) : a;
   const Expr result = make(Op::matmul, {left, with_trailing_axes(b, b.rank() == 1 ? 1 : 0)});
   Integers added;

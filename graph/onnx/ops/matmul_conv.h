@@ -6,7 +6,7 @@
 namespace plait::onnx {
 
 /// NumPy's matmul, in which either operand may be a vector.
-Expr matrix_product(Expr a, Expr b);
+Expr numpy_matmul(Expr a, Expr b);
 
 /// The attributes of `Op::conv` for a node that has Conv's.
 ir::Attrs convolution_attrs(Operation& op, Expr x, Expr weights);

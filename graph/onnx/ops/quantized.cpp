@@ -1,4 +1,4 @@
-// ONNX's quantised operators. Products are written over dequantised operands, and the pass
+// ONNX's quantised operators. Matmuls are written over dequantised operands, and the pass
 // "recognise-quantized" finds them there, as it does in a model of QuantizeLinear and MatMul.
 #include "graph/onnx/ops/quantized.h"
 
@@ -77,7 +77,7 @@ Expr centred(Operation& op, std::size_t index, DType dtype, std::int64_t axis) {
 
 Expr matmul_integer(Operation& op) {
   const Expr a = centred(op, 0, DType::i32, -2);
-  return matrix_product(a, centred(op, 1, DType::i32, -1));
+  return numpy_matmul(a, centred(op, 1, DType::i32, -1));
 }
 
 Expr conv_integer(Operation& op) {
@@ -90,7 +90,7 @@ Expr conv_integer(Operation& op) {
 Expr qlinear_matmul(Operation& op) {
   const Expr a = dequantized(op, op.input(0), 1, 2, -2);
   const Expr b = dequantized(op, op.input(3), 4, 5, -1);
-  return quantized(op, matrix_product(a, b), 6, 7, op.input(7).dtype(), -2);
+  return quantized(op, numpy_matmul(a, b), 6, 7, op.input(7).dtype(), -2);
 }
 
 Expr qlinear_conv(Operation& op) {
@@ -157,9 +157,9 @@ Expr dequantized_blocks(Operation& op, Expr q, Quantization how, int axis, std::
 }
 
 Quantization dynamic_quantization(Expr x) {
-  const Expr grid = make(Op::choose_grid, {x});
-  const Expr scale = reshape(slice_axis(grid, 0, 0, 1), {});
-  return {scale, cast(reshape(slice_axis(grid, 0, 1, 1), {}), DType::u8)};
+  const Expr qparams = make(Op::choose_grid, {x});
+  const Expr scale = reshape(slice_axis(qparams, 0, 0, 1), {});
+  return {scale, cast(reshape(slice_axis(qparams, 0, 1, 1), {}), DType::u8)};
 }
 
 Expr quantize_linear(Operation& op) {

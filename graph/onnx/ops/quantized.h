@@ -25,7 +25,7 @@ Expr quantized(Operation& op, Expr x, std::size_t scale, std::size_t zero, DType
 /// For a scale and a zero point that have one element for every `block` along `axis`.
 Expr dequantized_blocks(Operation& op, Expr q, Quantization how, int axis, std::int64_t block);
 
-/// The grid of u8 that DynamicQuantizeLinear chooses.
+/// The qparams of u8 that DynamicQuantizeLinear chooses.
 Quantization dynamic_quantization(Expr x);
 
 Expr quantize_linear(Operation& op);

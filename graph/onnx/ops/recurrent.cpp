@@ -1,4 +1,4 @@
-// RNN, GRU and LSTM: one product over all the inputs, then a loop over time.
+// RNN, GRU and LSTM: one matmul over all the inputs, then a loop over time.
 #include <algorithm>
 #include <array>
 #include <cctype>
@@ -183,11 +183,11 @@ class Recurrence {
     const bool backwards = direction == 1 || direction_ == "reverse";
     const auto functions =
         std::span(functions_).subspan(direction * form_.functions.size(), form_.functions.size());
-    const auto step = [&](Body& body, const Dim& iteration, const std::vector<Datum>& carried) {
+    const auto step = [&](Body& body, const Dim& iteration, const std::vector<OnnxValue>& carried) {
       const Dim time = backwards ? length - 1 - iteration : iteration;
       const Expr input = gather(body.local(inputs), size_value(body.builder(), time), 0);
       States before;
-      for (const Datum& state : carried) before.push_back(std::get<Expr>(state));
+      for (const OnnxValue& state : carried) before.push_back(std::get<Expr>(state));
       States after =
           form_.step({body, hidden_, functions, clip_, input, recurrence, bias, peepholes}, before);
       Expr y = after[0];
@@ -206,7 +206,7 @@ class Recurrence {
 
     const Expr y = reshape(last.stacked.at(0), {length, 1, batch, hidden_});
     States results{backwards ? reversed(y, 0) : y};
-    for (const Datum& state : last.carried) {
+    for (const OnnxValue& state : last.carried) {
       Expr end = reshape(std::get<Expr>(state), {1, batch, hidden_});
       // As in ONNX Runtime; the specification leaves it open.
       if (lengths) end = select(less(lengths->scalar(0), *lengths), end, end.scalar(0));

@@ -4,8 +4,8 @@
 #include <array>
 #include <cmath>
 
-#include "graph/onnx/ops/formulas.h"
 #include "graph/onnx/builder/sizes.h"
+#include "graph/onnx/ops/formulas.h"
 #include "graph/onnx/ops/table.h"
 
 namespace plait::onnx {

@@ -10,7 +10,7 @@
 namespace plait::onnx {
 namespace {
 
-using Data = std::vector<Datum>;
+using Data = std::vector<OnnxValue>;
 
 /// A split into more parts than this is packed, even if their number is known.
 constexpr std::int64_t kLongestList = 1024;
@@ -138,7 +138,7 @@ Data wrap(Operation& op) {
                      sequence_of(kind.dtype, {})}};
   }
   op.ignore("type");
-  if (std::holds_alternative<Sequence>(op.datum(0))) {
+  if (std::holds_alternative<Sequence>(op.onnx_value(0))) {
     return {Optional{truth(op.body(), true), true, op.sequence(0)}};
   }
   return {Optional{truth(op.body(), true), false, sequence_of(op.input(0).dtype(), {op.input(0)})}};
@@ -146,15 +146,15 @@ Data wrap(Operation& op) {
 
 Expr has_element(Operation& op) {
   if (!op.has_input(0)) return truth(op.body(), false);
-  const Datum datum = op.datum(0);
-  const auto* optional = std::get_if<Optional>(&datum);
+  const OnnxValue onnx_value = op.onnx_value(0);
+  const auto* optional = std::get_if<Optional>(&onnx_value);
   return optional != nullptr ? optional->present : truth(op.body(), true);
 }
 
 Data unwrap(Operation& op) {
-  const Datum datum = op.datum(0);
-  const auto* optional = std::get_if<Optional>(&datum);
-  return {optional != nullptr ? content_of(op.body(), *optional) : datum};
+  const OnnxValue onnx_value = op.onnx_value(0);
+  const auto* optional = std::get_if<Optional>(&onnx_value);
+  return {optional != nullptr ? content_of(op.body(), *optional) : onnx_value};
 }
 
 constexpr auto kOperators = std::to_array<Operator>({

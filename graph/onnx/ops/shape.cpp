@@ -152,7 +152,7 @@ Expr unsqueeze(Operation& op) {
   return reshape(x, shape);
 }
 
-std::vector<Datum> identity(Operation& op) { return {op.datum(0)}; }
+std::vector<OnnxValue> identity(Operation& op) { return {op.onnx_value(0)}; }
 
 constexpr auto kOperators = std::to_array<Operator>({
     {"Flatten", flatten},

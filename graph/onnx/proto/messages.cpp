@@ -196,7 +196,7 @@ ModelMessage parse_model(std::string_view bytes) {
   }
   if (!has_graph || !has_opsets) {
     base::fail(base::Code::invalid_model, "the file is cut off or not an ONNX model: it has no ",
-             has_graph ? "operator set" : "graph");
+               has_graph ? "operator set" : "graph");
   }
   return model;
 }

@@ -24,9 +24,9 @@ constexpr float kHidden = -1e30F;
 struct ScoreWork {
   const float* keys = nullptr;
   std::int64_t key_stride = 0;
-  std::int64_t depth_stride = 0;
-  const float* queries = nullptr;  ///< Depth × kPanelWidth.
-  std::int64_t depth = 0;
+  std::int64_t feature_stride = 0;
+  const float* queries = nullptr;  ///< Head size × kPanelWidth.
+  std::int64_t head_size = 0;
   float scale = 1;
   const float* key_bias = nullptr;  ///< A bias that all queries share.
   std::int64_t key_bias_stride = 0;
@@ -43,8 +43,8 @@ struct ScoreTile {
     Tile<Rows, Vectors> tile;
     tile.for_each([](Vector& sum, int /*row*/, std::int64_t /*column*/) HWY_ATTR { sum = zero(); });
     HWY_UNROLL(4)
-    for (std::int64_t i = 0; i < work.depth; ++i) {
-      tile.add_product(work.keys + i * work.depth_stride, work.key_stride,
+    for (std::int64_t i = 0; i < work.head_size; ++i) {
+      tile.add_product(work.keys + i * work.feature_stride, work.key_stride,
                        work.queries + i * kPanelWidth);
     }
 
@@ -146,9 +146,9 @@ PerQuery score(const AttentionHead& head, Range queries, float* packed_queries, 
   maxima.fill(-kInfinity);
   transpose_into_panel(head.query, queries, packed_queries);
   ScoreWork work{.key_stride = head.key.row_stride,
-                 .depth_stride = head.key.column_stride,
+                 .feature_stride = head.key.column_stride,
                  .queries = packed_queries,
-                 .depth = head.key.columns,
+                 .head_size = head.key.columns,
                  .scale = head.scale,
                  .replacing = head.selects ? kHidden : std::numeric_limits<float>::quiet_NaN(),
                  .maxima = maxima.data()};
@@ -286,7 +286,7 @@ AttentionHead without_hidden_keys(AttentionHead head, Range queries, std::int64_
   return head;
 }
 
-/// Starts to fetch a later row. Those of a cache lie too far apart for the processor to foresee.
+/// Starts to fetch a later row. Those of a cache lie too far apart for the CPU to foresee.
 HWY_INLINE void fetch_later_row(const MatrixView& matrix, std::int64_t row) {
   constexpr std::int64_t kRowsAhead = 12;
   if (row + kRowsAhead >= matrix.rows) return;
@@ -402,8 +402,9 @@ namespace plait::cpu {
 
 HWY_EXPORT(attend_queries);
 
-std::int64_t attention_scratch_size(std::int64_t keys, std::int64_t depth, std::int64_t width) {
-  return (depth + keys) * panel_width() + packed_size(panel_width() + keys, width) + keys * depth;
+std::int64_t attention_scratch_size(std::int64_t keys, std::int64_t head_size, std::int64_t width) {
+  return (head_size + keys) * panel_width() + packed_size(panel_width() + keys, width) +
+         keys * head_size;
 }
 
 void attend(const AttentionHead& head, Range queries, float* scratch) {

@@ -9,8 +9,8 @@ namespace plait::cpu {
 
 /// One head: output = softmax(scale × query × keyᵀ + bias) × value.
 struct AttentionHead {
-  MatrixView query;  ///< Queries × depth.
-  MatrixView key;    ///< Keys × depth.
+  MatrixView query;  ///< Queries × head size.
+  MatrixView key;    ///< Keys × head size.
   MatrixView value;  ///< Keys × width.
   MatrixView bias;   ///< Queries × keys, with a stride of zero where it is broadcast; or no data.
   float scale = 1;
@@ -22,7 +22,7 @@ struct AttentionHead {
 
 /// The floats of scratch memory that `attend` needs. It is linear in the number of keys: scores
 /// exist for `panel_width()` queries at a time.
-std::int64_t attention_scratch_size(std::int64_t keys, std::int64_t depth, std::int64_t width);
+std::int64_t attention_scratch_size(std::int64_t keys, std::int64_t head_size, std::int64_t width);
 
 /// Computes the output's rows for `queries`, best cut at multiples of `panel_width()`. The last
 /// keys are skipped where a bias of -10³⁰ or less hides them from a block of queries, and no result

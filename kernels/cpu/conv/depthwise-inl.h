@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "kernels/cpu/elementwise/chain.h"
 #include "kernels/cpu/conv/depthwise.h"
+#include "kernels/cpu/elementwise/chain.h"
 #include "kernels/cpu/simd/activation-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -76,7 +76,8 @@ void depthwise_pixels(const Depthwise& conv, Range pixels) {
     float* results = conv.output + first * conv.filters;
     const std::int64_t count = some.size() * conv.filters;
     activate(conv.epilogue.activation, results, 1, count, count);
-    if (conv.epilogue.curve != nullptr) conv.epilogue.curve->apply(results, 1, count, count);
+    if (conv.epilogue.fused_activation != nullptr)
+      conv.epilogue.fused_activation->apply(results, 1, count, count);
   }
 }
 

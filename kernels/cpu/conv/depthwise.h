@@ -2,9 +2,9 @@
 
 #include <cstdint>
 
+#include "kernels/cpu/conv/window.h"
 #include "kernels/cpu/gemm/gemm.h"
 #include "kernels/cpu/range.h"
-#include "kernels/cpu/conv/window.h"
 
 namespace plait::cpu {
 

@@ -1,4 +1,4 @@
-// Defines what patches.h declares. dispatch.cpp reads this file once for each target.
+// Defines what im2col.h declares. dispatch.cpp reads this file once for each target.
 
 #include <algorithm>
 #include <cstdint>
@@ -55,8 +55,7 @@ namespace plait::cpu {
 
 HWY_EXPORT(gather_rows);
 
-void gather_patches(const Windows& windows, const float* input, Range pixels, Range channels,
-                    float* rows) {
+void im2col(const Windows& windows, const float* input, Range pixels, Range channels, float* rows) {
   HWY_DYNAMIC_DISPATCH(gather_rows)(windows, input, pixels, channels, rows);
 }
 

@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-#include "kernels/cpu/range.h"
 #include "kernels/cpu/conv/window.h"
+#include "kernels/cpu/range.h"
 
 namespace plait::cpu {
 

@@ -7,10 +7,10 @@
 #include <limits>
 #include <vector>
 
-#include "kernels/cpu/elementwise/chain.h"
 #include "kernels/cpu/conv/im2col.h"
-#include "kernels/cpu/simd/activation-inl.h"
 #include "kernels/cpu/conv/winograd.h"
+#include "kernels/cpu/elementwise/chain.h"
+#include "kernels/cpu/simd/activation-inl.h"
 
 #ifndef PLAIT_KERNELS_CPU_WINOGRAD_SHARED
 #define PLAIT_KERNELS_CPU_WINOGRAD_SHARED
@@ -188,19 +188,18 @@ std::uint32_t near_outliers(const Winograd& conv, const Windows& tiles, std::int
 /// Computes by the direct method the pixels of a tile that have a bit in `pixels`, row after row.
 /// `corner` is the number of the tile's first pixel.
 HWY_NOINLINE void recompute(const Winograd& conv, std::int64_t corner, std::uint32_t pixels) {
-  const std::int64_t depth = conv.windows.patch_size();
-  std::vector<float> patch(static_cast<std::size_t>(depth));
+  const std::int64_t size_k = conv.windows.patch_size();
+  std::vector<float> patch(static_cast<std::size_t>(size_k));
   for (std::int64_t i = 0; i < conv.side * conv.side; ++i) {
     if ((pixels >> i & 1U) == 0) continue;
     const std::int64_t pixel = corner + i / conv.side * conv.windows.width.output + i % conv.side;
-    gather_patches(conv.windows, conv.input, {pixel, pixel + 1}, {0, conv.windows.channels},
-                   patch.data());
+    im2col(conv.windows, conv.input, {pixel, pixel + 1}, {0, conv.windows.channels}, patch.data());
     Epilogue epilogue = conv.epilogue;
     if (epilogue.residual != nullptr) epilogue.residual += pixel * conv.filters;
     gemm({.left = patch.data(),
-          .left_stride = depth,
+          .left_stride = size_k,
           .right = conv.direct_weights,
-          .depth = depth,
+          .size_k = size_k,
           .columns = conv.filters,
           .output = conv.output + pixel * conv.filters,
           .output_stride = conv.filters,
@@ -216,7 +215,7 @@ void transform_output_tiles(const Winograd& conv, Range batch, Range tiles, cons
   const std::int64_t height = conv.windows.height.output;
   const std::int64_t width = conv.windows.width.output;
   const std::int64_t point_stride = scratch_stride(batch.size(), filters);
-  const auto [bias, residual, activation, curve] = conv.epilogue;
+  const auto [bias, residual, activation, fused_activation] = conv.epilogue;
   float* output = conv.output;
   const float* from =
       scratch + products_offset(conv, batch) + (tiles.begin - batch.begin) * filters;
@@ -259,7 +258,8 @@ void transform_output_tiles(const Winograd& conv, Range batch, Range tiles, cons
     if (activation != Activation::relu) {
       activate(activation, output + corner, rows, columns * filters, width * filters);
     }
-    if (curve != nullptr) curve->apply(output + corner, rows, columns * filters, width * filters);
+    if (fused_activation != nullptr)
+      fused_activation->apply(output + corner, rows, columns * filters, width * filters);
     if (spoilt != 0) recompute(conv, corner / filters, spoilt);
     from += filters;
   });
@@ -354,7 +354,7 @@ void winograd_multiply(const Winograd& conv, Range batch, Range points, float* s
     gemm({.left = scratch + point * scratch_stride(batch.size(), channels),
           .left_stride = channels,
           .right = weights,
-          .depth = channels,
+          .size_k = channels,
           .columns = conv.filters,
           .output = products + point * scratch_stride(batch.size(), conv.filters),
           .output_stride = conv.filters,

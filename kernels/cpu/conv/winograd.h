@@ -2,9 +2,9 @@
 
 #include <cstdint>
 
+#include "kernels/cpu/conv/window.h"
 #include "kernels/cpu/gemm/gemm.h"
 #include "kernels/cpu/range.h"
-#include "kernels/cpu/conv/window.h"
 
 namespace plait::cpu {
 
@@ -24,7 +24,7 @@ struct Winograd {
   const float* input = nullptr;
   float* output = nullptr;
   Epilogue epilogue;
-  /// The packed weights for `gather_patches`' rows. The transforms turn infinity into NaN and can
+  /// The packed weights for `im2col`' rows. The transforms turn infinity into NaN and can
   /// overflow, so a pixel whose sums are not all finite is computed again with these. With side 2,
   /// so is one whose window holds an outlier.
   const float* direct_weights = nullptr;

@@ -71,7 +71,7 @@ class Blocks {
 constexpr std::array kSnap{ChainOp::div, ChainOp::round, ChainOp::add, ChainOp::at_least,
                            ChainOp::min, ChainOp::sub,   ChainOp::mul};
 
-/// The operand of `snap_routine`, if it can stand for the last steps of a curve.
+/// The operand of `snap_routine`, if it can stand for the last steps of a fused activation.
 std::optional<std::array<float, 3>> grid_at_end(std::span<const float> constants,
                                                 std::span<const ChainStep> steps) {
   if (steps.size() < kSnap.size()) return std::nullopt;
@@ -131,7 +131,7 @@ void evaluate_chain(std::span<const ChainStep> steps, std::span<const ChainInput
   }
 }
 
-Curve::Curve(std::span<const float> constants, std::vector<ChainStep> steps)
+ActivationChain::ActivationChain(std::span<const float> constants, std::vector<ChainStep> steps)
     : steps_(std::move(steps)) {
   for (const float constant : constants) {
     constant_blocks_.insert(constant_blocks_.end(), kBlock, constant);
@@ -146,7 +146,8 @@ Curve::Curve(std::span<const float> constants, std::vector<ChainStep> steps)
   }
 }
 
-void Curve::apply(float* data, std::int64_t rows, std::int64_t columns, std::int64_t stride) const {
+void ActivationChain::apply(float* data, std::int64_t rows, std::int64_t columns,
+                            std::int64_t stride) const {
   if (columns == stride) columns *= std::exchange(rows, 1);
   Blocks memory;
   std::array<void*, kMaxChainValues> results;

@@ -6,8 +6,8 @@
 #include <span>
 #include <vector>
 
-#include "kernels/cpu/range.h"
 #include "kernels/cpu/movement/strided.h"
+#include "kernels/cpu/range.h"
 
 namespace plait::cpu {
 
@@ -88,16 +88,17 @@ using ChainRoutine = void (*)(const void* first, const void* second, const void*
 
 /// A chain from one float to another, such as SiLU or a clip. Value 0 is the argument, and the
 /// constants follow it.
-class Curve {
+class ActivationChain {
  public:
-  Curve(std::span<const float> constants, std::vector<ChainStep> steps);
+  ActivationChain(std::span<const float> constants, std::vector<ChainStep> steps);
 
   /// Applies it in place to `rows` rows of `columns` floats that start `stride` apart.
   void apply(float* data, std::int64_t rows, std::int64_t columns, std::int64_t stride) const;
 
  private:
   std::vector<float> constant_blocks_;
-  /// Where the curve ends by rounding to a grid, one step does that, and this is its last value.
+  /// Where the fused activation ends by rounding to a grid, one step does that, and this is its
+  /// last value.
   std::array<float, 3> grid_{};
   std::vector<ChainStep> steps_;
   std::vector<ChainRoutine> routines_;

@@ -10,8 +10,8 @@ HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
 namespace {
 
-void multiply(const Gemm& product, Range rows, Range panels) {
-  multiply_blocks<false>(product, rows, panels);
+void multiply(const Gemm& problem, Range rows, Range panels) {
+  multiply_blocks<false>(problem, rows, panels);
 }
 
 std::int64_t target_panel_width() { return kPanelWidth; }
@@ -30,8 +30,8 @@ std::int64_t panel_width() { return HWY_DYNAMIC_DISPATCH(target_panel_width)(); 
 
 std::int64_t panel_count(std::int64_t columns) { return ceil_div(columns, panel_width()); }
 
-std::int64_t packed_size(std::int64_t depth, std::int64_t columns) {
-  return depth * round_up(columns, panel_width());
+std::int64_t packed_size(std::int64_t size_k, std::int64_t columns) {
+  return size_k * round_up(columns, panel_width());
 }
 
 void pack(const MatrixView& matrix, Range panels, float* packed) {
@@ -50,8 +50,8 @@ void pack(const MatrixView& matrix, Range panels, float* packed) {
   }
 }
 
-void gemm(const Gemm& product, Range rows, Range panels) {
-  HWY_DYNAMIC_DISPATCH(multiply)(product, rows, panels);
+void gemm(const Gemm& problem, Range rows, Range panels) {
+  HWY_DYNAMIC_DISPATCH(multiply)(problem, rows, panels);
 }
 
 }  // namespace plait::cpu

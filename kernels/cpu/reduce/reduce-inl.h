@@ -4,8 +4,8 @@
 #include <array>
 #include <cstdint>
 
-#include "kernels/cpu/reduce/reduce.h"
 #include "kernels/cpu/elementwise/scalar.h"
+#include "kernels/cpu/reduce/reduce.h"
 #include "kernels/cpu/simd/math-inl.h"
 #include "kernels/cpu/simd/sum-inl.h"
 

@@ -21,7 +21,7 @@ void map_in_place(float* data, std::int64_t rows, std::int64_t columns, std::int
   for (std::int64_t row = 0; row < rows; ++row) {
     float* values = data + row * stride;
     // The functions are long chains of dependent steps. Written side by side, several overlap
-    // further than the processor would manage by itself.
+    // further than the CPU would manage by itself.
     std::int64_t done = 0;
     for (; done + 4 * kLanes <= columns; done += 4 * kLanes) {
       Vector results[4];

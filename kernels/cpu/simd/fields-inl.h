@@ -24,15 +24,17 @@ namespace plait::cpu::HWY_NAMESPACE {
 /// Rows of the left operand. Each has its divided elements, padded to whole words, and then a float
 /// for each word, which is Σ x where a span starts.
 struct DividedRows {
-  DividedRows(const NarrowLayout& layout, float* memory)
+  DividedRows(const WeightOnlyLayout& layout, float* memory)
       : data(memory),
         fields(layout.encoding == Encoding::u2 ? 16 : 8),
-        words(ceil_div(layout.depth, fields)),
+        words(ceil_div(layout.size_k, fields)),
         stride(words * (fields + 1)) {}
 
   float* elements(std::int64_t row) const { return data + row * stride; }
   float* totals(std::int64_t row) const { return elements(row) + words * fields; }
-  Range words_of(Range depth) const { return {depth.begin / fields, ceil_div(depth.end, fields)}; }
+  Range words_of(Range size_k) const {
+    return {size_k.begin / fields, ceil_div(size_k.end, fields)};
+  }
 
   float* data;
   std::int64_t fields;
@@ -40,15 +42,15 @@ struct DividedRows {
   std::int64_t stride;
 };
 
-inline void divide_rows(const NarrowLayout& layout, const std::byte* strip, const float* left,
+inline void divide_rows(const WeightOnlyLayout& layout, const std::byte* strip, const float* left,
                         std::int64_t rows, const DividedRows& to) {
   std::array<float, 16> factors{};
   for (int i = 0; i < 16; ++i) factors[i] = 1 / static_cast<float>(1 << (i * 32 / to.fields % 16));
   for (std::int64_t row = 0; row < rows; ++row) {
     float* x = to.elements(row);
-    std::fill(std::copy_n(left + row * layout.depth, layout.depth, x), to.totals(row), 0.0F);
-    for (std::int64_t k = 0; k < layout.depth; k += kStretch) {
-      for_each_span(layout, strip, to.words_of({k, std::min(k + kStretch, layout.depth)}),
+    std::fill(std::copy_n(left + row * layout.size_k, layout.size_k, x), to.totals(row), 0.0F);
+    for (std::int64_t k = 0; k < layout.size_k; k += kStretch) {
+      for_each_span(layout, strip, to.words_of({k, std::min(k + kStretch, layout.size_k)}),
                     [&](const Span& span) HWY_ATTR {
                       float* start = x + span.words.begin * to.fields;
                       Vector total = zero();
@@ -87,7 +89,7 @@ HWY_INLINE void for_each_field(const Span& span, const Use& use) {
 }
 
 template <int Bits, int Rows>
-HWY_NOINLINE void add_few_field_rows(const NarrowLayout& layout, const std::byte* strip,
+HWY_NOINLINE void add_few_field_rows(const WeightOnlyLayout& layout, const std::byte* strip,
                                      DividedRows left, float* sums) {
   constexpr std::int64_t kStretchWords = kStretch * Bits / 32;
   for (std::int64_t word = 0; word < left.words; word += kStretchWords) {
@@ -122,7 +124,7 @@ struct WidenedFields {
 };
 
 template <int Bits>
-HWY_NOINLINE void widen_fields(const NarrowLayout& layout, const std::byte* strip, Range words,
+HWY_NOINLINE void widen_fields(const WeightOnlyLayout& layout, const std::byte* strip, Range words,
                                WidenedFields& to) {
   float* const panels = to.panels;
   to.spans = 0;
@@ -165,7 +167,7 @@ HWY_NOINLINE void add_field_tile(const DividedRows& left, std::int64_t first,
 }
 
 /// `scratch` has room for a stretch and a quarter.
-inline void add_field_rows(const NarrowLayout& layout, const std::byte* strip,
+inline void add_field_rows(const WeightOnlyLayout& layout, const std::byte* strip,
                            const DividedRows& left, std::int64_t rows, float* scratch,
                            float* sums) {
   static constexpr auto kTiles = []<int... I>(std::integer_sequence<int, I...>) {
@@ -185,10 +187,10 @@ inline void add_field_rows(const NarrowLayout& layout, const std::byte* strip,
   WidenedFields right{.panels = scratch, .heads = scratch + kStretch * kStripWidth};
   for_each_stretch(
       layout, strip, rows,
-      [&](Range depth) HWY_ATTR {
-        (nibbles ? widen_fields<4> : widen_fields<2>)(layout, strip, left.words_of(depth), right);
+      [&](Range size_k) HWY_ATTR {
+        (nibbles ? widen_fields<4> : widen_fields<2>)(layout, strip, left.words_of(size_k), right);
       },
-      [&](Range /*depth*/, std::int64_t row, std::int64_t count, std::int64_t column) HWY_ATTR {
+      [&](Range /*size_k*/, std::int64_t row, std::int64_t count, std::int64_t column) HWY_ATTR {
         kTiles[count - 1](left, row, right, column, sums + row * kStripWidth + column);
       });
 }

@@ -1,4 +1,4 @@
-// What the kernels of narrow types share.
+// What the low-precision kernels share.
 
 #if defined(PLAIT_KERNELS_CPU_NARROW_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef PLAIT_KERNELS_CPU_NARROW_INL_H
@@ -32,7 +32,7 @@ HWY_INLINE void fetch(const void* base, std::int64_t offset) {
                      0, 2);
 }
 
-/// For a loop that reads `bytes` of weights in each round. The processor alone stops at each page.
+/// For a loop that reads `bytes` of weights in each round. The CPU alone stops at each page.
 HWY_INLINE void fetch_ahead(const void* weights, std::int64_t bytes) {
   HWY_UNROLL(8)
   for (std::int64_t line = 0; line < bytes; line += 64) fetch(weights, 4096 + line);
@@ -75,7 +75,8 @@ HWY_INLINE void store_sums(const Sums& sums, const Epilogue& epilogue, float* ou
 inline void finish_sums(const Epilogue& epilogue, float* data, std::int64_t rows,
                         std::int64_t columns, std::int64_t stride) {
   activate(epilogue.activation, data, rows, columns, stride);
-  if (epilogue.curve != nullptr) epilogue.curve->apply(data, rows, columns, stride);
+  if (epilogue.fused_activation != nullptr)
+    epilogue.fused_activation->apply(data, rows, columns, stride);
 }
 
 }  // namespace plait::cpu::HWY_NAMESPACE

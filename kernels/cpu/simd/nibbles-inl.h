@@ -1,5 +1,5 @@
 // Sums 8-bit rows times a strip of 4-bit fields, in integers. A block's scales and zero point are
-// applied as scale × (step × Σ level·field − zero × step × Σ level).
+// applied as scale × (step × Σ quant·field − zero × step × Σ quant).
 
 #if defined(PLAIT_KERNELS_CPU_NIBBLES_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef PLAIT_KERNELS_CPU_NIBBLES_INL_H
@@ -29,12 +29,13 @@ inline std::uint32_t as_two_quads(std::uint32_t fields) {
   return spread(fields & 0xffffU) | spread(fields >> 16) << 4;
 }
 
-/// Rows of the left operand. Each block has its step, step × Σ level, and then its levels as i8.
+/// Rows of the left operand. Each block has its step, step × Σ quant, and then its quantised values
+/// as i8.
 struct RoundedRows {
-  RoundedRows(const NarrowLayout& layout, float* memory)
+  RoundedRows(const WeightOnlyLayout& layout, float* memory)
       : data(memory),
         block_floats(2 + layout.block_words * 2),
-        // The last vector of levels may reach past its block.
+        // The last vector of quantised values may reach past its block.
         stride(layout.blocks * block_floats + kLanes / 4) {}
 
   float* data;
@@ -42,16 +43,16 @@ struct RoundedRows {
   std::int64_t stride;
 };
 
-inline void round_rows(const NarrowLayout& layout, const float* left, std::int64_t rows,
+inline void round_rows(const WeightOnlyLayout& layout, const float* left, std::int64_t rows,
                        const RoundedRows& to) {
   const hn::Rebind<std::int8_t, Floats> tag;
   const std::int64_t size = layout.block_words * 8;
   for (std::int64_t row = 0; row < rows; ++row) {
     float* head = to.data + row * to.stride;
     for (std::int64_t block = 0; block < layout.blocks; ++block, head += to.block_floats) {
-      const std::int64_t first = std::min(block * size, layout.depth);
-      const std::int64_t count = std::min(size, layout.depth - first);
-      const float* x = left + row * layout.depth + first;
+      const std::int64_t first = std::min(block * size, layout.size_k);
+      const std::int64_t count = std::min(size, layout.size_k - first);
+      const float* x = left + row * layout.size_k + first;
       Vector largest = zero();
       // NaN if any element is not finite, and otherwise 0.
       Vector poison = zero();
@@ -60,15 +61,15 @@ inline void round_rows(const NarrowLayout& layout, const float* left, std::int64
         poison = hn::MulAdd(lanes.load(x + i), zero(), poison);
       });
       const float step = (hn::ReduceMax(kFloats, largest) + hn::ReduceSum(kFloats, poison)) / 127;
-      auto* levels = reinterpret_cast<std::int8_t*>(head + 2);
+      auto* quants = reinterpret_cast<std::int8_t*>(head + 2);
       Ints sum = hn::Zero(kInts);
       const bool is_usable = step >= std::numeric_limits<float>::min();
-      if (count < size || !is_usable) std::memset(levels, 0, size);
+      if (count < size || !is_usable) std::memset(quants, 0, size);
       const Vector factor = splat(is_usable ? 1 / step : 0);
       for_each_vector(is_usable ? count : 0, [&](std::int64_t i, auto lanes) HWY_ATTR {
-        const Ints level = hn::NearestInt(hn::Mul(lanes.load(x + i), factor));
-        sum = hn::Add(sum, level);
-        hn::StoreU(hn::DemoteTo(tag, level), tag, levels + i);
+        const Ints quant = hn::NearestInt(hn::Mul(lanes.load(x + i), factor));
+        sum = hn::Add(sum, quant);
+        hn::StoreU(hn::DemoteTo(tag, quant), tag, quants + i);
       });
       head[0] = step;
       head[1] = step * static_cast<float>(hn::ReduceSum(kInts, sum));
@@ -78,7 +79,7 @@ inline void round_rows(const NarrowLayout& layout, const float* left, std::int64
 
 /// Adds to `sums` the products of `Rows` rows and `Vectors` vectors of the strip from `column` on.
 template <int Rows, int Vectors>
-HWY_NOINLINE void add_nibble_tile(const NarrowLayout& layout, const std::byte* strip,
+HWY_NOINLINE void add_nibble_tile(const WeightOnlyLayout& layout, const std::byte* strip,
                                   std::int64_t column, const float* left, std::int64_t stride,
                                   float* sums) {
   // The pairs of products of this many words fit in 16 bits: 4 × 4 × 15 × 127.
@@ -114,13 +115,13 @@ HWY_NOINLINE void add_nibble_tile(const NarrowLayout& layout, const std::byte* s
           for (int row = 0; row < Rows; ++row) {
             std::int32_t quad = 0;
             std::memcpy(&quad, left + row * stride + 2 + 2 * word + half, sizeof quad);
-            const auto levels =
+            const auto quants =
                 hn::BitCast(hn::Repartition<std::int8_t, Floats>(), hn::Set(kInts, quad));
             HWY_UNROLL(4)
             for (int i = 0; i < Vectors; ++i) {
               // Saturating, though nothing can, so that the compiler does not regroup and spill.
               pairs[row][i] = hn::SaturatedAdd(
-                  pairs[row][i], hn::SatWidenMulPairwiseAdd(shorts, fields[i], levels));
+                  pairs[row][i], hn::SatWidenMulPairwiseAdd(shorts, fields[i], quants));
             }
           }
         }
@@ -142,9 +143,9 @@ HWY_NOINLINE void add_nibble_tile(const NarrowLayout& layout, const std::byte* s
   }
 }
 
-inline void add_nibble_rows(const NarrowLayout& layout, const std::byte* strip,
+inline void add_nibble_rows(const WeightOnlyLayout& layout, const std::byte* strip,
                             const RoundedRows& left, std::int64_t rows, float* sums) {
-  // These leave registers for the fields, the mask and a row's levels.
+  // These leave registers for the fields, the mask and a row's quantised values.
   constexpr int kRows = 5;
   static constexpr auto kTiles = []<int... I>(std::integer_sequence<int, I...>) {
     return std::array{&add_nibble_tile < I + 1, I < 2 ? kStripVectors : kTileVectors > ...};

@@ -1,4 +1,4 @@
-// The strips that narrow weights are packed into, and the walk of many rows over one.
+// The strips that low-precision weights are packed into, and the walk of many rows over one.
 
 #if defined(PLAIT_KERNELS_CPU_STRIPS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef PLAIT_KERNELS_CPU_STRIPS_INL_H
@@ -27,16 +27,16 @@ inline constexpr std::int64_t kStretch = 4096 / kPanelWidth;
 // A strip of real weights is stored row after row. One of integers is stored block after block:
 // the columns' scales, their zero points, and then their words, word after word. Bytes
 // lie row after row.
-inline std::int64_t block_head_bytes(const NarrowLayout& layout) {
+inline std::int64_t block_head_bytes(const WeightOnlyLayout& layout) {
   return kStripWidth * (layout.real_zeros ? 8 : 5);
 }
 
-inline std::int64_t block_bytes(const NarrowLayout& layout) {
+inline std::int64_t block_bytes(const WeightOnlyLayout& layout) {
   return block_head_bytes(layout) + layout.block_words * kStripWidth * 4;
 }
 
-inline std::int64_t strip_bytes(const NarrowLayout& layout) {
-  return layout.encoding <= Encoding::bf16 ? layout.depth * kStripWidth * 2
+inline std::int64_t strip_bytes(const WeightOnlyLayout& layout) {
+  return layout.encoding <= Encoding::bf16 ? layout.size_k * kStripWidth * 2
                                            : layout.blocks * block_bytes(layout);
 }
 
@@ -64,7 +64,7 @@ HWY_INLINE void add_span(Vector products, float total, Vector scale, Vector zero
 
 /// Calls `body(span)` for each part of `words` that lies in one block.
 template <class Body>
-HWY_INLINE void for_each_span(const NarrowLayout& layout, const std::byte* strip, Range words,
+HWY_INLINE void for_each_span(const WeightOnlyLayout& layout, const std::byte* strip, Range words,
                               const Body& body) {
   const std::int64_t size = layout.block_words;
   const std::int64_t head_bytes = block_head_bytes(layout);
@@ -86,23 +86,24 @@ HWY_INLINE std::int64_t place_in_stretch(std::int64_t k, int i) {
   return (i / kTileVectors * kStretch + k) * kPanelWidth + i % kTileVectors * kLanes;
 }
 
-/// For each stretch calls `widen(depth)`, and then `add(depth, row, count, column)` for each tile.
+/// For each stretch calls `widen(size_k)`, and then `add(size_k, row, count, column)` for each
+/// tile.
 template <class Widen, class Add>
-HWY_INLINE void for_each_stretch(const NarrowLayout& layout, const std::byte* strip,
+HWY_INLINE void for_each_stretch(const WeightOnlyLayout& layout, const std::byte* strip,
                                  std::int64_t rows, const Widen& widen, const Add& add) {
   const std::int64_t tiles = ceil_div(rows, kTileRows) * (kStripWidth / kPanelWidth);
   const std::int64_t bytes = strip_bytes(layout);
-  for (std::int64_t k = 0; k < layout.depth; k += kStretch) {
-    const Range depth{k, std::min(k + kStretch, layout.depth)};
-    widen(depth);
+  for (std::int64_t k = 0; k < layout.size_k; k += kStretch) {
+    const Range size_k{k, std::min(k + kStretch, layout.size_k)};
+    widen(size_k);
     // Each tile fetches its share of the next stretch.
-    std::int64_t ahead = bytes * depth.end / layout.depth;
-    const std::int64_t share = ceil_div(bytes * depth.size() / layout.depth, tiles);
+    std::int64_t ahead = bytes * size_k.end / layout.size_k;
+    const std::int64_t share = ceil_div(bytes * size_k.size() / layout.size_k, tiles);
     for (std::int64_t column = 0; column < kStripWidth; column += kPanelWidth) {
       for_each_tile(rows, [&](std::int64_t row, std::int64_t count) HWY_ATTR {
         for (const std::int64_t last = ahead + share; ahead < last; ahead += 64)
           fetch(strip, ahead);
-        add(depth, row, count, column);
+        add(size_k, row, count, column);
       });
     }
   }

@@ -1,4 +1,4 @@
-// The block of a matrix product that is held in registers.
+// The block of a matmul that is held in registers.
 
 #if defined(PLAIT_KERNELS_CPU_TILE_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef PLAIT_KERNELS_CPU_TILE_INL_H

@@ -1,12 +1,12 @@
 // Convolutions along one axis. With channels last, the window of a pixel is a run of memory, and
-// the windows are the overlapping rows of a matrix, so no patches are needed. A dilation of d makes
+// the windows are the overlapping rows of a matrix, so no im2col is needed. A dilation of d makes
 // d such matrices: every d-th output reads only every d-th input.
 #include <algorithm>
 #include <utility>
 
 #include "plugins/cpu/conv/grouped_weights.h"
-#include "plugins/cpu/tasks.h"
 #include "plugins/cpu/conv/windows.h"
+#include "plugins/cpu/tasks.h"
 
 namespace plait::cpu {
 namespace {
@@ -26,19 +26,20 @@ class LineConvKernel {
     const std::int64_t phases = std::min(line.dilation, line.output);
     const std::int64_t most_pixels = std::min(
         std::max({kFewestPixels, kStagedFloats / step, kFewestRows * phases}), line.output);
-    const ThreadScratch scratch(workspace, ceil_div(most_pixels, phases) * step + weights_.depth());
-    split_product(
-        workspace.threads(), params.pixels(), weights_.panels(), weights_.depth(),
-        [&](Range all, Range panels, int thread) {
-          for (std::int64_t first = all.begin; first < all.end;) {
-            const std::int64_t left = std::min(all.end - first, line.output - first % line.output);
-            const Range pixels{first, first + ceil_div(left, ceil_div(left, most_pixels))};
-            weights_.for_each_group(panels, [&](std::int64_t group, Range own) {
-              multiply(params.windows, io, pixels, group, own, scratch[thread]);
-            });
-            first = pixels.end;
-          }
-        });
+    const ThreadScratch scratch(workspace,
+                                ceil_div(most_pixels, phases) * step + weights_.size_k());
+    split_gemm(workspace.threads(), params.pixels(), weights_.panels(), weights_.size_k(),
+               [&](Range all, Range panels, int thread) {
+                 for (std::int64_t first = all.begin; first < all.end;) {
+                   const std::int64_t left =
+                       std::min(all.end - first, line.output - first % line.output);
+                   const Range pixels{first, first + ceil_div(left, ceil_div(left, most_pixels))};
+                   weights_.for_each_group(panels, [&](std::int64_t group, Range own) {
+                     multiply(params.windows, io, pixels, group, own, scratch[thread]);
+                   });
+                   first = pixels.end;
+                 }
+               });
   }
 
  private:
@@ -72,12 +73,12 @@ class LineConvKernel {
                      width, line.dilation * windows.channels},
                     staged + inside.begin * width, width);
       }
-      Gemm product = weights_.product(group, io.output<float>(), epilogue_.bind(io), pixel);
-      product.left = staged;
-      product.left_stride = line.stride * width;
-      product.output_stride *= line.dilation;
-      product.short_sums = line.output <= kShortSignal;
-      gemm(product, {0, rows}, panels);
+      Gemm fused = weights_.fused(group, io.output<float>(), epilogue_.bind(io), pixel);
+      fused.left = staged;
+      fused.left_stride = line.stride * width;
+      fused.output_stride *= line.dilation;
+      fused.short_sums = line.output <= kShortSignal;
+      gemm(fused, {0, rows}, panels);
     }
   }
 
@@ -87,9 +88,9 @@ class LineConvKernel {
 
 }  // namespace
 
-void add_line_conv(Compilation& compilation, const Product& product) {
-  add_window_step<LineConvKernel>(compilation, product, "line conv",
-                                  GroupedWeights(compilation, *product.node));
+void add_conv_1d(Compilation& compilation, const FusedGemm& fused) {
+  add_window_step<LineConvKernel>(compilation, fused, "line conv",
+                                  GroupedWeights(compilation, *fused.node));
 }
 
 }  // namespace plait::cpu

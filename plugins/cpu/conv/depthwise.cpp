@@ -3,8 +3,8 @@
 #include <utility>
 #include <vector>
 
-#include "plugins/cpu/tasks.h"
 #include "plugins/cpu/conv/windows.h"
+#include "plugins/cpu/tasks.h"
 
 namespace plait::cpu {
 namespace {
@@ -47,8 +47,8 @@ class DepthwiseKernel {
 
 }  // namespace
 
-void add_depthwise(Compilation& compilation, const Product& product) {
-  const ir::Node& node = *product.node;
+void add_depthwise(Compilation& compilation, const FusedGemm& fused) {
+  const ir::Node& node = *fused.node;
   const std::vector<std::int64_t> extents = compilation.graph().extents(node.inputs[1]);
   const std::int64_t filters = extents[0];
   const std::int64_t taps = base::element_count(extents) / filters;
@@ -57,7 +57,7 @@ void add_depthwise(Compilation& compilation, const Product& product) {
     copy_matrix({reinterpret_cast<const float*>(source.get()), taps, filters, 1, taps}, packed,
                 filters);
   });
-  add_window_step<DepthwiseKernel>(compilation, product, "depthwise conv", weights, filters,
+  add_window_step<DepthwiseKernel>(compilation, fused, "depthwise conv", weights, filters,
                                    node.attrs.integer("groups"));
 }
 

@@ -15,12 +15,12 @@ class GroupedWeights {
   /// Takes the node's constant weights. With `may_round`, they follow `Compilation::bf16`.
   GroupedWeights(Compilation& compilation, const ir::Node& node, bool may_round = false);
 
-  /// Whether `product` is for `bf16_gemm`.
+  /// Whether `fused` is for `bf16_gemm`.
   bool is_bf16() const { return bf16_; }
 
   /// The first group's matrix.
   const float* packed() const { return packed_.get(); }
-  std::int64_t depth() const { return depth_; }
+  std::int64_t size_k() const { return size_k_; }
   std::int64_t panels() const { return groups_ * group_panels_; }
   Range channels_of(std::int64_t group) const {
     return {group * channels_, (group + 1) * channels_};
@@ -37,13 +37,12 @@ class GroupedWeights {
     }
   }
 
-  /// A group's product for the output's pixels from `pixel` on, but for its left operand.
-  Gemm product(std::int64_t group, float* output, const Epilogue& epilogue,
-               std::int64_t pixel) const;
+  /// A group's matmul for the output's pixels from `pixel` on, but for its left operand.
+  Gemm fused(std::int64_t group, float* output, const Epilogue& epilogue, std::int64_t pixel) const;
 
  private:
-  /// In floats. Pairs of an odd depth end with a zero.
-  std::int64_t packed_depth() const { return bf16_ ? ceil_div(depth_, 2) : depth_; }
+  /// In floats. Pairs of an odd K end with a zero.
+  std::int64_t packed_k() const { return bf16_ ? ceil_div(size_k_, 2) : size_k_; }
 
   Weights packed_;
   bool bf16_;
@@ -51,7 +50,7 @@ class GroupedWeights {
   // These are of one group.
   std::int64_t channels_;
   std::int64_t filters_;
-  std::int64_t depth_;
+  std::int64_t size_k_;
   std::int64_t group_panels_;
 };
 

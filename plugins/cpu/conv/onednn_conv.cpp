@@ -12,11 +12,11 @@
 
 #include "base/fault.h"
 #include "kernels/cpu/elementwise/chain.h"
+#include "plugins/cpu/conv/windows.h"
 #include "plugins/cpu/epilogue.h"
 #include "plugins/cpu/extents.h"
-#include "plugins/cpu/tasks.h"
 #include "plugins/cpu/lower/steps.h"
-#include "plugins/cpu/conv/windows.h"
+#include "plugins/cpu/tasks.h"
 
 namespace plait::cpu {
 namespace {
@@ -87,8 +87,9 @@ dnnl::primitive_attr with_own_scratchpad() {
 }
 
 [[noreturn]] void fail_with(const dnnl::error& error) {
-  base::fail(error.status == dnnl_out_of_memory ? base::Code::out_of_memory : base::Code::unsupported,
-           "oneDNN ", error.what());
+  base::fail(
+      error.status == dnnl_out_of_memory ? base::Code::out_of_memory : base::Code::unsupported,
+      "oneDNN ", error.what());
 }
 
 class OnednnConvKernel {
@@ -148,13 +149,14 @@ class OnednnConvKernel {
       fail_with(error);
     }
     // Not a post-op: oneDNN's relu turns a NaN into 0.
-    const Curve* curve = epilogue_.bind(io).curve;
-    if (epilogue_.activation() == Activation::none && curve == nullptr) return;
+    const ActivationChain* fused_activation = epilogue_.bind(io).fused_activation;
+    if (epilogue_.activation() == Activation::none && fused_activation == nullptr) return;
     split(workspace.threads(), {0, volume(params.output)}, kElementWork,
           [&](Range part, int /*thread*/) {
             float* results = io.output<float>() + part.begin;
             apply_activation(epilogue_.activation(), results, part.size());
-            if (curve != nullptr) curve->apply(results, 1, part.size(), part.size());
+            if (fused_activation != nullptr)
+              fused_activation->apply(results, 1, part.size(), part.size());
           });
   }
 
@@ -333,18 +335,18 @@ OnednnConvKernel::Params example_request(const ir::Graph& graph, const ir::Node&
 
 }  // namespace
 
-void add_onednn_conv(Compilation& compilation, const Product& product) {
+void add_onednn_conv(Compilation& compilation, const FusedGemm& fused) {
   const ir::Graph& graph = compilation.graph();
-  const ir::Node& node = *product.node;
+  const ir::Node& node = *fused.node;
   const bool constant_weights = graph.is_constant(node.inputs[1]);
   // Not row-wise: oneDNN may sum in another order for another batch size.
-  sdk::StepSpec spec = product_spec(graph, node, "onednn conv", 0);
+  sdk::StepSpec spec = gemm_spec(graph, node, "onednn conv", 0);
   spec.scalars = WindowParams::scalars(node);
   if (!constant_weights) spec.inputs.push_back(node.inputs[1]);
   try {
     dnnl::set_primitive_cache_capacity(
         std::min(dnnl::get_primitive_cache_capacity(), kSharedPrimitives));
-    OnednnConvKernel kernel(graph, node, FusedEpilogue(graph, product, spec));
+    OnednnConvKernel kernel(graph, node, FusedEpilogue(graph, fused, spec));
     if (constant_weights) {
       // The cache keeps these as they are, since another oneDNN may want another layout.
       const ir::Bytes weights = compilation.saved != nullptr

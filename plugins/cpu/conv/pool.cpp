@@ -4,10 +4,10 @@
 #include <utility>
 
 #include "kernels/cpu/conv/planes.h"
-#include "plugins/cpu/extents.h"
-#include "plugins/cpu/tasks.h"
-#include "plugins/cpu/lower/steps.h"
 #include "plugins/cpu/conv/windows.h"
+#include "plugins/cpu/extents.h"
+#include "plugins/cpu/lower/steps.h"
+#include "plugins/cpu/tasks.h"
 
 namespace plait::cpu {
 namespace {

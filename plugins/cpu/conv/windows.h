@@ -44,14 +44,14 @@ inline bool is_pointwise(const ir::Node& node, std::span<const std::int64_t> win
 
 /// Adds the step of a convolution whose kernel is made from `arguments` and the epilogue.
 template <class Kernel, class... Arguments>
-void add_window_step(Compilation& compilation, const Product& product, std::string name,
+void add_window_step(Compilation& compilation, const FusedGemm& fused, std::string name,
                      Arguments... arguments) {
   const ir::Graph& graph = compilation.graph();
-  const ir::Node& node = *product.node;
+  const ir::Node& node = *fused.node;
   const std::vector<std::int64_t> weights = graph.extents(node.inputs[1]);
-  sdk::StepSpec spec = product_spec(graph, node, std::move(name), 1);
+  sdk::StepSpec spec = gemm_spec(graph, node, std::move(name), 1);
   spec.scalars = WindowParams::scalars(node);
-  Kernel kernel(std::move(arguments)..., FusedEpilogue(graph, product, spec));
+  Kernel kernel(std::move(arguments)..., FusedEpilogue(graph, fused, spec));
   compilation.lowering.add(std::move(spec), std::move(kernel),
                            WindowParams::prototype(node, std::span(weights).subspan(2)));
 }

@@ -6,8 +6,8 @@
 
 #include "base/fault.h"
 #include "plugins/cpu/conv/grouped_weights.h"
-#include "plugins/cpu/tasks.h"
 #include "plugins/cpu/conv/windows.h"
+#include "plugins/cpu/tasks.h"
 
 namespace plait::cpu {
 namespace {
@@ -84,7 +84,7 @@ class WinogradKernel {
 };
 
 bool suits_winograd(const ir::Graph& graph, const ir::Node& node) {
-  // With fewer, the transforms cost more than the products that they save.
+  // With fewer, the transforms cost more than the matmuls that they save.
   constexpr std::int64_t kFewestChannels = 16;
   if (node.op != ir::Op::conv || graph.type(node.output).dtype != ir::DType::f32 ||
       !graph.is_constant(node.inputs[1]) || !node.attrs.flag("channels_last")) {
@@ -109,7 +109,7 @@ struct Upgrade {
 void list_upgrades(const Compilation& compilation, const ir::Node& node,
                    std::vector<Upgrade>& upgrades) {
   const ir::Graph& graph = compilation.graph();
-  // With fewer rows than this, a product takes the time of reading its weights.
+  // With fewer rows than this, a matmul takes the time of reading its weights.
   constexpr std::int64_t kMemoryBoundRows = 18;
   // For an image of unknown size: networks halve the side as they double the channels.
   constexpr std::int64_t kUsualSideTimesChannels = 3584;
@@ -171,9 +171,9 @@ std::map<ir::ValueId, std::int64_t> choose_winograd_sides(const Compilation& com
   return sides;
 }
 
-void add_winograd(Compilation& compilation, const Product& product, std::int64_t side) {
+void add_winograd(Compilation& compilation, const FusedGemm& fused, std::int64_t side) {
   const ir::Graph& graph = compilation.graph();
-  const ir::Node& node = *product.node;
+  const ir::Node& node = *fused.node;
   const std::vector<std::int64_t> extents = graph.extents(node.inputs[1]);
   const std::int64_t filters = extents[0];
   const std::int64_t channels = extents[1];
@@ -183,7 +183,7 @@ void add_winograd(Compilation& compilation, const Product& product, std::int64_t
         pack_winograd_weights(side, reinterpret_cast<const float*>(source.get()), filters, channels,
                               place);
       });
-  add_window_step<WinogradKernel>(compilation, product,
+  add_window_step<WinogradKernel>(compilation, fused,
                                   base::str("winograd ", side, "x", side, " conv"), side, packed,
                                   GroupedWeights(compilation, node), filters);
 }

@@ -13,12 +13,12 @@ std::string decline_quantized(const ir::Graph& graph, const ir::Node& node) {
 
   const auto weights = std::span(node.inputs).last(3);
   if (!std::ranges::all_of(weights, [&](ir::ValueId id) { return graph.is_constant(id); })) {
-    return "its quantised products are by constants";
+    return "its quantised matmuls are by constants";
   }
   if (node.op == Op::quantized_matmul) return "";
   if (node.op == Op::quantized_conv) {
     const bool fits =
-        graph.type(node.output).rank() <= 4 && ir::product(graph.shape(weights[0])) != 0;
+        graph.type(node.output).rank() <= 4 && ir::fused(graph.shape(weights[0])) != 0;
     return fits ? "" : "its quantised convolutions have one or two axes, and some weights";
   }
   const ir::DType dtype = graph.type(node.output).dtype;

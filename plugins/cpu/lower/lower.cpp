@@ -8,8 +8,8 @@
 #include "graph/passes/channels_last.h"
 #include "graph/passes/passes.h"
 #include "graph/passes/widen.h"
-#include "kernels/cpu/gemm/bf16_gemm.h"
 #include "kernels/cpu/elementwise/chain.h"
+#include "kernels/cpu/gemm/bf16_gemm.h"
 #include "kernels/reference/evaluate.h"
 #include "plugins/cpu/epilogue.h"
 #include "plugins/cpu/lower/low_precision.h"
@@ -32,7 +32,7 @@ bool is_f32(const ir::Graph& graph, const ir::Node& node) {
 bool has_tuned_conv(const ir::Graph& graph, const ir::Node& node) {
   return node.op == Op::conv && is_f32(graph, node) && graph.type(node.output).rank() <= 5 &&
          ir::constants_of(graph.shape(node.inputs[1])) &&
-         ir::product(graph.shape(node.inputs[1])) != 0;
+         ir::fused(graph.shape(node.inputs[1])) != 0;
 }
 
 bool wants_channels_last(const ir::Graph& graph, const ir::Node& node) {
@@ -46,8 +46,8 @@ ir::NodeFilter chainable(const ir::Graph& graph) {
   return std::bind_front(fits_chain, std::cref(graph));
 }
 
-Product take_product(Fuser& fuser, const ir::Node& node) {
-  return fuser.take_product(node, is_activation, chainable(fuser.graph), kMaxChainValues);
+FusedGemm take_gemm(Fuser& fuser, const ir::Node& node) {
+  return fuser.take_gemm(node, is_activation, chainable(fuser.graph), kMaxChainValues);
 }
 
 /// Takes the cast that widens a matmul's constant matrix, if nothing else reads it.
@@ -61,27 +61,27 @@ bool take_widening(Fuser& fuser, const ir::Node& node) {
   return true;
 }
 
-void fuse_quantized_product(Fuser& fuser, const ir::Node& node) {
+void fuse_quantized_gemm(Fuser& fuser, const ir::Node& node) {
   if (node.op == Op::quantized_matmul) {
-    fuser.place_projection(take_product(fuser, node), 2, add_integer_linear);
+    fuser.place_projection(take_gemm(fuser, node), 2, add_integer_linear);
   } else if (node.op == Op::quantized_conv || node.op == Op::packed_matmul ||
              take_widening(fuser, node)) {
-    const Product product = take_product(fuser, node);
-    fuser.place(product.epilogue.output,
-                node.op == Op::quantized_conv ? add_integer_conv : add_narrow_linear, product);
+    const FusedGemm fused = take_gemm(fuser, node);
+    fuser.place(fused.epilogue.output,
+                node.op == Op::quantized_conv ? add_integer_conv : add_weight_only_linear, fused);
   }
 }
 
-void fuse_product(Fuser& fuser, const ir::Node& node) {
+void fuse_gemm(Fuser& fuser, const ir::Node& node) {
   const ir::Graph& graph = fuser.graph;
   if (!(node.op == Op::matmul && is_f32(graph, node)) && !has_tuned_conv(graph, node)) return;
-  const Product product = take_product(fuser, node);
+  const FusedGemm fused = take_gemm(fuser, node);
   const ir::ValueId right = node.inputs[1];
   if (node.op == Op::matmul && (fuser.transposed_weights[right] ||
                                 (graph.is_constant(right) && graph.type(right).rank() == 2))) {
-    return fuser.place_projection(product, 1, add_linear);
+    return fuser.place_projection(fused, 1, add_linear);
   }
-  fuser.place(product.epilogue.output, node.op == Op::conv ? add_conv : add_matmul, product);
+  fuser.place(fused.epilogue.output, node.op == Op::conv ? add_conv : add_matmul, fused);
 }
 
 /// Packing does these transpositions. A table that is packed anyway is not kept a second time.
@@ -130,8 +130,8 @@ void fuse_chain(Fuser& fuser, const ir::Node& node) {
 
 // In order of gain: a node that two steps could absorb goes to the first that asks.
 constexpr auto kFusions = std::to_array<Fuser::Rule>({
-    {fuse_quantized_product, {"fuse-epilogues", "merge-projections"}},
-    {fuse_product, {"fuse-epilogues", "merge-projections"}},
+    {fuse_quantized_gemm, {"fuse-epilogues", "merge-projections"}},
+    {fuse_gemm, {"fuse-epilogues", "merge-projections"}},
     {fuse_packed_weights, {"share-tables"}},
     {fuse_attention, {"fuse-transposes"}},
     {fuse_batched, {"fuse-transposes"}},
@@ -168,7 +168,7 @@ constexpr auto kKernels = std::to_array<Fuser::Kernel>({
     {Op::scatter, add_scatter},
     {Op::iota, add_iota},
     {Op::dims, add_dims},
-    {Op::choose_grid, add_choose_grid},
+    {Op::choose_grid, add_choose_qparams},
 });
 
 }  // namespace

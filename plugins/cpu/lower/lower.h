@@ -13,10 +13,10 @@ std::string decline(const ir::Graph& graph, const ir::Node& node);
 /// name:
 ///
 /// - "channels-last": that layout for images.
-/// - "fuse-epilogues": bias, residual and activation in the product or convolution before them.
-/// - "merge-projections": one step for products of one input, such as queries, keys and values.
+/// - "fuse-epilogues": bias, residual and activation in the matmul or convolution before them.
+/// - "merge-projections": one step for matmuls of one input, such as queries, keys and values.
 /// - "fuse-transposes": attention reads and writes its heads where they lie.
-/// - "share-tables": look-ups read a table from the packed weights of the product that is tied to
+/// - "share-tables": look-ups read a table from the packed weights of the matmul that is tied to
 /// it.
 /// - "fuse-chains": one step for a run of element-wise nodes.
 /// - "winograd": fewer multiplications in 3×3 convolutions, for a bounded amount of memory.

@@ -18,7 +18,7 @@ namespace plait::cpu {
 struct Compilation {
   const ir::Graph& graph() const { return lowering.graph(); }
 
-  bool in_bf16(std::int64_t depth) const { return bf16 && depth % 2 == 0; }
+  bool in_bf16(std::int64_t size_k) const { return bf16 && size_k % 2 == 0; }
 
   /// Packed weights of that many floats, which `fill` writes unless they are restored from the
   /// cache. Only `fill` and `decide`'s function may read the elements of a constant that is taken.
@@ -28,7 +28,7 @@ struct Compilation {
 
   sdk::Lowering lowering;
   int threads = 1;
-  /// Whether products by constants are to be in bf16. Only convolutions pad an odd depth.
+  /// Whether matmuls by constants are to be in bf16. Only convolutions pad an odd K.
   bool bf16 = false;
   /// As in `sdk::CompileSettings`.
   sdk::SavedParts* saved = nullptr;
@@ -42,30 +42,30 @@ struct Compilation {
   std::map<ir::ValueId, Weights> matrices;
 };
 
-using sdk::Product;
+using sdk::FusedGemm;
 
-/// The right operand of a product, packed once however many steps use it: a constant matrix, the
+/// The right operand of a matmul, packed once however many steps use it: a constant matrix, the
 /// transposition of one, or the weights of a pointwise convolution. Its floats are pairs where
 /// `Compilation::in_bf16` says so.
 Weights packed_matrix(Compilation& compilation, ir::ValueId id);
 
-/// Products of one input by constant matrices, or pointwise convolutions of one image. If there
+/// Matmuls of one input by constant matrices, or pointwise convolutions of one image. If there
 /// are several, none has a residual.
-void add_linear(Compilation& compilation, std::span<const Product> products);
-/// Any other matrix product.
-void add_matmul(Compilation& compilation, const Product& product);
-void add_conv(Compilation& compilation, const Product& product);
+void add_linear(Compilation& compilation, std::span<const FusedGemm> gemms);
+/// Any other matmul.
+void add_matmul(Compilation& compilation, const FusedGemm& fused);
+void add_conv(Compilation& compilation, const FusedGemm& fused);
 /// The side of the tiles of each convolution, by its output, that is to use Winograd's method:
 /// those that gain most from the memory that it may take. The choice is final, since the methods
 /// round differently and each has its own weights.
 std::map<ir::ValueId, std::int64_t> choose_winograd_sides(const Compilation& compilation);
 // Methods that `add_conv` picks from: that one, one for a single axis, and one for a channel to a
 // group.
-void add_winograd(Compilation& compilation, const Product& product, std::int64_t side);
-void add_line_conv(Compilation& compilation, const Product& product);
-void add_depthwise(Compilation& compilation, const Product& product);
+void add_winograd(Compilation& compilation, const FusedGemm& fused, std::int64_t side);
+void add_conv_1d(Compilation& compilation, const FusedGemm& fused);
+void add_depthwise(Compilation& compilation, const FusedGemm& fused);
 /// Any convolution: in either layout, of one to three axes, in groups, or by variable weights.
-void add_onednn_conv(Compilation& compilation, const Product& product);
+void add_onednn_conv(Compilation& compilation, const FusedGemm& fused);
 
 /// `operands` are the queries, keys, values and output.
 void add_attention(Compilation& compilation, const ir::Node& node,
@@ -111,7 +111,7 @@ void add_scatter(Compilation& compilation, const ir::Node& node);
 void add_iota(Compilation& compilation, const ir::Node& node);
 void add_dims(Compilation& compilation, const ir::Node& node);
 
-/// A look-up in a table that products read as `transposed`, which then holds the only copy.
+/// A look-up in a table that matmuls read as `transposed`, which then holds the only copy.
 void add_packed_gather(Compilation& compilation, const ir::Node& node, ir::ValueId transposed);
 
 /// A step named after the node's operator, with the node's operands. It claims `row_axes` unless

@@ -1,13 +1,13 @@
-// Matrix products.
+// Matmuls.
 #include <algorithm>
 #include <utility>
 
 #include "kernels/cpu/gemm/bf16_gemm.h"
 #include "plugins/cpu/epilogue.h"
 #include "plugins/cpu/extents.h"
+#include "plugins/cpu/lower/steps.h"
 #include "plugins/cpu/matmul/projection.h"
 #include "plugins/cpu/tasks.h"
-#include "plugins/cpu/lower/steps.h"
 
 namespace plait::cpu {
 namespace {
@@ -19,8 +19,11 @@ class LinearKernel {
     std::int64_t rows = 0;
   };
 
-  LinearKernel(std::int64_t depth, std::vector<Projection> projections, bool short_sums, bool bf16)
-      : depth_(depth), short_sums_(short_sums), bf16_(bf16), projections_(std::move(projections)) {
+  LinearKernel(std::int64_t size_k, std::vector<Projection> projections, bool short_sums, bool bf16)
+      : size_k_(size_k),
+        short_sums_(short_sums),
+        bf16_(bf16),
+        projections_(std::move(projections)) {
     for (const Projection& projection : projections_) panels_ += panel_count(projection.columns);
   }
 
@@ -29,17 +32,18 @@ class LinearKernel {
   }
 
   void run(const Params& params, const sdk::Bindings& io, sdk::Workspace& workspace) const {
-    const ThreadScratch pairs(workspace, bf16_ ? std::min(params.rows, kPassRows) * depth_ / 2 : 0);
-    split_product(workspace.threads(), params.rows, panels_, bf16_ ? depth_ / 2 : depth_,
-                  [&](Range all, Range panels, int thread) {
-                    const std::int64_t passes = bf16_ ? ceil_div(all.size(), kPassRows) : 1;
-                    for (std::int64_t pass = 0; pass < passes; ++pass) {
-                      const Range rows = all.part(pass, passes);
-                      const float* left = io.input<float>(0) + rows.begin * depth_;
-                      if (bf16_) pair_rows(left, rows.size(), depth_, pairs[thread]);
-                      multiply(io, bf16_ ? pairs[thread] : left, rows, panels);
-                    }
-                  });
+    const ThreadScratch pairs(workspace,
+                              bf16_ ? std::min(params.rows, kPassRows) * size_k_ / 2 : 0);
+    split_gemm(workspace.threads(), params.rows, panels_, bf16_ ? size_k_ / 2 : size_k_,
+               [&](Range all, Range panels, int thread) {
+                 const std::int64_t passes = bf16_ ? ceil_div(all.size(), kPassRows) : 1;
+                 for (std::int64_t pass = 0; pass < passes; ++pass) {
+                   const Range rows = all.part(pass, passes);
+                   const float* left = io.input<float>(0) + rows.begin * size_k_;
+                   if (bf16_) pair_rows(left, rows.size(), size_k_, pairs[thread]);
+                   multiply(io, bf16_ ? pairs[thread] : left, rows, panels);
+                 }
+               });
   }
 
  private:
@@ -48,13 +52,13 @@ class LinearKernel {
 
   /// `left` starts at the first of `rows`.
   void multiply(const sdk::Bindings& io, const float* left, Range rows, Range panels) const {
-    const std::int64_t depth = bf16_ ? depth_ / 2 : depth_;
+    const std::int64_t size_k = bf16_ ? size_k_ / 2 : size_k_;
     for_each_projection(projections_, panels, [&](std::size_t i, Range own) {
       const auto& [weights, columns, epilogue] = projections_[i];
       (bf16_ ? bf16_gemm : gemm)({.left = left,
-                                  .left_stride = depth,
+                                  .left_stride = size_k,
                                   .right = weights.get(),
-                                  .depth = depth,
+                                  .size_k = size_k,
                                   .columns = columns,
                                   .output = io.output<float>(i) + rows.begin * columns,
                                   .output_stride = columns,
@@ -64,7 +68,7 @@ class LinearKernel {
     });
   }
 
-  std::int64_t depth_;
+  std::int64_t size_k_;
   bool short_sums_;
   bool bf16_;
   std::int64_t panels_ = 0;
@@ -77,7 +81,7 @@ class MatmulKernel {
   struct Params {
     std::int64_t matrices = 0;
     std::int64_t rows = 0;
-    std::int64_t depth = 0;
+    std::int64_t size_k = 0;
     std::int64_t columns = 0;
     /// Where each matrix starts.
     StridedLayout left;
@@ -91,7 +95,7 @@ class MatmulKernel {
     const sdk::Extents stack = output.first(output.size() - 2);
     params = {.matrices = volume(stack),
               .rows = output[stack.size()],
-              .depth = shapes.inputs[0].back(),
+              .size_k = shapes.inputs[0].back(),
               .columns = output.back(),
               .left = layout_of(stack, broadcast_strides(shapes.inputs[0], output.size())),
               .right = layout_of(stack, broadcast_strides(shapes.inputs[1], output.size()))};
@@ -101,8 +105,8 @@ class MatmulKernel {
     const sdk::ThreadPool& threads = workspace.threads();
     const std::int64_t panels = panel_count(params.columns);
     const ThreadScratch scratch(workspace,
-                                std::min(panels, kPanelsPerPack) * panel_width() * params.depth);
-    const std::int64_t work = params.rows * params.depth * params.columns;
+                                std::min(panels, kPanelsPerPack) * panel_width() * params.size_k);
+    const std::int64_t work = params.rows * params.size_k * params.columns;
     if (params.matrices >= threads.size() && static_cast<double>(work) <= kLongestTask) {
       split(threads, {0, params.matrices}, work, [&](Range matrices, int thread) {
         for (std::int64_t matrix = matrices.begin; matrix < matrices.end; ++matrix) {
@@ -112,15 +116,15 @@ class MatmulKernel {
       return;
     }
     for (std::int64_t matrix = 0; matrix < params.matrices; ++matrix) {
-      split_product(threads, params.rows, panels, params.depth,
-                    [&](Range rows, Range some, int thread) {
-                      multiply(params, io, matrix, rows, some, scratch[thread]);
-                    });
+      split_gemm(threads, params.rows, panels, params.size_k,
+                 [&](Range rows, Range some, int thread) {
+                   multiply(params, io, matrix, rows, some, scratch[thread]);
+                 });
     }
   }
 
  private:
-  /// Few enough to be in the cache still when the product reads them.
+  /// Few enough to be in the cache still when the matmul reads them.
   static constexpr std::int64_t kPanelsPerPack = 4;
 
   void multiply(const Params& params, const sdk::Bindings& io, std::int64_t matrix, Range rows,
@@ -133,12 +137,12 @@ class MatmulKernel {
       const std::int64_t columns = std::min(part.end * panel_width(), params.columns - column);
       const std::int64_t offset = matrix * params.rows * params.columns + column;
       const Epilogue epilogue = advanced(epilogue_.bind(io), offset, column);
-      if (params.depth > 0)
-        pack({right + column, params.depth, columns, params.columns}, part, packed);
+      if (params.size_k > 0)
+        pack({right + column, params.size_k, columns, params.columns}, part, packed);
       gemm({.left = left,
-            .left_stride = params.depth,
+            .left_stride = params.size_k,
             .right = packed,
-            .depth = params.depth,
+            .size_k = params.size_k,
             .columns = columns,
             .output = io.output<float>() + offset,
             .output_stride = params.columns,
@@ -174,38 +178,38 @@ Weights packed_matrix(Compilation& compilation, ir::ValueId id) {
   return kept;
 }
 
-void add_linear(Compilation& compilation, std::span<const Product> products) {
+void add_linear(Compilation& compilation, std::span<const FusedGemm> gemms) {
   const ir::Graph& graph = compilation.graph();
-  const ir::Node& first = *products[0].node;
+  const ir::Node& first = *gemms[0].node;
   const bool is_conv = first.op == ir::Op::conv;
   // As in line_conv.cpp, but at every length, since a row must not depend on how many there are.
   const bool is_line = is_conv && graph.type(first.output).rank() == 3;
-  const std::int64_t depth = graph.extents(first.inputs[1])[is_conv ? 1 : 0];
-  sdk::StepSpec spec = product_spec(graph, first, "", graph.type(first.output).rank() - 1);
+  const std::int64_t size_k = graph.extents(first.inputs[1])[is_conv ? 1 : 0];
+  sdk::StepSpec spec = gemm_spec(graph, first, "", graph.type(first.output).rank() - 1);
   std::vector<Projection> projections;
-  for (const Product& product : products) {
-    const ir::ValueId id = product.node->inputs[1];
+  for (const FusedGemm& fused : gemms) {
+    const ir::ValueId id = fused.node->inputs[1];
     const std::int64_t columns = graph.extents(id)[is_conv ? 0 : 1];
     const Weights packed = packed_matrix(compilation, id);
     if (!projections.empty()) spec.kernel += ", ";
-    if (compilation.in_bf16(depth)) spec.kernel += "bf16 ";
+    if (compilation.in_bf16(size_k)) spec.kernel += "bf16 ";
     spec.kernel += is_conv ? "pointwise conv" : "linear";
-    projections.push_back({packed, columns, FusedEpilogue(graph, product, spec)});
+    projections.push_back({packed, columns, FusedEpilogue(graph, fused, spec)});
   }
   // Writing over the residual saves fetching the output's lines.
-  const std::optional<ir::ValueId> residual = products[0].epilogue.residual;
-  if (residual && depth <= kSinglePassDepth &&
+  const std::optional<ir::ValueId> residual = gemms[0].epilogue.residual;
+  if (residual && size_k <= kSinglePassK &&
       compilation.lowering.root(*residual) != compilation.lowering.root(first.inputs[0])) {
     spec.in_place = static_cast<int>(spec.inputs.size()) - 1;
   }
-  compilation.lowering.add(std::move(spec), LinearKernel(depth, std::move(projections), is_line,
-                                                         compilation.in_bf16(depth)));
+  compilation.lowering.add(std::move(spec), LinearKernel(size_k, std::move(projections), is_line,
+                                                         compilation.in_bf16(size_k)));
 }
 
-void add_matmul(Compilation& compilation, const Product& product) {
-  sdk::StepSpec spec = product_spec(compilation.graph(), *product.node, "matmul", 0);
-  spec.inputs.push_back(product.node->inputs[1]);
-  const MatmulKernel kernel(FusedEpilogue(compilation.graph(), product, spec));
+void add_matmul(Compilation& compilation, const FusedGemm& fused) {
+  sdk::StepSpec spec = gemm_spec(compilation.graph(), *fused.node, "matmul", 0);
+  spec.inputs.push_back(fused.node->inputs[1]);
+  const MatmulKernel kernel(FusedEpilogue(compilation.graph(), fused, spec));
   compilation.lowering.add(std::move(spec), kernel);
 }
 

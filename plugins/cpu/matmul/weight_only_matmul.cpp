@@ -1,4 +1,4 @@
-// Products of f32 rows and weights of 2 to 16 bits.
+// Matmuls of f32 rows and weights of 2 to 16 bits.
 #include <utility>
 #include <vector>
 
@@ -13,17 +13,17 @@ namespace plait::cpu {
 namespace {
 
 struct PackedMatrix {
-  NarrowLayout layout;
+  WeightOnlyLayout layout;
   Weights weights;
 };
 
-class NarrowLinearKernel {
+class WeightOnlyLinearKernel {
  public:
   struct Params {
     std::int64_t rows = 0;
   };
 
-  NarrowLinearKernel(PackedMatrix matrix, FusedEpilogue epilogue)
+  WeightOnlyLinearKernel(PackedMatrix matrix, FusedEpilogue epilogue)
       : matrix_(std::move(matrix)), epilogue_(std::move(epilogue)) {}
 
   void update(Params& params, const sdk::Shapes& shapes) const {
@@ -31,17 +31,17 @@ class NarrowLinearKernel {
   }
 
   void run(const Params& params, const sdk::Bindings& io, sdk::Workspace& workspace) const {
-    const NarrowGemm product{.left = io.input<float>(0),
-                             .right = reinterpret_cast<const std::byte*>(matrix_.weights.get()),
-                             .layout = matrix_.layout,
-                             .output = io.output<float>(),
-                             .epilogue = epilogue_.bind(io)};
-    const ThreadScratch scratch(workspace, narrow_scratch_floats(product.layout, params.rows));
-    const std::int64_t strips = ceil_div(panel_count(product.layout.columns), strip_panels());
-    split_product(workspace.threads(), params.rows, strips, product.layout.depth * strip_panels(),
-                  [&](Range rows, Range some, int thread) {
-                    narrow_gemm(product, rows, some, scratch[thread]);
-                  });
+    const WeightOnlyGemm fused{.left = io.input<float>(0),
+                               .right = reinterpret_cast<const std::byte*>(matrix_.weights.get()),
+                               .layout = matrix_.layout,
+                               .output = io.output<float>(),
+                               .epilogue = epilogue_.bind(io)};
+    const ThreadScratch scratch(workspace, weight_only_scratch_floats(fused.layout, params.rows));
+    const std::int64_t strips = ceil_div(panel_count(fused.layout.columns), strip_panels());
+    split_gemm(workspace.threads(), params.rows, strips, fused.layout.size_k * strip_panels(),
+               [&](Range rows, Range some, int thread) {
+                 weight_only_gemm(fused, rows, some, scratch[thread]);
+               });
   }
 
  private:
@@ -49,9 +49,9 @@ class NarrowLinearKernel {
   FusedEpilogue epilogue_;
 };
 
-PackedMatrix pack_matrix(Compilation& compilation, const NarrowLayout& layout,
+PackedMatrix pack_matrix(Compilation& compilation, const WeightOnlyLayout& layout,
                          const std::function<void(std::byte*)>& fill) {
-  return {layout, compilation.pack(packed_narrow_bytes(layout) / 4, [&](float* packed) {
+  return {layout, compilation.pack(packed_weight_only_bytes(layout) / 4, [&](float* packed) {
             fill(reinterpret_cast<std::byte*>(packed));
           })};
 }
@@ -60,10 +60,10 @@ PackedMatrix pack_reals(Compilation& compilation, ir::ValueId id) {
   const ir::Graph& graph = compilation.graph();
   const std::vector<std::int64_t> extents = graph.extents(id);
   const Encoding encoding = graph.type(id).dtype == ir::DType::f16 ? Encoding::f16 : Encoding::bf16;
-  const NarrowLayout layout{encoding, extents[0], extents[1]};
+  const WeightOnlyLayout layout{encoding, extents[0], extents[1]};
   const ir::Bytes source = compilation.lowering.take_constant(id);
   return pack_matrix(compilation, layout,
-                     [&](std::byte* packed) { pack_narrow(layout, {source.get()}, packed); });
+                     [&](std::byte* packed) { pack_weight_only(layout, {source.get()}, packed); });
 }
 
 /// A scale or a zero point for each of `count` blocks.
@@ -87,25 +87,25 @@ PackedMatrix pack_fields(Compilation& compilation, const ir::Node& node) {
   const bool real_zeros = graph.type(node.inputs[3]).dtype != ir::DType::u8;
   const Encoding nibbles =
       node.attrs.flag("int8") && !real_zeros ? Encoding::u4_by_i8 : Encoding::u4;
-  const NarrowLayout layout{.encoding = bits == 2   ? Encoding::u2
-                                        : bits == 4 ? nibbles
-                                                    : Encoding::u8,
-                            .depth = graph.shape(node.inputs[0]).back().constant(),
-                            .columns = extents[0],
-                            .blocks = extents[1],
-                            .block_words = extents[2] / 4,
-                            .real_zeros = real_zeros};
+  const WeightOnlyLayout layout{.encoding = bits == 2   ? Encoding::u2
+                                            : bits == 4 ? nibbles
+                                                        : Encoding::u8,
+                                .size_k = graph.shape(node.inputs[0]).back().constant(),
+                                .columns = extents[0],
+                                .blocks = extents[1],
+                                .block_words = extents[2] / 4,
+                                .real_zeros = real_zeros};
   const std::int64_t count = extents[0] * extents[1];
   const PackedMatrix matrix = pack_matrix(compilation, layout, [&](std::byte* packed) {
     const std::byte* fields = graph.values[node.inputs[1]].data.get();
     const auto scales = per_block<float>(graph.values[node.inputs[2]], ir::DType::f32, count);
     const ir::Value& zeros = graph.values[node.inputs[3]];
     if (real_zeros) {
-      pack_narrow(layout,
-                  {fields, scales.data(), per_block<float>(zeros, ir::DType::f32, count).data()},
-                  packed);
+      pack_weight_only(
+          layout, {fields, scales.data(), per_block<float>(zeros, ir::DType::f32, count).data()},
+          packed);
     } else {
-      pack_narrow(
+      pack_weight_only(
           layout,
           {fields, scales.data(), per_block<std::uint8_t>(zeros, ir::DType::u8, count).data()},
           packed);
@@ -118,9 +118,9 @@ PackedMatrix pack_fields(Compilation& compilation, const ir::Node& node) {
 
 }  // namespace
 
-void add_narrow_linear(Compilation& compilation, const Product& product) {
+void add_weight_only_linear(Compilation& compilation, const FusedGemm& fused) {
   const ir::Graph& graph = compilation.graph();
-  const ir::Node& node = *product.node;
+  const ir::Node& node = *fused.node;
   const bool is_real = node.op == ir::Op::matmul;
   const ir::ValueId weights = is_real ? graph.producer(node.inputs[1])->inputs[0] : node.inputs[1];
   const PackedMatrix matrix =
@@ -128,10 +128,10 @@ void add_narrow_linear(Compilation& compilation, const Product& product) {
   const std::string name =
       is_real ? base::str(graph.type(weights).dtype, "-weight linear")
               : base::str(node.attrs.integer("bits"), "-bit ",
-                        matrix.layout.encoding == Encoding::u4_by_i8 ? "integer " : "", "linear");
-  sdk::StepSpec spec = product_spec(graph, node, name, graph.type(node.output).rank() - 1);
-  const NarrowLinearKernel kernel(matrix, FusedEpilogue(graph, product, spec));
-  const std::optional<ir::ValueId> residual = product.epilogue.residual;
+                          matrix.layout.encoding == Encoding::u4_by_i8 ? "integer " : "", "linear");
+  sdk::StepSpec spec = gemm_spec(graph, node, name, graph.type(node.output).rank() - 1);
+  const WeightOnlyLinearKernel kernel(matrix, FusedEpilogue(graph, fused, spec));
+  const std::optional<ir::ValueId> residual = fused.epilogue.residual;
   if (residual &&
       compilation.lowering.root(*residual) != compilation.lowering.root(node.inputs[0])) {
     spec.in_place = static_cast<int>(spec.inputs.size()) - 1;

@@ -5,8 +5,8 @@
 
 #include "kernels/cpu/gemm/gemm.h"
 #include "plugins/cpu/extents.h"
-#include "plugins/cpu/tasks.h"
 #include "plugins/cpu/lower/steps.h"
+#include "plugins/cpu/tasks.h"
 
 namespace plait::cpu {
 namespace {
@@ -24,7 +24,7 @@ struct Heads {
     return {data + starts.offset(head), rows, columns, row_stride, column_stride};
   }
 
-  /// A head is a short piece of many rows, which the processor does not see coming.
+  /// A head is a short piece of many rows, which the CPU does not see coming.
   void prefetch(const float* data, std::int64_t head) const {
     constexpr std::int64_t kLineFloats = 16;
     constexpr std::int64_t kMostFloats = 4096;

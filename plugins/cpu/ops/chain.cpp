@@ -5,8 +5,8 @@
 
 #include "graph/passes/match.h"
 #include "plugins/cpu/extents.h"
-#include "plugins/cpu/tasks.h"
 #include "plugins/cpu/lower/steps.h"
+#include "plugins/cpu/tasks.h"
 
 namespace plait::cpu {
 namespace {
@@ -177,15 +177,15 @@ bool fits_chain(const ir::Graph& graph, const ir::Node& node) {
   return step && is_supported(*step);
 }
 
-std::shared_ptr<const Curve> curve_of(const ir::Graph& graph,
-                                      const std::vector<const ir::Node*>& nodes) {
+std::shared_ptr<const ActivationChain> activation_chain_of(
+    const ir::Graph& graph, const std::vector<const ir::Node*>& nodes) {
   std::vector<ir::ValueId> inputs = ir::inputs_of(nodes);
   std::ranges::partition(inputs, [&](ir::ValueId id) { return !graph.is_constant(id); });
   std::vector<float> constants;
   for (const ir::ValueId id : std::span(inputs).subspan(1)) {
     constants.push_back(static_cast<float>(*ir::scalar_value(graph, id)));
   }
-  return std::make_shared<const Curve>(constants, steps_of(graph, nodes, inputs));
+  return std::make_shared<const ActivationChain>(constants, steps_of(graph, nodes, inputs));
 }
 
 void add_chain(Compilation& compilation, const std::vector<const ir::Node*>& nodes) {

@@ -37,8 +37,8 @@ class Chain {
   std::vector<ChainStep> steps_;
 };
 
-/// The function that `nodes`, from `Fusion::take_curve`, compute.
-std::shared_ptr<const Curve> curve_of(const ir::Graph& graph,
-                                      const std::vector<const ir::Node*>& nodes);
+/// The function that `nodes`, from `Fusion::take_activation`, compute.
+std::shared_ptr<const ActivationChain> activation_chain_of(
+    const ir::Graph& graph, const std::vector<const ir::Node*>& nodes);
 
 }  // namespace plait::cpu

@@ -5,11 +5,11 @@
 #include <utility>
 
 #include "base/fault.h"
-#include "kernels/cpu/gemm/gemm.h"
 #include "kernels/cpu/elementwise/scalar.h"
+#include "kernels/cpu/gemm/gemm.h"
 #include "plugins/cpu/extents.h"
-#include "plugins/cpu/tasks.h"
 #include "plugins/cpu/lower/steps.h"
+#include "plugins/cpu/tasks.h"
 
 namespace plait::cpu {
 namespace {

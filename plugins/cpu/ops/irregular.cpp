@@ -6,8 +6,8 @@
 
 #include "kernels/reference/checkpoint.h"
 #include "plugins/cpu/extents.h"
-#include "plugins/cpu/tasks.h"
 #include "plugins/cpu/lower/steps.h"
+#include "plugins/cpu/tasks.h"
 
 namespace plait::cpu {
 namespace {

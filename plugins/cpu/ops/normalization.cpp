@@ -5,8 +5,8 @@
 #include "kernels/cpu/reduce/normalize.h"
 
 #include "plugins/cpu/extents.h"
-#include "plugins/cpu/tasks.h"
 #include "plugins/cpu/lower/steps.h"
+#include "plugins/cpu/tasks.h"
 
 namespace plait::cpu {
 namespace {

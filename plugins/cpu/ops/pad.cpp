@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "plugins/cpu/extents.h"
-#include "plugins/cpu/tasks.h"
 #include "plugins/cpu/lower/steps.h"
+#include "plugins/cpu/tasks.h"
 
 namespace plait::cpu {
 namespace {

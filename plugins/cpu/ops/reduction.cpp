@@ -7,13 +7,13 @@
 #include <utility>
 
 #include "graph/passes/pass.h"
+#include "kernels/cpu/elementwise/scalar.h"
 #include "kernels/cpu/reduce/arg_max.h"
 #include "kernels/cpu/reduce/reduce.h"
-#include "kernels/cpu/elementwise/scalar.h"
-#include "plugins/cpu/ops/chain.h"
 #include "plugins/cpu/extents.h"
-#include "plugins/cpu/tasks.h"
 #include "plugins/cpu/lower/steps.h"
+#include "plugins/cpu/ops/chain.h"
+#include "plugins/cpu/tasks.h"
 
 namespace plait::cpu {
 namespace {

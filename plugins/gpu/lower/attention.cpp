@@ -21,7 +21,7 @@ void measure(kernels::Attention& attention, const std::array<ir::Permuted, 4>& o
   const std::size_t rank = y.size();
   attention.queries = y[rank - 2];
   attention.keys = in_order(shapes.inputs[2], operands[2])[rank - 2];
-  attention.depth = shapes.inputs[0].back();
+  attention.head_size = shapes.inputs[0].back();
   attention.width = y.back();
   attention.heads.sizes.assign(y.begin(), y.end() - 2);
   const auto add = [&](Sizes strides) {

@@ -53,8 +53,9 @@ void add_reduction(Compilation& compilation, const ir::Node& node) {
   const int program = draft.build(kernels::reduce_source(traits, dtype, node.op));
   draft.finish([=](Launches& launches, const sdk::Shapes& shapes) {
     kernels::Sizes sizes(shapes.inputs[0].begin(), shapes.inputs[0].end());
-    kernels::Pass pass{.is_first = true,
-                       .terms = base::element_count(sizes) / base::element_count(shapes.outputs[0])};
+    kernels::Pass pass{
+        .is_first = true,
+        .terms = base::element_count(sizes) / base::element_count(shapes.outputs[0])};
     Buffer earlier;
     for (auto run = runs.rbegin(); run != runs.rend(); ++run) {
       pass.lines = Lines::along(sizes, run->first, run->second);

@@ -20,7 +20,7 @@ using steps::Compilation;
 // A kernel has at most 128 arguments, and an input that is broadcast takes one for each axis.
 constexpr std::size_t kChainValues = 24;
 constexpr std::size_t kHighRankChainValues = 8;
-constexpr std::size_t kCurveValues = 16;
+constexpr std::size_t kActivationValues = 16;
 constexpr std::int64_t kMostRanked = 64;
 
 using Fuser = sdk::Fuser<Compilation>;
@@ -51,19 +51,19 @@ ir::ValueId take_matrix(Fuser& fuser, ir::ValueId id) {
   return fits ? fuser.take_input_transpose(id).stored : id;
 }
 
-void fuse_product(Fuser& fuser, const ir::Node& node) {
+void fuse_gemm(Fuser& fuser, const ir::Node& node) {
   if (!is_product(node)) return;
   const auto is_relu = [](const ir::Node& next) { return next.op == Op::relu; };
   fuser.take(node);
-  sdk::Product product = ir::is_float(fuser.compilation.dtype(node.output))
-                             ? fuser.take_product(node, is_relu, is_elementwise, kCurveValues)
-                             : sdk::Product{&node, {.output = node.output}};
+  sdk::FusedGemm gemm = ir::is_float(fuser.compilation.dtype(node.output))
+                            ? fuser.take_gemm(node, is_relu, is_elementwise, kActivationValues)
+                            : sdk::FusedGemm{&node, {.output = node.output}};
   for (std::size_t i = 0; i < 2; ++i) {
-    product.stored[i] = node.op == Op::matmul ? take_matrix(fuser, node.inputs[i]) : node.inputs[i];
-    product.transposed[i] = product.stored[i] != node.inputs[i];
+    gemm.stored[i] = node.op == Op::matmul ? take_matrix(fuser, node.inputs[i]) : node.inputs[i];
+    gemm.transposed[i] = gemm.stored[i] != node.inputs[i];
   }
-  fuser.place(product.epilogue.output, node.op == Op::conv ? steps::add_conv : steps::add_matmul,
-              product);
+  fuser.place(gemm.epilogue.output, node.op == Op::conv ? steps::add_conv : steps::add_matmul,
+              gemm);
 }
 
 void fuse_attention(Fuser& fuser, const ir::Node& node) {
@@ -86,7 +86,7 @@ void add_view(Compilation& compilation, const ir::Node& node) {
 
 // `decline` must know the operators that these start from.
 constexpr auto kFusions = std::to_array<Fuser::Rule>({
-    {fuse_product, {"fuse-epilogues", "fuse-transposes"}},
+    {fuse_gemm, {"fuse-epilogues", "fuse-transposes"}},
     {fuse_attention, {"fuse-transposes"}},
     {fuse_chain, {"fuse-chains"}, /*backwards=*/true},
 });

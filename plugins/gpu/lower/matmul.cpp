@@ -26,7 +26,7 @@ template <bool kTransposed>
 Packing arrange_matrices(sdk::Extents extents, std::int64_t /*groups*/) {
   const Matrices b = matrices_of(extents, kTransposed);
   return {.batch = {base::element_count(b.batch), b.rows.size * b.columns.size},
-          .depth = b.rows,
+          .size_k = b.rows,
           .columns = b.columns};
 }
 
@@ -42,7 +42,7 @@ Sizes batch_strides(sdk::Extents batch, std::size_t rank, std::int64_t each) {
 
 Sizes count_rows(sdk::Extents x) { return {base::element_count(x.first(x.size() - 1))}; }
 
-/// The right operand as a product's kernel reads it. A GPU reads a matrix where it lies.
+/// The right operand as a matmul's kernel reads it. A GPU reads a matrix where it lies.
 class Right {
  public:
   Right(Compilation& compilation, Draft& draft, const Tiled& tiled, ir::ValueId id,
@@ -60,16 +60,16 @@ class Right {
     return compilation.traits.is_cpu || kept_type(compilation, id) != compilation.dtype(id);
   }
 
-  /// Fills in its part of the product. Returns it with the size of each of its matrices.
+  /// Fills in its part of the matmul. Returns it with the size of each of its matrices.
   std::pair<Buffer, std::int64_t> prepare(Launches& launches, const sdk::Shapes& shapes,
-                                          kernels::Product& product) const {
+                                          kernels::Matmul& gemm) const {
     const auto [buffer, b] = packed_
                                  ? packed_->prepare(launches, shapes)
                                  : std::pair(buffer_, arrange_(shapes.inputs[buffer_.index], 1));
-    product.depth = b.depth.size;
-    product.columns = product.y_row = b.columns.size;
-    product.b_row = packed_ ? b.width : b.depth.stride;
-    product.b_step = packed_ ? 1 : b.columns.stride;
+    gemm.size_k = b.size_k.size;
+    gemm.columns = gemm.y_row = b.columns.size;
+    gemm.b_row = packed_ ? b.width : b.size_k.stride;
+    gemm.b_step = packed_ ? 1 : b.columns.stride;
     return {buffer, packed_ ? b.each() : b.batch.stride};
   }
 
@@ -79,7 +79,7 @@ class Right {
   Buffer buffer_;
 };
 
-Tiled tiles_of(Compilation& compilation, ProductDraft& draft, ir::ValueId right, int batch_rank,
+Tiled tiles_of(Compilation& compilation, MatmulDraft& draft, ir::ValueId right, int batch_rank,
                std::array<bool, 2> transposed) {
   return {compilation,
           draft,
@@ -93,7 +93,7 @@ Tiled tiles_of(Compilation& compilation, ProductDraft& draft, ir::ValueId right,
 
 }  // namespace
 
-void finish_linear(Compilation& compilation, ProductDraft& draft, ir::ValueId right,
+void finish_linear(Compilation& compilation, MatmulDraft& draft, ir::ValueId right,
                    bool transposed) {
   const Arrangement arrange = transposed ? arrange_filters : arrange_matrices<false>;
   const ir::DType dtype = compilation.dtype(right);
@@ -101,7 +101,7 @@ void finish_linear(Compilation& compilation, ProductDraft& draft, ir::ValueId ri
     const Packing b = arrange(compilation.graph().extents(right), 1);
     const auto ask = [&](VendorEpilogue epilogue) {
       return compilation.builder.vendor(
-          VendorMatMul{dtype, b.depth.size, b.columns.size, epilogue});
+          VendorMatMul{dtype, b.size_k.size, b.columns.size, epilogue});
     };
     const auto weights = [&] { return Packed(compilation, draft, right, arrange, 1, 0, dtype); };
     if (finish_with_vendor(compilation, draft, ask, weights, count_rows)) return;
@@ -109,19 +109,18 @@ void finish_linear(Compilation& compilation, ProductDraft& draft, ir::ValueId ri
   const Tiled tiled = tiles_of(compilation, draft, right, 0, {false, transposed});
   const Right b(compilation, draft, tiled, right, arrange);
   draft.finish([=](Launches& launches, const sdk::Shapes& shapes) {
-    kernels::Product product{.rows = count_rows(shapes.inputs[0])[0],
-                             .a_row = shapes.inputs[0].back()};
-    const Buffer buffer = b.prepare(launches, shapes, product).first;
-    tiled.add(launches, buffer, product);
+    kernels::Matmul gemm{.rows = count_rows(shapes.inputs[0])[0], .a_row = shapes.inputs[0].back()};
+    const Buffer buffer = b.prepare(launches, shapes, gemm).first;
+    tiled.add(launches, buffer, gemm);
   });
 }
 
-void add_matmul(Compilation& compilation, const Product& fused) {
+void add_matmul(Compilation& compilation, const FusedGemm& fused) {
   const int rank = compilation.rank(fused.node->output);
   const ir::ValueId right = fused.stored[1];
   const std::array transposed = fused.transposed;
   const bool is_linear = compilation.rank(right) == 2 && !transposed[0];
-  ProductDraft draft(compilation, fused, is_linear ? rank - 1 : 0);
+  MatmulDraft draft(compilation, fused, is_linear ? rank - 1 : 0);
   if (is_linear) return finish_linear(compilation, draft, right, transposed[1]);
 
   const Tiled tiled = tiles_of(compilation, draft, right, rank - 2, transposed);
@@ -132,15 +131,14 @@ void add_matmul(Compilation& compilation, const Product& fused) {
   draft.finish([=](Launches& launches, const sdk::Shapes& shapes) {
     const Matrices a = matrices_of(shapes.inputs[0], transposed[0]);
     const sdk::Extents batch = shapes.outputs[0].first(rank - 2);
-    kernels::Product product{
-        .rows = a.rows.size, .a_row = a.rows.stride, .a_step = a.columns.stride};
-    const auto [buffer, each] = b.prepare(launches, shapes, product);
-    product.batch = {
+    kernels::Matmul gemm{.rows = a.rows.size, .a_row = a.rows.stride, .a_step = a.columns.stride};
+    const auto [buffer, each] = b.prepare(launches, shapes, gemm);
+    gemm.batch = {
         {batch.begin(), batch.end()},
-        {batch_strides(a.batch, batch.size(), product.rows * product.depth),
+        {batch_strides(a.batch, batch.size(), gemm.rows * gemm.size_k),
          batch_strides(shapes.scalars, batch.size(), each),
-         batch_strides(batch, batch.size(), product.rows * product.columns), Sizes(batch.size())}};
-    tiled.add(launches, buffer, product);
+         batch_strides(batch, batch.size(), gemm.rows * gemm.columns), Sizes(batch.size())}};
+    tiled.add(launches, buffer, gemm);
   });
 }
 

@@ -26,24 +26,24 @@ ir::Bytes upload(Compilation& compilation, ir::ValueId id, const Packing& packin
 
 }  // namespace
 
-ProductDraft::ProductDraft(Compilation& compilation, const Product& product, int row_axes)
-    : Draft(compilation, *product.node) {
+MatmulDraft::MatmulDraft(Compilation& compilation, const FusedGemm& gemm, int row_axes)
+    : Draft(compilation, *gemm.node) {
   const ir::Graph& graph = compilation.graph();
-  const ir::Epilogue& fused = product.epilogue;
-  if (!graph.is_constant(product.stored[0]) && graph.is_constant(product.stored[1]))
+  const ir::Epilogue& fused = gemm.epilogue;
+  if (!graph.is_constant(gemm.stored[0]) && graph.is_constant(gemm.stored[1]))
     spec.row_axes = row_axes;
-  spec.inputs = {product.stored[0]};
+  spec.inputs = {gemm.stored[0]};
   spec.outputs = {fused.output};
-  const auto addend = product.node->inputs.size() == 3 ? product.node->inputs[2] : fused.bias;
+  const auto addend = gemm.node->inputs.size() == 3 ? gemm.node->inputs[2] : fused.bias;
   if (addend) bias = read(*addend);
   if (fused.residual) residual = read(*fused.residual);
   epilogue = {addend.has_value(), fused.residual.has_value(), fused.activation != nullptr};
   spec.kernel += base::str(fused.bias ? "+bias" : "", fused.residual ? "+residual" : "",
-                         epilogue.relu ? "+relu" : "");
-  for (const ir::Node* node : fused.curve) spec.kernel += base::str("+", node->op);
-  std::vector<ir::ValueId> inputs = ir::inputs_of(fused.curve);
+                           epilogue.relu ? "+relu" : "");
+  for (const ir::Node* node : fused.fused_activation) spec.kernel += base::str("+", node->op);
+  std::vector<ir::ValueId> inputs = ir::inputs_of(fused.fused_activation);
   std::ranges::stable_partition(inputs, [&](ir::ValueId id) { return !graph.is_constant(id); });
-  epilogue.curve = formula_of(graph, fused.curve, inputs);
+  epilogue.fused_activation = formula_of(graph, fused.fused_activation, inputs);
 }
 
 Packed::Packed(Compilation& compilation, Draft& draft, ir::ValueId id, Arrangement arrange,
@@ -59,13 +59,13 @@ Packed::Packed(Compilation& compilation, Draft& draft, ir::ValueId id, Arrangeme
   }
   const Packing p = constant_.emplace(packing_of(compilation.graph().extents(id)));
   const bool is_in_order = p.batch.size * p.taps.size == 1 && p.columns.stride == 1 &&
-                           p.depth.stride == p.columns.size && width == 0;
+                           p.size_k.stride == p.columns.size && width == 0;
   if (is_in_order && kept == compilation.dtype(id)) {
     buffer_ = draft.read(id);
     return;
   }
   kernels::Sizes key{p.width, static_cast<std::int64_t>(kept)};
-  for (const Packing::Axis& axis : {p.batch, p.taps, p.depth, p.columns})
+  for (const Packing::Axis& axis : {p.batch, p.taps, p.size_k, p.columns})
     key.insert(key.end(), {axis.size, axis.stride});
   ir::Bytes& uploaded = compilation.packed[{id, key}];
   if (!uploaded) uploaded = upload(compilation, id, p, kept);
@@ -86,7 +86,7 @@ std::pair<Buffer, Packing> Packed::prepare(Launches& launches, const sdk::Shapes
   return {packed, packing};
 }
 
-Tiled::Tiled(Compilation& compilation, ProductDraft& draft, kernels::ProductForm form,
+Tiled::Tiled(Compilation& compilation, MatmulDraft& draft, kernels::MatmulForm form,
              const ir::Dim& columns)
     : traits_(compilation.traits),
       form_(std::move(form)),
@@ -97,13 +97,13 @@ Tiled::Tiled(Compilation& compilation, ProductDraft& draft, kernels::ProductForm
       residual_(draft.residual) {
   form_.epilogue = draft.epilogue;
   for (const kernels::Tile tile : tiles_)
-    programs_.push_back(draft.build(kernels::product_source(traits_, form_, tile)));
+    programs_.push_back(draft.build(kernels::matmul_source(traits_, form_, tile)));
 }
 
-void Tiled::add(Launches& launches, Buffer right, const kernels::Product& product) const {
-  const std::size_t choice = kernels::choose_tile(traits_, tiles_, product);
+void Tiled::add(Launches& launches, Buffer right, const kernels::Matmul& gemm) const {
+  const std::size_t choice = kernels::choose_tile(traits_, tiles_, gemm);
   launches.add(programs_[choice], {input(0), right, bias_, residual_, kOutput},
-               kernels::product_grid(form_, tiles_[choice], product));
+               kernels::matmul_grid(form_, tiles_[choice], gemm));
 }
 
 ir::DType kept_type(const Compilation& compilation, ir::ValueId right) {
@@ -112,7 +112,7 @@ ir::DType kept_type(const Compilation& compilation, ir::ValueId right) {
                                                                            : dtype;
 }
 
-bool finish_with_vendor(Compilation& compilation, ProductDraft& draft,
+bool finish_with_vendor(Compilation& compilation, MatmulDraft& draft,
                         const std::function<Routine(VendorEpilogue)>& ask,
                         const std::function<Packed()>& weights,
                         kernels::Sizes (*scalars)(sdk::Extents x)) {
@@ -132,8 +132,9 @@ bool finish_with_vendor(Compilation& compilation, ProductDraft& draft,
   draft.spec.kernel.insert(0, "vendor_");
   if (!routine.row_wise) draft.spec.row_axes = 0;
   const ir::DType dtype = compilation.dtype(draft.spec.outputs[0]);
-  const int product = draft.step.keep(routine.program);
-  const bool has_rest = rest.bias || rest.residual || rest.relu || !rest.curve.operations.empty();
+  const int gemm = draft.step.keep(routine.program);
+  const bool has_rest =
+      rest.bias || rest.residual || rest.relu || !rest.fused_activation.operations.empty();
   const int finish =
       has_rest ? draft.build(kernels::finish_source(compilation.traits, dtype, rest)) : 0;
   draft.finish([=, right = weights(), bias = draft.bias, residual = draft.residual](
@@ -141,7 +142,7 @@ bool finish_with_vendor(Compilation& compilation, ProductDraft& draft,
     const sdk::Extents y = shapes.outputs[0];
     const Buffer sums =
         has_rest ? launches.scratch(static_cast<std::int64_t>(ir::byte_count(dtype, y))) : kOutput;
-    launches.add(product,
+    launches.add(gemm,
                  {input(0), right.prepare(launches, shapes).first, done.bias ? bias : Buffer(),
                   done.residual ? residual : Buffer(), sums},
                  {1, scalars(shapes.inputs[0])});

@@ -1,19 +1,19 @@
-// What the steps for matrix products and for convolutions share.
+// What the steps for matmuls and for convolutions share.
 #pragma once
 
 #include <functional>
 #include <optional>
 #include <vector>
 
-#include "kernels/gpu/packing.h"
 #include "kernels/gpu/matmul.h"
+#include "kernels/gpu/packing.h"
 #include "plugins/gpu/lower/steps.h"
 
 namespace plait::gpu::steps {
 
 /// A step whose first input is the left operand, with the operands of its epilogue.
-struct ProductDraft : Draft {
-  ProductDraft(Compilation& compilation, const Product& product, int row_axes);
+struct MatmulDraft : Draft {
+  MatmulDraft(Compilation& compilation, const FusedGemm& gemm, int row_axes);
 
   kernels::Epilogue epilogue;
   Buffer bias;
@@ -45,21 +45,21 @@ class Packed {
   int program_ = 0;
 };
 
-/// The programs of a product, one for each tile.
+/// The programs of a matmul, one for each tile.
 class Tiled {
  public:
-  /// It completes the form from the draft. `columns` is how many a product has.
-  Tiled(Compilation& compilation, ProductDraft& draft, kernels::ProductForm form,
+  /// It completes the form from the draft. `columns` is how many a matmul has.
+  Tiled(Compilation& compilation, MatmulDraft& draft, kernels::MatmulForm form,
         const ir::Dim& columns);
 
   /// What a `Packed` needs.
   std::int64_t panel_width() const { return traits_.is_cpu ? tiles_[0].columns : 0; }
 
-  void add(Launches& launches, Buffer right, const kernels::Product& product) const;
+  void add(Launches& launches, Buffer right, const kernels::Matmul& gemm) const;
 
  private:
   Traits traits_;
-  kernels::ProductForm form_;
+  kernels::MatmulForm form_;
   std::vector<kernels::Tile> tiles_;
   std::vector<int> programs_;
   Buffer bias_;
@@ -71,14 +71,14 @@ ir::DType kept_type(const Compilation& compilation, ir::ValueId right);
 
 /// Finishes the step with a vendor's routine, if `ask` gives one with some of the epilogue; a
 /// kernel does the rest. `weights` is called only then.
-bool finish_with_vendor(Compilation& compilation, ProductDraft& draft,
+bool finish_with_vendor(Compilation& compilation, MatmulDraft& draft,
                         const std::function<Routine(VendorEpilogue)>& ask,
                         const std::function<Packed()>& weights,
                         kernels::Sizes (*scalars)(sdk::Extents x));
 
 /// Finishes a step that multiplies the rows of its input by a matrix, such as a pointwise
-/// convolution's weights. With `transposed`, that is [columns, depth, 1...].
-void finish_linear(Compilation& compilation, ProductDraft& draft, ir::ValueId right,
+/// convolution's weights. With `transposed`, that is [columns, K, 1...].
+void finish_linear(Compilation& compilation, MatmulDraft& draft, ir::ValueId right,
                    bool transposed);
 
 }  // namespace plait::gpu::steps

@@ -17,17 +17,18 @@ Buffer Launches::scratch(std::int64_t bytes) {
   return {Buffer::Kind::scratch, std::exchange(scratch_bytes, end)};
 }
 
-int Step::keep(std::shared_ptr<const Program> program) {
+int LaunchStep::keep(std::shared_ptr<const Program> program) {
   programs_.push_back(std::move(program));
   return static_cast<int>(programs_.size()) - 1;
 }
 
-Buffer Step::keep(ir::Bytes uploaded) {
+Buffer LaunchStep::keep(ir::Bytes uploaded) {
   constants_.push_back(std::move(uploaded));
   return {Buffer::Kind::constant, std::ssize(constants_) - 1};
 }
 
-void Step::run(const Launches& params, const sdk::Bindings& io, sdk::Workspace& workspace) const {
+void LaunchStep::run(const Launches& params, const sdk::Bindings& io,
+                     sdk::Workspace& workspace) const {
   Launcher& queue = launcher(workspace);
   const std::byte* scratch =
       params.scratch_bytes > 0 ? queue.scratch(params.scratch_bytes) : nullptr;
@@ -73,7 +74,7 @@ Buffer Draft::read(ir::ValueId id) {
   return input(std::ssize(spec.inputs) - 1);
 }
 
-void Draft::finish(Step::Planner planner) {
+void Draft::finish(LaunchStep::Planner planner) {
   step.set_planner(std::move(planner));
   compilation_.lowering.add(std::move(spec), std::move(step));
 }

@@ -44,7 +44,7 @@ struct Launches {
   std::int64_t scratch_bytes = 0;
 };
 
-class Step {
+class LaunchStep {
  public:
   using Params = Launches;
   using Planner = std::function<void(Launches&, const sdk::Shapes&)>;

@@ -23,7 +23,7 @@ struct Compilation {
   Builder& builder;
   Traits traits;
   bool use_vendor = false;
-  /// The type in which the constant f32 operands of products are kept.
+  /// The type in which the constant f32 operands of matmuls are kept.
   ir::DType weights = ir::DType::f32;
   /// By constant and by the sizes and strides of its packing.
   std::map<std::pair<ir::ValueId, kernels::Sizes>, ir::Bytes> packed;
@@ -39,10 +39,10 @@ class Draft {
   /// Adds an input.
   Buffer read(ir::ValueId id);
   /// Appends the step. The planner must hold copies of what it needs.
-  void finish(Step::Planner planner);
+  void finish(LaunchStep::Planner planner);
 
   sdk::StepSpec spec;
-  Step step;
+  LaunchStep step;
 
  private:
   Compilation& compilation_;
@@ -56,10 +56,10 @@ kernels::Formula formula_of(const ir::Graph& graph, const Nodes& nodes,
                             const std::vector<ir::ValueId>& inputs);
 void add_chain(Compilation& compilation, const Nodes& nodes);
 
-using sdk::Product;
-void add_matmul(Compilation& compilation, const Product& product);
+using sdk::FusedGemm;
+void add_matmul(Compilation& compilation, const FusedGemm& gemm);
 /// With channels last.
-void add_conv(Compilation& compilation, const Product& product);
+void add_conv(Compilation& compilation, const FusedGemm& gemm);
 void add_pool(Compilation& compilation, const ir::Node& node);
 
 /// `operands` are the queries, keys, values and output, each with its last axis in place.

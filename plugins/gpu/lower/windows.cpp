@@ -10,7 +10,7 @@ using kernels::Packing;
 using kernels::Sizes;
 using kernels::Window;
 
-// A group with fewer filters would leave most of a product's tile empty.
+// A group with fewer filters would leave most of a matmul's tile empty.
 constexpr std::int64_t kFewFilters = 8;
 
 /// What `window_of` reads.
@@ -52,7 +52,7 @@ bool are_all(const ir::Shape& dims, std::int64_t value) {
   return std::ranges::count(dims, ir::Dim(value)) == std::ssize(dims);
 }
 
-bool finish_with_vendor_conv(Compilation& compilation, ProductDraft& draft, const ir::Node& node) {
+bool finish_with_vendor_conv(Compilation& compilation, MatmulDraft& draft, const ir::Node& node) {
   const ir::Graph& graph = compilation.graph();
   const ir::ValueId w = node.inputs[1];
   const auto fields = ir::constants_of(draft.spec.scalars);
@@ -81,7 +81,7 @@ bool finish_with_vendor_conv(Compilation& compilation, ProductDraft& draft, cons
       [](sdk::Extents x) { return Sizes(x.begin(), x.end() - 1); });
 }
 
-void finish_direct(Compilation& compilation, ProductDraft& draft, ir::ValueId w,
+void finish_direct(Compilation& compilation, MatmulDraft& draft, ir::ValueId w,
                    std::int64_t groups) {
   const ir::DType dtype = compilation.dtype(w);
   const Packed weights(compilation, draft, w, arrange_groups, 1, 0, dtype);
@@ -97,7 +97,7 @@ void finish_direct(Compilation& compilation, ProductDraft& draft, ir::ValueId w,
   });
 }
 
-void finish_tiled(Compilation& compilation, ProductDraft& draft, ir::ValueId w, std::int64_t groups,
+void finish_tiled(Compilation& compilation, MatmulDraft& draft, ir::ValueId w, std::int64_t groups,
                   const ir::Dim& group_filters) {
   const ir::DType kept = kept_type(compilation, w);
   const Tiled tiled(
@@ -112,9 +112,9 @@ void finish_tiled(Compilation& compilation, ProductDraft& draft, ir::ValueId w, 
     tiled.add(launches, buffer,
               {.rows = base::element_count(y) / y.back(),
                .columns = filters,
-               .depth = b.depth.size,
+               .size_k = b.size_k.size,
                .taps = b.taps.size,
-               .batch = {{groups}, {{b.depth.size}, {b.each()}, {filters}, {filters}}},
+               .batch = {{groups}, {{b.size_k.size}, {b.each()}, {filters}, {filters}}},
                .a_row = shapes.inputs[0].back(),
                .b_row = filters,
                .y_row = y.back(),
@@ -125,8 +125,8 @@ void finish_tiled(Compilation& compilation, ProductDraft& draft, ir::ValueId w, 
 
 }  // namespace
 
-void add_conv(Compilation& compilation, const Product& product) {
-  const ir::Node& node = *product.node;
+void add_conv(Compilation& compilation, const FusedGemm& gemm) {
+  const ir::Node& node = *gemm.node;
   const ir::ValueId w = node.inputs[1];
   const ir::Shape& shape = compilation.graph().shape(w);
   const ir::Shape window(shape.begin() + 2, shape.end());
@@ -134,7 +134,7 @@ void add_conv(Compilation& compilation, const Product& product) {
   const bool is_pointwise =
       groups == 1 && are_all(window, 1) && are_all(node.attrs.dims("strides"), 1) &&
       are_all(node.attrs.dims("pads_before"), 0) && are_all(node.attrs.dims("pads_after"), 0);
-  ProductDraft draft(compilation, product, is_pointwise ? compilation.rank(w) - 1 : 1);
+  MatmulDraft draft(compilation, gemm, is_pointwise ? compilation.rank(w) - 1 : 1);
   if (is_pointwise) return finish_linear(compilation, draft, w, true);
 
   draft.spec.scalars = window_scalars(node, window);
@@ -157,9 +157,10 @@ void add_pool(Compilation& compilation, const ir::Node& node) {
                                        compilation.rank(node.output) - 2));
   draft.finish([=](Launches& launches, const sdk::Shapes& shapes) {
     const sdk::Extents y = shapes.outputs[0];
-    launches.add(program, {input(0), kOutput},
-                 kernels::pool_grid(window_of(shapes, channels_last ? 1 : 2), base::element_count(y),
-                                    channels_last ? y.back() : 1, count_pads));
+    launches.add(
+        program, {input(0), kOutput},
+        kernels::pool_grid(window_of(shapes, channels_last ? 1 : 2), base::element_count(y),
+                           channels_last ? y.back() : 1, count_pads));
   });
 }
 

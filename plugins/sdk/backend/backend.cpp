@@ -137,12 +137,13 @@ void describe(PlaitDescribeArgs& args) {
 void weigh(PlaitWeighArgs& args) { args.load = plan_of(args.program).load(args.symbols); }
 
 void create_stream(PlaitCreateStreamArgs& args) {
-  args.stream = hand_over<PlaitStream>(
-      std::make_unique<Stream>(*library().host, plan_of(args.program), ThreadPool(args.pool)));
+  args.stream = hand_over<PlaitStream>(std::make_unique<StreamExecutor>(
+      *library().host, plan_of(args.program), ThreadPool(args.pool)));
 }
 
 void submit(PlaitSubmitArgs* args) noexcept {
-  reinterpret_cast<Stream*>(args->stream)->run({args->members, args->member_count}, args->tracer);
+  reinterpret_cast<StreamExecutor*>(args->stream)
+      ->run({args->members, args->member_count}, args->tracer);
 }
 
 constexpr PlaitPlugin kPlugin{
@@ -155,7 +156,7 @@ constexpr PlaitPlugin kPlugin{
     .compile = guarded<PlaitCompileArgs, compile>,
     .release_program = release<PlaitProgram, Plan>,
     .create_stream = guarded<PlaitCreateStreamArgs, create_stream>,
-    .release_stream = release<PlaitStream, Stream>,
+    .release_stream = release<PlaitStream, StreamExecutor>,
     .submit = submit,
     .describe = guarded<PlaitDescribeArgs, describe>,
     .weigh = guarded<PlaitWeighArgs, weigh>,

@@ -5,8 +5,8 @@
 
 #include <map>
 
-#include "graph/ir/archive.h"
 #include "base/fault.h"
+#include "graph/ir/archive.h"
 #include "plugins/sdk/backend/graph_view.h"
 
 namespace plait::sdk {

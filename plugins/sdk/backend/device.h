@@ -1,5 +1,6 @@
 // What the SDK's executor needs of a device that has its own memory. Its addresses are pointers
-// that can be added to, and that only the device reads through. Any function may throw `base::Fault`.
+// that can be added to, and that only the device reads through. Any function may throw
+// `base::Fault`.
 #pragma once
 
 #include <cstddef>
@@ -8,8 +9,8 @@
 #include <optional>
 #include <span>
 
-#include "graph/ir/bytes.h"
 #include "base/fault.h"
+#include "graph/ir/bytes.h"
 
 namespace plait::sdk {
 

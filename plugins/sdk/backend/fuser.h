@@ -17,7 +17,7 @@
 namespace plait::sdk {
 
 /// A matmul or a convolution, and what is fused with it.
-struct Product {
+struct FusedGemm {
   const ir::Node* node = nullptr;
   ir::Epilogue epilogue;
   /// Set by a back end that reads transposed operands in place: the two as they are stored, and
@@ -85,31 +85,31 @@ class Fuser : public ir::Fusion {
     steps_[last] = std::bind_front(add, std::ref(compilation), std::move(arguments)...);
   }
 
-  /// Takes a product and, under "fuse-epilogues", what `take_epilogue` and `take_curve` find.
-  Product take_product(const ir::Node& node, const ir::NodeFilter& is_activation,
-                       const ir::NodeFilter& fits_curve, std::size_t max_values) {
+  /// Takes a matmul and, under "fuse-epilogues", what `take_epilogue` and `take_activation` find.
+  FusedGemm take_gemm(const ir::Node& node, const ir::NodeFilter& is_activation,
+                      const ir::NodeFilter& fits_activation, std::size_t max_values) {
     take(node);
-    Product product{&node, {.output = node.output}};
+    FusedGemm fused{&node, {.output = node.output}};
     if (enabled("fuse-epilogues")) {
-      product.epilogue = take_epilogue(node, is_activation);
-      take_curve(product.epilogue, fits_curve, max_values);
+      fused.epilogue = take_epilogue(node, is_activation);
+      take_activation(fused.epilogue, fits_activation, max_values);
     }
-    return product;
+    return fused;
   }
 
-  /// Places a product whose inputs after the first `shared` are weights. Under "merge-projections",
+  /// Places a matmul whose inputs after the first `shared` are weights. Under "merge-projections",
   /// those that share these inputs and `add`, such as Q, K and V, become one step, unless they have
   /// a residual.
-  void place_projection(const Product& product, int shared,
-                        void (*add)(Compilation&, std::span<const Product>)) {
-    const ir::Node& node = *product.node;
-    if (!enabled("merge-projections") || product.epilogue.residual)
-      return place(product.epilogue.output, add, std::vector{product});
-    std::vector<Product>& merged =
+  void place_projection(const FusedGemm& fused, int shared,
+                        void (*add)(Compilation&, std::span<const FusedGemm>)) {
+    const ir::Node& node = *fused.node;
+    if (!enabled("merge-projections") || fused.epilogue.residual)
+      return place(fused.epilogue.output, add, std::vector{fused});
+    std::vector<FusedGemm>& merged =
         projections_[add][{node.inputs.begin(), node.inputs.begin() + shared}];
     // They read only their common inputs and constants, so all can run as early as the first.
     if (merged.empty()) place(node.output, add, std::cref(merged));
-    merged.push_back(product);
+    merged.push_back(fused);
   }
 
   /// Takes attention and, under "fuse-transposes", the broadcasts and transpositions around it.
@@ -142,8 +142,8 @@ class Fuser : public ir::Fusion {
   std::map<std::string_view, bool> passes_;
   /// By the output of the node in whose place each runs.
   std::map<ir::ValueId, std::function<void()>> steps_;
-  std::map<void (*)(Compilation&, std::span<const Product>),
-           std::map<std::vector<ir::ValueId>, std::vector<Product>>>
+  std::map<void (*)(Compilation&, std::span<const FusedGemm>),
+           std::map<std::vector<ir::ValueId>, std::vector<FusedGemm>>>
       projections_;
 };
 

@@ -3,8 +3,8 @@
 #include <memory>
 #include <utility>
 
-#include "plugins/sdk/include/plait/sdk/launch.h"
 #include "plugins/sdk/executor/workspace.h"
+#include "plugins/sdk/include/plait/sdk/launch.h"
 
 namespace plait::sdk {
 

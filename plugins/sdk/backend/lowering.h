@@ -30,11 +30,11 @@ struct StepSpec {
   /// An input whose memory the first output may take over, or -1. The SDK does so where that input
   /// is of the same size and needed no more, so the kernel must work either way.
   int in_place = -1;
-  /// Two for each multiply-add of a matrix product or a convolution.
+  /// Two for each multiply-add of a matmul or a convolution.
   ir::Dim flops;
 };
 
-struct Step {
+struct LoweredStep {
   StepSpec spec;
   AnyKernel kernel;
 };
@@ -68,13 +68,13 @@ class Lowering {
 
   /// The value that owns the memory of `id`.
   ir::ValueId root(ir::ValueId id) const { return roots_[id]; }
-  const std::vector<Step>& steps() const { return steps_; }
+  const std::vector<LoweredStep>& steps() const { return steps_; }
 
  private:
   ir::Graph graph_;
   std::vector<int> uses_left_;
   std::vector<ir::ValueId> roots_;
-  std::vector<Step> steps_;
+  std::vector<LoweredStep> steps_;
   std::size_t group_bytes_ = std::numeric_limits<std::size_t>::max();
 };
 

@@ -70,7 +70,7 @@ class Planner {
         packed_(graph_.values.size()),
         is_cache_(rules.pack_ports ? find_caches(lowering) : packed_) {
     plan_.places.resize(graph_.values.size());
-    const std::vector<Step>& steps = lowering.steps();
+    const std::vector<LoweredStep>& steps = lowering.steps();
     for (int i = 0; i < std::ssize(steps); ++i) {
       for (const auto* operands : {&steps[i].spec.inputs, &steps[i].spec.outputs}) {
         for (const ir::ValueId id : *operands) {
@@ -90,7 +90,7 @@ class Planner {
 
   MemoryPlan plan() && {
     place_ports();
-    const std::vector<Step>& steps = lowering_.steps();
+    const std::vector<LoweredStep>& steps = lowering_.steps();
     for (int i = 0; i < std::ssize(steps); ++i) place_step(steps[i].spec, i);
     for (int i = 0; i < std::ssize(graph_.outputs); ++i) {
       const Place from = ready(graph_.outputs[i].value, "an output");
@@ -138,7 +138,8 @@ class Planner {
   Place ready(ir::ValueId id, const std::string& user) const {
     const Place& found = plan_.places[lowering_.root(id)];
     if (found.kind == Kind::nowhere) {
-      base::fail(base::Code::internal, user, " needs value ", id, ", which no earlier step computes");
+      base::fail(base::Code::internal, user, " needs value ", id,
+                 ", which no earlier step computes");
     }
     return found;
   }

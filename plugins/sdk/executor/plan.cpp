@@ -87,12 +87,12 @@ Plan::Plan(const Lowering& lowering, const PlanOptions& options)
 
   const double share = all_flops > 0 ? woven_flops / all_flops : 0;
   if (share >= kWorthWeaving) group_rows = options.limits.rows;
-  report += base::str("  ", steps.size(), " steps, whose activations share ", lone.slots.size(),
-                    " buffers.\n  About ", std::lround(100 * share),
-                    "% of the multiply-adds are row-wise; ",
-                    group_rows > 0 ? base::str("requests weave, up to ", group_rows, " rows a group")
-                                   : "each request runs alone",
-                    ".\n");
+  report += base::str(
+      "  ", steps.size(), " steps, whose activations share ", lone.slots.size(),
+      " buffers.\n  About ", std::lround(100 * share), "% of the multiply-adds are row-wise; ",
+      group_rows > 0 ? base::str("requests weave, up to ", group_rows, " rows a group")
+                     : "each request runs alone",
+      ".\n");
 }
 
 double Plan::load(const std::int64_t* symbols) const {

@@ -17,14 +17,14 @@ constexpr std::size_t kMaxBytes = std::size_t{1} << 52;
 std::size_t add_bytes(std::size_t a, std::size_t b) {
   if (a + b > kMaxBytes) {
     base::fail(base::Code::out_of_memory, "out of memory: the request needs over ", kMaxBytes,
-             " bytes");
+               " bytes");
   }
   return a + b;
 }
 
 }  // namespace
 
-Stream::Stream(const PlaitHost& host, const Plan& plan, ThreadPool threads)
+StreamExecutor::StreamExecutor(const PlaitHost& host, const Plan& plan, ThreadPool threads)
     : host_(host),
       plan_(plan),
       lent_(threads),
@@ -34,12 +34,13 @@ Stream::Stream(const PlaitHost& host, const Plan& plan, ThreadPool threads)
             .run =
                 [](void* self, std::int64_t count, void (*task)(void*, std::int64_t, std::int32_t),
                    void* arg) {
-                  const PlaitThreadPool* lent = static_cast<const Stream*>(self)->lent_.get();
+                  const PlaitThreadPool* lent =
+                      static_cast<const StreamExecutor*>(self)->lent_.get();
                   if (lent != nullptr) return lent->run(lent->context, count, task, arg);
                   for (std::int64_t index = 0; index < count; ++index) task(arg, index, 0);
                 },
             .cancelled = [](void* self) -> std::int32_t {
-              return std::ranges::none_of(static_cast<const Stream*>(self)->launched_,
+              return std::ranges::none_of(static_cast<const StreamExecutor*>(self)->launched_,
                                           &Member::is_wanted)
                          ? 1
                          : 0;
@@ -47,7 +48,8 @@ Stream::Stream(const PlaitHost& host, const Plan& plan, ThreadPool threads)
       workspace_(ThreadPool(&pool_)),
       arena_(plan.device) {}
 
-void Stream::run(std::span<const PlaitMember* const> group, const PlaitTracer* tracer) noexcept {
+void StreamExecutor::run(std::span<const PlaitMember* const> group,
+                         const PlaitTracer* tracer) noexcept {
   tracer_ = tracer;
   member_count_ = 0;
   for (const PlaitMember* request : group) {
@@ -69,7 +71,7 @@ void Stream::run(std::span<const PlaitMember* const> group, const PlaitTracer* t
   workspace_.trim();
 }
 
-void Stream::run_group() {
+void StreamExecutor::run_group() {
   lay_out();
   // Made this late, so that a stream which is never used takes nothing of the device.
   if (plan_.device != nullptr && workspace_.queue() == nullptr)
@@ -88,7 +90,7 @@ void Stream::run_group() {
   for (Member& member : members()) finish(member);
 }
 
-void Stream::admit(const PlaitMember& request) {
+void StreamExecutor::admit(const PlaitMember& request) {
   if (members_.size() == member_count_) members_.emplace_back();
   Member& member = members_[member_count_];
   member.registers.resize(plan_.dims.size());
@@ -102,7 +104,7 @@ void Stream::admit(const PlaitMember& request) {
   ++member_count_;
 }
 
-void Stream::check_addresses(const Member& member) const {
+void StreamExecutor::check_addresses(const Member& member) const {
   const auto check = [&](const PlaitBuffer& buffer, const Place& place) {
     const std::size_t bytes = member.registers[place.bytes];
     if (buffer.memory != PLAIT_MEMORY_HOST && bytes > 0)
@@ -112,7 +114,7 @@ void Stream::check_addresses(const Member& member) const {
   for (const auto& [to, from] : plan_.lone.copies_out) check(member.outputs[to.index], to);
 }
 
-void Stream::lay_out() {
+void StreamExecutor::lay_out() {
   memory_ = member_count_ > 1 ? &plan_.woven : &plan_.lone;
   totals_.resize(plan_.dims.size());
   for (const int size : plan_.sizes) {
@@ -142,7 +144,7 @@ void Stream::lay_out() {
   base_ = arena_.reserve(end);
 }
 
-bool Stream::is_on_device(const Place& port) {
+bool StreamExecutor::is_on_device(const Place& port) {
   return std::ranges::all_of(members(), [&](const Member& member) {
     const PlaitBuffer& buffer =
         port.kind == Place::Kind::input ? member.inputs[port.index] : member.outputs[port.index];
@@ -152,22 +154,22 @@ bool Stream::is_on_device(const Place& port) {
   });
 }
 
-const Place& Stream::actual(const Place& place) const {
+const Place& StreamExecutor::actual(const Place& place) const {
   return place.cache >= 0 && cache_stays_[place.cache] ? memory_->caches[place.cache].port : place;
 }
 
-std::byte* Stream::writable(const Place& place, const Member& member) const {
+std::byte* StreamExecutor::writable(const Place& place, const Member& member) const {
   if (place.kind == Place::Kind::output) return address_of(member.outputs[place.index]);
   return base_ + slot_offsets_[place.index] + member.offsets[place.bytes];
 }
 
-const std::byte* Stream::readable(const Place& place, const Member& member) const {
+const std::byte* StreamExecutor::readable(const Place& place, const Member& member) const {
   if (place.kind == Place::Kind::constant) return plan_.constants[place.index].get();
   return place.kind == Place::Kind::input ? address_of(member.inputs[place.index])
                                           : writable(place, member);
 }
 
-void Stream::copy(const std::vector<Copy>& copies) {
+void StreamExecutor::copy(const std::vector<Copy>& copies) {
   Queue* queue = workspace_.queue();
   // In this order the members' tensors follow each other in the arena, and travel as one.
   for (const Copy& planned : copies) {
@@ -194,14 +196,14 @@ void Stream::copy(const std::vector<Copy>& copies) {
   }
 }
 
-void Stream::fail_cancelled() {
+void StreamExecutor::fail_cancelled() {
   for (Member& member : members()) {
     if (member.running && !member.is_wanted())
       fail(member, {base::Code::cancelled, "the request was cancelled"});
   }
 }
 
-void Stream::run_step(std::size_t index) {
+void StreamExecutor::run_step(std::size_t index) {
   if (plan_.device != nullptr) {
     if (queued_flops_ > plan_.queued_flops) {
       workspace_.queue()->wait();
@@ -227,13 +229,13 @@ void Stream::run_step(std::size_t index) {
   }
 }
 
-base::Fault Stream::in_step(std::size_t index, const base::Fault& cause) const {
+base::Fault StreamExecutor::in_step(std::size_t index, const base::Fault& cause) const {
   const PlannedStep& step = plan_.steps[index];
   const std::string where = step.node.empty() ? step.kernel_name : "node '" + step.node + "'";
   return {cause.code(), base::str(where, ": ", cause.what())};
 }
 
-void Stream::launch(std::size_t index, std::span<Member> members) {
+void StreamExecutor::launch(std::size_t index, std::span<Member> members) {
   const PlannedStep& step = plan_.steps[index];
   const Member& first = members[0];
   launched_ = members;
@@ -286,14 +288,14 @@ void Stream::launch(std::size_t index, std::span<Member> members) {
   tracer_->step(tracer_->context, index, elapsed.count(), flops);
 }
 
-void Stream::finish(Member& member) {
+void StreamExecutor::finish(Member& member) {
   if (!member.running) return;
 
   member.running = false;
   host_.set_status(member.request->status, PLAIT_OK, nullptr);
 }
 
-void Stream::fail(Member& member, const base::Fault& fault) {
+void StreamExecutor::fail(Member& member, const base::Fault& fault) {
   if (!member.running) return;
   member.running = false;
   --running_count_;

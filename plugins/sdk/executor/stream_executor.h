@@ -21,11 +21,11 @@ inline std::byte* address_of(const PlaitBuffer& buffer) {
 
 /// Runs groups of requests through a plan in lockstep: a row-wise step once for all, any other step
 /// once for each. It reuses all of its memory, so a warm request allocates nothing.
-class Stream {
+class StreamExecutor {
  public:
-  Stream(const PlaitHost& host, const Plan& plan, ThreadPool threads);
-  Stream(const Stream&) = delete;
-  Stream& operator=(const Stream&) = delete;
+  StreamExecutor(const PlaitHost& host, const Plan& plan, ThreadPool threads);
+  StreamExecutor(const StreamExecutor&) = delete;
+  StreamExecutor& operator=(const StreamExecutor&) = delete;
 
   /// Gives every member its status.
   void run(std::span<const PlaitMember* const> group, const PlaitTracer* tracer) noexcept;

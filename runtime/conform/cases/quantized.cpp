@@ -48,7 +48,7 @@ void add_conversions(Cases& cases) {
                    {{.input = "high", .low = 1, .high = 9}}});
 }
 
-void add_integer_products(Cases& cases) {
+void add_integer_matmuls(Cases& cases) {
   for (const auto& [k, n, type] :
        {std::tuple{1, 1, "u8"}, {0, 4, "i8"}, {7, 15, "u8"}, {33, 97, "i8"}, {601, 20, "u8"}}) {
     cases.push_back(
@@ -100,7 +100,7 @@ void add_integer_convolutions(Cases& cases) {
   }
 }
 
-void add_packed_products(Cases& cases) {
+void add_packed_matmuls(Cases& cases) {
   for (const auto& [k, n, bits, block, zero] : {std::tuple{64, 70, 4, 32, "u8"},
                                                 {45, 17, 4, 16, "f32"},
                                                 {600, 9, 4, 128, "u8"},
@@ -126,9 +126,9 @@ void add_packed_products(Cases& cases) {
 Cases quantized_cases() {
   Cases cases;
   add_conversions(cases);
-  add_integer_products(cases);
+  add_integer_matmuls(cases);
   add_integer_convolutions(cases);
-  add_packed_products(cases);
+  add_packed_matmuls(cases);
   return cases;
 }
 

@@ -25,7 +25,7 @@ enum class Hint {
   throughput,  ///< One stream per core; queued requests are woven together.
 };
 
-/// What a device may round the operands of a model's f32 products and convolutions to. Their sums,
+/// What a device may round the operands of a model's f32 matmuls and convolutions to. Their sums,
 /// and the model's inputs and outputs, keep their types. A device that gains nothing ignores it.
 enum class Precision {
   f32,   ///< Nothing is rounded: the model runs in its own precision.

@@ -18,11 +18,11 @@ from plait._core import Core, DeviceInfo
 from plait._device_arrays import DeviceArray
 from plait._error import Error
 from plait._futures import Future
-from plait._text.generation import Generation, Token
-from plait._text.generator import Generator
 from plait._model import Model, StepProfile
 from plait._session import InferenceSession, SessionOptions
 from plait._signature import TensorInfo
+from plait._text.generation import Generation, Token
+from plait._text.generator import Generator
 
 __all__ = [
     "Core",

@@ -81,7 +81,7 @@ class Core:
 
         "latency" gives each request all `threads`; "throughput" runs a stream on each, and weaves
         queued requests. `threads=0` is one per physical core, and `streams=0` follows the hint.
-        `precision` is what the device may round the operands of f32 products and convolutions to.
+        `precision` is what the device may round the operands of f32 matmuls and convolutions to.
         `dimensions` gives dynamic dimensions a fixed size, or a least and a most. `outputs` names
         the values to compute, if not the model's outputs. Without `fallback`, a node that the
         device declines is an error. `cache_dir` keeps compiled models, up to `cache_dir_bytes`, so

@@ -8,9 +8,9 @@
 #include <map>
 
 #include "graph/onnx/files/model_files.h"
-#include "runtime/server/timer_queue.h"
 #include "runtime/server/protocol/inference.h"
 #include "runtime/server/protocol/text.h"
+#include "runtime/server/timer_queue.h"
 
 namespace plait::server {
 namespace {
@@ -161,7 +161,7 @@ class LocalExecutor final : public Executor {
   std::mutex mutex_;
   std::condition_variable retired_;
   int loaded_ = 0;
-  Agenda retirements_;
+  TimerQueue retirements_;
 };
 
 }  // namespace

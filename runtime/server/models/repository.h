@@ -9,10 +9,10 @@
 #include <string>
 #include <vector>
 
-#include "runtime/server/timer_queue.h"
 #include "runtime/server/models/interface.h"
 #include "runtime/server/models/sources.h"
 #include "runtime/server/models/statistics.h"
+#include "runtime/server/timer_queue.h"
 
 namespace plait::server {
 
@@ -88,13 +88,13 @@ class Repository {
   std::atomic<bool> started_ = false;
   std::atomic<bool> closed_ = false;
   mutable std::mutex mutex_;
-  /// Only the agenda's thread changes it.
+  /// Only the timers' thread changes it.
   std::map<std::string, Entry> entries_;
   std::string poll_failure_;
   /// Those who wait for a change, in order.
   std::map<std::uint64_t, Done> open_changes_;
   std::uint64_t last_change_ = 0;
-  Agenda changes_;
+  TimerQueue changes_;
 };
 
 }  // namespace plait::server

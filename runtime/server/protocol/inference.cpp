@@ -7,7 +7,8 @@
 #include <limits>
 #include <utility>
 
-#include "graph/ir/bytes.h"
+#include "base/memory.h"
+#include "graph/ir/dtype.h"
 #include "runtime/server/protocol/text.h"
 
 namespace plait::server {

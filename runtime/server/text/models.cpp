@@ -4,8 +4,8 @@
 #include <string_view>
 
 #include "base/fault.h"
-#include "graph/onnx/proto/messages.h"
 #include "graph/onnx/files/model_files.h"
+#include "graph/onnx/proto/messages.h"
 #include "runtime/hub/model_name.h"
 
 namespace plait::server {

@@ -118,7 +118,7 @@ class GrpcListener final : public Listener, grpc::CallbackGenericService {
   std::condition_variable on_ended_;
   std::set<std::shared_ptr<GrpcCall>> calls_;
   std::unique_ptr<grpc::Server> server_;
-  Agenda chores_;
+  TimerQueue chores_;
 };
 
 }  // namespace

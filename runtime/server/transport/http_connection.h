@@ -182,8 +182,8 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
     if (is_whole) framing = base::str("\r\nContent-Length: ", response.body.size());
     const std::string_view reason = http::obsolete_reason(http::int_to_status(response.status));
     Body message(base::str("HTTP/1.1 ", response.status, " ", reason,
-                         "\r\nContent-Type: ", response.content_type, framing, "\r\nConnection: ",
-                         keep_alive_ ? "keep-alive" : "close", "\r\n", response.headers, "\r\n"));
+                           "\r\nContent-Type: ", response.content_type, framing, "\r\nConnection: ",
+                           keep_alive_ ? "keep-alive" : "close", "\r\n", response.headers, "\r\n"));
     if (!head_only_) message.add(chunked ? chunk_of(response) : response.body);
     send(message);
   }

@@ -21,7 +21,7 @@ std::string_view task_of(Frame::Kind kind) {
 
 std::string describe_delay(Frame::Kind kind, std::chrono::milliseconds allowed) {
   return base::str("took over ", std::chrono::duration<double>(allowed).count(), " s to ",
-                 task_of(kind), " (see --worker-timeout)");
+                   task_of(kind), " (see --worker-timeout)");
 }
 
 Link::Link(std::string name, const std::vector<std::string>& command,
@@ -38,7 +38,7 @@ void Link::ask(const Frame& frame, const Body& payload, Done done, SharedFile fi
     lock.unlock();
     return done({.failure = end_, .lost = true});
   }
-  questions_.emplace(frame.id, Question{frame, std::move(done)});
+  open_calls_.emplace(frame.id, OpenCall{frame, std::move(done)});
   if (frame.kind == Frame::infer) ++open_requests_;
   lock.unlock();
   channel_.send(frame, payload, std::move(file));
@@ -48,17 +48,17 @@ void Link::count_time(std::chrono::milliseconds passed) {
   const auto advanced = std::exchange(advanced_, {});
   const bool has_answered = std::exchange(has_answered_, false);
   // The others may just be waiting for their turn. Loads go one at a time, whatever their model.
-  std::map<std::pair<Frame::Kind, std::uint64_t>, Question*> firsts;
-  for (auto& [id, question] : questions_) {
-    const Frame& frame = question.frame;
-    Question*& first = firsts[{frame.kind, frame.kind == Frame::infer ? frame.model : 0}];
-    if (first == nullptr || frame.priority > first->frame.priority) first = &question;
+  std::map<std::pair<Frame::Kind, std::uint64_t>, OpenCall*> firsts;
+  for (auto& [id, call] : open_calls_) {
+    const Frame& frame = call.frame;
+    OpenCall*& first = firsts[{frame.kind, frame.kind == Frame::infer ? frame.model : 0}];
+    if (first == nullptr || frame.priority > first->frame.priority) first = &call;
     if (frame.kind != Frame::infer) continue;
     // Urgent requests that come and time out must not hide an older one that is stuck.
-    question.stuck_for =
-        advanced.contains(frame.model) ? std::chrono::milliseconds() : question.stuck_for + passed;
+    call.stuck_for =
+        advanced.contains(frame.model) ? std::chrono::milliseconds() : call.stuck_for + passed;
     // A worker that is frozen as a whole says nothing about its requests.
-    if (question.recall != Recall::none && has_answered) question.ignored_for += passed;
+    if (call.recall != Recall::none && has_answered) call.ignored_for += passed;
   }
   for (const auto& [line, first] : firsts) {
     // Until then it may have been waiting for a stream.
@@ -70,12 +70,11 @@ void Link::count_time(std::chrono::milliseconds passed) {
 
 void Link::recall(std::uint64_t model, std::chrono::milliseconds limit) {
   // The newest first, so that those which wait do not start when the running ones stop.
-  for (auto& [id, question] : std::views::reverse(questions_)) {
-    const Frame& frame = question.frame;
-    if (frame.kind != Frame::infer || frame.model != model || question.recall != Recall::none)
-      continue;
-    const bool is_overdue = std::max(question.first_for, question.stuck_for) > limit;
-    question.recall = is_overdue ? Recall::overdue : Recall::with_others;
+  for (auto& [id, call] : std::views::reverse(open_calls_)) {
+    const Frame& frame = call.frame;
+    if (frame.kind != Frame::infer || frame.model != model || call.recall != Recall::none) continue;
+    const bool is_overdue = std::max(call.first_for, call.stuck_for) > limit;
+    call.recall = is_overdue ? Recall::overdue : Recall::with_others;
     channel_.send({.kind = Frame::cancel, .id = id});
   }
 }
@@ -84,15 +83,15 @@ void Link::check_progress(std::chrono::milliseconds passed, std::chrono::millise
   const std::lock_guard lock(mutex_);
   if (hang_) return;
   count_time(passed);
-  for (const auto& [id, question] : questions_) {
-    const Frame::Kind kind = question.frame.kind;
+  for (const auto& [id, call] : open_calls_) {
+    const Frame::Kind kind = call.frame.kind;
     const auto allowed = kind == Frame::load ? kLoadFactor * limit : limit;
-    const bool is_late = question.recall == Recall::none
-                             ? std::max(question.first_for, question.stuck_for) > allowed
-                             : question.ignored_for > std::min(limit, kTimeToStop);
+    const bool is_late = call.recall == Recall::none
+                             ? std::max(call.first_for, call.stuck_for) > allowed
+                             : call.ignored_for > std::min(limit, kTimeToStop);
     if (!is_late) continue;
-    if (kind == Frame::infer && question.recall == Recall::none) {
-      recall(question.frame.model, limit);
+    if (kind == Frame::infer && call.recall == Recall::none) {
+      recall(call.frame.model, limit);
       continue;
     }
     hang_ = {kind, allowed};
@@ -117,48 +116,48 @@ void Link::read() {
     if (status >= kStatusCount) break;
     if (status != 0) answer.failure.emplace(static_cast<Status>(status), answer.payload);
     std::unique_lock lock(mutex_);
-    const auto found = questions_.find(answer.frame.id);
-    if (found == questions_.end()) continue;
+    const auto found = open_calls_.find(answer.frame.id);
+    if (found == open_calls_.end()) continue;
     if (answer.frame.kind == Frame::part) {
-      // Only this thread removes questions.
+      // Only this thread removes calls.
       lock.unlock();
       found->second.done(std::move(answer));
       continue;
     }
-    const auto question = questions_.extract(found);
+    const auto call = open_calls_.extract(found);
     has_answered_ = true;
-    answer.recall = question.mapped().recall;
-    if (const Frame& asked = question.mapped().frame; asked.kind == Frame::infer) {
+    answer.recall = call.mapped().recall;
+    if (const Frame& asked = call.mapped().frame; asked.kind == Frame::infer) {
       --open_requests_;
       if (answer.frame.group_size > 0) advanced_.insert(asked.model);
     }
     lock.unlock();
-    question.mapped().done(std::move(answer));
+    call.mapped().done(std::move(answer));
   }
-  fail_open_questions();
+  fail_open_calls();
 }
 
-bool Link::is_suspect(const Question& question) const {
-  if (question.frame.kind != Frame::infer) return false;
+bool Link::is_suspect(const OpenCall& call) const {
+  if (call.frame.kind != Frame::infer) return false;
   if (!hang_ || hang_->kind == Frame::ping) return true;
-  return hang_->kind == Frame::infer && question.recall != Recall::none;
+  return hang_->kind == Frame::infer && call.recall != Recall::none;
 }
 
-void Link::fail_open_questions() {
+void Link::fail_open_calls() {
   std::string how = process_.end();
   std::unique_lock lock(mutex_);
   if (hang_) how = "hung: it " + describe_delay(hang_->kind, hang_->allowed);
   end_.emplace(Status::unavailable, name_ + " " + how);
   const auto suspects = static_cast<std::size_t>(std::ranges::count_if(
-      questions_, [this](const auto& entry) { return is_suspect(entry.second); }));
+      open_calls_, [this](const auto& entry) { return is_suspect(entry.second); }));
   const bool ignored_recall = hang_ && hang_->kind == Frame::infer;
   std::vector<std::pair<Done, Answer>> answers;
-  for (auto& [id, question] : std::exchange(questions_, {})) {
-    answers.emplace_back(std::move(question.done),
+  for (auto& [id, call] : std::exchange(open_calls_, {})) {
+    answers.emplace_back(std::move(call.done),
                          Answer{.failure = end_,
                                 .lost = true,
-                                .suspects = is_suspect(question) ? suspects : 0,
-                                .recall = ignored_recall ? question.recall : Recall::none});
+                                .suspects = is_suspect(call) ? suspects : 0,
+                                .recall = ignored_recall ? call.recall : Recall::none});
   }
   lock.unlock();
   on_end_(*this, end_->what());

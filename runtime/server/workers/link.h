@@ -35,7 +35,7 @@ class Link {
   using Done = std::function<void(Answer)>;
 
   /// `name` is for messages. `on_end` gets the cause, on the link's own thread, before the open
-  /// questions fail with it.
+  /// calls fail with it.
   Link(std::string name, const std::vector<std::string>& command,
        std::function<void(const Link&, const std::string&)> on_end);
   ~Link() { end(); }
@@ -60,7 +60,7 @@ class Link {
   std::optional<std::size_t> open_requests() const;
 
  private:
-  struct Question {
+  struct OpenCall {
     Frame frame;
     Done done;
     /// How long it has been the next of its kind and model.
@@ -75,7 +75,7 @@ class Link {
     std::chrono::milliseconds ignored_for{0};
   };
 
-  /// Why the worker was ended: it left a question of this kind open.
+  /// Why the worker was ended: it left a call of this kind open.
   struct Hang {
     Frame::Kind kind;
     std::chrono::milliseconds allowed;
@@ -84,17 +84,17 @@ class Link {
   // Hold the lock for these.
   void count_time(std::chrono::milliseconds passed);
   void recall(std::uint64_t model, std::chrono::milliseconds limit);
-  bool is_suspect(const Question& question) const;
+  bool is_suspect(const OpenCall& call) const;
 
   void read();
-  void fail_open_questions();
+  void fail_open_calls();
 
   const std::string name_;
   const std::function<void(const Link&, const std::string&)> on_end_;
   Subprocess process_;
   Channel channel_;
   mutable std::mutex mutex_;
-  std::map<std::uint64_t, Question> questions_;
+  std::map<std::uint64_t, OpenCall> open_calls_;
   std::size_t open_requests_ = 0;
   // Since the last check: the models that have ended a run, and whether any answer has come.
   std::set<std::uint64_t> advanced_;

@@ -15,16 +15,17 @@ class Pool final : public Executor {
   Pool(const Options& options, std::vector<std::string> command)
       : most_backlog_(options.request_memory()),
         timeout_(options.worker_timeout),
-        crew_(options.workers, std::move(command), options.worker_timeout, [this] { wake(); }) {}
+        supervisor_(options.workers, std::move(command), options.worker_timeout,
+                    [this] { wake(); }) {}
   ~Pool() override { close(); }
 
-  void start() { crew_.start(); }
-  void close() override { crew_.close(); }
-  std::optional<WorkerCounts> workers() const override { return crew_.counts(); }
+  void start() { supervisor_.start(); }
+  void close() override { supervisor_.close(); }
+  std::optional<WorkerCounts> workers() const override { return supervisor_.counts(); }
 
   std::shared_ptr<Runnable> load(const ModelSpec& spec) override {
-    const std::uint64_t id = crew_.next_id();
-    return std::make_shared<RemoteModel>(*this, id, crew_.load(id, spec));
+    const std::uint64_t id = supervisor_.next_id();
+    return std::make_shared<RemoteModel>(*this, id, supervisor_.load(id, spec));
   }
 
  private:
@@ -48,15 +49,15 @@ class Pool final : public Executor {
    public:
     RemoteModel(Pool& pool, std::uint64_t id, Ports ports)
         : pool_(pool), id_(id), ports_(std::move(ports)) {}
-    ~RemoteModel() override { pool_.crew_.unload(id_); }
+    ~RemoteModel() override { pool_.supervisor_.unload(id_); }
 
     const Ports& ports() const override { return ports_; }
-    int queued() const override { return pool_.crew_.queued(id_) + pool_.waiting_for(id_); }
+    int queued() const override { return pool_.supervisor_.queued(id_) + pool_.waiting_for(id_); }
 
-    void check_ready() const override { pool_.crew_.choose(id_); }
+    void check_ready() const override { pool_.supervisor_.choose(id_); }
 
     Cancel submit(const Tensors& inputs, int priority, Done done) override {
-      const auto job = std::make_shared<Job>(Job{pool_.crew_.next_id(),
+      const auto job = std::make_shared<Job>(Job{pool_.supervisor_.next_id(),
                                                  {Frame::infer, priority, 0, id_},
                                                  encode(inputs),
                                                  std::move(done)});
@@ -74,11 +75,11 @@ class Pool final : public Executor {
 
   /// Null if the job must wait. Hold the lock.
   std::shared_ptr<Link> worker_for(const Job& job) {
-    if (!job.runs_alone) return crew_.choose(job.frame.model, reserved_.lock().get());
+    if (!job.runs_alone) return supervisor_.choose(job.frame.model, reserved_.lock().get());
     // One at a time, so that the other workers go on serving.
     if (loner_ != nullptr && loner_ != &job) return nullptr;
     loner_ = &job;
-    const std::shared_ptr<Link> link = crew_.choose(job.frame.model);
+    const std::shared_ptr<Link> link = supervisor_.choose(job.frame.model);
     reserved_ = link;
     return link && link->open_requests() == 0 ? link : nullptr;
   }
@@ -95,7 +96,7 @@ class Pool final : public Executor {
       if (link && link->backlog() > most_backlog_)
         fail(Status::queue_full, "the queue is full: a worker has stalled");
       if (!link) waiting_.emplace(job->number, job);
-      job->frame.id = crew_.next_id();
+      job->frame.id = supervisor_.next_id();
       frame = job->frame;
     } catch (...) {
       return end(*job, {current_failure()});
@@ -200,7 +201,7 @@ class Pool final : public Executor {
   /// The job whose turn it is to run alone, and the worker that takes no other meanwhile.
   const Job* loner_ = nullptr;
   std::weak_ptr<Link> reserved_;
-  Crew crew_;
+  Supervisor supervisor_;
 };
 
 }  // namespace

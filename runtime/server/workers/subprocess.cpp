@@ -69,7 +69,7 @@ std::string Subprocess::end() {
   }
   if (WIFEXITED(status)) return base::str("exited with status ", WEXITSTATUS(status));
   return base::str("was killed by signal ", WTERMSIG(status), " (", sigdescr_np(WTERMSIG(status)),
-                 ")");
+                   ")");
 }
 
 }  // namespace plait::server

@@ -16,14 +16,14 @@ constexpr std::chrono::seconds kRetryInterval = 2s;
 
 }  // namespace
 
-Crew::Crew(int count, std::vector<std::string> command, std::chrono::milliseconds timeout,
-           std::function<void()> on_change)
+Supervisor::Supervisor(int count, std::vector<std::string> command,
+                       std::chrono::milliseconds timeout, std::function<void()> on_change)
     : command_(std::move(command)),
       timeout_(timeout),
       on_change_(std::move(on_change)),
       workers_(count) {}
 
-void Crew::start() {
+void Supervisor::start() {
   supervisor_.post([this] {
     for (int number = 0; number < std::ssize(workers_); ++number) launch(number);
     watch();
@@ -34,7 +34,7 @@ void Crew::start() {
   if (replaced_ > 0) fail(Status::unavailable, "at start-up, ", last_end_);
 }
 
-void Crew::close() {
+void Supervisor::close() {
   std::unique_lock lock(mutex_);
   closed_ = true;
   std::vector<std::shared_ptr<Link>> links;
@@ -48,7 +48,7 @@ void Crew::close() {
   on_change_();
 }
 
-void Crew::launch(int number) {
+void Supervisor::launch(int number) {
   std::vector<std::string> command = command_;
   command.push_back(std::to_string(number));
   std::unique_lock lock(mutex_);
@@ -74,7 +74,7 @@ void Crew::launch(int number) {
   for (const auto& [model, loaded] : models) send_load(number, link, model, loaded.source);
 }
 
-void Crew::replace(int number, const Link* ended, const std::string& cause) {
+void Supervisor::replace(int number, const Link* ended, const std::string& cause) {
   update(number, ended, [&](Worker& worker) {
     log("error", "worker_ended", {{"worker", number}, {"error", cause}});
     for (const auto& [model, state] : worker.models) {
@@ -93,7 +93,7 @@ void Crew::replace(int number, const Link* ended, const std::string& cause) {
   });
 }
 
-void Crew::update(int number, const Link* link, const std::function<void(Worker&)>& change) {
+void Supervisor::update(int number, const Link* link, const std::function<void(Worker&)>& change) {
   std::unique_lock lock(mutex_);
   Worker& worker = workers_[number];
   if (closed_ || worker.link.get() != link) return;
@@ -108,8 +108,8 @@ void Crew::update(int number, const Link* link, const std::function<void(Worker&
   on_change_();
 }
 
-void Crew::send_load(int number, const std::shared_ptr<Link>& link, std::uint64_t model,
-                     const Source& source) {
+void Supervisor::send_load(int number, const std::shared_ptr<Link>& link, std::uint64_t model,
+                           const Source& source) {
   const auto done = [this, number, model, asked = link.get()](const Link::Answer& answer) {
     if (answer.lost) return;
     update(number, asked, [&](Worker& worker) {
@@ -133,7 +133,7 @@ void Crew::send_load(int number, const std::shared_ptr<Link>& link, std::uint64_
             source.snapshot);
 }
 
-void Crew::send_load_again(int number, const Link* link, std::uint64_t model) {
+void Supervisor::send_load_again(int number, const Link* link, std::uint64_t model) {
   std::unique_lock lock(mutex_);
   Worker& worker = workers_[number];
   const auto state = worker.models.find(model);
@@ -146,7 +146,7 @@ void Crew::send_load_again(int number, const Link* link, std::uint64_t model) {
   send_load(number, current, model, source);
 }
 
-void Crew::send_ping(int number, const std::shared_ptr<Link>& link) {
+void Supervisor::send_ping(int number, const std::shared_ptr<Link>& link) {
   const auto done = [this, number, asked = link.get()](const Link::Answer& answer) {
     if (answer.lost) return;
     update(number, asked, [&](Worker& worker) {
@@ -158,7 +158,7 @@ void Crew::send_ping(int number, const std::shared_ptr<Link>& link) {
   link->ask({.kind = Frame::ping, .id = next_id()}, {}, done);
 }
 
-void Crew::watch() {
+void Supervisor::watch() {
   for (int number = 0; number < std::ssize(workers_); ++number) {
     std::unique_lock lock(mutex_);
     const std::shared_ptr<Link> link = workers_[number].link;
@@ -171,7 +171,7 @@ void Crew::watch() {
   supervisor_.after(kPingInterval, [this] { watch(); });
 }
 
-Ports Crew::load(std::uint64_t model, const ModelSpec& spec) {
+Ports Supervisor::load(std::uint64_t model, const ModelSpec& spec) {
   const Source source{encode(spec),
                       std::make_shared<const base::Descriptor>(onnx::take_snapshot(spec.path))};
   std::unique_lock lock(mutex_);
@@ -201,7 +201,7 @@ Ports Crew::load(std::uint64_t model, const ModelSpec& spec) {
   return *loaded.ports;
 }
 
-void Crew::unload(std::uint64_t model) {
+void Supervisor::unload(std::uint64_t model) {
   const std::lock_guard lock(mutex_);
   // Freeing a large snapshot takes a while, and this may be the thread of all HTTP connections.
   if (const auto loaded = models_.extract(model))

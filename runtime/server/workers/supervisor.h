@@ -8,27 +8,27 @@
 #include <mutex>
 #include <vector>
 
-#include "runtime/server/timer_queue.h"
 #include "runtime/server/models/executor.h"
+#include "runtime/server/timer_queue.h"
 #include "runtime/server/workers/link.h"
 #include "runtime/server/workers/payloads.h"
 
 namespace plait::server {
 
 /// Keeps a number of workers alive, with the same models loaded in each. Any thread may use it.
-class Crew {
+class Supervisor {
  public:
   /// `command` gets each worker's number as a last word. `on_change` is called, with no lock held,
   /// whenever `choose` may give another answer.
-  Crew(int count, std::vector<std::string> command, std::chrono::milliseconds timeout,
-       std::function<void()> on_change);
+  Supervisor(int count, std::vector<std::string> command, std::chrono::milliseconds timeout,
+             std::function<void()> on_change);
 
   /// Returns once all workers answer, or throws the first failure.
   void start();
-  /// Kills the workers, and waits until their questions have failed.
+  /// Kills the workers, and waits until their calls have failed.
   void close();
 
-  /// Numbers models and questions, in rising order.
+  /// Numbers models and calls, in rising order.
   std::uint64_t next_id() { return ++last_id_; }
 
   /// Returns once every live worker has the model, or throws the first failure.
@@ -96,7 +96,7 @@ class Crew {
   bool closed_ = false;
 
   /// Its thread starts the workers, and so lasts as long as they do.
-  Agenda supervisor_;
+  TimerQueue supervisor_;
 };
 
 }  // namespace plait::server

@@ -8,10 +8,10 @@
 #include <csignal>
 #include <map>
 
-#include "graph/onnx/files/snapshot.h"
 #include "base/cpu_count.h"
-#include "runtime/server/timer_queue.h"
+#include "graph/onnx/files/snapshot.h"
 #include "runtime/server/models/local_executor.h"
+#include "runtime/server/timer_queue.h"
 #include "runtime/server/workers/affinity.h"
 #include "runtime/server/workers/channel.h"
 #include "runtime/server/workers/payloads.h"
@@ -122,7 +122,7 @@ class Worker {
   std::mutex mutex_;
   std::map<std::uint64_t, std::shared_ptr<Runnable>> models_;
   std::map<std::uint64_t, Runnable::Cancel> running_;
-  Agenda loads_;
+  TimerQueue loads_;
 };
 
 }  // namespace

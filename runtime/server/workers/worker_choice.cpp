@@ -1,4 +1,4 @@
-// What the crew knows of its workers, without changing them.
+// What the supervisor knows of its workers, without changing them.
 #include <algorithm>
 
 #include "runtime/server/workers/supervisor.h"
@@ -11,12 +11,12 @@ constexpr int kMostStrikes = 3;
 
 }  // namespace
 
-std::shared_ptr<Link> Crew::choose(std::uint64_t model, const Link* reserved) const {
+std::shared_ptr<Link> Supervisor::choose(std::uint64_t model, const Link* reserved) const {
   const std::lock_guard lock(mutex_);
   return choose_locked(model, reserved);
 }
 
-std::shared_ptr<Link> Crew::choose_locked(std::uint64_t model, const Link* reserved) const {
+std::shared_ptr<Link> Supervisor::choose_locked(std::uint64_t model, const Link* reserved) const {
   if (closed_) fail(Status::unavailable, "the server is shutting down");
   std::shared_ptr<Link> best;
   std::size_t fewest = 0;
@@ -39,7 +39,7 @@ std::shared_ptr<Link> Crew::choose_locked(std::uint64_t model, const Link* reser
        "no worker has the model: ", has_cause ? loaded->second.failure->what() : last_end_);
 }
 
-int Crew::queued(std::uint64_t model) const {
+int Supervisor::queued(std::uint64_t model) const {
   int count = 0;
   const std::lock_guard lock(mutex_);
   for (const Worker& worker : workers_) {
@@ -48,7 +48,7 @@ int Crew::queued(std::uint64_t model) const {
   return count;
 }
 
-WorkerCounts Crew::counts() const {
+WorkerCounts Supervisor::counts() const {
   const std::lock_guard lock(mutex_);
   return {static_cast<int>(std::ranges::count(workers_, true, &Worker::is_ready)), replaced_};
 }

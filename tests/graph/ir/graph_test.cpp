@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
-#include "graph/ir/builder.h"
 #include "base/fault.h"
+#include "graph/ir/builder.h"
 #include "graph/ir/text.h"
 #include "kernels/reference/evaluate.h"
 

@@ -6,9 +6,9 @@
 #include <numeric>
 
 #include "base/fault.h"
-#include "graph/onnx/import.h"
 #include "graph/onnx/files/model_files.h"
 #include "graph/onnx/files/snapshot.h"
+#include "graph/onnx/import.h"
 #include "kernels/reference/evaluate.h"
 #include "tests/support/onnx_writer.h"
 

@@ -10,7 +10,13 @@ import onnx
 import pytest
 
 from tests.graph.onnx.graphs import Graph, floats, random
-from tests.graph.onnx.runner import FailureError, assert_matches, onnx_reference, onnx_runtime, parse
+from tests.graph.onnx.runner import (
+    FailureError,
+    assert_matches,
+    onnx_reference,
+    onnx_runtime,
+    parse,
+)
 
 INT64_MAX = 2**63 - 1
 

@@ -7,9 +7,9 @@ import onnx
 import pytest
 
 import plait.backend
-from tests.support import models
 from tests.graph.onnx.graphs import Graph, random
 from tests.graph.onnx.runner import FailureError, assert_matches, onnx_runtime
+from tests.support import models
 
 MS = "com.microsoft."
 ANGLES = random(32, 8)

@@ -1,4 +1,4 @@
-"""Resize and Upsample, against exact fractions. tests/runtime/python/pytorch/resize.py compares with PyTorch."""
+"""Resize and Upsample, against exact fractions. test_pytorch.py compares with PyTorch."""
 
 import math
 from fractions import Fraction
@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import plait
-from tests.runtime.execute.compiled import Compiled, floats, ints
 from tests.graph.onnx.graphs import Graph
+from tests.runtime.execute.compiled import Compiled, floats, ints
 
 HALF = Fraction(1, 2)
 SCALES = [

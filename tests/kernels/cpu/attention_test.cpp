@@ -51,13 +51,13 @@ TEST_P(AttentionTest, EqualsItsDefinitionForAnyStridesAndSplit) {
   for (int trial = 0; trial < 60; ++trial) {
     const Index queries = pick(1, 80);
     const Index keys = trial == 0 ? 0 : pick(1, 40);
-    const Index depth = pick(1, 33);
+    const Index head_size = pick(1, 33);
     const Index width = trial % 2 == 0 ? 16 * pick(1, 5) : pick(1, 70);
-    const Floats query = random(queries * depth, 2);
-    const Floats key = random(keys * depth, 2);
+    const Floats query = random(queries * head_size, 2);
+    const Floats key = random(keys * head_size, 2);
     const Floats value = random(keys * width);
     const Floats bias = random(queries * keys, 3);
-    AttentionHead head{view(query, queries, depth), view(key, keys, depth),
+    AttentionHead head{view(query, queries, head_size), view(key, keys, head_size),
                        view(value, keys, width)};
     head.scale = 0.3F;
     if (pick(0, 4) > 0) head.bias = {bias.data(), queries, keys, pick(0, 1) * keys, pick(0, 1)};

@@ -23,7 +23,7 @@ using Doubles = std::vector<double>;
 inline constexpr float kInf = std::numeric_limits<float>::infinity();
 inline constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 
-/// Runs each test on every instruction set that was compiled and that this processor has.
+/// Runs each test on every instruction set that was compiled and that this CPU has.
 class TargetTest : public testing::TestWithParam<std::int64_t> {
  protected:
   void SetUp() override { hwy::SetSupportedTargetsForTest(GetParam()); }

@@ -17,18 +17,18 @@ Floats packed(const MatrixView& matrix) {
 TEST_P(GemmTest, EqualsTheSumOfProductsWithEveryEpilogue) {
   for (int trial = 0; trial < 120; ++trial) {
     const Index rows = pick(0, 20);
-    const Index depth = trial % 10 == 0 ? pick(513, 1100) : pick(0, 40);
+    const Index size_k = trial % 10 == 0 ? pick(513, 1100) : pick(0, 40);
     const Index columns = pick(0, 140);
-    const Index left_stride = depth + pick(0, 3);
+    const Index left_stride = size_k + pick(0, 3);
     const Index stride = columns + pick(0, 3);
     const bool transposed = pick(0, 1) == 1;
     const Floats left = random(rows * left_stride);
-    const Floats right = random(depth * columns);
+    const Floats right = random(size_k * columns);
     const Floats bias = random(pick(0, 1) * columns);
     const Floats residual = random(pick(0, 1) * rows * stride);
     const auto activation = static_cast<Activation>(pick(0, 5));
-    const MatrixView view{right.data(), depth, columns, transposed ? 1 : columns,
-                          transposed ? depth : 1};
+    const MatrixView view{right.data(), size_k, columns, transposed ? 1 : columns,
+                          transposed ? size_k : 1};
 
     // The gaps between rows must keep their NaNs.
     Doubles expected(rows * stride, kNan);
@@ -36,7 +36,7 @@ TEST_P(GemmTest, EqualsTheSumOfProductsWithEveryEpilogue) {
       for (Index j = 0; j < columns; ++j) {
         double sum =
             (bias.empty() ? 0.0 : bias[j]) + (residual.empty() ? 0 : residual[i * stride + j]);
-        for (Index k = 0; k < depth; ++k) {
+        for (Index k = 0; k < size_k; ++k) {
           sum += double{left[i * left_stride + k]} *
                  right[k * view.row_stride + j * view.column_stride];
         }
@@ -49,72 +49,72 @@ TEST_P(GemmTest, EqualsTheSumOfProductsWithEveryEpilogue) {
     gemm({left.data(),
           left_stride,
           weights.data(),
-          depth,
+          size_k,
           columns,
           output.data(),
           stride,
           {bias.empty() ? nullptr : bias.data(), residual.empty() ? nullptr : residual.data(),
            activation}},
          {0, rows}, {0, panel_count(columns)});
-    ASSERT_TRUE(near(output, expected, 1e-7 * static_cast<double>(depth + 10)))
-        << rows << " x " << depth << " x " << columns;
+    ASSERT_TRUE(near(output, expected, 1e-7 * static_cast<double>(size_k + 10)))
+        << rows << " x " << size_k << " x " << columns;
   }
 }
 
 TEST_P(GemmTest, GivesARowTheSameBitsAloneAndInAnySplit) {
   for (int trial = 0; trial < 20; ++trial) {
     const Index rows = trial == 0 ? 530 : pick(1, 50);
-    const Index depth = trial % 4 == 1 ? pick(513, 1600) : pick(1, 70);
+    const Index size_k = trial % 4 == 1 ? pick(513, 1600) : pick(1, 70);
     const Index columns = pick(1, 200);
-    const Floats left = random(rows * depth);
+    const Floats left = random(rows * size_k);
     const Floats bias = random(columns);
-    const Floats weights = packed({random(depth * columns).data(), depth, columns, columns});
+    const Floats weights = packed({random(size_k * columns).data(), size_k, columns, columns});
     const Range panels{0, panel_count(columns)};
-    Gemm product{
-        left.data(),    depth,
-        weights.data(), depth,
+    Gemm problem{
+        left.data(),    size_k,
+        weights.data(), size_k,
         columns,        nullptr,
         columns,        {.bias = bias.data(), .activation = static_cast<Activation>(pick(0, 5))}};
 
-    product.short_sums = trial % 3 == 1;
+    problem.short_sums = trial % 3 == 1;
 
     Floats whole(rows * columns);
-    product.output = whole.data();
-    gemm(product, {0, rows}, panels);
+    problem.output = whole.data();
+    gemm(problem, {0, rows}, panels);
 
     Floats split(rows * columns);
-    product.output = split.data();
+    problem.output = split.data();
     const Index row_parts = pick(1, 7);
     const Index panel_parts = pick(1, 3);
     for (Index i = 0; i < row_parts * panel_parts; ++i) {
-      gemm(product, Range{0, rows}.part(i % row_parts, row_parts),
+      gemm(problem, Range{0, rows}.part(i % row_parts, row_parts),
            panels.part(i / row_parts, panel_parts));
     }
     ASSERT_TRUE(same_bits(split, whole));
 
     Floats alone(rows * columns);
     for (Index row = 0; row < rows; ++row) {
-      product.left = &left[row * depth];
-      product.output = &alone[row * columns];
-      gemm(product, {0, 1}, panels);
+      problem.left = &left[row * size_k];
+      problem.output = &alone[row * columns];
+      gemm(problem, {0, 1}, panels);
     }
     ASSERT_TRUE(same_bits(alone, whole));
   }
 }
 
-TEST_P(GemmTest, MayWriteOverItsResidualUpToTheSinglePassDepth) {
-  constexpr Index kDepth = kSinglePassDepth;
+TEST_P(GemmTest, MayWriteOverItsResidualUpToTheSinglePassK) {
+  constexpr Index kSizeK = kSinglePassK;
   constexpr Index kColumns = 277;
-  const Floats weights = packed({random(kDepth * kColumns).data(), kDepth, kColumns, kColumns});
+  const Floats weights = packed({random(kSizeK * kColumns).data(), kSizeK, kColumns, kColumns});
   for (const Index rows : {1, 3, 13}) {
-    const Floats left = random(rows * kDepth);
+    const Floats left = random(rows * kSizeK);
     Floats residual = random(rows * kColumns);
     Floats apart(residual.size());
     for (Floats* output : {&apart, &residual}) {
       gemm({left.data(),
-            kDepth,
+            kSizeK,
             weights.data(),
-            kDepth,
+            kSizeK,
             kColumns,
             output->data(),
             kColumns,
@@ -126,14 +126,14 @@ TEST_P(GemmTest, MayWriteOverItsResidualUpToTheSinglePassDepth) {
 }
 
 TEST_P(GemmTest, KeepsManySmallProductsAfterALargeOne) {
-  constexpr Index kDepth = 4096;
+  constexpr Index kSizeK = 4096;
   constexpr float kUnderHalfABit = 5e-8F;
-  Floats left(kDepth, kUnderHalfABit);
+  Floats left(kSizeK, kUnderHalfABit);
   left[0] = 1;
-  const Floats weights = packed({Floats(kDepth, 1).data(), kDepth, 1, 1});
+  const Floats weights = packed({Floats(kSizeK, 1).data(), kSizeK, 1, 1});
   Floats output(1);
-  gemm({left.data(), kDepth, weights.data(), kDepth, 1, output.data(), 1}, {0, 1}, {0, 1});
-  EXPECT_TRUE(near(output, {1 + (kDepth - 1) * double{kUnderHalfABit}}, 2e-5));
+  gemm({left.data(), kSizeK, weights.data(), kSizeK, 1, output.data(), 1}, {0, 1}, {0, 1});
+  EXPECT_TRUE(near(output, {1 + (kSizeK - 1) * double{kUnderHalfABit}}, 2e-5));
 }
 
 TEST_P(GemmTest, KeepsANanInItsRowThroughRelu) {
@@ -145,7 +145,7 @@ TEST_P(GemmTest, KeepsANanInItsRowThroughRelu) {
   EXPECT_TRUE(near(output, {kNan, kNan, 2, 0, 0, 3}, 0));
 }
 
-/// The imitation, and where it has the instruction, 0 for the processor's best target.
+/// The imitation, and where it has the instruction, 0 for the CPU's best target.
 std::vector<std::int64_t> bf16_targets() {
   if (has_bf16_gemm()) return {HWY_SSE2, 0};
   return {HWY_SSE2};
@@ -163,33 +163,33 @@ TEST_P(Bf16GemmTest, SumsTheRoundedOperandsAndGivesARowTheSameBitsAlone) {
   for (int trial = 0; trial < 20; ++trial) {
     const Index rows = pick(1, 20);
     const Index pairs = trial % 10 == 0 ? pick(513, 700) : pick(0, 40);
-    const Index depth = 2 * pairs;
+    const Index size_k = 2 * pairs;
     const Index columns = pick(1, 290);
-    Floats left = random(rows * depth);
-    const Floats right = random(depth * columns);
+    Floats left = random(rows * size_k);
+    const Floats right = random(size_k * columns);
     const Floats bias = random(columns);
     Doubles expected(rows * columns);
     for (Index i = 0; i < rows * columns; ++i) {
       expected[i] = bias[i % columns];
-      for (Index k = 0; k < depth; ++k)
+      for (Index k = 0; k < size_k; ++k)
         expected[i] +=
-            rounded(left[i / columns * depth + k]) * rounded(right[k * columns + i % columns]);
+            rounded(left[i / columns * size_k + k]) * rounded(right[k * columns + i % columns]);
     }
 
     const Range panels{0, panel_count(columns)};
     Floats weights(packed_size(pairs, columns), kNan);
-    pack_pairs({right.data(), depth, columns, columns}, panels, weights.data());
+    pack_pairs({right.data(), size_k, columns, columns}, panels, weights.data());
     Floats paired(rows * pairs, kNan);
-    pair_rows(left.data(), rows, depth, paired.data());
+    pair_rows(left.data(), rows, size_k, paired.data());
     Floats together(rows * columns);
-    Gemm product{paired.data(), pairs,           weights.data(), pairs,
+    Gemm problem{paired.data(), pairs,           weights.data(), pairs,
                  columns,       together.data(), columns,        {bias.data()}};
-    bf16_gemm(product, {0, rows}, panels);
-    ASSERT_TRUE(near(together, expected, 1e-7 * static_cast<double>(depth + 10)));
+    bf16_gemm(problem, {0, rows}, panels);
+    ASSERT_TRUE(near(together, expected, 1e-7 * static_cast<double>(size_k + 10)));
 
     Floats alone(rows * columns);
-    product.output = alone.data();
-    for (Index row = 0; row < rows; ++row) bf16_gemm(product, {row, row + 1}, panels);
+    problem.output = alone.data();
+    for (Index row = 0; row < rows; ++row) bf16_gemm(problem, {row, row + 1}, panels);
     ASSERT_TRUE(same_bits(alone, together));
   }
 }

@@ -6,7 +6,7 @@
 namespace plait::cpu {
 namespace {
 
-PLAIT_TEST_ON_EACH_TARGET(NarrowTest);
+PLAIT_TEST_ON_EACH_TARGET(LowPrecisionTest);
 
 using Bytes = std::vector<std::uint8_t>;
 using Halves = std::vector<std::uint16_t>;
@@ -18,7 +18,7 @@ float value_of(std::uint16_t bits, bool is_f16) {
                 : std::bit_cast<float>(std::uint32_t{bits} << 16);
 }
 
-TEST_P(NarrowTest, EveryHalfWidensExactlyAndComesBack) {
+TEST_P(LowPrecisionTest, EveryHalfWidensExactlyAndComesBack) {
   for (const Narrow type : {Narrow::f16, Narrow::bf16}) {
     Halves all(65535);
     Doubles expected;
@@ -35,7 +35,7 @@ TEST_P(NarrowTest, EveryHalfWidensExactlyAndComesBack) {
   }
 }
 
-TEST_P(NarrowTest, NarrowingRoundsToEvenOrSaturates) {
+TEST_P(LowPrecisionTest, NarrowingRoundsToEvenOrSaturates) {
   const auto through = [](Narrow type, Floats values) {
     Halves bits(values.size());
     narrow(type, values.data(), bits.data(), {0, std::ssize(values)});
@@ -48,7 +48,7 @@ TEST_P(NarrowTest, NarrowingRoundsToEvenOrSaturates) {
   EXPECT_TRUE(near(through(Narrow::i8, {-kInf, -7.9F, 128, kNan}), {-128, -7, 127, 0}, 0));
 }
 
-TEST_P(NarrowTest, ExtremesIncludeZeroAndPassNanOn) {
+TEST_P(LowPrecisionTest, ExtremesIncludeZeroAndPassNanOn) {
   for (Index count = 1; count < 70; ++count) {
     Floats values = random(count);
     const Extremes found = extremes_of(values.data(), {0, count});
@@ -59,65 +59,66 @@ TEST_P(NarrowTest, ExtremesIncludeZeroAndPassNanOn) {
   }
 }
 
-TEST_P(NarrowTest, IntegerSumsAreExact) {
+TEST_P(LowPrecisionTest, IntegerSumsAreExact) {
   for (int trial = 0; trial < 16; ++trial) {
     const Index rows = pick(1, 14);
-    const Index depth = pick(0, 70);
+    const Index size_k = pick(0, 70);
     const Index columns = pick(1, 80);
     const bool is_signed = trial % 2 == 0;
-    Bytes levels(depth * columns);
+    Bytes quants(size_k * columns);
     Bytes zeros(columns);
-    for (Bytes* bytes : {&levels, &zeros}) {
+    for (Bytes* bytes : {&quants, &zeros}) {
       for (std::uint8_t& byte : *bytes) byte = static_cast<std::uint8_t>(pick(0, 255));
     }
     // Weights at the very limit of what a saturating instruction takes, or one past it.
     const Index limit = 64 + trial / 8;
-    for (std::size_t i = 0; trial % 4 < 2 && i < levels.size(); ++i) {
-      levels[i] =
+    for (std::size_t i = 0; trial % 4 < 2 && i < quants.size(); ++i) {
+      quants[i] =
           static_cast<std::uint8_t>((pick(0, 1) == 0 ? -limit : limit) + (is_signed ? 0 : 128));
     }
     const Floats scales(columns, 2);
-    const Floats left = random(rows * depth, 150);
-    Floats grids;
+    const Floats left = random(rows * size_k, 150);
+    Floats row_qparams;
     for (Index row = 0; row < rows; ++row)
-      grids.insert(grids.end(), {0.5F, static_cast<float>(pick(0, 255))});
+      row_qparams.insert(row_qparams.end(), {0.5F, static_cast<float>(pick(0, 255))});
 
     const auto number = [&](std::uint8_t byte) {
       return is_signed && byte > 127 ? byte - 256 : byte;
     };
     Doubles expected(rows * columns);
     for (Index i = 0; i < rows * columns; ++i) {
-      const double zero = grids[i / columns * 2 + 1];
-      for (Index k = 0; k < depth; ++k) {
-        const double level =
-            std::clamp(std::nearbyint(left[i / columns * depth + k] * 2.0) + zero, 0.0, 255.0);
-        expected[i] += (level - zero) *
-                       (number(levels[k * columns + i % columns]) - number(zeros[i % columns]));
+      const double zero = row_qparams[i / columns * 2 + 1];
+      for (Index k = 0; k < size_k; ++k) {
+        const double quant =
+            std::clamp(std::nearbyint(left[i / columns * size_k + k] * 2.0) + zero, 0.0, 255.0);
+        expected[i] += (quant - zero) *
+                       (number(quants[k * columns + i % columns]) - number(zeros[i % columns]));
       }
     }
 
-    Floats packed(packed_integer_bytes(depth, columns) / 4);
-    const IntegerMatrix matrix{levels.data(), zeros.data(), scales.data(),
-                               is_signed,     depth,        columns};
+    Floats packed(packed_integer_bytes(size_k, columns) / 4);
+    const IntegerMatrix matrix{quants.data(), zeros.data(), scales.data(),
+                               is_signed,     size_k,       columns};
     const IntegerForm form = trial % 4 == 3 ? IntegerForm::pairs : fastest_form(matrix);
     pack_integers(form, matrix, as_bytes(packed));
-    Floats quantized(rows * quantized_row_bytes(form, depth) / 4, kNan);
-    quantize_rows(form, {left.data(), depth, grids.data(), 2}, as_bytes(quantized), {0, rows});
+    Floats quantized(rows * quantized_row_bytes(form, size_k) / 4, kNan);
+    quantize_rows(form, {left.data(), size_k, row_qparams.data(), 2}, as_bytes(quantized),
+                  {0, rows});
     Floats output(rows * columns);
-    integer_gemm(form, {as_bytes(quantized), as_bytes(packed), depth, columns, output.data()},
+    integer_gemm(form, {as_bytes(quantized), as_bytes(packed), size_k, columns, output.data()},
                  {0, rows}, {0, panel_count(columns)});
-    EXPECT_TRUE(near(output, expected, 0)) << rows << "x" << depth << "x" << columns;
+    EXPECT_TRUE(near(output, expected, 0)) << rows << "x" << size_k << "x" << columns;
   }
 }
 
-TEST_P(NarrowTest, NarrowWeightsGiveTheSameBitsAtAnyRowCount) {
+TEST_P(LowPrecisionTest, LowPrecisionWeightsGiveTheSameBitsAtAnyRowCount) {
   for (int trial = 0; trial < 24; ++trial) {
     const Index rows = pick(3, 12);
-    const Index depth = pick(1, trial < 6 ? 600 : 70);
+    const Index size_k = pick(1, trial < 6 ? 600 : 70);
     const Index columns = pick(1, 70);
-    NarrowLayout layout{static_cast<Encoding>(trial % 6), depth, columns};
+    WeightOnlyLayout layout{static_cast<Encoding>(trial % 6), size_k, columns};
     const bool in_integers = layout.encoding == Encoding::u4_by_i8;
-    Doubles weights(depth * columns);
+    Doubles weights(size_k * columns);
     Halves stored;
     Floats scales;
     Floats real_zeros;
@@ -134,46 +135,46 @@ TEST_P(NarrowTest, NarrowWeightsGiveTheSameBitsAtAnyRowCount) {
       layout.block_words = pick(1, 9);
       layout.real_zeros = trial / 6 % 2 == 0 && !in_integers;
       const Index size = layout.block_words * 32 / bits;
-      layout.blocks = ceil_div(depth, size);
+      layout.blocks = ceil_div(size_k, size);
       stored.resize(columns * layout.blocks * layout.block_words * 2);
       for (std::uint16_t& fields : stored) fields = static_cast<std::uint16_t>(pick(0, 65535));
       scales = random(columns * layout.blocks, 1.0F / static_cast<float>(1 << bits));
       while (zeros.size() < scales.size())
         zeros.push_back(static_cast<std::uint8_t>(pick(0, (1 << bits) - 1)));
       real_zeros.assign(zeros.begin(), zeros.end());
-      for (Index i = 0; i < depth * columns; ++i) {
+      for (Index i = 0; i < size_k * columns; ++i) {
         const Index field = i % columns * layout.blocks * size + i / columns;
-        const int level = stored[field * bits / 16] >> (field * bits % 16) & ((1 << bits) - 1);
-        weights[i] = (level - zeros[field / size]) * double{scales[field / size]};
+        const int quant = stored[field * bits / 16] >> (field * bits % 16) & ((1 << bits) - 1);
+        weights[i] = (quant - zeros[field / size]) * double{scales[field / size]};
       }
     }
-    Floats left = random(rows * depth);
-    for (Index i = 0; in_integers && i < rows * depth; ++i) {
+    Floats left = random(rows * size_k);
+    for (Index i = 0; in_integers && i < rows * size_k; ++i) {
       // Every block is on a grid of 8 bits already, so that its rounding loses nothing.
       const Index size = layout.block_words * 8;
-      const float level = i % depth % size == 0 ? -127 : std::round(left[i] * 127);
-      left[i] = level / static_cast<float>(128 << (i % depth / size % 3));
+      const float quant = i % size_k % size == 0 ? -127 : std::round(left[i] * 127);
+      left[i] = quant / static_cast<float>(128 << (i % size_k / size % 3));
     }
     const Floats bias = random(columns);
     Doubles expected(rows * columns);
     for (Index i = 0; i < rows * columns; ++i) {
       expected[i] = bias[i % columns];
-      for (Index k = 0; k < depth; ++k)
-        expected[i] += left[i / columns * depth + k] * weights[k * columns + i % columns];
+      for (Index k = 0; k < size_k; ++k)
+        expected[i] += left[i / columns * size_k + k] * weights[k * columns + i % columns];
     }
 
-    Floats packed(packed_narrow_bytes(layout) / 4);
-    pack_narrow(layout,
-                {as_bytes(stored), scales.data(),
-                 layout.real_zeros ? as_bytes(real_zeros) : as_bytes(zeros)},
-                as_bytes(packed));
-    Floats scratch(narrow_scratch_floats(layout, rows), kNan);
+    Floats packed(packed_weight_only_bytes(layout) / 4);
+    pack_weight_only(layout,
+                     {as_bytes(stored), scales.data(),
+                      layout.real_zeros ? as_bytes(real_zeros) : as_bytes(zeros)},
+                     as_bytes(packed));
+    Floats scratch(weight_only_scratch_floats(layout, rows), kNan);
     const auto multiply = [&](Index at_once) {
       Floats output(rows * columns);
       for (Index row = 0; row < rows; row += at_once) {
-        narrow_gemm({left.data(), as_bytes(packed), layout, output.data(), {bias.data()}},
-                    {row, std::min(row + at_once, rows)},
-                    {0, ceil_div(panel_count(columns), strip_panels())}, scratch.data());
+        weight_only_gemm({left.data(), as_bytes(packed), layout, output.data(), {bias.data()}},
+                         {row, std::min(row + at_once, rows)},
+                         {0, ceil_div(panel_count(columns), strip_panels())}, scratch.data());
       }
       return output;
     };
@@ -184,24 +185,24 @@ TEST_P(NarrowTest, NarrowWeightsGiveTheSameBitsAtAnyRowCount) {
   }
 }
 
-TEST_P(NarrowTest, RowsInIntegersNeitherSaturateNorHideWhatIsNotFinite) {
-  constexpr Index kDepth = 128;
-  const NarrowLayout layout{Encoding::u4_by_i8, kDepth, 1, 1, kDepth / 8};
-  Bytes fields(kDepth / 2, 0xff);
+TEST_P(LowPrecisionTest, RowsInIntegersNeitherSaturateNorHideWhatIsNotFinite) {
+  constexpr Index kSizeK = 128;
+  const WeightOnlyLayout layout{Encoding::u4_by_i8, kSizeK, 1, 1, kSizeK / 8};
+  Bytes fields(kSizeK / 2, 0xff);
   const float scale = 1;
   const std::uint8_t zero = 0;
-  Floats packed(packed_narrow_bytes(layout) / 4);
-  pack_narrow(layout, {as_bytes(fields), &scale, &zero}, as_bytes(packed));
-  Floats left(5 * kDepth, 127);
-  std::fill_n(&left[kDepth], kDepth, 0.0F);
-  left[2 * kDepth + 5] = kNan;
-  left[3 * kDepth + 9] = kInf;
-  left[4 * kDepth] = 100.6F;
-  Floats scratch(narrow_scratch_floats(layout, 5), kNan);
+  Floats packed(packed_weight_only_bytes(layout) / 4);
+  pack_weight_only(layout, {as_bytes(fields), &scale, &zero}, as_bytes(packed));
+  Floats left(5 * kSizeK, 127);
+  std::fill_n(&left[kSizeK], kSizeK, 0.0F);
+  left[2 * kSizeK + 5] = kNan;
+  left[3 * kSizeK + 9] = kInf;
+  left[4 * kSizeK] = 100.6F;
+  Floats scratch(weight_only_scratch_floats(layout, 5), kNan);
   Floats output(5);
-  narrow_gemm({left.data(), as_bytes(packed), layout, output.data()}, {0, 5}, {0, 1},
-              scratch.data());
-  EXPECT_TRUE(near(output, {15 * 127 * kDepth, 0, kNan, kInf, 15 * (127 * (kDepth - 1) + 101)}, 0));
+  weight_only_gemm({left.data(), as_bytes(packed), layout, output.data()}, {0, 5}, {0, 1},
+                   scratch.data());
+  EXPECT_TRUE(near(output, {15 * 127 * kSizeK, 0, kNan, kInf, 15 * (127 * (kSizeK - 1) + 101)}, 0));
 }
 
 }  // namespace

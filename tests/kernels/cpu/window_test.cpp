@@ -48,7 +48,7 @@ Doubles patches_of(const Windows& windows, const Floats& input) {
 
 double zero_padded(double value) { return std::isnan(value) ? 0 : value; }
 
-TEST_P(WindowTest, PatchesAndPoolsCoverTheRightPixels) {
+TEST_P(WindowTest, Im2colAndPoolsCoverTheRightPixels) {
   const auto any_axis = [&] {
     return axis_of(pick(1, 5), pick(1, 3), pick(1, 3), pick(1, 2), pick(0, 2), pick(0, 2));
   };
@@ -89,7 +89,7 @@ TEST_P(WindowTest, PatchesAndPoolsCoverTheRightPixels) {
     ASSERT_TRUE(near(pooled(Pooling::average_with_padding), padded_averages, 2e-7));
 
     Floats rows(patches.size(), kNan);
-    gather_patches(windows, input.data(), pixels, {0, windows.channels}, rows.data());
+    im2col(windows, input.data(), pixels, {0, windows.channels}, rows.data());
     std::ranges::transform(patches, patches.begin(), zero_padded);
     ASSERT_TRUE(near(rows, patches, 0));
   }

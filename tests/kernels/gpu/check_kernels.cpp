@@ -7,7 +7,7 @@
 //                                             BODY with an ENTRY, and each source, ended by NUL
 //     check_kernels misbehave                 runs a kernel that races and leaves its buffer
 //
-// WIDTH is 0 for a GPU's kernels, or else a processor's vector width.
+// WIDTH is 0 for a GPU's kernels, or else a CPU's vector width.
 #include <regex.h>
 
 #include <algorithm>
@@ -15,9 +15,9 @@
 
 #include "graph/shape/dim_program.h"
 #include "plugins/cuda/entries.h"
+#include "runtime/api/compiled_model.h"
 #include "runtime/conform/compare.h"
 #include "runtime/conform/inputs.h"
-#include "runtime/api/compiled_model.h"
 #include "tests/kernels/gpu/bare_device.h"
 
 namespace plait::gpu {

@@ -23,8 +23,8 @@ Names steps_of(Recorder& device, std::string_view text) {
 
 std::string feed_forward(int width) {
   return base::str("input %x: f32[b, s, 32]  constant %bias: f32[", width, "] = random",
-                 "  constant %up: f32[32, ", width, "] = random  constant %down: f32[", width,
-                 ", 32] = random", R"(
+                   "  constant %up: f32[32, ", width, "] = random  constant %down: f32[", width,
+                   ", 32] = random", R"(
     %p = matmul(%x, %up)  %q = add(%p, %bias)  %g = gelu(%q)  %r = matmul(%g, %down)
     %sum = add(%r, %x)  %y = layer_norm(%sum) {axis = 2, epsilon = 1e-5}  output %y)");
 }
@@ -38,7 +38,7 @@ TEST(GpuLowering, FusesEpiloguesAndWeavesTheRows) {
 TEST(GpuLowering, OtherSizesAndNumbersShareThePrograms) {
   const auto scaled = [](const char* shape, const char* factor) {
     return base::str("input %x: f32[", shape, "]  constant %k: f32[] = ", factor,
-                   "  %p = mul(%x, %k)  %y = tanh(%p)  output %y");
+                     "  %p = mul(%x, %k)  %y = tanh(%p)  output %y");
   };
   Recorder device;
   device.compile(feed_forward(128));
@@ -64,11 +64,11 @@ TEST(GpuLowering, ImagesAreTransposedOnlyAtTheEnds) {
       "strides = [1, 1], dilations = [1, 1], pads_before = [1, 1], pads_after = [1, 1]}";
   Recorder device;
   EXPECT_THAT(steps_of(device, base::str("input %x: f32[b, 8, 9, 9]",
-                                       "  constant %w: f32[8, 8, 3, 3] = random",
-                                       "  %c = conv(%x, %w) {groups = 1, ", geometry,
-                                       "  %p = max_pool(%c) {window = [3, 3], ", geometry,
-                                       "  %d = conv(%p, %w) {groups = 1, ", geometry,
-                                       "  %s = add(%d, %p)  %y = relu(%s)  output %y")),
+                                         "  constant %w: f32[8, 8, 3, 3] = random",
+                                         "  %c = conv(%x, %w) {groups = 1, ", geometry,
+                                         "  %p = max_pool(%c) {window = [3, 3], ", geometry,
+                                         "  %d = conv(%p, %w) {groups = 1, ", geometry,
+                                         "  %s = add(%d, %p)  %y = relu(%s)  output %y")),
               ElementsAre("transpose*", "conv*", "max_pool*", "conv+residual+relu*", "transpose*"));
   EXPECT_EQ(device.uploads.size(), 1) << "weights that two nodes use are packed once";
 }
@@ -122,7 +122,7 @@ TEST(GpuLowering, NoKernelHasMoreArgumentsThanOpenClPromises) {
     std::string text = base::str("input %y0: f32[", shape, "]");
     for (int i = 0; i < 30; ++i) {
       text += base::str("  input %c", i, ": bool[2]  input %x", i, ": f32[2, 1]  %y", i + 1,
-                      " = select(%c", i, ", %x", i, ", %y", i, ")");
+                        " = select(%c", i, ", %x", i, ", %y", i, ")");
     }
     Recorder device;
     device.compile(text + "  output %y30");

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <limits>
 
-#include "graph/ir/builder.h"
 #include "base/fault.h"
+#include "graph/ir/builder.h"
 #include "graph/ir/text.h"
 #include "graph/shape/fold.h"
 #include "kernels/reference/evaluate.h"

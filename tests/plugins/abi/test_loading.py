@@ -44,7 +44,7 @@ def test_broken_plugins_say_why_and_leave_the_others_working(plugins):
         "nameless": (sample, "it lists a device without a name"),
         "needy": (sample.replace(b"libc.so.6", b"libq.so.6"), "libq.so.6: cannot open"),
         "other": (sample.replace(b"plait_plugin", b"other_symbol"), "it is not a Plait plugin"),
-        "foreign": (sample[:18] + b"\x02\x00" + sample[20:], "built for another processor"),
+        "foreign": (sample[:18] + b"\x02\x00" + sample[20:], "built for another kind of CPU"),
         "text": (b"not a library\n" * 9, "it is not a shared library"),
         "empty": (b"", "it is not a shared library"),
         **{f"cut{size}": (sample[:size], "it is cut short") for size in (100, 1000, 5000)},

@@ -91,7 +91,7 @@ TEST(Fusion, TakesOnlyAConstantOfOneRowForABias) {
               ElementsAre("linear", "add"));
 }
 
-TEST(Fusion, AResidualMayBeComputedAfterTheProduct) {
+TEST(Fusion, AResidualMayBeComputedAfterTheMatmul) {
   EXPECT_THAT(check(R"(
     input %x: f32[n, 5]
     constant %w: f32[5, 9] = random
@@ -106,7 +106,7 @@ TEST(Fusion, AResidualMayBeComputedAfterTheProduct) {
               ElementsAre("tanh", "linear", "linear+residual+sigmoid"));
 }
 
-TEST(Fusion, AProductDoesNotWriteOverAResidualThatItAlsoMultiplies) {
+TEST(Fusion, AMatmulDoesNotWriteOverAResidualThatItAlsoMultiplies) {
   EXPECT_THAT(check(R"(
     input %x: f32[n, 100]
     constant %w: f32[100, 100] = random

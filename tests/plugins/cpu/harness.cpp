@@ -78,7 +78,7 @@ void execute(const sdk::Lowering& lowering, std::span<Job> jobs, std::size_t gro
   std::vector<std::vector<PlaitBuffer>> buffers(jobs.size());
   std::vector<PlaitMember> members(jobs.size());
   std::vector<const PlaitMember*> group;
-  sdk::Stream stream(host, plan, sdk::ThreadPool(threaded ? &pool : nullptr));
+  sdk::StreamExecutor stream(host, plan, sdk::ThreadPool(threaded ? &pool : nullptr));
   for (std::size_t i = 0; i < jobs.size(); ++i) {
     for (Buffer& buffer : jobs[i].inputs) buffers[i].push_back({buffer.data()});
     for (Buffer& buffer : jobs[i].outputs) buffers[i].push_back({buffer.data()});

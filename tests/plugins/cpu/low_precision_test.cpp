@@ -13,7 +13,7 @@ using testing::Not;
 
 std::vector<Request> sentences() { return {{1, 1}, {2, 7}, {1, 0}, {1, 300}, {1, 2}}; }
 
-TEST(Narrow, EachRequestKeepsItsOwnGridInAWovenProduct) {
+TEST(Narrow, EachRequestKeepsItsOwnQparamsInAWovenMatmul) {
   constexpr std::string_view kText = R"(
     input %x: f32[b, s, 70]  input %skip: f32[b, s, 90]
     constant %u: i8[70, 90] = random  constant %v: i8[70, 90] = random  constant %w: i8[70, 90] = random
@@ -28,7 +28,7 @@ TEST(Narrow, EachRequestKeepsItsOwnGridInAWovenProduct) {
               ElementsAre("int8 linear+bias, int8 linear+relu", "int8 linear+residual"));
 }
 
-TEST(Narrow, IntegerConvolutionsWeaveOnAFixedGridAndNeedNoPass) {
+TEST(Narrow, IntegerConvolutionsWeaveWithFixedQparamsAndNeedNoPass) {
   constexpr std::string_view kText = R"(
     input %x: f32[n, 5, 12, 11]  constant %fixed: f32[2] = [0.01, 120]
     constant %w: i8[21, 5, 3, 3] = random  constant %scale: f32[21] = random  constant %zero: i8[21] = random
@@ -52,7 +52,7 @@ TEST(Narrow, PackedWeightsWeave) {
   EXPECT_THAT(woven_steps(kText), Contains("4-bit linear+residual"));
 }
 
-TEST(Narrow, ProductsApplyAnyCurve) {
+TEST(Narrow, MatmulsApplyAnyFusedActivation) {
   EXPECT_THAT(check(R"(
     input %x: f32[b, s, 32]  constant %grid: f32[2] = [0.01, 128]
     constant %v: i8[32, 70] = random  constant %step: f32[70] = random  constant %zero: i8[70] = 1
@@ -64,7 +64,7 @@ TEST(Narrow, ProductsApplyAnyCurve) {
               ElementsAre("int8 linear+sigmoid+mul", "4-bit linear+sigmoid+mul"));
 }
 
-TEST(Narrow, AProductQuantisesAndDequantisesItsResult) {
+TEST(Narrow, AMatmulQuantisesAndDequantisesItsResult) {
   // The product is exact, and the steps reach from -3 to 6.
   const std::vector<float> result =
       run(R"(

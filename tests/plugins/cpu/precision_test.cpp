@@ -11,7 +11,7 @@ namespace {
 using testing::ElementsAre;
 using testing::IsSupersetOf;
 
-/// SSE2 has the imitation of the bf16 instruction, and 0 stands for the processor's best target.
+/// SSE2 has the imitation of the bf16 instruction, and 0 stands for the CPU's best target.
 class Bf16Test : public testing::TestWithParam<std::int64_t> {
  protected:
   void SetUp() override { hwy::SetSupportedTargetsForTest(GetParam()); }
@@ -28,7 +28,7 @@ constexpr std::string_view kProducts = R"(
     %m = matmul(%q, %w)  %n = add(%m, %skip)  %y = matmul(%skip, %odd)
     output %r  output %n  output %y)";
 
-TEST_P(Bf16Test, ProductsOfEvenDepthRoundBothOperands) {
+TEST_P(Bf16Test, MatmulsOfEvenKRoundBothOperands) {
   EXPECT_THAT(check_rounded(PLAIT_PRECISION_BF16, kProducts, {{1}, {7}, {0}, {400}}),
               ElementsAre("bf16 linear+relu, bf16 linear", "bf16 linear+residual", "linear"));
 }
@@ -47,7 +47,7 @@ TEST_P(Bf16Test, ConvolutionsRoundTooUnlessWinogradIsFaster) {
               IsSupersetOf({"winograd 4x4 conv", "bf16 pointwise conv", "bf16 conv", "bf16 conv"}));
 }
 
-TEST_P(Bf16Test, AConvolutionPadsAnOddDepth) {
+TEST_P(Bf16Test, AConvolutionPadsAnOddK) {
   EXPECT_THAT(check_rounded(PLAIT_PRECISION_BF16, R"(
     input %x: f32[n, 3, 30, 41]
     constant %a: f32[45, 3, 7, 7] = random  constant %b: f32[27, 15, 13, 11] = random

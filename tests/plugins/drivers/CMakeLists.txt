@@ -1,25 +1,26 @@
-if(PLAIT_SANITIZE)
+if(PLAIT_PLAIN_BUILD)
   return()
 endif()
-add_subdirectory(stand_ins)
+add_subdirectory(mocks)
 
 plait_test_program(drivers_test
   SOURCES cuda_test.cpp executor_test.cpp faults_test.cpp generation_test.cpp
-  LINKS plait_core plait_generate plait_gpu stand_ins tiny_decoder)
+  LINKS plait_core plait_generate plait_gpu mocks tiny_decoder)
 add_dependencies(drivers_test plait_plugins plait_cli)
+add_dependencies(sanitized_tests drivers_test)
 
 foreach(plugin opencl cuda level_zero)
   if(NOT TARGET plait_${plugin})
     continue()
   endif()
-  set(with "${PROJECT_BINARY_DIR}/stand_ins/with" ${plugin})
+  set(with "${PROJECT_BINARY_DIR}/mocks/with" ${plugin})
   set(run $<TARGET_FILE:drivers_test> --gtest_brief=1)
   if(NOT plugin STREQUAL cuda)
     list(APPEND run --gtest_filter=-Cuda.*)
   endif()
   add_test(NAME ${plugin}_test COMMAND ${with} ${run})
   add_test(NAME ${plugin}_slow_test COMMAND ${with} env PLAIT_TEST_FULL=1 ${run})
-  set_tests_properties(${plugin}_test PROPERTIES TIMEOUT 900)
+  set_tests_properties(${plugin}_test PROPERTIES LABELS sanitized TIMEOUT 900)
   set_tests_properties(${plugin}_slow_test PROPERTIES LABELS slow TIMEOUT 3600)
 endforeach()
 

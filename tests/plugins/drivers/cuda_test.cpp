@@ -58,7 +58,7 @@ TEST_F(Cuda, VendorsGiveWovenRequestsTheirLoneBits) {
       {.hint = Hint::throughput, .streams = 1});
   std::mt19937 random(1);
   std::vector<Tensors> requests;
-  // Together they are more than the stand-in's engines take at once.
+  // Together they are more than the mock's engines take at once.
   for (const int batch : {1, 11, 7})
     requests.push_back({{"x", random_floats({batch, 5, 5, 8}, random)}});
   reset();

@@ -4,8 +4,8 @@
 #include <numeric>
 
 #include "plugins/sdk/backend/graph_view.h"
-#include "runtime/process/status.h"
 #include "runtime/execute/transfer.h"
+#include "runtime/process/status.h"
 #include "tests/plugins/drivers/fixture.h"
 #include "tests/support/mixed_shapes.h"
 
@@ -22,7 +22,7 @@ TEST_F(OnDevice, MixedShapesEqualTheirLoneResults) {
 }
 
 TEST_F(OnDevice, MixedShapesEqualTheirLoneResultsOnTwoDevices) {
-  if (plugin_ == "level_zero") GTEST_SKIP() << "its stand-in has one device";
+  if (plugin_ == "level_zero") GTEST_SKIP() << "its mock has one device";
   control_.prefixes.clear();
   expect_mixed_shapes_to_equal_lone_results(device_ + "," + plugin_ + ":1",
                                             is_full() ? 10'000 : 500);

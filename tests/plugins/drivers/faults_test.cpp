@@ -3,7 +3,7 @@
 namespace plait::test {
 namespace {
 
-using stand_in::Fault;
+using mock::Fault;
 using testing::ElementsAre;
 
 /// `kLookUp`, negated, through enough steps that every kind of call is made.
@@ -116,7 +116,7 @@ TEST_F(Faults, ARequestThatIsTooLargeFailsAlone) {
 }
 
 TEST_F(Faults, TheOtherDeviceGoesOnWhenOneIsLost) {
-  if (plugin_ != "cuda") GTEST_SKIP() << "only CUDA's stand-in loses one device of two";
+  if (plugin_ != "cuda") GTEST_SKIP() << "only CUDA's mock loses one device of two";
   const Model model = compile(kNegate, {.device = "cuda:0,cuda:1"});
   const auto failures = [&] {
     int count = 0;

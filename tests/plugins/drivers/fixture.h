@@ -9,12 +9,12 @@
 
 namespace plait::test {
 
-/// A test of the plugin that stand_ins/with was given. It must leave nothing of the driver's
+/// A test of the plugin that mocks/with was given. It must leave nothing of the driver's
 /// behind.
 class OnDevice : public testing::Test {
  protected:
   void SetUp() override {
-    ASSERT_NE(plugin_, "") << "run this through stand_ins/with";
+    ASSERT_NE(plugin_, "") << "run this through mocks/with";
     reset();
   }
 
@@ -30,7 +30,7 @@ class OnDevice : public testing::Test {
                          "nvrtc", "ocloc"};
     control_.calls.clear();
     control_.failing.reset();
-    control_.fault = stand_in::Fault::none;
+    control_.fault = mock::Fault::none;
     control_.lost_devices.clear();
     control_.launches.clear();
     control_.spoils_sources = control_.spoils_routines = control_.disguises_platform = false;
@@ -49,9 +49,9 @@ class OnDevice : public testing::Test {
 
   static bool is_full() { return std::getenv("PLAIT_TEST_FULL") != nullptr; }
 
-  const std::string plugin_ = std::getenv("STAND_IN") != nullptr ? std::getenv("STAND_IN") : "";
+  const std::string plugin_ = std::getenv("MOCK") != nullptr ? std::getenv("MOCK") : "";
   const std::string device_ = plugin_ + ":0";
-  stand_in::Control& control_ = stand_in::control();
+  mock::Control& control_ = mock::control();
 };
 
 /// Sets an environment variable while it lives.

@@ -151,7 +151,7 @@ TEST_F(Generating, ACacheThatCannotGrowFailsOnlyItsRequest) {
     const std::lock_guard lock(control_.mutex);
     if (++*count != 2) return;
     control_.failing = control_.calls.size();
-    control_.fault = stand_in::Fault::out_of_memory;
+    control_.fault = mock::Fault::out_of_memory;
   };
   Hold hold(generator);
   const Generation growing =
@@ -165,7 +165,7 @@ TEST_F(Generating, ACacheThatCannotGrowFailsOnlyItsRequest) {
 }
 
 TEST_F(Generating, TakesOneDevice) {
-  if (plugin_ == "level_zero") GTEST_SKIP() << "its stand-in has one device";
+  if (plugin_ == "level_zero") GTEST_SKIP() << "its mock has one device";
   const TinyDecoder file;
   EXPECT_THAT(
       [&] {

@@ -1,4 +1,4 @@
-"""The conformance cases on the stand-ins, and the bundle for a machine with a real GPU."""
+"""The conformance cases on the mocks, and the bundle for a machine with a real GPU."""
 
 import os
 import re
@@ -31,15 +31,15 @@ SAMPLE = [
 ]
 
 
-def stand_in(plait, plugin):
+def mock(plait, plugin):
     if not (plait.parents[1] / f"lib/plait/libplait_{plugin}.so").exists():
         pytest.skip(f"the plugin {plugin} was left out of the build, for want of its header")
-    return [plait.parents[1] / "stand_ins/with", plugin]
+    return [plait.parents[1] / "mocks/with", plugin]
 
 
 def conform(plait, plugin, cases, folder):
     """How many passed, and the names of those that were declined, from two processes."""
-    command = [*stand_in(plait, plugin), plait, "conform", "-d", plugin, "--filter", cases]
+    command = [*mock(plait, plugin), plait, "conform", "-d", plugin, "--filter", cases]
     parts = {"1/2": folder / "1.xml", "2/2": folder / "2.xml"}
     runs = [
         subprocess.Popen(
@@ -71,16 +71,16 @@ def test_all_cases_conform_and_only_those_listed_are_declined(plait, plugin, tmp
 
 
 def test_the_real_nvrtc_makes_machine_code_for_the_driver(plait, tmp_path):
-    (tmp_path / "libcuda.so.1").symlink_to(stand_in(plait, "cuda")[0].with_name("libcuda.so.1"))
+    (tmp_path / "libcuda.so.1").symlink_to(mock(plait, "cuda")[0].with_name("libcuda.so.1"))
     settings = {"LD_LIBRARY_PATH": str(tmp_path), "PLAIT_KERNEL_CACHE_DIR": ""}
     command = [plait, "conform", "-d", "cuda", "--filter", "layer_norm/mvn/f32"]
     result = subprocess.run(command, capture_output=True, text=True, env=os.environ | settings)
-    # The stand-in has no GPU to load it on, and says CUDA_ERROR_NO_BINARY_FOR_GPU.
+    # The mock has no GPU to load it on, and says CUDA_ERROR_NO_BINARY_FOR_GPU.
     assert "cuModuleLoadData gave error 209" in result.stdout, result.stdout + result.stderr
 
 
 def test_the_real_ocloc_makes_spirv_for_the_driver(plait):
-    under = [*stand_in(plait, "level_zero"), "env", "LD_LIBRARY_PATH=", "PLAIT_KERNEL_CACHE_DIR="]
+    under = [*mock(plait, "level_zero"), "env", "LD_LIBRARY_PATH=", "PLAIT_KERNEL_CACHE_DIR="]
     command = [*under, plait, "conform", "-d", "level_zero", "--filter", "layer_norm/mvn/f32"]
     result = subprocess.run(command, capture_output=True, text=True)
     if "cannot load libocloc.so" in result.stderr:
@@ -96,7 +96,7 @@ def test_a_wrong_part_is_wrong_usage(plait, part):
 
 @pytest.mark.slow
 def test_the_bundle_checks_a_machine_with_its_own_libraries(plait, tmp_path):
-    under = stand_in(plait, "cuda")
+    under = mock(plait, "cuda")
     file = tmp_path / "bundle.tar.gz"
     subprocess.run([sys.executable, "-m", "bench.cuda.bundle", file], cwd=ROOT, check=True)
     with tarfile.open(file) as archive:

@@ -10,10 +10,10 @@
 #include "graph/ir/text.h"
 #include "graph/shape/dim_program.h"
 #include "plait/error.h"
+#include "runtime/api/compiled_model.h"
 #include "runtime/conform/case.h"
 #include "runtime/conform/compare.h"
 #include "runtime/conform/inputs.h"
-#include "runtime/api/compiled_model.h"
 
 namespace plait::conform {
 namespace {

@@ -8,8 +8,8 @@
 #include <future>
 #include <thread>
 
-#include "tests/support/onnx_models.h"
 #include "tests/runtime/generate/tiny_decoder.h"
+#include "tests/support/onnx_models.h"
 
 namespace plait::test {
 namespace {

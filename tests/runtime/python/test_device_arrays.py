@@ -1,4 +1,4 @@
-"""Arrays on a GPU. They need a process that has the stand-in for CUDA from its start."""
+"""Arrays on a GPU. They need a process that has the mock for CUDA from its start."""
 
 import gc
 import os
@@ -13,15 +13,13 @@ import plait
 from tests.runtime.python import models
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
-on_the_stand_in = pytest.mark.skipif(
-    os.environ.get("STAND_IN") != "cuda", reason="the first test runs it"
-)
+on_the_mock = pytest.mark.skipif(os.environ.get("MOCK") != "cuda", reason="the first test runs it")
 
 
-@pytest.mark.skipif("STAND_IN" in os.environ, reason="this is that process")
-def test_the_others_pass_on_the_stand_in(request):
-    stand_in = request.getfixturevalue("plait").parents[1] / "stand_ins/with"
-    command = [stand_in, "cuda", sys.executable, "-m", "pytest", "-q", __file__]
+@pytest.mark.skipif("MOCK" in os.environ, reason="this is that process")
+def test_the_others_pass_on_the_mock(request):
+    mock = request.getfixturevalue("plait").parents[1] / "mocks/with"
+    command = [mock, "cuda", sys.executable, "-m", "pytest", "-q", __file__]
     result = subprocess.run(command, capture_output=True, text=True)
     assert "5 passed" in result.stdout and result.returncode == 0, result.stdout + result.stderr
 
@@ -41,7 +39,7 @@ class Foreign:
         return self.array.__dlpack__(stream=stream)
 
 
-@on_the_stand_in
+@on_the_mock
 def test_inputs_and_outputs_stay_on_the_device_through_dlpack():
     core = plait.Core()
     model = core.compile(models.transpose(), device="cuda:1", fallback=False)
@@ -54,7 +52,7 @@ def test_inputs_and_outputs_stay_on_the_device_through_dlpack():
     np.testing.assert_array_equal(model.infer({"x": y})["y"], X, strict=True)
 
 
-@on_the_stand_in
+@on_the_mock
 def test_an_exported_array_lives_as_long_as_its_capsule():
     array = plait.Core().copy(X, "cuda")
     capsule, alive = array.__dlpack__(), weakref.ref(array)
@@ -66,7 +64,7 @@ def test_an_exported_array_lives_as_long_as_its_capsule():
     assert alive() is None
 
 
-@on_the_stand_in
+@on_the_mock
 @pytest.mark.parametrize("device", ["cpu", "cuda:0"])
 def test_wrong_uses_name_their_cause(device):
     core = plait.Core()
@@ -85,8 +83,8 @@ def test_wrong_uses_name_their_cause(device):
 
 
 def test_opencl_arrays_are_for_plait_alone():
-    if "STAND_IN" in os.environ:
-        pytest.skip("it needs no stand-in")
+    if "MOCK" in os.environ:
+        pytest.skip("it needs no mock")
     script = """if True:
         import plait
         array = plait.Core().copy([1, 2], "opencl")
@@ -100,7 +98,7 @@ def test_opencl_arrays_are_for_plait_alone():
     assert "BufferError: other libraries cannot reach opencl:0" in result.stderr
 
 
-@on_the_stand_in
+@on_the_mock
 def test_axes_that_select_a_variant_may_lie_on_the_device():
     graph = "(float[n, 3] x, int64[1] axes) => (y) { y = ReduceSum <keepdims = 0> (x, axes) }"
     core = plait.Core()

@@ -65,9 +65,9 @@ TEST_P(LongKernel, ConvolutionsStop) {
   const auto check = [](const std::string& x, const std::string& w, const std::string& ones,
                         const std::string& none, const Shape& in, const Shape& out) {
     const Model model = compile(base::str("input %x: f32", x, " constant %w: f32", w,
-                                        " = random %y = conv(%x, %w) {groups=1, strides=", ones,
-                                        ", dilations=", ones, ", pads_before=", none,
-                                        ", pads_after=", none, ", channels_last=1}"));
+                                          " = random %y = conv(%x, %w) {groups=1, strides=", ones,
+                                          ", dilations=", ones, ", pads_before=", none,
+                                          ", pads_after=", none, ", channels_last=1}"));
     expect_to_stop(model, {{"x", zeros(in)}}, DataType::f32, out);
   };
   check("[1, 520, 520, 32]", "[64, 32, 9, 9]", "[1, 1]", "[0, 0]", {1, 520, 520, 32},

@@ -100,7 +100,7 @@ TEST(GroupWait, ItEndsWithItsTimeOrWithTheModel) {
   EXPECT_EQ(pending.get()["y"].size(), 8);
 }
 
-TEST(GroupWait, AnUrgentRequestTakesNoCompanyOfLowerPriority) {
+TEST(GroupWait, AnUrgentRequestIsNotGroupedWithLowerPriority) {
   const Model model = weaving_model({.threads = 1, .group_wait = 1h});
   const Pending usual = model.submit(rows(1));
   model.submit(rows(1), {.priority = 1}).get();

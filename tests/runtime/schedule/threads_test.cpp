@@ -11,23 +11,23 @@ namespace plait::core {
 namespace {
 
 template <class Task>
-void run(const Team& team, std::int64_t count, Task task) {
-  team.pool()->run(
-      team.pool()->context, count,
+void run(const ThreadPool& helpers, std::int64_t count, Task task) {
+  helpers.pool()->run(
+      helpers.pool()->context, count,
       [](void* arg, std::int64_t index, std::int32_t thread) {
         (*static_cast<Task*>(arg))(index, thread);
       },
       &task);
 }
 
-TEST(Team, RunsEachTaskOnceAndNumbersItsThreads) {
-  const Team team(3);
+TEST(ThreadPool, RunsEachTaskOnceAndNumbersItsThreads) {
+  const ThreadPool helpers(3);
   for (int count = 0; count < 200; ++count) {
     std::vector<int> runs(count);
     std::array<int, 3> by_thread{};
-    run(team, count, [&](std::int64_t index, int thread) {
+    run(helpers, count, [&](std::int64_t index, int thread) {
       ++runs[index];
-      run(team, 2,
+      run(helpers, 2,
           [&](std::int64_t, int inner) { by_thread.at(inner) += inner == thread ? 1 : 1000; });
     });
     ASSERT_THAT(runs, testing::Each(1));
@@ -35,12 +35,12 @@ TEST(Team, RunsEachTaskOnceAndNumbersItsThreads) {
   }
 }
 
-TEST(Team, WakesEveryHelperAfterTheyHaveSlept) {
-  const Team team(3);
+TEST(ThreadPool, WakesEveryHelperAfterTheyHaveSlept) {
+  const ThreadPool helpers(3);
   for (int round = 0; round < 3; ++round) {
     std::latch all_here(3);
     std::atomic<int> seen = 0;
-    run(team, 3, [&](std::int64_t, int thread) {
+    run(helpers, 3, [&](std::int64_t, int thread) {
       all_here.arrive_and_wait();
       seen |= 1 << thread;
     });

@@ -4,3 +4,13 @@ plait_test(server_test SANITIZED
 
 plait_plugin(faulty FOLDER "${CMAKE_CURRENT_BINARY_DIR}/plugins" SOURCES faulty.cpp LINKS Plait::sdk)
 target_compile_options(plait_faulty PRIVATE -O0)
+
+# The whole server, with its sockets and workers, through real clients.
+if(PLAIT_SANITIZE AND NOT PLAIT_PLAIN_BUILD)
+  add_test(NAME served_test WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
+           COMMAND python -m pytest -q -m "not slow"
+                   test_control.py test_repository.py test_tritonclient.py test_workers.py)
+  set_tests_properties(served_test PROPERTIES LABELS sanitized TIMEOUT 1800
+                       ENVIRONMENT "PLAIT_BINARY=$<TARGET_FILE:plait_cli>")
+  add_dependencies(sanitized_tests plait_cli plait_server plait_faulty)
+endif()

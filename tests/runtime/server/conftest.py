@@ -1,7 +1,7 @@
 import pytest
 
-from tests.support.server_process import ServerProcess
 from tests.runtime.server.serving import save_all
+from tests.support.server_process import ServerProcess
 
 
 @pytest.fixture(scope="session")

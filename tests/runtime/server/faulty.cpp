@@ -1,6 +1,6 @@
-// The ONNX operator test.Fault, for the tests in tests/runtime/server. It gives back its input, f32 [n, 1],
-// unless an element is -1, when it never returns, or -2, when it kills its process. For -3 it takes
-// 0.1 s. With the attribute `stalls`, compiling it never returns. Compiling it fails while
+// The ONNX operator test.Fault, for the tests in tests/runtime/server. It gives back its input, f32
+// [n, 1], unless an element is -1, when it never returns, or -2, when it kills its process. For -3
+// it takes 0.1 s. With the attribute `stalls`, compiling it never returns. Compiling it fails while
 // there is a file at $PLAIT_TEST_OBSTACLE.
 #include <plait/sdk.h>
 #include <unistd.h>

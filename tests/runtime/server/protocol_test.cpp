@@ -20,7 +20,9 @@ std::string request_with(const std::string& datatype, const std::string& shape,
          rest + "}]}";
 }
 
-std::string binary(int size) { return base::str(R"("parameters":{"binary_data_size":)", size, "}"); }
+std::string binary(int size) {
+  return base::str(R"("parameters":{"binary_data_size":)", size, "}");
+}
 
 TEST(Json, DataMayBeFlatNestedOrBinary) {
   for (const auto& [rest, bytes] : {std::pair{R"("data":[1,2,3,-4.0])"s, ""s},

@@ -21,7 +21,7 @@ class Echo final : public Executor {
   std::shared_ptr<Runnable> load(const ModelSpec&) override {
     return std::make_shared<Model>(*this);
   }
-  void close() override { agenda_.finish(); }
+  void close() override { timers_.finish(); }
 
  private:
   struct Model final : Runnable {
@@ -34,7 +34,7 @@ class Echo final : public Executor {
       const auto end = [open](Outcome outcome) {
         if (open->first.exchange(false)) std::exchange(open->second, nullptr)(std::move(outcome));
       };
-      echo.agenda_.after(echo.delay_, [end, inputs] { end({.outputs = inputs}); });
+      echo.timers_.after(echo.delay_, [end, inputs] { end({.outputs = inputs}); });
       return [end] { end({Failure(Status::cancelled, "by the model")}); };
     }
 
@@ -43,7 +43,7 @@ class Echo final : public Executor {
   };
 
   const Clock::duration delay_;
-  Agenda agenda_;
+  TimerQueue timers_;
 };
 
 std::unique_ptr<Service> start(Clock::duration delay, Options options) {
@@ -65,23 +65,23 @@ Status status_of(const InferResponse& response) {
   return response.failure ? response.failure->status() : Status::ok;
 }
 
-TEST(Agenda, TimersRunInOrderUnlessCancelledOrDropped) {
+TEST(TimerQueue, TimersRunInOrderUnlessCancelledOrDropped) {
   std::vector<int> ran;
   std::promise<void> last;
   const auto held = std::make_shared<int>();
-  Agenda agenda;
-  agenda.after(1h, [&, held] { ran.push_back(-1); });
+  TimerQueue timers;
+  timers.after(1h, [&, held] { ran.push_back(-1); });
   // On its own thread, so that nothing comes due meanwhile.
-  agenda.post([&] {
-    agenda.cancel(agenda.after(0s, [&] { ran.push_back(-2); }));
-    agenda.after(1ms, [&] { ran.push_back(1); });
-    agenda.after(2ms, [&] { last.set_value(); });
+  timers.post([&] {
+    timers.cancel(timers.after(0s, [&] { ran.push_back(-2); }));
+    timers.after(1ms, [&] { ran.push_back(1); });
+    timers.after(2ms, [&] { last.set_value(); });
   });
   last.get_future().wait();
-  agenda.post([&] { ran.push_back(2); });
-  agenda.finish();
-  agenda.after(0s, [&] { ran.push_back(-3); });
-  agenda.post([&] { ran.push_back(3); });
+  timers.post([&] { ran.push_back(2); });
+  timers.finish();
+  timers.after(0s, [&] { ran.push_back(-3); });
+  timers.post([&] { ran.push_back(3); });
   EXPECT_THAT(ran, ElementsAre(1, 2, 3));
   EXPECT_EQ(held.use_count(), 1);
 }

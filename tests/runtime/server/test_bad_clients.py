@@ -13,8 +13,6 @@ import numpy as np
 import pytest
 from tritonclient.grpc import service_pb2
 
-from tests.support.server_process import PATIENCE, PLAIT, ServerProcess
-from tests.support.wire import CHANNEL_OPTIONS, SERVICE, BinaryHttp, Grpc
 from tests.runtime.server.serving import (
     Call,
     connect,
@@ -25,6 +23,8 @@ from tests.runtime.server.serving import (
     tensor,
     wait_until,
 )
+from tests.support.server_process import PATIENCE, PLAIT, ServerProcess
+from tests.support.wire import CHANNEL_OPTIONS, SERVICE, BinaryHttp, Grpc
 
 HEAD = b"POST /v2/models/scale/infer HTTP/1.1\r\nHost: plait\r\n"
 

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 from tritonclient.grpc import service_pb2
 
+from tests.runtime.server.serving import COUNT, connect, metric, wait_for_in_flight, wait_until
 from tests.support.server_process import PATIENCE, ServerProcess, save_model
 from tests.support.wire import CHANNEL_OPTIONS, SERVICE, BinaryHttp, Grpc
-from tests.runtime.server.serving import COUNT, connect, metric, wait_for_in_flight, wait_until
 
 # With --max-request-size 1, sixteen such inputs fit in the budget and seventeen do not.
 FLOATS = 250_000

@@ -9,8 +9,8 @@ import numpy as np
 import onnx
 import pytest
 
-from tests.support.server_process import ServerProcess, save_model
 from tests.runtime.server.serving import Call, infer, save_scale, scale_request, tensor, wait_until
+from tests.support.server_process import ServerProcess, save_model
 
 pytestmark = pytest.mark.usefixtures("plait")
 

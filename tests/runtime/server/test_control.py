@@ -8,8 +8,6 @@ import numpy as np
 import pytest
 from tritonclient.grpc import service_pb2
 
-from tests.support.server_process import PATIENCE, ServerProcess, save_model
-from tests.support.wire import CHANNEL_OPTIONS, SERVICE, Grpc
 from tests.runtime.server.serving import (
     COUNT,
     FOR_EVER,
@@ -21,6 +19,8 @@ from tests.runtime.server.serving import (
     wait_for_in_flight,
     wait_until,
 )
+from tests.support.server_process import PATIENCE, ServerProcess, save_model
+from tests.support.wire import CHANNEL_OPTIONS, SERVICE, Grpc
 
 
 @pytest.fixture(params=[0, 1], ids=["in-process", "worker"])

@@ -11,7 +11,6 @@ import onnx
 import pytest
 
 import plait as package
-from tests.support.server_process import PATIENCE, ServerProcess, cpu_seconds, save_model
 from tests.runtime.server.serving import (
     Call,
     count_request,
@@ -22,6 +21,7 @@ from tests.runtime.server.serving import (
     wait_for_in_flight,
     wait_until,
 )
+from tests.support.server_process import PATIENCE, ServerProcess, cpu_seconds, save_model
 
 # As in tests/runtime/server/faulty.cpp.
 STALL, CRASH, DAWDLE = -1, -2, -3

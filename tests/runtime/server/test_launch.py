@@ -14,10 +14,10 @@ import tritonclient.http
 from tritonclient.utils import InferenceServerException
 
 import plait as package
-from tests.support.server_process import ServerProcess
-from tests.support.wire import triton_inputs
 from plait.server import Server
 from tests.runtime.server.serving import Call, infer, metric, save_scale, scale_request
+from tests.support.server_process import ServerProcess
+from tests.support.wire import triton_inputs
 
 PORTS = "--http-port=0", "--grpc-port=0"
 PACKAGE_FOLDER = str(Path(package.__file__).parents[1])

@@ -12,8 +12,6 @@ import numpy as np
 import pytest
 from tritonclient.grpc import service_pb2
 
-from tests.support.server_process import PATIENCE, ServerProcess, save_model
-from tests.support.wire import CHANNEL_OPTIONS, SERVICE, BinaryHttp, Grpc
 from tests.runtime.server.serving import (
     connect,
     infer,
@@ -22,6 +20,8 @@ from tests.runtime.server.serving import (
     wait_for_in_flight,
     wait_until,
 )
+from tests.support.server_process import PATIENCE, ServerProcess, save_model
+from tests.support.wire import CHANNEL_OPTIONS, SERVICE, BinaryHttp, Grpc
 
 # With --max-request-size 4, five such replies fit in the budget and six do not. The sockets' own
 # buffers cannot hold one.

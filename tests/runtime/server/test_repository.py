@@ -12,9 +12,9 @@ import tritonclient.http
 from google.protobuf import text_format
 from tritonclient.utils import InferenceServerException
 
+from tests.runtime.server.serving import Call, infer, save_scale, scale_request, tensor, wait_until
 from tests.support.server_process import ServerProcess, resident_bytes, save_model
 from tests.support.wire import triton_inputs
-from tests.runtime.server.serving import Call, infer, save_scale, scale_request, tensor, wait_until
 
 TRITON_CONFIG = """
 name: "m"  platform: "onnxruntime_onnx"  max_batch_size: 8

@@ -13,12 +13,12 @@ import tritonclient.http.aio
 from google.protobuf.json_format import MessageToDict
 from tritonclient.utils import InferenceServerException
 
-from tests.support import models, traffic
 from bench.peers.runtimes import OnnxRuntime, Setup
+from tests.runtime.server.serving import TYPES
+from tests.support import models, traffic
 from tests.support.accuracy import TOLERANCE, relative_error
 from tests.support.server_process import PATIENCE, ServerProcess, save_model
 from tests.support.wire import triton_inputs
-from tests.runtime.server.serving import TYPES
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 

@@ -13,7 +13,6 @@ import pytest
 
 from bench import machine
 from bench.suites import soak
-from tests.support.server_process import PATIENCE, ServerProcess, save_model
 from plait.server import Server
 from tests.runtime.server.serving import (
     FOR_EVER,
@@ -28,6 +27,7 @@ from tests.runtime.server.serving import (
     wait_for_in_flight,
     wait_until,
 )
+from tests.support.server_process import PATIENCE, ServerProcess, save_model
 
 pytestmark = pytest.mark.usefixtures("plait")
 

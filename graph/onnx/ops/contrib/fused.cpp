@@ -97,7 +97,7 @@ Expr fused_matmul(Operation& op) {
     return op.flag(base::str("trans", name)) && x.rank() > 1 ? swap_last_axes(x) : x;
   };
   const Expr a = operand(0, "A");
-  return matrix_product(a, operand(1, "B")) * op.real("alpha", 1);
+  return numpy_matmul(a, operand(1, "B")) * op.real("alpha", 1);
 }
 
 /// The operator that the attribute 'activation' names, with its settings in their order.

@@ -31,17 +31,17 @@ Expr matmul_n_bits(Operation& op) {
   const Expr a = op.input(0);
   const std::int64_t bits = field_bits(op);
   const std::int64_t block = op.integer("block_size");
-  const std::int64_t depth = op.integer("K");
+  const std::int64_t size_k = op.integer("K");
   const std::int64_t columns = op.integer("N");
   if (block <= 0 || block % 4 != 0) reject("'block_size' must be a positive multiple of 4");
-  if (depth < 0 || columns < 0) reject("'K' and 'N' must not be negative");
+  if (size_k < 0 || columns < 0) reject("'K' and 'N' must not be negative");
   if (op.flag("weight_prepacked")) refuse("a weight that is packed for a GPU");
   if (op.has_input(4)) refuse("its input 'g_idx'");
   // The levels below this allow 16 bits, which gain nothing.
   const bool int8 = op.integer("accuracy_level", 0) == 4;
-  op.require_axis("A", a, -1, depth);
+  op.require_axis("A", a, -1, size_k);
 
-  const Dim blocks = ir::ceil_div(Dim(depth), block);
+  const Dim blocks = ir::ceil_div(Dim(size_k), block);
   const Shape per_block{columns, blocks};
   const Expr weights = reshape(op.input(1), {columns, blocks, block / (8 / bits)});
   Expr zero = weights.scalar(1 << (bits - 1));
@@ -51,7 +51,7 @@ Expr matmul_n_bits(Operation& op) {
   } else if (op.has_input(3)) {
     zero = reshape(op.input(3), per_block);
   }
-  const Expr rows = a.rank() == 1 ? reshape(a, {1, depth}) : a;
+  const Expr rows = a.rank() == 1 ? reshape(a, {1, size_k}) : a;
   const Expr y = make(Op::packed_matmul, {rows, weights, reshape(op.input(2), per_block), zero},
                       {{"bits", bits}, {"int8", int8 ? 1 : 0}});
   return plus_input(op, a.rank() == 1 ? reshape(y, {columns}) : y, 5);
@@ -74,11 +74,11 @@ Expr gather_block_quantized(Operation& op) {
   if (gathered != 0 || axis != data.rank() - 1 || axis == 0) {
     refuse("u8 data that is not gathered along its first axis and quantised along its last");
   }
-  const Expr levels = unpacked(gather(data, indices, 0), bits, data.size(-1) * (8 / bits));
+  const Expr quants = unpacked(gather(data, indices, 0), bits, data.size(-1) * (8 / bits));
   const Expr zero = op.has_input(3)
                         ? unpacked(gather(op.input(3), indices, 0), bits, scale.size(-1))
-                        : levels.scalar(1 << (bits - 1));
-  return dequantized_blocks(op, levels, {gather(scale, indices, 0), zero}, levels.rank() - 1,
+                        : quants.scalar(1 << (bits - 1));
+  return dequantized_blocks(op, quants, {gather(scale, indices, 0), zero}, quants.rank() - 1,
                             block);
 }
 
@@ -86,7 +86,7 @@ Expr dynamic_quantize_matmul(Operation& op) {
   const Expr a = op.input(0);
   const auto [scale, zero] = dynamic_quantization(a);
   const Expr rounded = make(Op::dequantize, {make(Op::quantize, {a, scale, zero}), scale, zero});
-  return plus_input(op, matrix_product(rounded, dequantized(op, op.input(1), 2, 3, -1)), 4);
+  return plus_input(op, numpy_matmul(rounded, dequantized(op, op.input(1), 2, 3, -1)), 4);
 }
 
 Expr matmul_integer_to_float(Operation& op) {
@@ -96,7 +96,7 @@ Expr matmul_integer_to_float(Operation& op) {
   const bool per_tensor = ir::product(scale.shape()) == 1;
   const Expr a = make(Op::dequantize, {q, per_tensor ? reshape(scale, {}) : scale.scalar(1),
                                        along(zero_point(op, 4, q.dtype()), q, -2)});
-  const Expr y = matrix_product(a, dequantized(op, op.input(1), 3, 5, -1));
+  const Expr y = numpy_matmul(a, dequantized(op, op.input(1), 3, 5, -1));
   return cast(plus_input(op, per_tensor ? y : y * scale, 6), op.input(2).dtype());
 }
 
@@ -107,7 +107,7 @@ Expr qgemm(Operation& op) {
     return dequantized(op, q, index + 1, index + 2, -1);
   };
   const Expr a = matrix(0, "transA");
-  Expr y = matrix_product(a, matrix(3, "transB"));
+  Expr y = numpy_matmul(a, matrix(3, "transB"));
   if (op.has_input(6)) y = y + cast(op.input(6), DType::f32) * (op.input(1) * op.input(4));
   y = y * op.real("alpha", 1);
   return op.has_input(7) ? quantized(op, y, 7, 8, op.input(8).dtype(), -1) : y;

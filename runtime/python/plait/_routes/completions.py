@@ -8,11 +8,11 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, TypeAlias, TypeVar
 
 from plait import _checks
-from plait._routes import requests as _openai_requests
 from plait._error import Error
+from plait._routes import requests as _openai_requests
+from plait._routes.requests import Fields
 from plait._text.generation import Generation, Token
 from plait._text.generator import Generator
-from plait._routes.requests import Fields
 from plait._text.prompts import has_messages
 
 Json: TypeAlias = dict[str, Any]

@@ -10,17 +10,17 @@ from functools import partial
 from typing import Any
 
 from plait import _checks
+from plait._error import Error
+from plait._model_files import ModelFiles
+from plait._options import PRECISIONS
 from plait._routes import requests as _openai_requests
+from plait._routes.completions import ChatCompletion, Completion, Emit, Json, all_of
+from plait._routes.requests import Fields
 from plait._text import logits_processors as _processors
 from plait._text.embedder import Embedder
 from plait._text.embedding_inputs import Tokens
-from plait._error import Error
-from plait._text.generator import Generator
-from plait._model_files import ModelFiles
-from plait._routes.completions import ChatCompletion, Completion, Emit, Json, all_of
-from plait._routes.requests import Fields
-from plait._options import PRECISIONS
 from plait._text.files import TextFiles
+from plait._text.generator import Generator
 
 _MOST_INPUTS = 2048
 # Of one call, so that it neither fills the memory nor keeps others waiting.

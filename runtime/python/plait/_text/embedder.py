@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from plait._text import embedding_config as _embedding_config
 from plait._core import Core
-from plait._text.embedding_inputs import EmbeddingInputs, Tokens
 from plait._error import Error
-from plait._text.pooling import Vectors, pool
+from plait._text import embedding_config as _embedding_config
+from plait._text.embedding_inputs import EmbeddingInputs, Tokens
 from plait._text.files import TextFiles
+from plait._text.pooling import Vectors, pool
 
 _INPUTS = {"input_ids", "attention_mask", "token_type_ids", "position_ids"}
 _POOLED = "sentence_embedding"

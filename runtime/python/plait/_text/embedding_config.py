@@ -7,8 +7,8 @@ from pathlib import PurePosixPath
 from typing import TypeVar
 
 from plait import _checks
-from plait._text import pooling as _pooling
 from plait._error import Error
+from plait._text import pooling as _pooling
 from plait._text.files import TextFiles
 
 _Value = TypeVar("_Value")

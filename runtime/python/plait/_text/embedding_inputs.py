@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from plait import _checks
-from plait._text.embedding_config import EmbeddingConfig
 from plait._error import Error
-from plait._text.prompts import LONGEST_TOKEN
+from plait._text.embedding_config import EmbeddingConfig
 from plait._text.files import TextFiles, library
+from plait._text.prompts import LONGEST_TOKEN
 
 
 @dataclass(frozen=True)

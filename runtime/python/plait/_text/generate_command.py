@@ -7,8 +7,8 @@ import sys
 from typing import Any
 
 from plait import _options
-from plait._text import logits_processors as _processors
 from plait._error import Error
+from plait._text import logits_processors as _processors
 from plait._text.generator import Generator
 
 _SAMPLING = (

@@ -7,15 +7,15 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from plait import _checks, _native, _options
-from plait._text import sampling as _sampling
 from plait._core import Core
 from plait._error import Error
-from plait._text.generation import Generation
 from plait._model_files import is_on_hub
+from plait._text import sampling as _sampling
+from plait._text.files import TextFiles
+from plait._text.generation import Generation
 from plait._text.logits_processors import Chain, Factories
 from plait._text.prompts import Prompt, Prompts, has_messages
 from plait._text.relay import Relay
-from plait._text.files import TextFiles
 
 if TYPE_CHECKING:
     from tokenizers import Tokenizer

@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any, TypedDict
 
 from plait import _checks
-from plait._text.constraints import Constraints
 from plait._error import Error
+from plait._text.constraints import Constraints
 from plait._text.files import TextFiles
 
 _MOST_STOPS = 64

@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 
-namespace plait::stand_in {
+namespace plait::mock {
 namespace {
 
 constexpr std::size_t kPage = 4096;
@@ -74,7 +74,7 @@ Memory::Memory(std::size_t size, int owner, bool is_pinned)
   const std::size_t mapped = round_up(bytes, kPage);
   auto* pages = static_cast<std::byte*>(
       mmap(nullptr, mapped + kPage, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-  require(mprotect(pages, mapped, PROT_READ | PROT_WRITE) == 0, "the stand-in needs memory");
+  require(mprotect(pages, mapped, PROT_READ | PROT_WRITE) == 0, "the mock needs memory");
   std::byte* first = pages + mapped - round_up(bytes, 256);
   // New memory is not zeros.
   std::memset(first, 0xff, std::min<std::size_t>(bytes, 1 << 18));
@@ -111,4 +111,4 @@ void Memory::free(std::uintptr_t address) {
   destroy<Memory>(static_cast<Object*>(allocations()[address]));
 }
 
-}  // namespace plait::stand_in
+}  // namespace plait::mock

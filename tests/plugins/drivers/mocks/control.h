@@ -1,4 +1,4 @@
-// The stand-ins take the place of vendors' libraries in tests. They run what they are given as late
+// The mocks take the place of vendors' libraries in tests. They run what they are given as late
 // as the vendor's rules allow, and end the process when a rule is broken. This is their shared
 // part.
 #pragma once
@@ -13,9 +13,9 @@
 #include <string_view>
 #include <vector>
 
-#define STAND_IN_API __attribute__((visibility("default")))
+#define MOCK_API __attribute__((visibility("default")))
 
-namespace plait::stand_in {
+namespace plait::mock {
 
 enum class Fault : std::uint8_t { none, out_of_memory, unexplained, lost };
 
@@ -47,7 +47,7 @@ struct Control {
   std::size_t most_held = 0;
 };
 
-STAND_IN_API Control& control();
+MOCK_API Control& control();
 
 /// What a call must fail with. A `device` of -1 is none.
 Fault fault_of(std::string_view function, int device);
@@ -144,4 +144,4 @@ inline std::uintptr_t number(const void* address) {
   return reinterpret_cast<std::uintptr_t>(address);
 }
 
-}  // namespace plait::stand_in
+}  // namespace plait::mock

@@ -6,7 +6,7 @@
 #include "plugins/cuda/toolkit.h"
 #include "tests/plugins/drivers/mocks/cuda.h"
 
-using namespace plait::stand_in;
+using namespace plait::mock;
 using plait::cuda::Handle;
 using plait::cuda::kF32;
 namespace blas = plait::cuda::blas;
@@ -115,7 +115,7 @@ int cublasLtMatmulPreferenceSetAttribute(Handle wishes, int key, const void* val
 int cublasLtMatrixLayoutCreate(Handle* layout, int type, std::uint64_t rows, std::uint64_t columns,
                                std::int64_t stride) {
   require(rows > 0 && columns > 0 && std::cmp_equal(stride, rows),
-          "the stand-in takes dense matrices that are not empty");
+          "the mock takes dense matrices that are not empty");
   return call(__func__, [&] { create<Layout>(layout, Matrix{type, rows, columns}); });
 }
 

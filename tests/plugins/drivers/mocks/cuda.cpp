@@ -5,7 +5,7 @@
 
 #include "tests/plugins/drivers/mocks/cuda.h"
 
-namespace plait::stand_in::cuda {
+namespace plait::mock::cuda {
 namespace {
 
 constexpr int kDevices = 2;
@@ -90,10 +90,10 @@ int require_context() {
   return current_device();
 }
 
-}  // namespace plait::stand_in::cuda
+}  // namespace plait::mock::cuda
 
-using namespace plait::stand_in;
-using namespace plait::stand_in::cuda;
+using namespace plait::mock;
+using namespace plait::mock::cuda;
 
 CUresult cuInit(unsigned flags) {
   return guard(kErrors, "cuInit", false, [&] {
@@ -130,7 +130,7 @@ CUresult cuDeviceGet(CUdevice* device, int ordinal) {
 }
 
 CUresult cuDeviceGetName(char* name, int length, CUdevice /*device*/) {
-  return call(__func__, [&] { std::strncpy(name, "A stand-in for a GPU", length); });
+  return call(__func__, [&] { std::strncpy(name, "A mock for a GPU", length); });
 }
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice /*device*/) {
@@ -200,7 +200,7 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* names, void
         case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
           *static_cast<std::size_t*>(values[i]) = memory->bytes;
           break;
-        default: violation("the stand-in lacks this attribute of pointers");
+        default: violation("the mock lacks this attribute of pointers");
       }
     }
   });

@@ -10,7 +10,7 @@
 
 #include "tests/plugins/drivers/mocks/control.h"
 
-namespace plait::stand_in::cuda {
+namespace plait::mock::cuda {
 
 struct Command {
   std::function<void()> run;
@@ -78,4 +78,4 @@ void run_grid(const Launcher& launcher, const void* parameter, unsigned columns,
 std::vector<float> load(int type, const void* address, std::size_t count, bool as_tf32 = false);
 void store(int type, const void* address, const std::vector<float>& values);
 
-}  // namespace plait::stand_in::cuda
+}  // namespace plait::mock::cuda

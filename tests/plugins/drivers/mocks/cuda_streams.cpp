@@ -8,7 +8,7 @@
 
 #include "tests/plugins/drivers/mocks/cuda.h"
 
-namespace plait::stand_in::cuda {
+namespace plait::mock::cuda {
 namespace {
 
 struct InContext : Object {
@@ -71,12 +71,12 @@ void enqueue(CUstream stream, Command command) {
   queue.queued.push_back(std::move(command));
 }
 
-}  // namespace plait::stand_in::cuda
+}  // namespace plait::mock::cuda
 
-using namespace plait::stand_in;
-using namespace plait::stand_in::cuda;
+using namespace plait::mock;
+using namespace plait::mock::cuda;
 
-// An image from the stand-in for NVRTC is a size, and then a shared library.
+// An image from the mock for NVRTC is a size, and then a shared library.
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   return call(__func__, [&] {
     if (std::memcmp(image, "\177ELF", 4) == 0) return CUDA_ERROR_NO_BINARY_FOR_GPU;
@@ -117,7 +117,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned columns, unsigned rows, un
     const Entry& entry = in_context<Entry>(function);
     const Launcher& launcher = entry.launcher;
     require(layers == 1 && height == 1 && depth == 1 && shared_bytes == 0 && extra == nullptr,
-            "the stand-in lacks this kind of launch");
+            "the mock lacks this kind of launch");
     require(columns > 0 && columns < 1U << 31 && rows > 0 && rows < 1U << 16,
             "a grid must be within the limits");
     require(threads > 0 && threads <= launcher.most_threads,

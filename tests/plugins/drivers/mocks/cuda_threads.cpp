@@ -7,7 +7,7 @@
 
 #include "tests/plugins/drivers/mocks/cuda.h"
 
-namespace plait::stand_in::cuda {
+namespace plait::mock::cuda {
 namespace {
 
 constexpr std::size_t kStackBytes = 256 << 10;
@@ -86,4 +86,4 @@ void run_grid(const Launcher& launcher, const void* parameter, unsigned columns,
   }
 }
 
-}  // namespace plait::stand_in::cuda
+}  // namespace plait::mock::cuda

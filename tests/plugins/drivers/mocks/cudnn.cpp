@@ -9,7 +9,7 @@
 
 namespace {
 
-using namespace plait::stand_in;
+using namespace plait::mock;
 using namespace plait::cuda::dnn;
 using cuda::Descriptor;
 using plait::cuda::Handle;

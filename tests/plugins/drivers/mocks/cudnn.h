@@ -3,7 +3,7 @@
 #include "plugins/cuda/toolkit.h"
 #include "tests/plugins/drivers/mocks/cuda.h"
 
-namespace plait::stand_in::cuda {
+namespace plait::mock::cuda {
 
 using plait::cuda::dnn::Key;
 using plait::cuda::dnn::Kind;
@@ -31,4 +31,4 @@ struct Descriptor : Object {
 Command convolution_of(const Descriptor& graph, const Descriptor& arguments, std::int64_t first_tap,
                        bool as_tf32);
 
-}  // namespace plait::stand_in::cuda
+}  // namespace plait::mock::cuda

@@ -2,7 +2,7 @@
 
 #include "tests/plugins/drivers/mocks/cudnn.h"
 
-namespace plait::stand_in::cuda {
+namespace plait::mock::cuda {
 namespace {
 
 using Numbers = std::vector<std::int64_t>;
@@ -36,9 +36,9 @@ std::vector<float> convolve(const Tensor& x, const Tensor& w, const Numbers& out
                             const Window& window, bool as_tf32) {
   const std::vector<float> image = x.values(as_tf32);
   const std::vector<float> weights = w.values(as_tf32);
-  const std::int64_t depth = w.sizes[1];
+  const std::int64_t size_k = w.sizes[1];
   const std::int64_t taps = w.sizes[2] * w.sizes[3];
-  const std::int64_t filters_in_group = out[1] / (x.sizes[1] / depth);
+  const std::int64_t filters_in_group = out[1] / (x.sizes[1] / size_k);
   std::vector<float> y(out[0] * out[1] * out[2] * out[3]);
   for (std::int64_t pixel = 0; pixel < out[0] * out[2] * out[3]; ++pixel) {
     for (std::int64_t step = 0; step < taps; ++step) {
@@ -51,8 +51,8 @@ std::vector<float> convolve(const Tensor& x, const Tensor& w, const Numbers& out
       const float* source =
           &image[((pixel / out[3] / out[2] * x.sizes[2] + row) * x.sizes[3] + column) * x.sizes[1]];
       for (std::int64_t filter = 0; filter < out[1]; ++filter) {
-        y[pixel * out[1] + filter] += dot(source + filter / filters_in_group * depth,
-                                          &weights[(filter * taps + tap) * depth], depth);
+        y[pixel * out[1] + filter] += dot(source + filter / filters_in_group * size_k,
+                                          &weights[(filter * taps + tap) * size_k], size_k);
       }
     }
   }
@@ -70,7 +70,7 @@ Command convolution_of(const Descriptor& graph, const Descriptor& arguments, std
     const Numbers& sizes = tensor.sizes;
     require(described.all(Key::tensor_strides) ==
                 Numbers{sizes[1] * sizes[2] * sizes[3], 1, sizes[1] * sizes[3], sizes[1]},
-            "the stand-in takes dense tensors with the channels last");
+            "the mock takes dense tensors with the channels last");
     const Numbers& ids = arguments.all(Key::argument_ids);
     const auto id = std::ranges::find(ids, described.one(Key::tensor_id));
     require(id != ids.end() && described.one(Key::tensor_is_virtual) == 0,
@@ -124,4 +124,4 @@ Command convolution_of(const Descriptor& graph, const Descriptor& arguments, std
   return command;
 }
 
-}  // namespace plait::stand_in::cuda
+}  // namespace plait::mock::cuda

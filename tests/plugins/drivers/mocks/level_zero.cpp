@@ -5,7 +5,7 @@
 
 #include <cstring>
 
-namespace plait::stand_in::level_zero {
+namespace plait::mock::level_zero {
 
 const Engine& engine() {
   static const Engine kEngine = [] {
@@ -15,7 +15,7 @@ const Engine& engine() {
     clGetPlatformIDs(platforms.size(), platforms.data(), &count);
     for (cl_uint i = 0; i < count && found.device == nullptr; ++i)
       clGetDeviceIDs(platforms.at(i), CL_DEVICE_TYPE_CPU, 1, &found.device, nullptr);
-    require(found.device != nullptr, "the stand-in needs an OpenCL device");
+    require(found.device != nullptr, "the mock needs an OpenCL device");
     found.context = clCreateContext(nullptr, 1, &found.device, nullptr, nullptr, nullptr);
     found.queue = clCreateCommandQueueWithProperties(found.context, found.device, nullptr, nullptr);
     return found;
@@ -57,7 +57,7 @@ ze_result_t build(ze_context_handle_t context, ze_device_handle_t /*device*/,
   constexpr std::string_view kNative = "// native\n";
   std::string text(reinterpret_cast<const char*>(wanted->pInputModule), wanted->inputSize);
   if (text.starts_with("\x03\x02\x23\x07")) {
-    create<Log>(log).text = "the stand-in cannot run real SPIR-V";
+    create<Log>(log).text = "the mock cannot run real SPIR-V";
     return ZE_RESULT_ERROR_MODULE_BUILD_FAILURE;
   }
   require(text.starts_with(kNative) == (wanted->format == ZE_MODULE_FORMAT_NATIVE),
@@ -86,17 +86,17 @@ ze_result_t build(ze_context_handle_t context, ze_device_handle_t /*device*/,
 }
 
 }  // namespace
-}  // namespace plait::stand_in::level_zero
+}  // namespace plait::mock::level_zero
 
-using namespace plait::stand_in;
-using namespace plait::stand_in::level_zero;
+using namespace plait::mock;
+using namespace plait::mock::level_zero;
 
-STAND_IN_TABLE(Global, global) {
+MOCK_TABLE(Global, global) {
   // The loader never asks again after a failure here.
   table.pfnInit = [](ze_init_flags_t) { return ZE_RESULT_SUCCESS; };
 }
 
-STAND_IN_TABLE(Driver, driver) {
+MOCK_TABLE(Driver, driver) {
   table.pfnGet = [](std::uint32_t* count, ze_driver_handle_t* drivers) {
     list_one(count, drivers);
     return ZE_RESULT_SUCCESS;
@@ -105,7 +105,7 @@ STAND_IN_TABLE(Driver, driver) {
           [](auto, ze_driver_properties_t* properties) { properties->driverVersion = 1; });
 }
 
-STAND_IN_TABLE(Device, device) {
+MOCK_TABLE(Device, device) {
   provide(table.pfnGet, "zeDeviceGet", [](auto, std::uint32_t* count, ze_device_handle_t* devices) {
     list_one(count, devices);
   });
@@ -118,7 +118,7 @@ STAND_IN_TABLE(Device, device) {
 
             properties->maxMemAllocSize = Memory::kMostBytes;
             properties->numSlices = properties->numSubslicesPerSlice = 2;
-            std::strcpy(properties->name, "A stand-in for a GPU");
+            std::strcpy(properties->name, "A mock for a GPU");
           });
   provide(table.pfnGetModuleProperties, "zeDeviceGetModuleProperties",
           [](auto, ze_device_module_properties_t* properties) {
@@ -135,13 +135,13 @@ STAND_IN_TABLE(Device, device) {
           });
 }
 
-STAND_IN_TABLE(Context, context) {
+MOCK_TABLE(Context, context) {
   provide(table.pfnCreate, "zeContextCreate",
           [](auto, auto, ze_context_handle_t* context) { create<Context>(context); });
   provide_destroy<Context>(table.pfnDestroy, "zeContextDestroy");
 }
 
-STAND_IN_TABLE(Mem, mem) {
+MOCK_TABLE(Mem, mem) {
   provide(table.pfnAllocDevice, "zeMemAllocDevice",
           [](auto context, auto, std::size_t bytes, auto, auto, void** address) {
             return allocate(context, bytes, false, address);
@@ -164,7 +164,7 @@ STAND_IN_TABLE(Mem, mem) {
           });
 }
 
-STAND_IN_TABLE(Module, module) {
+MOCK_TABLE(Module, module) {
   provide(table.pfnCreate, "zeModuleCreate", [](auto... arguments) { return build(arguments...); });
   provide_destroy<Module>(table.pfnDestroy, "zeModuleDestroy");
   provide(table.pfnGetNativeBinary, "zeModuleGetNativeBinary",
@@ -174,7 +174,7 @@ STAND_IN_TABLE(Module, module) {
           });
 }
 
-STAND_IN_TABLE(ModuleBuildLog, module_build_log) {
+MOCK_TABLE(ModuleBuildLog, module_build_log) {
   provide_destroy<Log>(table.pfnDestroy, "zeModuleBuildLogDestroy");
   provide(table.pfnGetString, "zeModuleBuildLogGetString",
           [](auto log, std::size_t* size, char* room) {
@@ -183,7 +183,7 @@ STAND_IN_TABLE(ModuleBuildLog, module_build_log) {
           });
 }
 
-STAND_IN_TABLE(Kernel, kernel) {
+MOCK_TABLE(Kernel, kernel) {
   provide(table.pfnCreate, "zeKernelCreate",
           [](auto module, const ze_kernel_desc_t* wanted, ze_kernel_handle_t* handle) {
             Kernel& kernel = create<Kernel>(handle, module);

@@ -10,9 +10,9 @@
 
 #include "tests/plugins/drivers/mocks/control.h"
 
-namespace plait::stand_in::level_zero {
+namespace plait::mock::level_zero {
 
-/// The first OpenCL device that is a processor, which shares the host's addresses.
+/// The first OpenCL device that is a CPU, which shares the host's addresses.
 struct Engine {
   cl_device_id device = nullptr;
   cl_context context = nullptr;
@@ -64,10 +64,10 @@ void provide_destroy(ze_result_t (*&slot)(Handle), const char* name) {
   provide<true>(slot, name, [](Handle handle) { destroy<T>(handle); });
 }
 
-}  // namespace plait::stand_in::level_zero
+}  // namespace plait::mock::level_zero
 
 /// Defines the function through which the loader gets one of a driver's tables.
-#define STAND_IN_TABLE(Name, name)                                                          \
+#define MOCK_TABLE(Name, name)                                                              \
   static void fill(ze_##name##_dditable_t& table);                                          \
   ze_result_t zeGet##Name##ProcAddrTable(ze_api_version_t, ze_##name##_dditable_t* table) { \
     fill(*table);                                                                           \

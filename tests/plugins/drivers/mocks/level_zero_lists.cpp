@@ -10,8 +10,8 @@
 
 namespace {
 
-using namespace plait::stand_in;
-using namespace plait::stand_in::level_zero;
+using namespace plait::mock;
+using namespace plait::mock::level_zero;
 
 struct List;
 
@@ -91,7 +91,7 @@ void launch(List& list, Kernel& kernel, std::size_t groups) {
 
 }  // namespace
 
-STAND_IN_TABLE(CommandList, command_list) {
+MOCK_TABLE(CommandList, command_list) {
   provide(table.pfnCreateImmediate, "zeCommandListCreateImmediate",
           [](auto context, auto, const ze_command_queue_desc_t* wanted,
              ze_command_list_handle_t* list) {
@@ -112,7 +112,7 @@ STAND_IN_TABLE(CommandList, command_list) {
   provide(table.pfnAppendLaunchKernel, "zeCommandListAppendLaunchKernel",
           [](auto list, auto kernel, const ze_group_count_t* groups, auto...) {
             require(groups->groupCountX > 0 && groups->groupCountY == 1 && groups->groupCountZ == 1,
-                    "the stand-in takes grids of one axis");
+                    "the mock takes grids of one axis");
             launch(as<List>(list), as<Kernel>(kernel), groups->groupCountX);
           });
   provide(table.pfnAppendBarrier, "zeCommandListAppendBarrier",
@@ -130,7 +130,7 @@ STAND_IN_TABLE(CommandList, command_list) {
           });
 }
 
-STAND_IN_TABLE(EventPool, event_pool) {
+MOCK_TABLE(EventPool, event_pool) {
   provide(table.pfnCreate, "zeEventPoolCreate",
           [](auto context, const ze_event_pool_desc_t* wanted, auto, auto,
              ze_event_pool_handle_t* pool) {
@@ -141,7 +141,7 @@ STAND_IN_TABLE(EventPool, event_pool) {
   provide_destroy<Pool>(table.pfnDestroy, "zeEventPoolDestroy");
 }
 
-STAND_IN_TABLE(Event, event) {
+MOCK_TABLE(Event, event) {
   provide(table.pfnCreate, "zeEventCreate",
           [](auto pool, const ze_event_desc_t* wanted, ze_event_handle_t* event) {
             require((wanted->signal & ZE_EVENT_SCOPE_FLAG_HOST) != 0,

@@ -11,7 +11,7 @@
 
 namespace {
 
-using namespace plait::stand_in;
+using namespace plait::mock;
 using plait::cuda::Handle;
 namespace fs = std::filesystem;
 namespace nvrtc = plait::cuda::nvrtc;
@@ -45,17 +45,17 @@ std::string launchers(const std::string& text) {
     unsigned threads = 0;
     if (std::sscanf(text.c_str() + at + mark.size(), "%u) %63[a-z_]", &threads, name.data()) != 2)
       continue;
-    all += "STAND_IN_ENTRY(" + std::string(name.data()) + ", " + std::to_string(threads) + ")\n";
+    all += "MOCK_ENTRY(" + std::string(name.data()) + ", " + std::to_string(threads) + ")\n";
   }
   return all;
 }
 
 int compile(Program& program) {
   std::string folder = fs::temp_directory_path() / "plait-nvrtc-XXXXXX";
-  require(mkdtemp(folder.data()) != nullptr, "the stand-in needs a temporary folder");
+  require(mkdtemp(folder.data()) != nullptr, "the mock needs a temporary folder");
   std::ofstream(folder + "/kernel.cpp") << program.text << launchers(program.text);
   const std::string command =
-      "cd '" + folder + "' && " STAND_IN_COMPILE " kernel.cpp -o kernel.so 2>log";
+      "cd '" + folder + "' && " MOCK_COMPILE " kernel.cpp -o kernel.so 2>log";
   const bool built = std::system(command.c_str()) == 0;
   program.log = content_of(folder + "/log");
   const std::string library = content_of(folder + "/kernel.so");
@@ -113,8 +113,8 @@ int nvrtcGetCUBIN(Handle program, char* image) {
   return call(__func__, [&] { as<Program>(program).image.copy(image, std::string::npos); });
 }
 int nvrtcGetPTXSize(Handle /*program*/, std::size_t* /*size*/) {
-  violation("the stand-in makes no PTX");
+  violation("the mock makes no PTX");
 }
-int nvrtcGetPTX(Handle /*program*/, char* /*text*/) { violation("the stand-in makes no PTX"); }
+int nvrtcGetPTX(Handle /*program*/, char* /*text*/) { violation("the mock makes no PTX"); }
 }
 #pragma GCC visibility pop

@@ -1,9 +1,9 @@
-// Intel's offline compiler. Its "SPIR-V" is the source, which the stand-in for Level Zero builds.
+// Intel's offline compiler. Its "SPIR-V" is the source, which the mock for Level Zero builds.
 #include "tests/plugins/drivers/mocks/control.h"
 
 namespace {
 
-using namespace plait::stand_in;
+using namespace plait::mock;
 
 struct Output : Object {
   explicit Output(std::string text) : Object("ocloc's output"), content(std::move(text)) {}
@@ -21,13 +21,13 @@ Output*& unfreed() {
 
 }  // namespace
 
-extern "C" STAND_IN_API int oclocInvoke(unsigned count, const char** arguments,
-                                        std::uint32_t sources, const std::uint8_t** texts,
-                                        const std::uint64_t* sizes, const char** files,
-                                        std::uint32_t /*headers*/, const void* /*contents*/,
-                                        const void* /*sizes*/, const void* /*names*/,
-                                        std::uint32_t* output_count, std::uint8_t*** outputs,
-                                        std::uint64_t** output_sizes, char*** output_names) {
+extern "C" MOCK_API int oclocInvoke(unsigned count, const char** arguments, std::uint32_t sources,
+                                    const std::uint8_t** texts, const std::uint64_t* sizes,
+                                    const char** files, std::uint32_t /*headers*/,
+                                    const void* /*contents*/, const void* /*sizes*/,
+                                    const void* /*names*/, std::uint32_t* output_count,
+                                    std::uint8_t*** outputs, std::uint64_t** output_sizes,
+                                    char*** output_names) {
   const std::lock_guard lock(control().mutex);
   const std::set<std::string> given(arguments, arguments + count);
   require(sources == 1 && given.contains(files[0]) && texts[0][sizes[0] - 1] == 0,
@@ -43,8 +43,8 @@ extern "C" STAND_IN_API int oclocInvoke(unsigned count, const char** arguments,
   return fault_of("oclocInvoke", -1) == Fault::none ? 0 : -1;
 }
 
-extern "C" STAND_IN_API int oclocFreeOutput(std::uint32_t* /*count*/, std::uint8_t*** outputs,
-                                            std::uint64_t** /*sizes*/, char*** /*names*/) {
+extern "C" MOCK_API int oclocFreeOutput(std::uint32_t* /*count*/, std::uint8_t*** outputs,
+                                        std::uint64_t** /*sizes*/, char*** /*names*/) {
   const std::lock_guard lock(control().mutex);
   require(*outputs == &as<Output>(unfreed()).start, "only ocloc's own output can be freed");
   destroy<Output>(unfreed());

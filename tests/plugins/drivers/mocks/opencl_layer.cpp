@@ -13,7 +13,7 @@
 
 namespace {
 
-using namespace plait::stand_in;
+using namespace plait::mock;
 
 constexpr std::array kErrors{CL_SUCCESS, CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_INVALID_OPERATION,
                              CL_DEVICE_NOT_AVAILABLE};

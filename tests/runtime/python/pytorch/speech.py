@@ -14,9 +14,9 @@ import torch
 import transformers
 
 import plait
-from tests.support import models
 from docs.examples import transcribe
 from tests.runtime.python.models import content
+from tests.support import models
 
 ROOT = Path(__file__).parents[4]
 NAME = "facebook/wav2vec2-base-960h"

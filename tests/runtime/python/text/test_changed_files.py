@@ -9,10 +9,10 @@ import openai
 import pytest
 from numpy.testing import assert_allclose
 
-from tests.support.server_process import ServerProcess
-from tests.runtime.server.serving import wait_until
 from tests.runtime.python.text import table, tiny
 from tests.runtime.python.text.test_openai import client_of
+from tests.runtime.server.serving import wait_until
+from tests.support.server_process import ServerProcess
 
 
 @pytest.fixture(autouse=True)

@@ -16,10 +16,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 import plait
-from tests.support.server_process import ServerProcess
 from tests.runtime.python.text import table, tiny
 from tests.runtime.python.text.hub import Hub
 from tests.runtime.python.text.test_embeddings import POOLING, embed
+from tests.support.server_process import ServerProcess
 
 NAME = "hf:owner/repo"
 CLS = {POOLING: {"pooling_mode_cls_token": True}}

@@ -11,11 +11,11 @@ from numpy.testing import assert_allclose
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 import plait
-from tests.support.models import minilm
 from plait._text.embedder import Embedder
 from plait.server import Server
 from tests.runtime.python.text import table, tiny
 from tests.runtime.python.text.table import modules, rows
+from tests.support.models import minilm
 
 BERT = "sentence_bert_config.json"
 GENERAL = "config_sentence_transformers.json"

@@ -15,8 +15,8 @@ import pytest
 
 import plait
 from tests.runtime.python import interpreter
-from tests.runtime.server.serving import wait_until
 from tests.runtime.python.text import processors, tiny
+from tests.runtime.server.serving import wait_until
 
 HELLO = [{"role": "user", "content": "Hello"}]
 

@@ -11,12 +11,12 @@ import openai
 import pytest
 from tokenizers import Tokenizer
 
-from tests.support import models
-from tests.support.server_process import PATIENCE, ServerProcess, save_model
 from plait.server import Server
-from tests.runtime.server.serving import Call, connect, wait_until
 from tests.runtime.python.text import processors, tiny
 from tests.runtime.python.text.test_detokenizer import llama_tokenizer
+from tests.runtime.server.serving import Call, connect, wait_until
+from tests.support import models
+from tests.support.server_process import PATIENCE, ServerProcess, save_model
 
 HELLO = [{"role": "user", "content": "Hello"}]
 PROCESSORS = [f"--logits-processor=processors:{name}" for name in processors.ALL]
