@@ -6,7 +6,8 @@ namespace plait::ir {
 namespace {
 
 void expect_same(std::string_view a, std::string_view b) {
-  if (a != b) fail(Code::invalid_argument, "two different strings have the same 64-bit hash");
+  if (a != b)
+    base::fail(base::Code::invalid_argument, "two different strings have the same 64-bit hash");
 }
 
 }  // namespace

@@ -32,7 +32,8 @@ sdk::StepSpec gemm_spec(const ir::Graph& graph, const ir::Node& node, std::strin
 }
 
 FusedEpilogue::FusedEpilogue(const ir::Graph& graph, const FusedGemm& fused, sdk::StepSpec& spec) {
-  const auto& [node, epilogue] = fused;
+  const ir::Node* node = fused.node;
+  const ir::Epilogue& epilogue = fused.epilogue;
   const auto add_input = [&](ir::ValueId id, const char* name) {
     spec.kernel += name;
     spec.inputs.push_back(id);

@@ -67,7 +67,7 @@ Tensors Pending::get() const {
 }
 
 bool Pending::wait_for(std::chrono::nanoseconds timeout) const {
-  return job_->wait(core::deadline_after(timeout));
+  return job_->wait(base::deadline_after(timeout));
 }
 
 void Pending::cancel() const { job_->cancel(); }

@@ -124,7 +124,7 @@ std::shared_ptr<core::Job> Request::finished_run() const {
 void Request::wait() const { finished_run()->result(); }
 
 bool Request::wait_for(std::chrono::nanoseconds timeout) const {
-  const base::Deadline deadline = core::deadline_after(timeout);
+  const base::Deadline deadline = base::deadline_after(timeout);
   return run_ ? run_->wait(deadline) : state_->settle(deadline) != nullptr;
 }
 

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "plait/generate.h"
 #include "runtime/cli/model_options.h"
 #include "runtime/conform/conform.h"
 
@@ -32,6 +33,16 @@ void bench(const BenchOptions& options);
 void compile(const ModelOptions& options);
 
 void inspect(const ModelOptions& options);
+
+struct GenerateOptions {
+  ModelOptions model;
+  std::size_t kv_cache_bytes = GeneratorOptions().kv_cache_bytes;
+  bool chat = false;
+  /// The request's options in order, each as NAME=TEXT.
+  std::vector<std::string> request;
+};
+/// Becomes a Python process, which has the tokenizers and chat templates.
+void generate(const GenerateOptions& options);
 
 void devices(bool json);
 

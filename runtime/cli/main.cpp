@@ -16,16 +16,13 @@ namespace {
 constexpr int kFailure = 1;
 constexpr int kWrongUsage = 2;
 
-using Words = std::vector<std::string>;
-
 /// An option that may be repeated, with one value each time, so that MODEL may follow it.
 CLI::Option* add_repeated(CLI::App& command, const std::string& name, const std::string& form,
                           const std::function<void(const std::string&)>& take,
                           const std::string& help) {
-  const auto take_all = [take](const Words& words) { std::ranges::for_each(words, take); };
-  return command.add_option_function<Words>(name, take_all, help)
+  return command.add_option_function<std::string>(name, take, help)
       ->option_text(form)
-      ->allow_extra_args(false);
+      ->trigger_on_parse();
 }
 
 void add_model_options(CLI::App& command, ModelOptions& options) {
@@ -104,6 +101,41 @@ void add_bench(CLI::App& app) {
   });
 }
 
+void add_generate(CLI::App& app) {
+  const auto options = std::make_shared<GenerateOptions>();
+  CLI::App& command = *app.add_subcommand("generate", "Continue a prompt with a language model");
+  command.footer("Defaults come from the model's generation_config.json.");
+  add_model_options(command, options->model);
+  for (const char* name : {"--hint", "--streams", "--disable-pass"}) {
+    command.remove_option(command.get_option(name));
+  }
+  command.get_option("MODEL")->description(
+      "A folder with tokenizer.json, an ONNX file in one, or hf:OWNER/REPO[/FILE]");
+  const auto add = [&](const std::string& name, const char* form, const char* help) {
+    const auto keep = [options, name](const std::string& text) {
+      options->request.push_back(name + "=" + text);
+    };
+    return add_repeated(command, "--" + name, form, keep, help);
+  };
+  add("prompt", "TEXT", "- reads standard input")->required();
+  command.add_flag("--chat", options->chat, "Answer the prompt, through the chat template");
+  for (const auto& [name, help] : std::initializer_list<std::pair<const char*, const char*>>{
+           {"max-tokens", "The most to generate (default: 256)"},
+           {"temperature", "0 takes the likeliest token"},
+           {"top-k", "Keep that many of the likeliest tokens"},
+           {"top-p", "Keep the likeliest tokens that add up to this probability"},
+           {"min-p", "Keep the tokens that are this share as likely as the likeliest"},
+           {"repetition-penalty", "Above 1, makes the tokens seen so far less likely"},
+           {"seed", "Makes sampling repeatable"}}) {
+    add(name, "N", help)->check(CLI::Number);
+  }
+  add("stop", "TEXT", "End before this; may be repeated");
+  add("logits-processor", "module:Class[=JSON]",
+      "Apply it, with that object as its parameters; may be repeated");
+  options::add_kv_cache_size(command, options->kv_cache_bytes);
+  command.callback([options] { generate(*options); });
+}
+
 void add_inspect(CLI::App& app) {
   const auto options = std::make_shared<ModelOptions>();
   CLI::App& command = *app.add_subcommand(
@@ -161,16 +193,13 @@ void add_conform(CLI::App& app) {
 
 int parse_and_run(int argc, char** argv) {
   if (argc > 1 && argv[1] == std::string_view("serve")) return serve(argv + 2);
-  if (argc > 1 && argv[1] == std::string_view("generate")) {
-    hand_over_to_python("plait._text.generate_command", argv + 2);
-  }
   CLI::App app("Plait runs ONNX models, many requests at once.", "plait");
   app.set_version_flag("--version", "plait " + std::string(version()));
   app.require_subcommand(0, 1);
   add_run(app);
   add_bench(app);
   app.add_subcommand("serve", "Serve models over HTTP and gRPC");
-  app.add_subcommand("generate", "Continue a prompt with a language model");
+  add_generate(app);
   add_compile(app);
   add_inspect(app);
   add_devices(app);

@@ -37,7 +37,7 @@ std::vector<StepProfile> Generator::profile() const { return engine_->decoder().
 std::optional<Token> Generation::next() const { return reader_->outlet().take(); }
 
 bool Generation::wait_for(std::chrono::nanoseconds timeout) const {
-  return reader_->outlet().wait_until(core::deadline_after(timeout));
+  return reader_->outlet().wait_until(base::deadline_after(timeout));
 }
 
 void Generation::cancel() const {

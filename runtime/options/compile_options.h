@@ -57,4 +57,9 @@ inline void add_compile_options(CLI::App& command, CompileOptions& compile, auto
                 "The most that it may hold (default: 32768)");
 }
 
+inline void add_kv_cache_size(CLI::App& command, std::size_t& bytes) {
+  add_mebibytes(command, "--kv-cache-size", bytes, 1 << 30,
+                "For a decoder's keys and values (default: 4096)");
+}
+
 }  // namespace plait::options

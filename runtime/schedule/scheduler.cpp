@@ -107,7 +107,7 @@ bool Scheduler::enqueue(const std::shared_ptr<Job>& job, bool may_wait) noexcept
                " requests");
   }
   if (waiting_workers_ <= queue_.size() && workers_.size() < streams_.size()) start_worker();
-  if (group_wait_.count() > 0) job->work.latest_start = deadline_after(group_wait_);
+  if (group_wait_.count() > 0) job->work.latest_start = base::deadline_after(group_wait_);
   const auto priority_of = [](const std::shared_ptr<Job>& queued) { return queued->work.priority; };
   queue_.insert(std::ranges::upper_bound(queue_, job->work.priority, std::greater(), priority_of),
                 job);

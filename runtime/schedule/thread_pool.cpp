@@ -103,7 +103,7 @@ void ThreadPool::help(int thread) {
     take_tasks(thread);
     // A plugin's task may have left another mode.
     fesetmode(FE_DFL_MODE);
-    if (spin_until([this] { return has_news(); }, deadline_after(kSpin))) continue;
+    if (spin_until([this] { return has_news(); }, base::deadline_after(kSpin))) continue;
     const std::uint32_t rung = bell_.get();
     if (!has_news()) bell_.wait_while(rung);
   }

@@ -46,8 +46,7 @@ void add_options(CLI::App& app, Options& o) {
   add("--logits-processor", "CLASS", o.logits_processors,
       "[NAME=]module:Class in Python, for requests to ask for")
       ->take_all();
-  add_mebibytes(app, "--kv-cache-size", o.kv_cache_bytes, 1 << 24,
-                "For each decoder's keys and values (default: 4096)");
+  options::add_kv_cache_size(app, o.kv_cache_bytes);
   app.add_flag("--allow-load", o.allow_load, "Let clients load and unload these models");
   add_seconds(app, "--poll", o.poll, "Look for changed models this often (default: never)");
   add_count(app, "--queue-limit", o.queue_limit, 1, 1 << 20,

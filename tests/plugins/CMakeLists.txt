@@ -1,3 +1,4 @@
+add_subdirectory(abi)
 add_subdirectory(sdk)
 add_subdirectory(cpu)
 add_subdirectory(drivers)

@@ -66,6 +66,9 @@ class ServerProcess:
         try:
             if self.process.poll() is None and self.stop() != 0:
                 raise RuntimeError("the server did not stop cleanly:\n" + "".join(self.lines))
+            # A worker's fault would otherwise pass for one that a test had caused.
+            if any("Sanitizer:" in line or "runtime error:" in line for line in self.lines):
+                raise RuntimeError("a sanitizer has found a fault:\n" + "".join(self.lines))
         finally:
             self.process.kill()
 

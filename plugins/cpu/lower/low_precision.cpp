@@ -1,5 +1,7 @@
 #include "plugins/cpu/lower/low_precision.h"
 
+#include "graph/passes/widen.h"
+
 #include <algorithm>
 
 namespace plait::cpu {
@@ -18,7 +20,7 @@ std::string decline_quantized(const ir::Graph& graph, const ir::Node& node) {
   if (node.op == Op::quantized_matmul) return "";
   if (node.op == Op::quantized_conv) {
     const bool fits =
-        graph.type(node.output).rank() <= 4 && ir::fused(graph.shape(weights[0])) != 0;
+        graph.type(node.output).rank() <= 4 && ir::product(graph.shape(weights[0])) != 0;
     return fits ? "" : "its quantised convolutions have one or two axes, and some weights";
   }
   const ir::DType dtype = graph.type(node.output).dtype;

@@ -32,7 +32,7 @@ bool is_f32(const ir::Graph& graph, const ir::Node& node) {
 bool has_tuned_conv(const ir::Graph& graph, const ir::Node& node) {
   return node.op == Op::conv && is_f32(graph, node) && graph.type(node.output).rank() <= 5 &&
          ir::constants_of(graph.shape(node.inputs[1])) &&
-         ir::fused(graph.shape(node.inputs[1])) != 0;
+         ir::product(graph.shape(node.inputs[1])) != 0;
 }
 
 bool wants_channels_last(const ir::Graph& graph, const ir::Node& node) {

@@ -34,7 +34,7 @@ void round_weights(ir::Graph& graph, ir::DType dtype) {
     const ir::ValueId stored = turned ? transposition->inputs[0] : right;
     // Weights that are shared would be kept once for each use.
     if (!b.graph().is_constant(stored) || b.rank(right) != 2 || !b.has_one_use(right) ||
-        !b.has_one_use(stored) || ir::fused(b.shape(right)) == 0) {
+        !b.has_one_use(stored) || ir::product(b.shape(right)) == 0) {
       return std::nullopt;
     }
     const std::vector<std::int64_t> size = b.graph().extents(right);

@@ -58,9 +58,9 @@ void add_chain(Compilation& compilation, const Nodes& nodes) {
     if (access == Access::literal) continue;
     buffers.push_back(draft.read(inputs[i]));
     // Weaving gives more rows to the output and to the variables of its rank, but not to constants.
-    const ir::Dim count = ir::gemm(graph.shape(inputs[i]));
+    const ir::Dim count = ir::product(graph.shape(inputs[i]));
     const bool is_left_behind = is_constant(inputs[i]) && draft.spec.row_axes > 0;
-    if (count == ir::gemm(graph.shape(output)) && !is_left_behind) continue;
+    if (count == ir::product(graph.shape(output)) && !is_left_behind) continue;
     access = count == 1 && compilation.rank(inputs[i]) < rank ? Access::single : Access::broadcast;
   }
   buffers.push_back(kOutput);

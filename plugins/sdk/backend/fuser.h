@@ -108,7 +108,7 @@ class Fuser : public ir::Fusion {
     std::vector<FusedGemm>& merged =
         projections_[add][{node.inputs.begin(), node.inputs.begin() + shared}];
     // They read only their common inputs and constants, so all can run as early as the first.
-    if (merged.empty()) place(node.output, add, std::cref(merged));
+    if (merged.empty()) steps_[node.output] = [this, add, &merged] { add(compilation, merged); };
     merged.push_back(fused);
   }
 

@@ -68,8 +68,14 @@ class ConfigFile final : io::ErrorCollector {
     io::Tokenizer tokens(&stream, this);
     tokens.set_comment_style(io::Tokenizer::SH_COMMENT_STYLE);
     std::string result;
+    char last_bracket = '{';
     for (int line = 0; tokens.Next(); line = tokens.current().line) {
       const io::Tokenizer::Token& token = tokens.current();
+      if (token.text.find_first_of("[]{}") == 0) last_bracket = token.text[0];
+      // The parser would take it for the number of an unknown field.
+      if (token.type == tokens.TYPE_INTEGER && result.ends_with(',') && last_bracket != '[') {
+        RecordError(token.line, 0, "Expected identifier, got: " + token.text);
+      }
       if (token.text == "]" && result.ends_with(',')) result.pop_back();
       if (token.text == "[" && tokens.previous().type == tokens.TYPE_IDENTIFIER) result += ':';
       if (token.type == tokens.TYPE_IDENTIFIER) lines_[token.text] = token.line;

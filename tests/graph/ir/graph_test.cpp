@@ -69,7 +69,7 @@ TEST(Inference, KeepsWhatItCannotProveForTheRequest) {
               ElementsAre("n is 1 or 3"));
   EXPECT_THAT(requirements(R"(input %x: f32[s] constant %t: f32[512] = 0
       %p = slice(%t) {starts = 0, steps = 1, shape = min(s, 512)} %y = add(%x, %p))"),
-              ElementsAre("min(512, s) is 1 or s"));
+              ElementsAre("min(s, 512) is 1 or s"));
 }
 
 TEST(Inference, SaysWhenAnImageIsTooSmall) {

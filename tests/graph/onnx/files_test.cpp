@@ -142,8 +142,8 @@ TEST_F(Files, AModelsStampCoversItsExternalData) {
 
 TEST_F(Files, ASnapshotLoadsWithoutTheFilesAndCannotChange) {
   write("m/w.bin", raw({1, 2, 3}));
-  const Descriptor snapshot = take_snapshot(write("m/model.onnx", external("w.bin", "4")));
-  const Descriptor lacking = take_snapshot(write("m/other.onnx", external("gone.bin")));
+  const base::Descriptor snapshot = take_snapshot(write("m/model.onnx", external("w.bin", "4")));
+  const base::Descriptor lacking = take_snapshot(write("m/other.onnx", external("gone.bin")));
   fs::remove_all(root / "m");
   EXPECT_NE(::ftruncate(snapshot.number(), 0), 0);
   EXPECT_THAT(first_output(load(snapshot_path(snapshot.number()))), ElementsAre(2, 3));

@@ -3,7 +3,6 @@
 With PLAIT_REWRITE=1 the list and the operator table are written instead of checked.
 """
 
-import os
 import re
 from pathlib import Path
 
@@ -13,6 +12,7 @@ import pytest
 
 from tests.graph.onnx import operator_table, suite
 from tests.graph.onnx.runner import onnx_reference, onnx_runtime, parse
+from tests.support.lists import assert_current
 
 ROOT = Path(__file__).parents[3]
 IMPORTED = set(
@@ -72,12 +72,6 @@ def cases():
 @pytest.fixture(scope="module")
 def outcomes(cases):
     return suite.outcomes(cases, "cpu", STORED_DISPUTES)
-
-
-def assert_current(path, text):
-    if os.environ.get("PLAIT_REWRITE"):
-        path.write_text(text)
-    assert path.read_text().splitlines() == text.splitlines(), "rerun with PLAIT_REWRITE=1"
 
 
 def passed(outcomes):

@@ -7,7 +7,8 @@ import pytest
 
 import plait.backend
 from tests.graph.onnx import suite
-from tests.graph.onnx.test_backend import ROOT, STORED_DISPUTES, assert_current
+from tests.graph.onnx.test_backend import ROOT, STORED_DISPUTES
+from tests.support.lists import assert_current
 
 # A case for each family of kernels.
 SAMPLE = [

@@ -50,7 +50,7 @@ std::optional<Tensors> unless_bad_index(const Run& run) {
 
 std::int64_t work_of(const sdk::Lowering& lowering, std::span<const std::int64_t> symbols) {
   ir::Dim work = 0;
-  for (const sdk::Step& step : lowering.steps()) work = work + step.spec.flops;
+  for (const sdk::LoweredStep& step : lowering.steps()) work = work + step.spec.flops;
   for (const ir::Value& value : lowering.graph().values) work = work + product(value.type.shape);
   return ir::evaluate(work, symbols);
 }

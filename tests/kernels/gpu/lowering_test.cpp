@@ -16,7 +16,7 @@ constexpr Traits kProcessor{.is_cpu = true, .vector_width = 8};
 Names steps_of(Recorder& device, std::string_view text) {
   const sdk::Lowering lowering = device.compile(text).value();
   Names names;
-  for (const sdk::Step& step : lowering.steps())
+  for (const sdk::LoweredStep& step : lowering.steps())
     names.push_back(step.spec.kernel + (analyse_weaving(lowering, step.spec).axes > 0 ? "*" : ""));
   return names;
 }

@@ -145,7 +145,7 @@ Names check_at(std::int32_t precision, std::string_view text, const std::vector<
   const ir::Graph graph = ir::parse(text);
   const sdk::Lowering lowering = lower_for_cpu(graph, off, precision);
   Names names;
-  for (const sdk::Step& step : lowering.steps()) names.push_back(step.spec.kernel);
+  for (const sdk::LoweredStep& step : lowering.steps()) names.push_back(step.spec.kernel);
 
   std::vector<Job> expected;
   for (const Request& request : requests) expected.push_back(make_job(graph, request));

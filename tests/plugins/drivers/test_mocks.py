@@ -10,8 +10,10 @@ from xml.etree import ElementTree
 
 import pytest
 
+from tests.support.lists import assert_current
+
 ROOT = Path(__file__).resolve().parents[3]
-DECLINED = Path(__file__).with_name("declined.txt").read_text().split()
+DECLINED = Path(__file__).with_name("declined.txt")
 # A case for each family of kernels, and for cuBLASLt and cuDNN.
 SAMPLE = [
     "erf/lengths/f16",
@@ -59,15 +61,15 @@ def conform(plait, plugin, cases, folder):
 
 @pytest.mark.parametrize("plugin", ["cuda", "level_zero"])
 def test_a_case_of_each_family_conforms(plait, plugin, tmp_path):
-    cases = ",".join([*SAMPLE, DECLINED[0]])
-    assert conform(plait, plugin, cases, tmp_path) == (len(SAMPLE), DECLINED[:1])
+    cases = ",".join([*SAMPLE, "det/sizes/f32"])
+    assert conform(plait, plugin, cases, tmp_path) == (len(SAMPLE), ["det/sizes/f32"])
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("plugin", ["cuda", "level_zero"])
 def test_all_cases_conform_and_only_those_listed_are_declined(plait, plugin, tmp_path):
     _, declined = conform(plait, plugin, "", tmp_path)
-    assert declined == DECLINED
+    assert_current(DECLINED, "".join(f"{name}\n" for name in declined))
 
 
 def test_the_real_nvrtc_makes_machine_code_for_the_driver(plait, tmp_path):

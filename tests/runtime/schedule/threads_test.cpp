@@ -63,30 +63,30 @@ class Cores : public testing::Test {
 };
 
 TEST_F(Cores, HardwareThreadsOfOneCoreCountOnce) {
-  EXPECT_EQ(usable_cores(cpus_, root_), 6);
+  EXPECT_EQ(base::usable_cores(cpus_, root_), 6);
   for (const int cpu : cpus_) {
     write("sys/devices/system/cpu/cpu" + std::to_string(cpu) + "/topology/thread_siblings_list",
           std::to_string(cpu % 3) + "," + std::to_string(cpu % 3 + 3));
   }
-  EXPECT_EQ(usable_cores(cpus_, root_), 3);
-  EXPECT_EQ(usable_cores({1, 4}, root_), 1);
+  EXPECT_EQ(base::usable_cores(cpus_, root_), 3);
+  EXPECT_EQ(base::usable_cores({1, 4}, root_), 1);
 }
 
 TEST_F(Cores, TheTightestQuotaAboveTheProcessHolds) {
   write("proc/self/cgroup", "0::/pod/container");
   write("sys/fs/cgroup/pod/container/cpu.max", "max 100000");
-  EXPECT_EQ(usable_cores(cpus_, root_), 6);
+  EXPECT_EQ(base::usable_cores(cpus_, root_), 6);
   write("sys/fs/cgroup/pod/cpu.max", "200000 100000");
-  EXPECT_EQ(usable_cores(cpus_, root_), 2);
+  EXPECT_EQ(base::usable_cores(cpus_, root_), 2);
   write("sys/fs/cgroup/pod/cpu.max", "10000 100000");
-  EXPECT_EQ(usable_cores(cpus_, root_), 1);
+  EXPECT_EQ(base::usable_cores(cpus_, root_), 1);
 }
 
 TEST_F(Cores, TheFirstCgroupVersionIsReadToo) {
   write("proc/self/cgroup", "5:memory:/job\n4:cpu,cpuacct:/job");
   write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "400000");
   write("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000");
-  EXPECT_EQ(usable_cores(cpus_, root_), 4);
+  EXPECT_EQ(base::usable_cores(cpus_, root_), 4);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-# One library under the names of all that it stands in for, in a folder of its own.
+# One library under the names of all that it mocks, in a folder of its own.
 set(folder "${PROJECT_BINARY_DIR}/mocks")
 add_library(mocks SHARED control.cpp)
 set_target_properties(mocks PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${folder}")
@@ -6,7 +6,7 @@ target_include_directories(mocks PRIVATE "${PROJECT_SOURCE_DIR}")
 target_link_libraries(mocks PRIVATE ${CMAKE_DL_LIBS})
 plait_use_precompiled(mocks plait_std_headers)
 
-function(stands_in plugin)
+function(mock_driver plugin)
   cmake_parse_arguments(ARG "" "" "SOURCES;NAMES" ${ARGN})
   target_sources(mocks PRIVATE ${ARG_SOURCES})
   target_include_directories(mocks SYSTEM PRIVATE "${PLAIT_${plugin}_INCLUDE_DIR}")

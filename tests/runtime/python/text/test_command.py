@@ -1,5 +1,6 @@
 """`plait generate`."""
 
+import json
 import os
 import subprocess
 import sys
@@ -36,6 +37,13 @@ def test_a_processor_comes_from_the_current_folder(generate):
     processor = 'processors:Say={"text": "a=東. b"}'
     found = generate("--prompt", "a", "--logits-processor", processor, "--stop", ".")
     assert found == (0, "a=東\n", "")
+
+
+@pytest.mark.parametrize("stop", ["[b,c]", "--x", "-", '"c"', "{}", "%%"])
+def test_a_stop_string_is_taken_as_typed(generate, stop):
+    processor = "processors:Say=" + json.dumps({"text": f"abc{stop}d"})
+    options = ("--logits-processor", processor, "--stop", "z", "--stop", stop)
+    assert generate("--prompt", "a", *options) == (0, "abc\n", "")
 
 
 def test_failures_have_a_status_and_a_cause(generate):
