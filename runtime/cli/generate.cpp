@@ -13,7 +13,7 @@ void generate(const GenerateOptions& options) {
                                  base::str("fallback=", int{compile.fallback}),
                                  base::str("threads=", compile.threads),
                                  base::str("precision=", static_cast<int>(compile.precision)),
-                                 base::str("cache-dir=", compile.cache_dir.native()),
+                                 base::str("cache-dir=", compile.cache_dir),
                                  base::str("cache-dir-bytes=", compile.cache_dir_bytes),
                                  base::str("kv-cache-bytes=", options.kv_cache_bytes),
                                  base::str("chat=", int{options.chat})};

@@ -1,5 +1,18 @@
 """The one exception that Plait raises."""
 
+# In the order of the C++ enumeration, from 1.
+CODES = (
+    "invalid_argument",
+    "not_found",
+    "invalid_model",
+    "unsupported",
+    "out_of_memory",
+    "queue_full",
+    "cancelled",
+    "unavailable",
+    "internal",
+)
+
 
 class Error(Exception):
     """Every error that Plait raises. The message names the cause.

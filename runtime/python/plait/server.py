@@ -9,15 +9,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from plait import _native
-from plait._error import Error
+from plait._error import CODES, Error
 
 __all__ = ["Server"]
 
-# In the order of the C++ enumeration, from 1.
-_CODES = (
-    "invalid_argument not_found invalid_model unsupported out_of_memory queue_full cancelled "
-    "unavailable internal"
-)
 # A worker finds this very package, however its parent did, and nothing in the current folder.
 _LAUNCH = "import sys; sys.path[:] = {!r}; from plait.server import _main; sys.exit(_main())"
 
@@ -75,7 +70,7 @@ class Server:
             _launcher(), arguments, ports, ctypes.byref(code), error, ctypes.c_size_t(len(error))
         )
         if handle is None:
-            raise Error(error.value.decode(), _CODES.split()[code.value - 1])
+            raise Error(error.value.decode(), CODES[code.value - 1])
         self.http_port, self.grpc_port = ports
         self._stop = weakref.finalize(self, _stop, library, handle, os.getpid())
 
@@ -92,9 +87,9 @@ class Server:
 
 def _main() -> int:
     if sys.argv[1:] == ["--for-text"]:
-        from plait._routes import process as _openai_process
+        from plait._routes import process
 
-        return _openai_process._main()
+        return process._main()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     return int(_library().plait_server_main(_launcher(), _c_words(sys.argv[1:])))
 

@@ -16,7 +16,7 @@ from plait._options import PRECISIONS
 from plait._routes import requests as _openai_requests
 from plait._routes.completions import ChatCompletion, Completion, Emit, Json, all_of
 from plait._routes.requests import Fields
-from plait._text import logits_processors as _processors
+from plait._text import logits_processors as processors
 from plait._text.embedder import Embedder
 from plait._text.embedding_inputs import Tokens
 from plait._text.files import TextFiles
@@ -82,7 +82,7 @@ class Routes:
             "precision": PRECISIONS[settings["precision"]],
         }
         options = {key: settings[key] for key in ("kv_cache_bytes", "queue_limit")}
-        options["logits_processors"] = _processors.imported(settings["logits_processors"])
+        options["logits_processors"] = processors.imported(settings["logits_processors"])
         self._models: dict[str, _Served] = {}
         for model in settings["models"]:
             name = model["name"]

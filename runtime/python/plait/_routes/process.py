@@ -7,9 +7,8 @@ import socket
 import struct
 from functools import partial
 
-from plait._error import Error
+from plait._error import CODES, Error
 from plait._routes.openai import Routes
-from plait.server import _CODES
 
 # As in runtime/server/workers: the descriptor, and a `Frame`'s kind, id, size and status.
 _SOCKET = 3
@@ -51,7 +50,7 @@ class _Link:
 
     def _fail(self, kind: int, call: int, cause: BaseException) -> None:
         error = cause if isinstance(cause, Error) else Error(repr(cause), "internal")
-        self._send(kind, call, str(error), _CODES.split().index(error.code) + 1)
+        self._send(kind, call, str(error), CODES.index(error.code) + 1)
 
     def _finish(self, call: int, task: asyncio.Task[str]) -> None:
         del self._calls[call]

@@ -7,7 +7,7 @@ from typing import Any
 
 from plait import _options
 from plait._error import Error
-from plait._text import logits_processors as _processors
+from plait._text import logits_processors as processors
 from plait._text.generator import Generator
 
 
@@ -46,7 +46,7 @@ def _generate(words: list[str]) -> None:
         cache_dir=take("cache_dir") or None,
         cache_dir_bytes=int(take("cache_dir_bytes")),
         kv_cache_bytes=int(take("kv_cache_bytes")),
-        logits_processors=_processors.imported(f"{place}={place}" for place in asked),
+        logits_processors=processors.imported(f"{place}={place}" for place in asked),
     )
     chat, stop = take("chat") == "1", given.pop("stop", None)
     sampling: dict[str, Any] = {name: _number(texts[-1]) for name, texts in given.items()}
