@@ -20,9 +20,8 @@ enum class Op : std::uint8_t {
   bind,   ///< (x: i64 [n]) {symbols}: x, whose elements become the values of those new symbols.
   nonce,  ///< An i64 of rank 0 that differs from run to run.
   /// (x) or (x, y of the same shape) {function, to}: element-wise work on strings. The functions
-  /// are
-  /// concat, lower, upper, parse, format, and with {delimiter, splits}, count_parts and part (y:
-  /// i64).
+  /// are concat, lower, upper, parse, format, and with {delimiter, splits}, count_parts and part
+  /// (y: i64).
   text,
   /// (condition: bool [], operands...): runs the first of two regions if the condition holds, else
   /// the second. Each has its own operands, in that order. The output is only for `result`.
@@ -105,8 +104,8 @@ enum class Op : std::uint8_t {
   // Irregular operators. A back end may leave them to the host.
   bitcast,  ///< {to}: the same bytes, as another type of that size.
   /// (key: i64 of rank 0) {shape, to: f32 or f64}: pseudo-random numbers in [0, 1). Element i is
-  /// the
-  /// leading 24 or 53 bits of output i of SplitMix64, whose seed is its own first output for `key`.
+  /// the leading 24 or 53 bits of output i of SplitMix64, whose seed is its own first output for
+  /// `key`.
   uniform,
   /// (x: [..., N, W]) {count, largest?}: the i64 positions [..., count] of the least or the largest
   /// of the N rows, in that order. Rows compare as words do, NaN is largest, and ties keep their
@@ -116,8 +115,7 @@ enum class Op : std::uint8_t {
   fft,  ///< (x: [..., N, 2]): the discrete Fourier transform of N complex numbers.
   /// (boxes: [B, N, 4] as two opposite corners, scores: [B, C, N], overlap and least_score: rank 0,
   /// most: i64 of rank 0): greedy non-maximum suppression. For each of the [B, C], the i64
-  /// positions
-  /// of the boxes that it keeps, best first, and then -1 up to N.
+  /// positions of the boxes that it keeps, best first, and then -1 up to N.
   suppress,
   /// (x) {count}: the i64 coordinates [rank, count] of the first elements that are not 0, in
   /// row-major order. Where there are fewer, zeros follow.
@@ -126,14 +124,12 @@ enum class Op : std::uint8_t {
   /// equals NaN.
   first_equal,
   /// (x: [..., L], window: [N]) {step, bins}: [..., frames, bins, 2], the first terms of the
-  /// Fourier
-  /// transform of each N real samples, times the window, that start a multiple of `step` in.
+  /// Fourier transform of each N real samples, times the window, that start a multiple of `step`
+  /// in.
   stft,
   /// (x: f32 or f64 [N, C, H, W], boxes: [R, 4] as x, y, x, y, images: i64 [R]) {bins: 2, scale,
-  /// mode, samples?,
-  /// centred?}: [R, C, bins...]. The modes average and weighted_max are those of ONNX's RoiAlign,
-  /// and
-  /// max is MaxRoiPool. The images are indices, as in gather.
+  /// mode, samples?, centred?}: [R, C, bins...]. The modes average and weighted_max are those of
+  /// ONNX's RoiAlign, and max is MaxRoiPool. The images are indices, as in gather.
   roi_pool,
 
   matmul,  ///< (a: [..., M, K], b: [..., K, N]); the leading axes broadcast.
@@ -144,12 +140,11 @@ enum class Op : std::uint8_t {
   max_pool,  ///< {window, ceil_mode?}. Padding takes no part.
   avg_pool,  ///< {window, ceil_mode?, count_pads?}
   /// {window, ceil_mode?}: the i64 position in the flattened x of the first of each window's
-  /// largest
-  /// elements. NaN is largest, and a window on padding alone gets its plane's last. Channels first.
+  /// largest elements. NaN is largest, and a window on padding alone gets its plane's last.
+  /// Channels first.
   max_pool_indices,
   /// (x: [N, C, taps, windows]) {window, image}: [N, C, image...], in which each element is the sum
-  /// of
-  /// the taps that lie on it. Channels first.
+  /// of the taps that lie on it. Channels first.
   col2im,
 
   // Composites.
@@ -171,8 +166,7 @@ enum class Op : std::uint8_t {
 
   // Composites that pick or blend elements. They compute in the types that they are given.
   /// {axis, least?, last?}: the i64 position along the axis, which stays with size 1, of the first
-  /// or
-  /// the last of its largest or least elements. NaN comes before all others. An empty axis gives
+  /// or the last of its largest or least elements. NaN comes before all others. An empty axis gives
   /// any number.
   arg_max,
   /// (x, indices: i32 or i64 of the same rank) {axis}: for each index, the element of x at its own
@@ -181,16 +175,12 @@ enum class Op : std::uint8_t {
   /// (x, mask: bool [n]) {axis, count}: gather(x, nonzero(mask)).
   compress,
   /// (x, a table for each axis...) {axes, blends?}. A table is i64 indices [out], which are clamped
-  /// to
-  /// the axis and gathered. With blends it is indices [out, taps] and weights [out, taps], for a
-  /// sum
-  /// without the taps of weight 0. The weights have the type of a real x; integers are summed in
-  /// f64
-  /// and rounded.
+  /// to the axis and gathered. With blends it is indices [out, taps] and weights [out, taps], for a
+  /// sum without the taps of weight 0. The weights have the type of a real x; integers are summed
+  /// in f64 and rounded.
   resample,
   /// (x: [N, C, spatial...], points: real [N, P, axes], the last axis first) {mode: nearest, linear
-  /// or
-  /// cubic, padding: zeros, border or reflection, aligned?, in_pixels?}: [N, C, P], as in ONNX's
+  /// or cubic, padding: zeros, border or reflection, aligned?, in_pixels?}: [N, C, P], as in ONNX's
   /// GridSample. With in_pixels, coordinates count pixels instead of running from -1 to 1.
   grid_sample,
 
@@ -202,13 +192,12 @@ enum class Op : std::uint8_t {
   dequantize,   ///< (q, scale: any number, zero: as q): (q - zero) * scale, in the scale's type.
   choose_grid,  ///< (x: f32): the finest qparams, [2], that span 0 and all of x. Zeros give 1, 0.
   /// (x: f32 [..., K], qparams: [2] or [..., 2], w: i8 or u8 [K, N], scale: f32 [N], zero: [N]):
-  /// the
-  /// matmul of x, each row quantised with its qparams, and the dequantised w. The sums are in i32.
+  /// the matmul of x, each row quantised with its qparams, and the dequantised w. The sums are in
+  /// i32.
   quantized_matmul,
   /// (x: f32, qparams: [2], w: i8 or u8 [out, C, window...], scale: f32 [out], zero: [out]) with
-  /// the
-  /// attributes of a window: the convolution of x, quantised with the qparams, and the dequantised
-  /// w.
+  /// the attributes of a window: the convolution of x, quantised with the qparams, and the
+  /// dequantised w.
   quantized_conv,
   /// (x: [..., K], w: u8 [N, blocks, bytes], scale: real [N, blocks], zero: the same or rank 0)
   /// {bits: 2, 4 or 8, int8?}: x times the transpose of the dequantised w, whose bytes hold
@@ -238,6 +227,7 @@ std::optional<Op> op_named(std::string_view name);
 inline void append(std::string& text, Op op) { text += info(op).name; }
 
 inline bool is_host(Op op) { return op <= Op::result; }
+/// The composites that move or blend elements at computed positions.
 inline bool picks_elements(Op op) { return op >= Op::arg_max && op <= Op::grid_sample; }
 inline bool is_reduction(Op op) { return op >= Op::reduce_sum && op <= Op::reduce_max; }
 

@@ -185,7 +185,7 @@ class Translator {
     const std::string type = qualified_type(node);
     const std::string origin = base::str("node '", name, "' (", type, ")");
     scope.body->builder().set_name(name, origin);
-    const Lowering* lowering = find_lowering(type);
+    const OperatorFunction* lowering = find_lowering(type);
     const Attributes attributes = lowering == nullptr ? operands.attributes : Attributes();
     Operation operation(
         *scope.body, static_cast<int>(opset), std::move(operands), tensors_,

@@ -129,7 +129,7 @@ struct Quantized {
     if (!is_byte(b.dtype(zero)) || !is_single(graph, scale) || !is_single(graph, zero)) {
       return std::nullopt;
     }
-    // The matmul quantises its rows. That changes none that are with the qparams already.
+    // The matmul quantises its rows. That changes none that have these qparams already.
     const Node* source = graph.producer(node->inputs[0], Op::quantize);
     if (source != nullptr && source->inputs[1] == scale && source->inputs[2] == zero)
       x = source->inputs[0];

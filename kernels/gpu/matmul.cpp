@@ -13,7 +13,7 @@ namespace {
 using base::str;
 using ir::DType;
 
-/// Defines how a body finds the elements of a, as `product_bodies.h` has it.
+/// Defines how a body finds the elements of a, as `matmul_bodies.h` has it.
 void define_rows(Printer& printer, int window_axes) {
   if (window_axes == 0) {
     printer.declare("typedef struct { i64 at; } Row;");

@@ -37,10 +37,12 @@ double determinant(double* matrix, std::int64_t n, const Checkpoint& checkpoint)
 
 void det(const ir::Call& call, const Checkpoint& checkpoint) {
   const std::int64_t n = call.inputs[0].extents.back();
-  std::vector<double> matrices = load_all<double>(call.inputs[0]);
+  std::vector<double> matrix;
   std::vector<double> results(base::element_count(call.output.extents));
   for (std::int64_t i = 0; i < std::ssize(results); ++i) {
-    results[i] = determinant(matrices.data() + i * n * n, n, checkpoint);
+    matrix.resize(n * n);
+    load<double>(call.inputs[0], i * n * n, 1, matrix);
+    results[i] = determinant(matrix.data(), n, checkpoint);
   }
   store<double>(results, call.output);
 }

@@ -5,9 +5,9 @@ plait_library(plait_cpu_lowering SANITIZED
           conv/grouped_weights.cpp conv/integer_conv.cpp conv/onednn_conv.cpp conv/pool.cpp
           conv/windows.cpp conv/winograd.cpp lower/low_precision.cpp lower/lower.cpp
           lower/round_weights.cpp matmul/integer_matmul.cpp matmul/matmul.cpp
-          matmul/weight_only_matmul.cpp ops/attention.cpp ops/chain.cpp ops/generate.cpp
+          matmul/weight_only_matmul.cpp ops/attention.cpp ops/chain.cpp ops/from_sizes.cpp
           ops/indexing.cpp ops/irregular.cpp ops/movement.cpp ops/normalization.cpp ops/pad.cpp
-          ops/reduction.cpp ops/sampling.cpp
+          ops/reduction.cpp ops/image_sampling.cpp
   LINKS plait_sdk
   PRIVATE_LINKS plait_kernels_cpu plait_kernels_reference DNNL::dnnl)
 

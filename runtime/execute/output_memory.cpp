@@ -14,6 +14,7 @@ namespace {
 
 /// The allocator reuses smaller blocks by itself. From this size on, they start on a page.
 constexpr std::size_t kLarge = std::size_t{2} << 20;
+constexpr std::size_t kHuge = std::size_t{64} << 20;
 
 struct Block {
   std::shared_ptr<std::byte> memory;
@@ -46,8 +47,9 @@ Tensor OutputMemory::allocate(DataType type, Shape shape) {
     std::unique_ptr<Block> dropped(used);
     const std::shared_ptr<Spare> spare = home.lock();
     if (!spare) return;
-    // The system may take the pages back if it runs short.
-    madvise(dropped->memory.get(), dropped->bytes / kLarge * kLarge, MADV_FREE);
+    // The system may take the pages back if it runs short. That slows their next use.
+    if (dropped->bytes >= kHuge)
+      madvise(dropped->memory.get(), dropped->bytes / kLarge * kLarge, MADV_FREE);
     spare->exchange(std::move(dropped));
   });
   return Tensor::wrap(type, std::move(shape), owner->memory.get(), bytes, owner);

@@ -9,16 +9,16 @@ namespace {
 
 constexpr std::int32_t kUnreported = -1;
 
-void collect(const Program::Stage& stage, const PlaitMember& shown, const Member& member) {
+void collect(const Program::Stage& stage, const PlaitMember& abi_member, const Member& member) {
   const Device& device = stage.partition->device();
-  if (shown.status->code == kUnreported) {
+  if (abi_member.status->code == kUnreported) {
     base::fail(base::Code::internal, "device '", device.name(), "' gave the request no status");
   }
-  member.work->lost_device = shown.status->code == PLAIT_UNAVAILABLE;
-  check(*shown.status);
+  member.work->lost_device = abi_member.status->code == PLAIT_UNAVAILABLE;
+  check(*abi_member.status);
   for (std::size_t i = 0; device.memory() == PLAIT_MEMORY_DEVICE && i < stage.outputs.size(); ++i) {
     Tensor& tensor = member.frame->tensors[stage.outputs[i].tensor];
-    device.copy(buffer_of(tensor), shown.outputs[i], tensor.byte_size());
+    device.copy(buffer_of(tensor), abi_member.outputs[i], tensor.byte_size());
   }
 }
 
@@ -95,7 +95,7 @@ void Runner::submit(Stage& stage, std::span<const Member> group) {
       Launch& launch = *launches_[shown_.size()];
       launch.member = member;
       prepare(stage, launch);
-      shown_.push_back(&launch.shown);
+      shown_.push_back(&launch.abi_member);
     });
   }
   if (!shown_.empty()) {
@@ -151,12 +151,12 @@ void Runner::prepare(Stage& stage, Launch& launch) {
     add_buffer(frame->tensors[output.tensor] = std::move(*given));
   }
   launch.status.code = kUnreported;
-  launch.shown = {.size = sizeof(PlaitMember),
-                  .status = &launch.status,
-                  .symbols = frame->symbols.data(),
-                  .inputs = launch.buffers.data(),
-                  .outputs = launch.buffers.data() + compiled.inputs.size(),
-                  .cancelled = &work->cancelled};
+  launch.abi_member = {.size = sizeof(PlaitMember),
+                       .status = &launch.status,
+                       .symbols = frame->symbols.data(),
+                       .inputs = launch.buffers.data(),
+                       .outputs = launch.buffers.data() + compiled.inputs.size(),
+                       .cancelled = &work->cancelled};
 }
 
 }  // namespace plait::core

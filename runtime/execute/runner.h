@@ -54,7 +54,7 @@ class Runner {
     std::vector<PlaitBuffer> buffers;
     std::deque<DeviceBuffer> on_device;
     PlaitStatus status;
-    PlaitMember shown{};
+    PlaitMember abi_member{};
   };
 
   struct Stage {

@@ -11,16 +11,28 @@
 // The options that the command line and the server share. Inline, so that each compiles CLI11 once.
 namespace plait::options {
 
+/// CLI11 would read 010 as octal.
+inline std::string as_decimal(std::string number) {
+  while (number.size() > 1 && number[0] == '0') number.erase(0, 1);
+  return number;
+}
+
 inline CLI::Option* add_count(CLI::App& command, const std::string& name, int& count, int least,
                               int most, const std::string& help) {
-  return command.add_option(name, count, help)->option_text("N")->check(CLI::Range(least, most));
+  return command.add_option(name, count, help)
+      ->option_text("N")
+      ->transform(as_decimal)
+      ->check(CLI::Range(least, most));
 }
 
 template <class Bytes>
 void add_mebibytes(CLI::App& command, const std::string& name, Bytes& bytes, int most,
                    const std::string& help) {
   const auto set = [&bytes](int mebibytes) { bytes = static_cast<Bytes>(mebibytes) << 20; };
-  command.add_option_function<int>(name, set, help)->option_text("MIB")->check(CLI::Range(1, most));
+  command.add_option_function<int>(name, set, help)
+      ->option_text("MIB")
+      ->transform(as_decimal)
+      ->check(CLI::Range(1, most));
 }
 
 /// `names` are in the order of the enumeration. What `value` holds now is the default.

@@ -12,6 +12,7 @@
 
 #include "base/float_mode.h"
 #include "plait/error.h"
+#include "plait/log.h"
 #include "runtime/server/entry.h"
 #include "runtime/server/log.h"
 #include "runtime/server/models/local_executor.h"
@@ -214,6 +215,8 @@ int plait_server_main(const char* const* launcher, const char* const* arguments)
   const Words words = words_of(arguments);
   const Options options = parse_options(words);
   if (!options.help.empty()) return std::fputs(options.help.c_str(), stdout) < 0 ? 1 : 0;
+  // Python's sink would wait for this call to return, if that started the process.
+  plait::set_log_sink({});
   if (options.worker) run_worker(options);
   serve_until_signal(options, words_of(launcher), words);
   return 0;

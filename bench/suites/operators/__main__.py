@@ -4,6 +4,7 @@ The status is 1 if any is above a limit, or gives other outputs.
 """
 
 import argparse
+import ctypes
 import sys
 
 import numpy as np
@@ -14,6 +15,7 @@ from bench.suites.operators.case import Array
 from bench.suites.operators.cases import CASES
 from bench.suites.operators.measure import Measurement, in_onnx_runtime, in_plait, measure
 
+M_ARENA_MAX = -8
 MOST_TIME = 3
 MOST_MEMORY = 2
 FIXED_MEMORY = 32e6
@@ -68,6 +70,8 @@ def main() -> int:
             parser.error(f"no row starts with '{row}'; there are {', '.join(CASES)}")
     if min(arguments.rounds, *sizes) < 1:
         parser.error("--rounds and --size must be above 0")
+    # A thread's own heap keeps what the parent has freed, which would hide a child's growth.
+    ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
     names = [name for name in CASES if name.startswith(tuple(arguments.rows or [""]))]
 
     print(f"{machine.cpu_name()}, one thread, medians of {arguments.rounds} rounds")

@@ -19,7 +19,7 @@ Operation::Operation(Body& body, int opset, Operands operands, TensorLoader& ten
       read_attributes_(operands_.attributes.size()),
       results_(operands_.wanted.size()) {}
 
-Results Operation::lower(Lowering lowering) {
+Results Operation::lower(OperatorFunction lowering) {
   // A hint about memory, which most operators once had.
   if (opset_ < 6) ignore("consumed_inputs");
   if (lowering.index() == 0) {

@@ -17,7 +17,7 @@ class Operation;
 class TensorLoader;
 
 /// Adds what an ONNX node computes to the graph, and returns its first output, or all of them.
-using Lowering = std::variant<Expr (*)(Operation&), std::vector<OnnxValue> (*)(Operation&)>;
+using OperatorFunction = std::variant<Expr (*)(Operation&), std::vector<OnnxValue> (*)(Operation&)>;
 
 struct Operands {
   std::vector<std::optional<OnnxValue>> inputs;
@@ -49,7 +49,7 @@ class Operation {
   Operation(Body& body, int opset, Operands operands, TensorLoader& tensors,
             SubgraphRunner run_subgraph);
 
-  Results lower(Lowering lowering);
+  Results lower(OperatorFunction lowering);
 
   Body& body() const { return body_; }
   ir::Builder& builder() const { return body_.builder(); }

@@ -116,7 +116,7 @@ Expr rotary_embedding(Operation& op) {
     const Expr cache = op.has_input(3) ? gather(op.input(index), op.input(3), 0) : op.input(index);
     return reshape(cache, {cache.size(0), cache.size(1), half});
   };
-  const Expr y = rotated(x, angles(1), angles(2), op.flag("interleaved"));
+  const Expr y = rotated(x, angles(1), angles(2), op.flag("interleaved"), given == 0);
   return op.input(0).rank() == 3 ? join_heads(y) : y;
 }
 

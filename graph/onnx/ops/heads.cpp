@@ -59,22 +59,32 @@ Expr grouped_attention(Expr q, Expr k, Expr v, std::optional<Expr> bias, double 
   return reshape(make(Op::attention, operands, attrs), {q.size(0), heads, queries, v.size(3)});
 }
 
-Expr rotated(Expr x, Expr cosines, Expr sines, bool interleaved) {
+Expr rotated(Expr x, Expr cosines, Expr sines, bool interleaved, bool whole) {
   const Dim half = cosines.size(-1);
   const auto per_head = [&](Expr angles) {
     return widened(reshape(angles, {angles.size(0), 1, angles.size(1), half}));
   };
   cosines = per_head(cosines);
   sines = per_head(sines);
-  const Expr a = widened(slice_axis(x, 3, 0, half, interleaved ? 2 : 1));
-  const Expr b = widened(interleaved ? slice_axis(x, 3, 1, half, 2) : slice_axis(x, 3, half, half));
-  const int added = interleaved ? 1 : 0;
-  const Expr pairs = concat({with_trailing_axes(cosines * a - sines * b, added),
-                             with_trailing_axes(sines * a + cosines * b, added)},
-                            3 + added);
   const Dim width = half * 2;
-  const Expr y = cast(reshape(pairs, joined(x.shape(0, 3), {width})), x.dtype());
-  return width == x.size(3) ? y : concat({y, slice_axis(x, 3, width, x.size(3) - width)}, 3);
+  const Shape front = x.shape(0, 3);
+  const Expr turning = widened(whole ? x : slice_axis(x, 3, 0, width));
+  const auto turned = [&] {
+    if (interleaved) {
+      const Expr a = slice_axis(turning, 3, 0, half, 2);
+      const Expr b = slice_axis(turning, 3, 1, half, 2);
+      return concat({with_trailing_axes(cosines * a - sines * b, 1),
+                     with_trailing_axes(sines * a + cosines * b, 1)},
+                    4);
+    }
+    const Expr halves = reshape(turning, joined(front, {2, half}));
+    const Shape row = joined(sines.shape(0, 3), {1, half});
+    const Expr signed_sines = concat({reshape(-sines, row), reshape(sines, row)}, 3);
+    return reshape(cosines, row) * halves + signed_sines * reversed(halves, 3);
+  };
+  const Expr y = cast(reshape(turned(), joined(front, {whole ? x.size(3) : width})), x.dtype());
+  if (whole || width == x.size(3)) return y;
+  return concat({y, slice_axis(x, 3, width, x.size(3) - width)}, 3);
 }
 
 }  // namespace plait::onnx

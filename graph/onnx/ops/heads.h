@@ -30,7 +30,8 @@ double score_scale(Expr& q, std::optional<double> given);
 Expr grouped_attention(Expr q, Expr k, Expr v, std::optional<Expr> bias, double scale,
                        bool selects = false);
 
-/// Turns the leading pairs of each head by the angles [batch or 1, position, pairs].
-Expr rotated(Expr x, Expr cosines, Expr sines, bool interleaved);
+/// Turns the leading pairs of each head by the angles [batch or 1, position, pairs]. With `whole`,
+/// the caller has required that there are no others.
+Expr rotated(Expr x, Expr cosines, Expr sines, bool interleaved, bool whole = false);
 
 }  // namespace plait::onnx

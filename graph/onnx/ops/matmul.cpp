@@ -85,6 +85,6 @@ Expr numpy_matmul(Expr a, Expr b) {
   return without_axes(result, added);
 }
 
-Family linear_operators() { return kOperators; }
+Family matmul_operators() { return kOperators; }
 
 }  // namespace plait::onnx

@@ -11,6 +11,7 @@ namespace {
 
 /// The taps of the axes multiply, and each combination adds to the graph.
 constexpr std::int64_t kMostTaps = 256;
+constexpr std::int64_t kWindowParts = 9;
 /// Along one axis of a bin. Real models take 2.
 constexpr std::int64_t kMostSamples = 4096;
 
@@ -89,18 +90,34 @@ Expr deformable_conv(Operation& op, Expr x) {
   for (int axis = x.rank() - 3; axis >= 0; --axis) {
     const Expr regular = cast(s.coordinates(builder, outputs, axis), x.dtype());
     const Expr at = regular + reshape(slice_axis(offsets, 2, axis, 1), points);
-    coordinates.push_back(reshape(at, {images, window * points[2], 1}));
+    coordinates.push_back(reshape(at, {images, window, points[2], 1}));
   }
   const Dim channels = ir::floor_div(x.size(1), offset_groups);
-  const Expr samples =
-      sampled(reshape(x, joined({images, channels}, s.input)), concat(coordinates, 2), "linear",
-              {{"padding", "zeros"}, {"in_pixels", 1}});
-  Expr patches = reshape(samples, {images, channels, window, points[2]});
-  if (op.has_input(4)) patches = patches * reshape(per_point(4, 1), {images, 1, window, points[2]});
-  const Dim depth = weights.size(1) * window;
-  const Expr filters = reshape(weights, {groups, ir::floor_div(weights.size(0), groups), depth});
-  const Expr sums =
-      make(Op::matmul, {filters, reshape(patches, {x.size(0), groups, depth, points[2]})});
+  const Expr planes = reshape(x, joined({images, channels}, s.input));
+  const Expr places = concat(coordinates, 3);
+  const Shape filter_rows{groups, ir::floor_div(weights.size(0), groups)};
+  const Expr filters = reshape(weights, joined(filter_rows, {weights.size(1), window}));
+  const auto sum_over_taps = [&](const Dim& first, const Dim& taps) {
+    const Expr at =
+        reshape(slice_axis(places, 1, first, taps), {images, taps * points[2], places.size(3)});
+    Expr samples = reshape(sampled(planes, at, "linear", {{"padding", "zeros"}, {"in_pixels", 1}}),
+                           {images, channels, taps, points[2]});
+    if (op.has_input(4)) {
+      const Expr mask = slice_axis(per_point(4, 1), 1, first, taps);
+      samples = samples * reshape(mask, {images, 1, taps, points[2]});
+    }
+    const Dim size_k = weights.size(1) * taps;
+    return make(Op::matmul,
+                {reshape(slice_axis(filters, 3, first, taps), joined(filter_rows, {size_k})),
+                 reshape(samples, {x.size(0), groups, size_k, points[2]})});
+  };
+  // In parts, since the samples of the whole window are that many times the size of the image.
+  const std::int64_t known = window.is_constant() ? window.constant() : 0;
+  const std::int64_t step = (known + kWindowParts - 1) / kWindowParts;
+  Expr sums = sum_over_taps(0, known > 0 ? Dim(step) : window);
+  for (std::int64_t first = step; first < known; first += step) {
+    sums = sums + sum_over_taps(first, std::min(step, known - first));
+  }
   const Expr y = reshape(sums, joined({x.size(0), weights.size(0)}, outputs));
   if (!op.has_input(3)) return y;
   return y + with_trailing_axes(reshape(widened(op.input(3)), {y.size(1)}), y.rank() - 2);

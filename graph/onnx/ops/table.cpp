@@ -17,7 +17,7 @@ constexpr std::array kFamilies{
     generator_operators,
     indexing_operators,
     linear_attention_operators,
-    linear_operators,
+    matmul_operators,
     logic_operators,
     loss_operators,
     microsoft_attention_operators,
@@ -26,7 +26,7 @@ constexpr std::array kFamilies{
     ngram_operators,
     normalization_operators,
     packing_operators,
-    quantized_contrib_operators,
+    microsoft_quantized_operators,
     quantized_operators,
     random_operators,
     ranking_operators,
@@ -44,7 +44,7 @@ constexpr std::array kFamilies{
 
 }  // namespace
 
-const Lowering* find_lowering(std::string_view name) {
+const OperatorFunction* find_lowering(std::string_view name) {
   for (const auto family : kFamilies) {
     for (const Operator& entry : family()) {
       if (entry.name == name) return &entry.lowering;

@@ -11,7 +11,7 @@ namespace plait::onnx {
 /// that is the default one.
 struct Operator {
   std::string_view name;
-  Lowering lowering;
+  OperatorFunction lowering;
 };
 using Family = std::span<const Operator>;
 
@@ -22,11 +22,11 @@ Family cast_operators();
 Family control_operators();
 Family generator_operators();
 Family indexing_operators();
-Family linear_operators();
+Family matmul_operators();
 Family logic_operators();
 Family movement_operators();
 Family normalization_operators();
-Family quantized_contrib_operators();
+Family microsoft_quantized_operators();
 Family quantized_operators();
 Family recurrent_operators();
 Family reduction_operators();
@@ -48,7 +48,7 @@ Family sampling_operators();
 Family signal_operators();
 
 /// Null if the operator is not supported.
-const Lowering* find_lowering(std::string_view name);
+const OperatorFunction* find_lowering(std::string_view name);
 
 /// For an operator that is one of the IR's, with the same inputs.
 template <Op kOp>

@@ -1,4 +1,4 @@
-// Defines what convert.h declares. dispatch_narrow.cpp reads this file once for each target.
+// Defines what convert.h declares. dispatch_low_precision.cpp reads this file once for each target.
 
 #include <algorithm>
 #include <array>

@@ -32,7 +32,7 @@ struct Epilogue {
       nullptr;  ///< Any other function of one element (chain.h), or null.
 };
 
-/// Up to this K a matmul stores each element once, so its output may be its residual.
+/// Up to this value of K, a matmul stores each element once, so its output may be its residual.
 inline constexpr std::int64_t kSinglePassK = 512;
 
 /// output = epilogue(left × right). Strides are the floats from one row to the next.

@@ -15,7 +15,7 @@ HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
 namespace {
 
-/// Without VNNI, x86 adds two matmuls of bytes in 16 bits, and saturates. SSE2 takes Highway's
+/// Without VNNI, x86 adds two products of bytes in 16 bits, and saturates. SSE2 takes Highway's
 /// imitation of VNNI instead, so that the tests run every form on every x86 machine.
 constexpr bool kQuadsSaturate = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3;
 

@@ -1,4 +1,5 @@
-// Defines what narrow_gemm.h declares. dispatch_narrow.cpp reads this file once for each target.
+// Defines what weight_only_gemm.h declares. dispatch_low_precision.cpp reads this file once for
+// each target.
 
 #include <algorithm>
 #include <array>

@@ -22,7 +22,7 @@ namespace plait::cpu::HWY_NAMESPACE {
 inline constexpr std::int64_t kUnroll = 4;
 inline constexpr std::int64_t kPrefetchesPerRound = kUnroll * kPanelWidth / kLineFloats / 2;
 
-/// A sum starts afresh at each multiple of this K, because the error of one chain of
+/// A sum starts afresh at each multiple of this many terms, because the error of one chain of
 /// multiply-adds grows with its length. Sums of bf16 are one chain: their operands err far more.
 inline constexpr std::int64_t kSumLength = 128;
 inline constexpr std::int64_t kShortSumLength = 32;

@@ -7,10 +7,16 @@
 #include "plugins/cpu/conv/windows.h"
 #include "plugins/cpu/extents.h"
 #include "plugins/cpu/lower/steps.h"
+#include "plugins/cpu/ops/chain.h"
 #include "plugins/cpu/tasks.h"
 
 namespace plait::cpu {
 namespace {
+
+Pooling pooling_of(const ir::Node& node) {
+  if (node.op == ir::Op::max_pool) return Pooling::max;
+  return node.attrs.flag("count_pads") ? Pooling::average_with_padding : Pooling::average;
+}
 
 class PoolKernel {
  public:
@@ -94,7 +100,75 @@ class PlanesKernel {
   std::vector<std::int64_t> dilations_;
 };
 
+/// Averages the result of a chain, as LpPool does. It is computed a plane at a time, and not
+/// stored.
+class ChainPoolKernel {
+ public:
+  struct Params {
+    Chain::Params chain;
+    PlanesKernel::Params pool;
+  };
+
+  ChainPoolKernel(Chain chain, const ir::Node& node)
+      : chain_(std::move(chain)), pool_(node, pooling_of(node)), pooling_(pooling_of(node)) {}
+
+  void update(Params& params, const sdk::Shapes& shapes) const {
+    const auto plane = shapes.scalars.last(shapes.outputs[0].size() - 2);
+    std::vector<std::int64_t> image{shapes.outputs[0][0], shapes.outputs[0][1]};
+    image.insert(image.end(), plane.begin(), plane.end());
+    const std::array<sdk::Extents, 1> images{image};
+    chain_.update(params.chain, {shapes.inputs, images, {}});
+    pool_.update(params.pool, {images, shapes.outputs, shapes.scalars});
+  }
+
+  void run(const Params& params, const sdk::Bindings& io, sdk::Workspace& workspace) const {
+    const auto& [slices, rows, columns] = params.pool.windows;
+    const std::int64_t pixels = slices.input * rows.input * columns.input;
+    const std::int64_t lines = slices.output * rows.output;
+    split(workspace.threads(), {0, params.pool.planes}, pixels * (chain_.work() + kElementWork),
+          [&](Range planes, int /*thread*/) {
+            std::vector<float> plane(pixels);
+            for (std::int64_t i = planes.begin; i < planes.end; ++i) {
+              if (pixels > 0)
+                chain_.evaluate(params.chain, io, plane.data(), {i * pixels, (i + 1) * pixels});
+              pool_planes(pooling_, params.pool.windows, plane.data(),
+                          io.output<float>() + i * lines * columns.output, {0, lines});
+            }
+          });
+  }
+
+ private:
+  Chain chain_;
+  PlanesKernel pool_;
+  Pooling pooling_;
+};
+
 }  // namespace
+
+bool can_pool_chain(const ir::Graph& graph, const ir::Node& node) {
+  if (node.op != ir::Op::avg_pool || node.attrs.flag("channels_last")) return false;
+  // A plane is one task, which a large window would make too long to cancel.
+  const ir::Dim taps = ir::product(node.attrs.dims("window"));
+  return graph.type(node.output).dtype == ir::DType::f32 && graph.type(node.output).rank() <= 4 &&
+         taps.is_constant() && taps.constant() <= 64;
+}
+
+void add_pooled_chain(Compilation& compilation, const std::vector<const ir::Node*>& nodes,
+                      const ir::Node& node) {
+  const ir::Graph& graph = compilation.graph();
+  Chain chain(graph, nodes);
+  sdk::StepSpec spec{.kernel = chain.name() + "+avg_pool",
+                     .node = nodes[0]->name,
+                     .inputs = ir::inputs_of(nodes),
+                     .outputs = {node.output},
+                     .scalars = WindowParams::scalars(node)};
+  const ir::Shape& window = node.attrs.dims("window");
+  const ir::Shape& image = graph.shape(node.inputs[0]);
+  spec.scalars.insert(spec.scalars.end(), window.begin(), window.end());
+  spec.scalars.insert(spec.scalars.end(), image.begin() + 2, image.end());
+  spec.row_axes = std::min(1, sdk::elementwise_row_axes(graph, spec.inputs, node.inputs[0]));
+  compilation.lowering.add(std::move(spec), ChainPoolKernel(std::move(chain), node));
+}
 
 void add_pool(Compilation& compilation, const ir::Node& node) {
   const ir::Graph& graph = compilation.graph();
@@ -104,9 +178,7 @@ void add_pool(Compilation& compilation, const ir::Node& node) {
       window.size() > (channels_last ? 2 : 3)) {
     return compilation.lowering.add_reference(node);
   }
-  const Pooling average =
-      node.attrs.flag("count_pads") ? Pooling::average_with_padding : Pooling::average;
-  const Pooling pooling = node.op == ir::Op::max_pool ? Pooling::max : average;
+  const Pooling pooling = pooling_of(node);
   // Indices count through the whole batch.
   sdk::StepSpec spec = spec_of(graph, node, node.op == ir::Op::max_pool_indices ? 0 : 1);
   spec.scalars = WindowParams::scalars(node);

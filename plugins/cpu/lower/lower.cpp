@@ -102,15 +102,15 @@ void fuse_attention(Fuser& fuser, const ir::Node& node) {
   fuser.place(operands[3].stored, add_attention, std::cref(node), operands);
 }
 
-void fuse_batched(Fuser& fuser, const ir::Node& node) {
-  if (!is_batched(fuser.graph, node)) return;
+void fuse_split_by_item(Fuser& fuser, const ir::Node& node) {
+  if (!splits_by_item(fuser.graph, node)) return;
   fuser.take(node);
   const ir::Permuted input = node.op == Op::top_k && fuser.enabled("fuse-transposes")
                                  ? fuser.take_input_transpose(node.inputs[0])
                                  : ir::unpermuted(fuser.graph, node.inputs[0]);
   const ir::ValueId output =
       node.op == Op::suppress ? fuser.take_row_starts(node.output) : node.output;
-  fuser.place(output, add_batched, std::cref(node), input, output);
+  fuser.place(output, add_split_by_item, std::cref(node), input, output);
 }
 
 void fuse_chain(Fuser& fuser, const ir::Node& node) {
@@ -119,12 +119,12 @@ void fuse_chain(Fuser& fuser, const ir::Node& node) {
   if (fusable(node)) {
     fuser.place(node.output, add_chain,
                 fuser.take_chain(node, fusable, fuse ? kMaxChainValues : 0));
-  } else if (fuse && can_reduce_chain(fuser.graph, node)) {
+  } else if (fuse && (can_reduce_chain(fuser.graph, node) || can_pool_chain(fuser.graph, node))) {
     const ir::Node* last = fuser.only_producer(node.inputs[0]);
     if (last == nullptr || !fusable(*last)) return;
     fuser.take(node);
-    fuser.place(node.output, add_reduced_chain, fuser.take_chain(*last, fusable, kMaxChainValues),
-                std::cref(node));
+    fuser.place(node.output, node.op == Op::avg_pool ? add_pooled_chain : add_reduced_chain,
+                fuser.take_chain(*last, fusable, kMaxChainValues), std::cref(node));
   }
 }
 
@@ -134,7 +134,7 @@ constexpr auto kFusions = std::to_array<Fuser::Rule>({
     {fuse_gemm, {"fuse-epilogues", "merge-projections"}},
     {fuse_packed_weights, {"share-tables"}},
     {fuse_attention, {"fuse-transposes"}},
-    {fuse_batched, {"fuse-transposes"}},
+    {fuse_split_by_item, {"fuse-transposes"}},
     {fuse_chain, {"fuse-chains"}, /*backwards=*/true},
 });
 

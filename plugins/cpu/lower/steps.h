@@ -1,4 +1,5 @@
 // How nodes become steps. Each `add_` function appends one step, and is defined beside its kernel.
+// Those for quantised and 16-bit weights are in low_precision.h.
 #pragma once
 
 #include <array>
@@ -79,15 +80,20 @@ void add_chain(Compilation& compilation, const std::vector<const ir::Node*>& nod
 bool can_reduce_chain(const ir::Graph& graph, const ir::Node& node);
 void add_reduced_chain(Compilation& compilation, const std::vector<const ir::Node*>& nodes,
                        const ir::Node& node);
+/// The same for an average pool.
+bool can_pool_chain(const ir::Graph& graph, const ir::Node& node);
+void add_pooled_chain(Compilation& compilation, const std::vector<const ir::Node*>& nodes,
+                      const ir::Node& node);
 /// Makes a reduction over axes that lie apart into several, each of which `add_reduction` has code
 /// for.
 void split_reductions(ir::Graph& graph);
 
-/// Whether the node is an irregular operator over a batch of independent items.
-bool is_batched(const ir::Graph& graph, const ir::Node& node);
+/// Whether it runs on a reference kernel, such as RoiAlign's or TopK's, whose items threads can
+/// share.
+bool splits_by_item(const ir::Graph& graph, const ir::Node& node);
 /// `output` is the node's, or for `suppress` the start of each of its rows.
-void add_batched(Compilation& compilation, const ir::Node& node, const ir::Permuted& first_input,
-                 ir::ValueId output);
+void add_split_by_item(Compilation& compilation, const ir::Node& node,
+                       const ir::Permuted& first_input, ir::ValueId output);
 
 bool can_resample(const ir::Graph& graph, const ir::Node& node);
 void add_resample(Compilation& compilation, const ir::Node& node);

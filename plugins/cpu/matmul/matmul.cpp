@@ -182,7 +182,7 @@ void add_linear(Compilation& compilation, std::span<const FusedGemm> gemms) {
   const ir::Graph& graph = compilation.graph();
   const ir::Node& first = *gemms[0].node;
   const bool is_conv = first.op == ir::Op::conv;
-  // As in line_conv.cpp, but at every length, since a row must not depend on how many there are.
+  // As in conv_1d.cpp, but at every length, since a row must not depend on how many there are.
   const bool is_line = is_conv && graph.type(first.output).rank() == 3;
   const std::int64_t size_k = graph.extents(first.inputs[1])[is_conv ? 1 : 0];
   sdk::StepSpec spec = gemm_spec(graph, first, "", graph.type(first.output).rank() - 1);

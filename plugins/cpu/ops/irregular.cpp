@@ -122,13 +122,13 @@ std::vector<int> batch_axes_of(const ir::Graph& graph, const ir::Node& node) {
 
 }  // namespace
 
-bool is_batched(const ir::Graph& graph, const ir::Node& node) {
+bool splits_by_item(const ir::Graph& graph, const ir::Node& node) {
   const std::vector<int> axes = batch_axes_of(graph, node);
   return !axes.empty() && axes.back() > 0;
 }
 
-void add_batched(Compilation& compilation, const ir::Node& node, const ir::Permuted& first_input,
-                 ir::ValueId output) {
+void add_split_by_item(Compilation& compilation, const ir::Node& node,
+                       const ir::Permuted& first_input, ir::ValueId output) {
   const ir::Graph& graph = compilation.graph();
   sdk::StepSpec spec = spec_of(graph, node);
   spec.inputs[0] = first_input.stored;

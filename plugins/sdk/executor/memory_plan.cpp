@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <numeric>
+#include <optional>
 
 #include "base/fault.h"
 
@@ -12,6 +14,8 @@ namespace {
 using Kind = Place::Kind;
 
 constexpr double kTypicalSymbol = 32;
+/// Keeps planning linear for graphs with very many outputs.
+constexpr int kMostLenders = 8;
 
 double typical_result(ir::DimKind kind, double lhs, double rhs) {
   switch (kind) {
@@ -61,11 +65,12 @@ std::vector<bool> find_caches(const Lowering& lowering) {
 class Planner {
  public:
   Planner(const Lowering& lowering, const std::vector<bool>& woven, MemoryRules rules,
-          ir::DimProgram& dims)
+          bool lend_outputs, ir::DimProgram& dims)
       : lowering_(lowering),
         graph_(lowering.graph()),
         dims_(dims),
         reuse_(rules.reuse),
+        lend_outputs_(lend_outputs),
         last_use_(graph_.values.size(), -1),
         packed_(graph_.values.size()),
         is_cache_(rules.pack_ports ? find_caches(lowering) : packed_) {
@@ -88,7 +93,8 @@ class Planner {
     }
   }
 
-  MemoryPlan plan() && {
+  /// The plan, and the typical size of its arena.
+  std::pair<MemoryPlan, double> plan() && {
     place_ports();
     const std::vector<LoweredStep>& steps = lowering_.steps();
     for (int i = 0; i < std::ssize(steps); ++i) place_step(steps[i].spec, i);
@@ -103,7 +109,7 @@ class Planner {
     for (ir::ValueId id = 0; id < std::ssize(graph_.values); ++id) {
       plan_.places[id] = plan_.places[lowering_.root(id)];
     }
-    return std::move(plan_);
+    return {std::move(plan_), std::reduce(typical_sizes_.begin(), typical_sizes_.end())};
   }
 
  private:
@@ -132,6 +138,16 @@ class Planner {
     for (int i = 0; i < std::ssize(graph_.outputs); ++i) {
       const ir::ValueId id = lowering_.root(graph_.outputs[i].value);
       if (!packed_[id]) output_of_.try_emplace(id, i);
+    }
+    const std::vector<LoweredStep>& steps = lowering_.steps();
+    for (int i = 0; lend_outputs_ && i < std::ssize(steps); ++i) {
+      for (const ir::ValueId id : steps[i].spec.outputs) {
+        // The result of an appending may lie over its input.
+        if (output_of_.contains(id) && graph_.producer(id, ir::Op::concat) == nullptr &&
+            std::ssize(lenders_) < kMostLenders) {
+          lenders_.push_back({.output = id, .written_at = i});
+        }
+      }
     }
   }
 
@@ -169,6 +185,20 @@ class Planner {
     return taken;
   }
 
+  /// The memory of an output of the same type and size, if it is idle for all of the value's life.
+  std::optional<Place> borrow(ir::ValueId id, int step) {
+    for (Lender& lender : lenders_) {
+      if (lender.lent_until >= step || last_use_[id] >= lender.written_at ||
+          graph_.type(id).dtype != graph_.type(lender.output).dtype ||
+          bytes_of(id) != bytes_of(lender.output)) {
+        continue;
+      }
+      lender.lent_until = last_use_[id];
+      return place(Kind::output, output_of_.at(lender.output), id);
+    }
+    return std::nullopt;
+  }
+
   bool can_overwrite(const StepSpec& step, int index) const {
     if (!reuse_ || step.in_place < 0) return false;
     const ir::ValueId source = lowering_.root(step.inputs[step.in_place]);
@@ -189,7 +219,8 @@ class Planner {
         plan_.places[id] = plan_.places[source];
         last_use_[source] = -1;
       } else {
-        plan_.places[id] = take_slot(id);
+        const std::optional<Place> borrowed = borrow(id, index);
+        plan_.places[id] = borrowed ? *borrowed : take_slot(id);
       }
     }
     for (const auto* operands : {&step.inputs, &step.outputs}) {
@@ -203,10 +234,18 @@ class Planner {
     }
   }
 
+  struct Lender {
+    ir::ValueId output;
+    int written_at;
+    int lent_until = -1;
+  };
+
   const Lowering& lowering_;
   const ir::Graph& graph_;
   ir::DimProgram& dims_;
   bool reuse_;
+  bool lend_outputs_;
+  std::vector<Lender> lenders_;
   /// By root value: the last step that needs it, or -1 once it has given up its slot.
   std::vector<int> last_use_;
   std::vector<bool> packed_;
@@ -234,7 +273,11 @@ double TypicalSizes::operator()(const ir::Dim& dim) {
 
 MemoryPlan plan_memory(const Lowering& lowering, const std::vector<bool>& woven, MemoryRules rules,
                        ir::DimProgram& dims) {
-  return Planner(lowering, woven, rules, dims).plan();
+  auto [plain, plain_size] = Planner(lowering, woven, rules, false, dims).plan();
+  if (!rules.reuse || rules.pack_ports || std::ranges::count(woven, true) > 0) return plain;
+  // A caller's memory may be less well aligned than the arena, so a small saving is not worth it.
+  auto [lent, lent_size] = Planner(lowering, woven, rules, true, dims).plan();
+  return lent_size < 0.6 * plain_size ? lent : plain;
 }
 
 }  // namespace plait::sdk

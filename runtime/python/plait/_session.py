@@ -34,7 +34,7 @@ class SessionOptions:
 class NodeArg:
     name: str
     type: str
-    shape: list[int | str]
+    shape: list[int | str | None]
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def _node_arg(info: TensorInfo) -> NodeArg:
     kind = f"tensor({'undefined' if info.dtype is None else ELEMENT_TYPES[info.dtype].onnx_name})"
     kind = f"seq({kind})" if info.is_sequence else kind
     kind = f"optional({kind})" if info.is_optional else kind
-    return NodeArg(info.name, kind, list(info.shape or ()))
+    return NodeArg(info.name, kind, [None if size == "" else size for size in info.shape or ()])
 
 
 def _choose(

@@ -17,6 +17,7 @@ from plait._error import Error
 class TensorInfo:
     """An input or output of a model. A size that varies is a symbol, or an expression of them.
 
+    It is empty where the inputs' shapes do not decide it.
     `shape` is None where the rank is open, and for sequences and optionals. `dtype` is None only
     for an output whose type the file leaves open.
     """

@@ -168,6 +168,12 @@ def test_deformable_convolution(infer):
     graph.check(infer, onnx_reference, x=random(2, 4, 5, 5), **inputs)
 
 
+def test_a_deformable_window_that_its_parts_do_not_divide(infer):
+    graph = Graph()
+    graph.add("DeformConv", "x", random(3, 2, 5, 5), "offsets")
+    graph.check(infer, onnx_reference, x=random(2, 2, 6, 7), offsets=random(2, 50, 2, 3))
+
+
 @pytest.mark.parametrize("shape", [(2, 3, 7, 8), (1, 1, 4, 5)])
 def test_pooled_positions_lead_back(infer, shape):
     graph = Graph()

@@ -166,5 +166,18 @@ TEST(Fusion, AChainThatIsTooLongIsCut) {
   EXPECT_THAT(check(text + "output %v60\n", {{300}}), testing::SizeIs(3));
 }
 
+TEST(Fusion, AnAveragePoolComputesTheChainBeforeIt) {
+  EXPECT_THAT(check(R"(
+    input %x: f32[n, 3, h, 9]
+    constant %scale: f32[3, 1, 1] = random
+    %scaled = mul(%x, %scale)
+    %positive = abs(%scaled)
+    %y = avg_pool(%positive) {window = [3, 2], strides = [2, 1], dilations = [1, 1],
+                              pads_before = [1, 0], pads_after = [1, 1]}
+    output %y)",
+                    {{1, 4}, {3, 70}, {0, 5}, {2, 1}}),
+              ElementsAre("mul+abs+avg_pool"));
+}
+
 }  // namespace
 }  // namespace plait::cpu

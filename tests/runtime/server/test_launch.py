@@ -36,6 +36,7 @@ def test_wrong_usage(plait):
         ([], "MODEL is required"),
         (["m", "--port"], "not expected: --port"),
         (["m", "--http-port", "65536"], "--http-port: Value 65536 not in range [0 - 65535]"),
+        (["m", "--http-port", "070000"], "Value 70000 not in range"),
         (["m", "--token-file", ""], "--token-file needs its FILE"),
         (["--token-file=", "m", "n"], "--token-file needs its FILE"),
         (["m", "--allow-load=no"], "allow-load"),
@@ -47,6 +48,16 @@ def test_wrong_usage(plait):
     ]:
         assert cause in failure(plait, *arguments, status=2)
     assert "--grpc-port N" in subprocess.check_output([plait, "serve", "--help"], text=True)
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_server_that_python_starts_shows_warnings(folder, tmp_path, monkeypatch, workers):
+    monkeypatch.setenv("PYTHONPATH", PACKAGE_FOLDER)
+    (tmp_path / "file").touch()
+    options = ("--cache-dir", tmp_path / "file/cache", "--workers", workers)
+    launcher = (sys.executable, "-m", "plait.server")
+    with ServerProcess(folder / "count", *options, launcher=launcher) as server:
+        assert "the model is not cached" in "".join(server.lines)
 
 
 def test_what_stops_a_launch(plait, folder, tmp_path):

@@ -196,6 +196,6 @@ constexpr auto kOperators = std::to_array<Operator>({
 
 }  // namespace
 
-Family quantized_contrib_operators() { return kOperators; }
+Family microsoft_quantized_operators() { return kOperators; }
 
 }  // namespace plait::onnx

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from plait import _checks
 from plait._error import Error
-from plait._routes import requests as _openai_requests
+from plait._routes import requests
 from plait._routes.requests import Fields
 from plait._text.generation import Generation, Token
 from plait._text.generator import Generator
@@ -72,7 +72,7 @@ class Completion:
         options["log_probabilities"] = fields.take("logprobs", _checks.integer, 0, _MOST_LIKELIEST)
         if options["max_tokens"] is None:
             options["max_tokens"] = 16
-        return _openai_requests.texts("prompt", fields.need("prompt"), _MOST_CHOICES)
+        return requests.texts("prompt", fields.need("prompt"), _MOST_CHOICES)
 
     def _content(self, text: str, is_first: bool) -> Json:
         return {"text": text}
@@ -169,7 +169,7 @@ class ChatCompletion(Completion):
             "max_completion_tokens", _checks.integer, 1, default=options["max_tokens"]
         )
         options["max_tokens"] = _CHAT_TOKENS if most is None else most
-        return [fields.need("messages", _openai_requests.messages)]
+        return [fields.need("messages", requests.messages)]
 
     def _content(self, text: str, is_first: bool) -> Json:
         message = {"role": "assistant", "content": text} if is_first else {"content": text}

@@ -13,7 +13,7 @@ from plait import _checks
 from plait._error import Error
 from plait._model_files import ModelFiles
 from plait._options import PRECISIONS
-from plait._routes import requests as _openai_requests
+from plait._routes import requests
 from plait._routes.completions import ChatCompletion, Completion, Emit, Json, all_of
 from plait._routes.requests import Fields
 from plait._text import logits_processors as processors
@@ -126,7 +126,7 @@ class Routes:
         return {"id": name, "object": "model", "created": self._created, "owned_by": "plait"}
 
     async def _embed(self, name: str, embedder: Embedder, fields: Fields) -> str:
-        texts = _openai_requests.texts("input", fields.need("input"), _MOST_INPUTS)
+        texts = requests.texts("input", fields.need("input"), _MOST_INPUTS)
         dimensions = fields.take("dimensions", _checks.integer, 1)
         form = fields.take("encoding_format", default="float")
         if form not in ("float", "base64"):

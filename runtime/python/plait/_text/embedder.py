@@ -6,7 +6,7 @@ import numpy as np
 
 from plait._core import Core
 from plait._error import Error
-from plait._text import embedding_config as _embedding_config
+from plait._text import embedding_config
 from plait._text.embedding_inputs import EmbeddingInputs, Tokens
 from plait._text.files import TextFiles
 from plait._text.pooling import Vectors, pool
@@ -25,7 +25,7 @@ def _unit(vector: Vectors) -> Vectors:
 class Embedder:
     def __init__(self, model: str, **options: Any) -> None:
         files = TextFiles(model)
-        self._config = config = _embedding_config.read(files)
+        self._config = config = embedding_config.read(files)
         self.inputs = EmbeddingInputs(files, config)
         own = files.json("config.json")
         self._first_position = 0

@@ -8,8 +8,8 @@ from typing import TypeVar
 
 from plait import _checks
 from plait._error import Error
-from plait._text import pooling as _pooling
 from plait._text.files import TextFiles
+from plait._text.pooling import FLAGS
 
 _Value = TypeVar("_Value")
 
@@ -101,11 +101,11 @@ def _poolings(files: TextFiles, settings: _Settings) -> list[str]:
         )
         return ["lasttoken" if is_causal and config.get("is_causal", True) else "mean"]
     modes = settings.values.get("pooling_mode") or [
-        mode for mode, key in _pooling.FLAGS.items() if settings.get(key, _checks.flag)
+        mode for mode, key in FLAGS.items() if settings.get(key, _checks.flag)
     ]
     modes = _checks.several(modes)
-    if not modes or not all(str(mode) in _pooling.FLAGS for mode in modes):
-        raise settings.damaged(f"its pooling must be among {', '.join(_pooling.FLAGS)}")
+    if not modes or not all(str(mode) in FLAGS for mode in modes):
+        raise settings.damaged(f"its pooling must be among {', '.join(FLAGS)}")
     return modes
 
 

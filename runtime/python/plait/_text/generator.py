@@ -10,7 +10,7 @@ from plait import _checks, _native, _options
 from plait._core import Core
 from plait._error import Error
 from plait._model_files import is_on_hub
-from plait._text import sampling as _sampling
+from plait._text import sampling
 from plait._text.files import TextFiles
 from plait._text.generation import Generation
 from plait._text.logits_processors import Chain, Factories
@@ -81,7 +81,7 @@ class Generator:
         self._defaults = {
             "max_tokens": 256,
             "stop_tokens": self._prompts.special("eos_token"),
-            **_sampling.defaults(files),
+            **sampling.defaults(files),
         }
         most = [*files.lengths(), None][0]
         if context_length is None:
@@ -107,9 +107,7 @@ class Generator:
         weakref.finalize(self, self._relay.close, self._engine)
         self._relay.start()
 
-    def generate(
-        self, prompt: Prompt, **options: "Unpack[_sampling.GenerateOptions]"
-    ) -> Generation:
+    def generate(self, prompt: Prompt, **options: "Unpack[sampling.GenerateOptions]") -> Generation:
         """Starts to continue a text or token ids, or to answer messages with a role and a content.
 
         An option that is left out or None is as generation_config.json has it. A prompt or an
@@ -118,7 +116,7 @@ class Generator:
         return self._start(prompt, has_messages(prompt), options)
 
     def _start(self, prompt: Prompt, is_reply: bool, options: Mapping[str, object]) -> Generation:
-        given = _sampling.checked(options)
+        given = sampling.checked(options)
         chosen = {**self._defaults, **given}
         chosen["logit_bias"] = {**self._defaults["logit_bias"], **chosen["logit_bias"]}
         tokens = self._prompts.encode("the prompt", prompt, self.context_length)
