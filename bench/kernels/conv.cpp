@@ -1,6 +1,5 @@
 // ResNet-50's 3×3 convolutions on one core, by each method. Rates count the direct method's work.
 
-#include <algorithm>
 #include <cstdint>
 
 #include "bench/kernels/workload.h"

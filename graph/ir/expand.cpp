@@ -1,5 +1,4 @@
 // What each composite means, in primitives.
-#include <algorithm>
 #include <cmath>
 #include <numbers>
 #include <numeric>

@@ -1,6 +1,5 @@
 #include "graph/onnx/tensors.h"
 
-#include <algorithm>
 #include <array>
 #include <cstring>
 

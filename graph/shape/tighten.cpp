@@ -1,7 +1,5 @@
 #include "graph/shape/tighten.h"
 
-#include <algorithm>
-
 #include "base/fault.h"
 
 namespace plait::ir {

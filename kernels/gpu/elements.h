@@ -2,7 +2,6 @@
 // name or in brackets, and may be evaluated more than once.
 #pragma once
 
-#include <cstddef>
 #include <span>
 #include <string>
 #include <string_view>

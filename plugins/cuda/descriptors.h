@@ -1,7 +1,6 @@
 #pragma once
 
 #include <initializer_list>
-#include <span>
 #include <vector>
 
 #include "plugins/cuda/toolkit.h"

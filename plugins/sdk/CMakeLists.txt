@@ -10,7 +10,7 @@ plait_library(plait_abi SANITIZED SOURCES backend/graph_view.cpp backend/shared_
 
 plait_library(plait_sdk SANITIZED
   SOURCES backend/backend.cpp backend/compile_plan.cpp backend/lowering.cpp
-          backend/reference_kernel.cpp backend/saved_parts.cpp executor/memory_plan.cpp
+          backend/reference_kernel.cpp executor/memory_plan.cpp
           executor/plan.cpp executor/stream_executor.cpp executor/weaving.cpp
           executor/workspace.cpp
   LINKS plait_abi plait_base plait_passes

@@ -2,7 +2,6 @@
 #include <plait/sdk.h>
 
 #include <algorithm>
-#include <cmath>
 #include <cstdint>
 #include <string>
 #include <vector>

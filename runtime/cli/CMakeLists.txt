@@ -1,9 +1,8 @@
-find_package(nlohmann_json 3.11 REQUIRED)
 
 # What the commands are made of; the tests and the benchmarks use it too.
 plait_library(plait_cli_parts
-  SOURCES elements.cpp generated_inputs.cpp latency_histogram.cpp load.cpp npy.cpp
-          process_memory.cpp progress_bar.cpp shape_range.cpp tensor_files.cpp text.cpp
+  SOURCES generated_inputs.cpp latency_histogram.cpp load.cpp npy.cpp
+          progress_bar.cpp shape_range.cpp tensor_files.cpp text.cpp
   LINKS plait_core plait_ir)
 
 add_executable(plait_cli

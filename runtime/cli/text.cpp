@@ -3,17 +3,13 @@
 #include <algorithm>
 #include <cmath>
 #include <iomanip>
+#include <ranges>
 #include <sstream>
+
+#include "base/fault.h"
 
 namespace plait::cli {
 namespace {
-
-template <class T, class F>
-std::string list_text(const std::vector<T>& items, const F& text_of) {
-  std::string text = "[";
-  for (const T& item : items) text += (text.size() > 1 ? ", " : "") + text_of(item);
-  return text + "]";
-}
 
 std::string decimal_text(double value, int decimals) {
   std::ostringstream text;
@@ -23,15 +19,13 @@ std::string decimal_text(double value, int decimals) {
 
 }  // namespace
 
-std::string shape_text(const Shape& shape) {
-  return list_text(shape, [](std::int64_t size) { return std::to_string(size); });
-}
+std::string shape_text(const Shape& shape) { return base::str(shape); }
 
 std::string shape_text(const std::vector<Dimension>& shape) {
-  return list_text(shape, [](const Dimension& axis) {
-    if (axis.size >= 0) return std::to_string(axis.size);
-    return axis.name.empty() ? std::string("?") : axis.name;
-  });
+  return base::str(
+      shape | std::views::transform([](const Dimension& axis) {
+        return axis.size >= 0 ? std::to_string(axis.size) : axis.name.empty() ? "?" : axis.name;
+      }));
 }
 
 std::string number_text(double value) {

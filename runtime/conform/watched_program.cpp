@@ -1,7 +1,6 @@
 #include "runtime/conform/watched_program.h"
 
 #include <algorithm>
-#include <span>
 
 #include "plugins/sdk/backend/graph_view.h"
 #include "runtime/process/status.h"

@@ -1,7 +1,6 @@
 #include "runtime/execute/signature.h"
 
 #include <algorithm>
-#include <functional>
 
 #include "base/fault.h"
 #include "graph/shape/last_symbol.h"

@@ -1,7 +1,6 @@
 # Since 7.83 libcurl keeps credentials from a redirect to another port or protocol as well.
 find_package(CURL 7.85 REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
-find_package(nlohmann_json 3.11 REQUIRED)
 
 plait_library(plait_hub
   SOURCES cache.cpp http.cpp hub.cpp model_name.cpp settings.cpp

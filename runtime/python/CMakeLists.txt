@@ -6,7 +6,7 @@ find_package(nanobind 3.1 CONFIG REQUIRED)
 # The project's warnings are not for nanobind's own sources, which are built in this folder.
 get_directory_property(project_options COMPILE_OPTIONS)
 set_directory_properties(PROPERTIES COMPILE_OPTIONS "")
-nanobind_add_module(plait_python NB_SUPPRESS_WARNINGS files.cpp fork.cpp generate.cpp gil.cpp
+nanobind_add_module(plait_python NB_SUPPRESS_WARNINGS files.cpp fork.cpp generate.cpp
                     log.cpp module.cpp)
 set_target_properties(nanobind-static PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_compile_options(plait_python PRIVATE ${project_options})

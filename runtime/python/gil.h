@@ -1,6 +1,7 @@
 #pragma once
 
 #include <Python.h>
+#include <unistd.h>
 
 namespace plait::python {
 
@@ -9,7 +10,15 @@ namespace plait::python {
 class WithoutGil {
  public:
   WithoutGil() : thread_(PyEval_SaveThread()) {}
-  ~WithoutGil();
+  ~WithoutGil() {
+    try {
+      PyEval_RestoreThread(thread_);
+    } catch (...) {
+      // Before 3.14, a finalising interpreter ends the thread by unwinding it. That would abort in
+      // a destructor, and release Python objects without the GIL in the frames above.
+      while (true) pause();
+    }
+  }
   WithoutGil(const WithoutGil&) = delete;
   WithoutGil& operator=(const WithoutGil&) = delete;
 

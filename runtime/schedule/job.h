@@ -4,8 +4,6 @@
 #include <exception>
 #include <functional>
 #include <memory>
-#include <optional>
-#include <vector>
 
 #include "base/counter.h"
 #include "plait/error.h"

@@ -2,7 +2,6 @@
 
 #include <cfenv>
 #include <chrono>
-#include <system_error>
 
 #include "runtime/process/process.h"
 

@@ -54,7 +54,7 @@ bool is_model_ready(const Repository& repository, const std::string& model,
 template <class Message>
 Body as(const Json& reply) {
   Message message;
-  const auto status = google::protobuf::util::JsonStringToMessage(reply.text(), &message);
+  const auto status = google::protobuf::util::JsonStringToMessage(json_text(reply), &message);
   if (!status.ok()) fail(Status::internal, "messages.proto lacks a reply: ", status.message());
   return Body(message.SerializeAsString());
 }

@@ -45,7 +45,7 @@ bool matches(std::span<const std::string> path, std::initializer_list<std::strin
   });
 }
 
-HttpResponse json(const Json& value) { return {.body = Body(value.text())}; }
+HttpResponse json(const Json& value) { return {.body = Body(json_text(value))}; }
 
 HttpResponse error_response(const Failure& failure) {
   HttpResponse response = json({{"error", failure.what()}});

@@ -1,11 +1,9 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 #include <stop_token>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "runtime/server/service.h"
 

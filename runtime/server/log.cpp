@@ -4,7 +4,8 @@
 #include <cstdio>
 #include <ctime>
 
-#include "runtime/server/protocol/json_writer.h"
+#include "runtime/server/protocol/json_value.h"
+#include "runtime/server/protocol/text.h"
 
 namespace plait::server {
 namespace {
@@ -25,9 +26,9 @@ void log(std::string_view level, std::string_view event, std::initializer_list<L
   Json line{{"time", time_now()}, {"level", level}, {"event", event}};
   for (const auto& [name, value] : fields) {
     const auto* text = std::get_if<std::string_view>(&value);
-    line.add(name, text ? Json(shortened(*text, 1000)) : Json(std::get<std::int64_t>(value)));
+    line[name] = text ? Json(shortened(*text, 1000)) : Json(std::get<std::int64_t>(value));
   }
-  std::fputs((line.text() + '\n').c_str(), stderr);
+  std::fputs((json_text(line) + '\n').c_str(), stderr);
 }
 
 }  // namespace plait::server

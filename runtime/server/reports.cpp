@@ -34,9 +34,9 @@ Json tensor_config(const Entries& entries, bool are_inputs, bool batched) {
                 {"data_type", datatype_of(entry.type).config_name},
                 {"dims", without_batch(shape_of(entry))},
                 {"is_shape_tensor", false}};
-    if (entry.inner) tensor.add("reshape", {{"shape", without_batch(*entry.inner)}});
-    if (are_inputs) tensor.add("format", "FORMAT_NONE");
-    if (are_inputs) tensor.add("optional", entry.optional);
+    if (entry.inner) tensor["reshape"] = {{"shape", without_batch(*entry.inner)}};
+    if (are_inputs) tensor["format"] = "FORMAT_NONE";
+    if (are_inputs) tensor["optional"] = entry.optional;
     tensors.push_back(std::move(tensor));
   }
   return tensors;
@@ -44,7 +44,7 @@ Json tensor_config(const Entries& entries, bool are_inputs, bool batched) {
 
 Json version_policy(const ModelConfig& config) {
   if (config.latest > 0) return {{"latest", Json{{"num_versions", config.latest}}}};
-  if (config.versions.empty()) return {{"all", Json()}};
+  if (config.versions.empty()) return {{"all", Json::object()}};
   return {{"specific", Json{{"versions", config.versions}}}};
 }
 
@@ -134,9 +134,9 @@ Json repository_index(const Repository& repository, bool only_ready) {
   for (const auto& [model, version, ready, reason] : repository.index()) {
     if (only_ready && !ready) continue;
     Json& entry = models.emplace_back(Json{{"name", model}});
-    if (ready) entry.add("version", version);
-    entry.add("state", ready ? "READY" : "UNAVAILABLE");
-    if (!reason.empty()) entry.add("reason", reason);
+    if (ready) entry["version"] = version;
+    entry["state"] = ready ? "READY" : "UNAVAILABLE";
+    if (!reason.empty()) entry["reason"] = reason;
   }
   return models;
 }

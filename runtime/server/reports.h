@@ -1,9 +1,8 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
-#include "runtime/server/protocol/json_writer.h"
+#include "runtime/server/protocol/json_value.h"
 #include "runtime/server/service.h"
 
 // The replies that describe the server, in the shapes of KServe v2 and of Triton's extensions.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <openssl/crypto.h>
 #include <strings.h>
 
 #include <string>
@@ -24,11 +25,8 @@ inline std::string read_token(const std::string& file) {
 inline bool bears_token(std::string_view header, std::string_view token) {
   constexpr std::string_view kScheme = "Bearer ";
   if (header.size() != kScheme.size() + token.size()) return false;
-  volatile int difference = strncasecmp(header.data(), kScheme.data(), kScheme.size());
-  for (std::size_t i = 0; i < token.size(); ++i) {
-    difference = difference | (header[kScheme.size() + i] ^ token[i]);
-  }
-  return difference == 0;
+  return strncasecmp(header.data(), kScheme.data(), kScheme.size()) == 0 &&
+         CRYPTO_memcmp(header.data() + kScheme.size(), token.data(), token.size()) == 0;
 }
 
 }  // namespace plait::server

@@ -14,7 +14,6 @@ dependencies:
   - gtest=1.17
   - gmock=1.17
   - benchmark=1.9.5
-  - clblast=1.5.2
   - cuda-nvrtc=13.0
   - shellcheck=0.11
   - pocl-cpu=7.1

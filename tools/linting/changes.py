@@ -16,4 +16,5 @@ def since(root: Path, commit: str, files: list[Path]) -> list[Path]:
         old = listed("ls-tree", "-z", "-r", "--name-only", commit) - changed
     except subprocess.CalledProcessError:
         return files
-    return [file for file in files if file not in old or Path(".clang-tidy") in changed]
+    checks_differ = any(file.name == ".clang-tidy" for file in changed)
+    return [file for file in files if file not in old or checks_differ]

@@ -13,6 +13,7 @@ from pathlib import Path
 
 # Only the compiler that wrote one can read it, and it would hide a missing include.
 PRECOMPILED_HEADER = re.compile(r' -Xclang -include(?:-pch)? -Xclang (?:"[^"]*"|\S+)')
+COMMAND = ["clang-tidy", "--quiet", "--experimental-custom-checks"]
 
 
 class Checker:
@@ -29,12 +30,12 @@ class Checker:
         self.records.mkdir(exist_ok=True)
         (self.records / "compile_commands.json").write_text(json.dumps(entries))
         self.commands = {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
-        version = subprocess.check_output(["clang-tidy", "--version"], text=True)
-        self.settings = version + (root / ".clang-tidy").read_text()
+        self.version = subprocess.check_output(["clang-tidy", "--version"], text=True)
         self.file_digest = functools.cache(file_digest)
 
     def digest(self, source: Path, inputs: list[str]) -> str:
-        parts = [self.settings, self.commands[source], *map(self.file_digest, inputs)]
+        settings = [str(folder / ".clang-tidy") for folder in source.parents]
+        parts = [self.version, self.commands[source], *map(self.file_digest, settings + inputs)]
         return hashlib.sha256("\0".join(parts).encode()).hexdigest()
 
     def check(self, source: Path) -> bool:
@@ -46,10 +47,8 @@ class Checker:
 
         with tempfile.NamedTemporaryFile("r") as rule:
             # clang-tidy drops a plain -MD.
-            options = ["--quiet", "-p", str(self.records), f"--extra-arg=-Wp,-MD,{rule.name}"]
-            result = subprocess.run(
-                ["clang-tidy", *options, source], capture_output=True, text=True
-            )
+            options = ["-p", str(self.records), f"--extra-arg=-Wp,-MD,{rule.name}", str(source)]
+            result = subprocess.run([*COMMAND, *options], capture_output=True, text=True)
             if result.returncode != 0:
                 print(result.stdout or result.stderr, end="", flush=True)
                 return False

@@ -1,6 +1,5 @@
 #include <array>
 
-#include "graph/onnx/builder/operation.h"
 #include "graph/onnx/builder/region_types.h"
 #include "graph/onnx/builder/regions.h"
 

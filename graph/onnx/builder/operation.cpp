@@ -2,9 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/onnx/builder/sizes.h"
 #include "graph/onnx/tensors.h"
-#include "graph/shape/fold.h"
 
 namespace plait::onnx {
 

@@ -86,9 +86,6 @@ class Operation {
   /// The elements of an input that decides a shape, as in `Body::sizes`. `role` is its name in the
   /// specification. Only offsets may be negative at run time.
   Shape sizes_input(std::size_t index, std::string_view role, Sign sign = Sign::never_negative);
-  Shape offsets_input(std::size_t index, std::string_view role) {
-    return sizes_input(index, role, Sign::any);
-  }
   /// The same as numbers. Unless they are constant, the model is compiled for each set of them.
   Integers integers_input(std::size_t index, std::string_view role);
   /// A list that is an attribute before opset `moved` and an input from then on, if it is given.

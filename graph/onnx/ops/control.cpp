@@ -1,5 +1,4 @@
 // Operators that run a subgraph.
-#include <algorithm>
 #include <array>
 #include <limits>
 

@@ -4,7 +4,6 @@
 #include <limits>
 
 #include "graph/onnx/ops/formulas.h"
-#include "graph/onnx/ops/indexing.h"
 #include "graph/onnx/ops/table.h"
 #include "graph/onnx/tensors.h"
 

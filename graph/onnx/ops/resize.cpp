@@ -1,6 +1,5 @@
 // Resizing: the graph computes a table of taps for each axis, in f64, and `resample` applies them.
 // The tables fold wherever the sizes and the scales are fixed.
-#include <algorithm>
 #include <array>
 #include <cmath>
 

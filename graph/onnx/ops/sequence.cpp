@@ -2,7 +2,6 @@
 #include <array>
 #include <numeric>
 
-#include "graph/onnx/ops/indexing.h"
 #include "graph/onnx/ops/table.h"
 #include "graph/onnx/tensors.h"
 #include "graph/onnx/values.h"

@@ -1,4 +1,3 @@
-#include <algorithm>
 
 #include "plugins/gpu/lower/matmul_draft.h"
 

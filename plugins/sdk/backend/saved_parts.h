@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "base/fault.h"
 #include "graph/ir/bytes.h"
 
 namespace plait::sdk {
@@ -23,7 +24,12 @@ class SavedParts {
   explicit SavedParts(std::vector<Part> restored) : parts_(std::move(restored)), restoring_(true) {}
 
   /// The next part: what `make` returns, or when restoring what it returned before.
-  ir::Bytes next(std::size_t bytes, const std::function<ir::Bytes()>& make);
+  ir::Bytes next(std::size_t bytes, const std::function<ir::Bytes()>& make) {
+    if (!restoring_) parts_.push_back({make(), bytes});
+    if (next_ == parts_.size() || parts_[next_].bytes != bytes)
+      base::fail(base::Code::invalid_model, "saved part ", next_, " does not fit the graph");
+    return parts_[next_++].data;
+  }
 
   std::span<const Part> parts() const { return parts_; }
 

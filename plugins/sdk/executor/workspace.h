@@ -1,9 +1,6 @@
 #pragma once
 
-#include <atomic>
 #include <cstddef>
-#include <cstdint>
-#include <exception>
 #include <memory>
 #include <typeindex>
 #include <unordered_map>

@@ -1,10 +1,13 @@
+#include <simdjson.h>
+
 #include <array>
 #include <charconv>
 #include <cmath>
 
 #include "graph/ir/dtype.h"
 #include "runtime/server/protocol/json.h"
-#include "runtime/server/protocol/json_writer.h"
+#include "runtime/server/protocol/json_value.h"
+#include "runtime/server/protocol/text.h"
 
 namespace plait::server {
 namespace {
@@ -33,10 +36,10 @@ void append_element(std::string& json, const Output& output, std::int64_t index)
   const auto dtype = static_cast<ir::DType>(tensor.type());
   if (dtype == ir::DType::string) {
     const std::string& text = tensor.texts()[index];
-    if (as_utf8(text) != text) {
+    if (!simdjson::validate_utf8(text)) {
       fail(Status::invalid, "output ", quote(output.name), " is not UTF-8: ask for binary_data");
     }
-    json += json_string(text);
+    json += json_text(text);
   } else if (dtype == ir::DType::f64) {
     append_real(json, ir::load_real(dtype, tensor.data(), index));
   } else if (ir::is_float(dtype)) {
@@ -51,12 +54,20 @@ void append_element(std::string& json, const Output& output, std::int64_t index)
   }
 }
 
+/// `object` with a last field whose array is left open. The caller appends its items, so that a
+/// large one is never copied, and then "]}".
+std::string with_open_array(Json object, const char* name) {
+  object[name] = Json::array();
+  const std::string text = json_text(object);
+  return text.substr(0, text.size() - 2);
+}
+
 }  // namespace
 
 JsonResponse encode_json_response(const InferResponse& response) {
   Json head{{"model_name", response.model}, {"model_version", response.version}};
-  if (!response.id.empty()) head.add("id", response.id);
-  std::string json = std::move(head).with_open_array("outputs");
+  if (!response.id.empty()) head["id"] = response.id;
+  std::string json = with_open_array(std::move(head), "outputs");
   Body binary;
   bool has_binary = false;
   for (const Output& output : response.outputs) {
@@ -66,13 +77,13 @@ JsonResponse encode_json_response(const InferResponse& response) {
                 {"shape", output.tensor.shape()}};
     if (output.binary) {
       const Body elements = binary_form(output.tensor);
-      tensor.add("parameters", {{"binary_data_size", elements.size()}});
-      json += tensor.text();
+      tensor["parameters"] = {{"binary_data_size", elements.size()}};
+      json += json_text(tensor);
       binary.add(elements);
       has_binary = true;
       continue;
     }
-    json += std::move(tensor).with_open_array("data");
+    json += with_open_array(std::move(tensor), "data");
     for (std::size_t i = 0; i < output.tensor.size(); ++i) {
       if (i > 0) json += ',';
       append_element(json, output, static_cast<std::int64_t>(i));

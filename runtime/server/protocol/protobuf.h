@@ -3,7 +3,6 @@
 #include <cstddef>
 #include <functional>
 #include <string_view>
-#include <vector>
 
 #include "graph/onnx/proto/wire.h"
 #include "runtime/server/protocol/inference.h"

@@ -9,7 +9,7 @@
 // Text from clients and files, on its way into replies and logs.
 namespace plait::server {
 
-/// With U+FFFD for each byte that is not part of a UTF-8 character.
+/// With U+FFFD in place of bytes that are not UTF-8.
 std::string as_utf8(std::string_view text);
 
 /// At most `most` bytes of it, and "..." if there were more.
@@ -17,9 +17,6 @@ std::string shortened(std::string_view text, std::size_t most);
 
 /// A name as messages give it: 'name'.
 std::string quote(std::string_view name);
-
-/// A JSON string, on one line and without control characters.
-std::string json_string(std::string_view text);
 
 /// Nothing unless all of `text` is a decimal number that `T` can hold.
 template <class T>

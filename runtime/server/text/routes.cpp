@@ -8,7 +8,7 @@
 
 #include "plait/error.h"
 #include "runtime/server/log.h"
-#include "runtime/server/protocol/json_writer.h"
+#include "runtime/server/protocol/json_value.h"
 #include "runtime/server/workers/link.h"
 
 namespace plait::server {
@@ -36,7 +36,7 @@ std::string settings_of(const Service& service) {
                       {"cache_dir_bytes", options.compile.cache_dir_bytes},
                       {"queue_limit", options.queue_limit},
                       {"kv_cache_bytes", options.kv_cache_bytes}};
-  return settings.text();
+  return json_text(settings);
 }
 
 std::optional<Failure> failure_of(const Link::Answer& answer) try {

@@ -1,6 +1,7 @@
 #include <random>
 
 #include "runtime/server/protocol/json.h"
+#include "runtime/server/protocol/json_value.h"
 #include "runtime/server/protocol/protobuf.h"
 #include "runtime/server/protocol/text.h"
 #include "tests/runtime/server/failures.h"
@@ -111,7 +112,7 @@ TEST(Text, OnlyWellFormedUtf8Passes) {
   EXPECT_EQ(as_utf8("\xc0\x80"), bad + bad);
   EXPECT_EQ(as_utf8("\xed\xa0\x80"), bad + bad + bad);
   EXPECT_EQ(as_utf8("\xf4\x90\x80\x80"), bad + bad + bad + bad);
-  EXPECT_EQ(json_string("\"\\\n\x7f\xe2\x82"), R"("\"\\\u000a\u007f)" + bad + bad + '"');
+  EXPECT_EQ(json_text("\"\\\n\x1b\xe2\x82"), R"("\"\\\n\u001b)" + bad + '"');
 }
 
 }  // namespace

@@ -2,7 +2,6 @@
 #include <array>
 
 #include "graph/onnx/ops/formulas.h"
-#include "graph/onnx/ops/indexing.h"
 #include "graph/onnx/ops/matmul_conv.h"
 #include "graph/onnx/ops/table.h"
 
