@@ -115,7 +115,7 @@ void evaluate_chain(std::span<const ChainStep> steps, std::span<const ChainInput
     for (const auto& [data, layout, type] : inputs) {
       if (layout->rank > 0 && layout->dense()) {
         values[index] = static_cast<const std::byte*>(data) + first * size_of(type);
-      } else if (!layout->uniform() || first == elements.begin) {
+      } else if (first == elements.begin || !layout->uniform({first - kBlock, first + count})) {
         copy_strided(*layout, size_of(type), data, blocks[index], {first, first + count});
         values[index] = blocks[index];
       }

@@ -28,8 +28,12 @@ struct StridedLayout {
   /// Whether it visits consecutive elements.
   [[nodiscard]] bool dense() const { return rank == 0 || (rank == 1 && axes[0].stride == 1); }
 
-  /// Whether it stays on one element.
-  [[nodiscard]] bool uniform() const { return rank == 0 || (rank == 1 && axes[0].stride == 0); }
+  /// Whether it stays on one element during these steps, of which there is at least one.
+  [[nodiscard]] bool uniform(Range steps) const {
+    if (rank == 0) return true;
+    const auto [size, stride] = axes[rank - 1];
+    return stride == 0 && steps.begin / size == (steps.end - 1) / size;
+  }
 
   /// Where the `index`-th element visited is, relative to the first.
   [[nodiscard]] std::int64_t offset(std::int64_t index) const;

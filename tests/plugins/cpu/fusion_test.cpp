@@ -156,6 +156,17 @@ TEST(Fusion, AnEpilogueTakesAnyFunctionOfOneElement) {
               ElementsAre("linear", "sigmoid", "mul+less+select"));
 }
 
+TEST(Fusion, AChainFollowsAPerChannelOperandOverPlanesOfAnySize) {
+  EXPECT_THAT(check(R"(
+    input %x: f32[n, 5, size]
+    constant %scale: f32[5, 1] = random
+    %scaled = mul(%x, %scale)
+    %y = add(%scaled, %scale)
+    output %y)",
+                    {{2, 3}, {2, 256}, {2, 257}, {2, 512}, {3, 1000}}),
+              ElementsAre("mul+add"));
+}
+
 TEST(Fusion, AChainThatIsTooLongIsCut) {
   std::string text = "input %v0: f32[n]\n";
   for (int i = 0; i < 60; ++i) {
