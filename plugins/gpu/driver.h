@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "base/fault.h"
 #include "plugins/gpu/launch.h"
 #include "plugins/sdk/backend/backend.h"
 
@@ -97,5 +98,13 @@ bool has_gpu_files();
 
 /// The fault for a build that failed.
 [[noreturn]] void fail_build(const Source& source, const std::string& log);
+
+/// The device that was listed at `index`. Throws `unavailable` if it has gone since.
+template <class Device>
+Device listed_at(const std::vector<Device>& devices, std::size_t index) {
+  if (index >= devices.size())
+    base::fail(base::Code::unavailable, "there is no device ", index, " any more");
+  return devices[index];
+}
 
 }  // namespace plait::gpu

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "plugins/gpu/listed.h"
+#include "plugins/gpu/driver.h"
 #include "plugins/level_zero/api.h"
 
 namespace plait::level_zero {

@@ -36,7 +36,7 @@ plait_library(plait_service
           protocol/json_response.cpp protocol/protobuf.cpp protocol/text.cpp
           text/models.cpp
   LINKS plait_headers plait_onnx nlohmann_json::nlohmann_json Threads::Threads
-  PRIVATE_LINKS plait_hub plait_messages OpenSSL::Crypto simdjson::simdjson ZLIB::ZLIB)
+  PRIVATE_LINKS plait_hub plait_messages absl::time OpenSSL::Crypto simdjson::simdjson ZLIB::ZLIB)
 target_include_directories(plait_service SYSTEM PRIVATE "${Beast_FOUND}")
 
 # libplait_server.so, which is loaded only to serve.

@@ -196,7 +196,7 @@ bool HttpRoutes::route_model(const Exchange& exchange) const {
 
 bool HttpRoutes::route_repository(const Exchange& exchange) const {
   const auto done = [this, reply = exchange.reply](const std::optional<Failure>& failure) {
-    reply(failure ? refuse(*failure) : json({}));
+    reply(failure ? refuse(*failure) : json(Json::object()));
   };
   const std::string& body = exchange.request.body;
   if (exchange.is("POST", {"v2", "repository", "index"})) {
