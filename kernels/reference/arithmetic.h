@@ -45,15 +45,15 @@ bool is_nan(Wide a) {
   }
 }
 
-/// This and `larger` pass NaN on.
+/// This and `larger` pass NaN on. Of two zeros they give the second, as NumPy does.
 template <class Wide>
 Wide smaller(Wide a, Wide b) {
-  return b < a || is_nan(b) ? b : a;
+  return a < b || is_nan(a) ? a : b;
 }
 
 template <class Wide>
 Wide larger(Wide a, Wide b) {
-  return b > a || is_nan(b) ? b : a;
+  return a > b || is_nan(a) ? a : b;
 }
 
 /// The end of an element type's range on the side of `sign`: an infinity, if the type has one.

@@ -99,7 +99,7 @@ void apply(const ir::Call& call, Piece<T>& piece) {
     case Op::sign:
       return piece.map(
           [](T a) { return a == 0 || is_nan(a) ? a : static_cast<T>(a > 0 ? 1 : -1); });
-    case Op::relu: return piece.map([](T a) { return larger(a, T{0}); });
+    case Op::relu: return piece.map([](T a) { return larger(T{0}, a); });
     case Op::add: return piece.map([](T a, T b) { return plus(a, b); });
     case Op::sub: return piece.map([](T a, T b) { return plus(a, negated(b)); });
     case Op::mul: return piece.map([](T a, T b) { return times(a, b); });

@@ -131,7 +131,7 @@ ChainRoutine number_routine(ChainOp op) {
     case ChainOp::less: return binary<T>([](T a, T b) { return a < b; });
     case ChainOp::less_equal: return binary<T>([](T a, T b) { return a <= b; });
     case ChainOp::neg: return unary<T>([](T a) { return negated(a); });
-    case ChainOp::relu: return unary<T>([](T a) { return larger<T>(a, 0); });
+    case ChainOp::relu: return unary<T>([](T a) { return larger<T>(0, a); });
     case ChainOp::sign:
       return unary<T>(
           [](T a) { return a == 0 || std::isnan(a) ? a : static_cast<T>(a > 0 ? 1 : -1); });

@@ -28,12 +28,12 @@ T times(T a, T b) {
 
 template <class T>
 T smaller(T a, T b) {
-  return b < a || std::isnan(b) ? b : a;
+  return a < b || std::isnan(a) ? a : b;
 }
 
 template <class T>
 T larger(T a, T b) {
-  return b > a || std::isnan(b) ? b : a;
+  return a > b || std::isnan(a) ? a : b;
 }
 
 }  // namespace plait::cpu

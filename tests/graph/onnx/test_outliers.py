@@ -137,6 +137,13 @@ def test_the_limits_of_an_old_clip_default_to_the_largest_f32(check):
     check(g, {"x": floats([-np.inf, np.inf, np.nan])})
 
 
+@pytest.mark.parametrize("op", ["Min", "Max"])
+def test_of_two_zeros_the_second_is_taken(check, op):
+    g = Nodes()
+    g.add("Reciprocal", g.add(op, "a", "b"))
+    check(g, {"a": floats([0.0, -0.0]), "b": floats([-0.0, 0.0])})
+
+
 def test_an_integer_product_by_variable_weights_cancels_exactly(check):
     g = Nodes()
     levels, scale, zero = g.add("DynamicQuantizeLinear", "x", outputs=3)

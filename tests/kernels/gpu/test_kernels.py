@@ -79,7 +79,7 @@ class Checker:
         return Sources(opencl, cuda, frame, bodies)
 
     def families(self):
-        """All but the one that follows a vendor's routine, which runs on CUDA's stand-in."""
+        """All but the one that follows a vendor's routine, which runs on CUDA's mock."""
         return {entry_of(body) for body in self.sources(".*").bodies} - {"plait_finish"}
 
 
@@ -126,24 +126,6 @@ def test_the_kernels_for_gpus_are_right_at_the_largest_sizes(checker):
     checker.run(GPU, ["(matmul|reduce_mean)/.*/f32", "(conv|attention)/.*/f32"])
 
 
-@pytest.mark.slow
-def test_opencl_conforms_and_declines_only_what_is_documented(plait):
-    def conform(part):
-        command = [plait, "conform", "-d", "opencl", "--part", part]
-        return subprocess.run(command, capture_output=True, text=True)
-
-    results = in_parallel(conform, ["1/2", "2/2"])
-    report = "".join(result.stdout for result in results)
-    print(report)
-    assert [result.returncode for result in results] == [0, 0]
-    # A line names one graph, or the operators of which nothing was taken.
-    lines = re.findall(r"^declined[^:]*: (?:all of )?(.*?)(?: for .*)?$", report, re.MULTILINE)
-    assert set(" ".join(lines).split()) == {
-        *("cast/narrow", "det", "fft", "stft", "suppress", "top_k/ties", "nonzero", "first_equal"),
-        *("roi_pool", "max_pool_indices", "col2im"),
-    }
-
-
 def test_oclgrind_finds_a_race_and_a_read_past_the_end(checker, oclgrind):
     findings = checker("misbehave", under=oclgrind).stderr
     assert "data race" in findings
@@ -157,10 +139,12 @@ def test_oclgrind_finds_nothing_in_any_family(checker, oclgrind):
 @pytest.mark.slow
 def test_oclgrind_finds_nothing_in_the_small_runs_of_any_case(checker, oclgrind):
     products, others = "(attention|conv|matmul).*", "(a[dv]|ata|[bd-ln-z]|c[^o]|conc|m[^a]|max).*"
-    work = {products: 6_000, others: 300}
+    magnitudes = "reduce_sum/.*/i(32|64)"
+    work = {products: 6_000, f"(?!{magnitudes}){others}": 300}
     checker.run(GPU, work, oclgrind, work)
     # Oclgrind cannot run the instruction that the optimiser makes of an integer's magnitude.
-    checker.run(GPU, ["abs/.*"], [*oclgrind, "--build-options", "-cl-opt-disable"])
+    work = {"abs/.*": ANY_WORK, magnitudes: 300}
+    checker.run(GPU, work, [*oclgrind, "--build-options", "-cl-opt-disable"], work)
 
 
 @pytest.mark.slow

@@ -41,7 +41,8 @@ def mock(plait, plugin):
 
 def conform(plait, plugin, cases, folder):
     """How many passed, and the names of those that were declined, from two processes."""
-    command = [*mock(plait, plugin), plait, "conform", "-d", plugin, "--filter", cases]
+    under = [] if plugin == "opencl" else mock(plait, plugin)
+    command = [*under, plait, "conform", "-d", plugin, "--filter", cases]
     parts = {"1/2": folder / "1.xml", "2/2": folder / "2.xml"}
     runs = [
         subprocess.Popen(
@@ -66,7 +67,7 @@ def test_a_case_of_each_family_conforms(plait, plugin, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("plugin", ["cuda", "level_zero"])
+@pytest.mark.parametrize("plugin", ["opencl", "cuda", "level_zero"])
 def test_all_cases_conform_and_only_those_listed_are_declined(plait, plugin, tmp_path):
     _, declined = conform(plait, plugin, "", tmp_path)
     assert_current(DECLINED, "".join(f"{name}\n" for name in declined))

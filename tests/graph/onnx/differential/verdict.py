@@ -13,6 +13,7 @@ import onnx
 
 import plait
 from tests.graph.onnx.differential.draft import Draft, Value, distance, evaluator_of, session_of
+from tests.graph.onnx.differential.exact import exact_outputs
 from tests.graph.onnx.differential.recipes import RECIPES
 
 FEWEST_NODES = 3
@@ -43,12 +44,23 @@ def grow(seed: int) -> tuple[Draft, list[Value]]:
     return g, [y for y in g.values if y.name not in read or g.chance(0.1)]
 
 
-def difference(y: Value, request: int, actual: np.ndarray, peers: list[np.ndarray]) -> str | None:
+def difference(
+    y: Value,
+    request: int,
+    actual: np.ndarray,
+    peers: list[np.ndarray],
+    exact: np.ndarray | None = None,
+) -> str | None:
+    """Where the peers give NaN or infinity, the `exact` value is right too."""
     first, second = peers
     if (actual.dtype, actual.shape) != (first.dtype, first.shape):
         return f"is {actual.dtype}{list(actual.shape)}, not {first.dtype}{list(first.shape)}"
     tolerance = y.tolerance(request)
     wrong = (distance(first, second) <= tolerance) & (distance(actual, first) > MARGIN * tolerance)
+    if exact is not None and exact.shape == actual.shape and actual.dtype == np.float32:
+        exact = exact.astype(np.float32)
+        is_exact = distance(actual, exact) <= MARGIN * Value("", [[exact] * 3]).tolerance(0)
+        wrong &= np.isfinite(first) | ~is_exact
     if not wrong.any():
         return None
     at = tuple(np.argwhere(wrong)[0].tolist())
@@ -84,8 +96,11 @@ def judge(core: plait.Core, seed: int, device: str = "cpu") -> Verdict:
             except plait.Error as error:
                 verdict.faults.append(f"{label}: {error}")
                 continue
-            for y, pair in zip(outputs, pairs, strict=True):
-                if found := difference(y, request, actual[y.name], pair):
+            for index, (y, pair) in enumerate(zip(outputs, pairs, strict=True)):
+                found = difference(y, request, actual[y.name], pair)
+                if found and (exact := exact_outputs(verdict.model, verdict.feeds[-1])):
+                    found = difference(y, request, actual[y.name], pair, exact[index])
+                if found:
                     verdict.faults.append(f"{label}: {y.name} {found}")
         return verdict
 
