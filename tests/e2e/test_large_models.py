@@ -96,11 +96,8 @@ def in_one_file(model, path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("write", "resident_weights"),
-    [(with_external_data, MATRIX_BYTES), (in_one_file, TABLE_BYTES + MATRIX_BYTES)],
-)
-def test_over_2_gb_of_weights(cli, write, resident_weights):
+@pytest.mark.parametrize("write", [with_external_data, in_one_file])
+def test_over_2_gb_of_weights(cli, write):
     path = cli.model(f"""
         embed (int64[n] ids) => (float[n, {WIDTH}] y) {{
             rows = Gather(table, ids)
@@ -110,8 +107,14 @@ def test_over_2_gb_of_weights(cli, write, resident_weights):
     expected = {"y": table_rows(ids).astype(np.float64) @ MATRIX}
     try:
         write(onnx.load(path), path)
-        for device in ("cpu", "reference"):
-            with PlaitRunner(path, [{"ids": ids}], "latency", 2, 1, device=device) as runner:
+        # A model's files may be overwritten, so only the cache's table can stay on disk.
+        for device, cache, resident_weights in [
+            ("cpu", "", TABLE_BYTES + MATRIX_BYTES),
+            ("reference", "", TABLE_BYTES + MATRIX_BYTES),
+            ("cpu", str(cli.folder), MATRIX_BYTES),
+        ]:
+            options = {"device": device, "cache_dir": cache}
+            with PlaitRunner(path, [{"ids": ids}], "latency", 2, 1, **options) as runner:
                 assert relative_error(runner.outputs()[0], expected) <= TOLERANCE
             assert runner.memory_after_loading <= 1.3 * resident_weights + 50e6
     finally:

@@ -138,12 +138,11 @@ def test_oclgrind_finds_nothing_in_any_family(checker, oclgrind):
 
 @pytest.mark.slow
 def test_oclgrind_finds_nothing_in_the_small_runs_of_any_case(checker, oclgrind):
-    products, others = "(attention|conv|matmul).*", "(a[dv]|ata|[bd-ln-z]|c[^o]|conc|m[^a]|max).*"
-    magnitudes = "reduce_sum/.*/i(32|64)"
-    work = {products: 6_000, f"(?!{magnitudes}){others}": 300}
+    others = "(a[dv]|ata|[bd-ln-qs-z]|c[^o]|conc|m[^a]|max|r[^e]|re[^d]|reduce_[^s]).*"
+    work = {"(attention|conv|matmul).*": 6_000, f"{others}|reduce_sum/.*/[^i/][^/]*": 300}
     checker.run(GPU, work, oclgrind, work)
     # Oclgrind cannot run the instruction that the optimiser makes of an integer's magnitude.
-    work = {"abs/.*": ANY_WORK, magnitudes: 300}
+    work = {"abs/.*": ANY_WORK, "reduce_sum/.*/i[^/]*": 300}
     checker.run(GPU, work, [*oclgrind, "--build-options", "-cl-opt-disable"], work)
 
 
