@@ -1,7 +1,8 @@
-# One library under the names of all that it mocks, in a folder of its own.
+# One library under the names of all that it mocks. Those lie apart from it: under a sanitizer,
+# dlopen searches the test program's own run path, and would find them without `with`.
 set(folder "${PROJECT_BINARY_DIR}/mocks")
 add_library(mocks SHARED control.cpp)
-set_target_properties(mocks PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${folder}")
+set_target_properties(mocks PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${folder}/lib")
 target_include_directories(mocks PRIVATE "${PROJECT_SOURCE_DIR}")
 target_link_libraries(mocks PRIVATE ${CMAKE_DL_LIBS})
 plait_use_precompiled(mocks plait_std_headers)
@@ -12,7 +13,7 @@ function(mock_driver plugin)
   target_include_directories(mocks SYSTEM PRIVATE "${PLAIT_${plugin}_INCLUDE_DIR}")
   file(MAKE_DIRECTORY "${folder}")
   foreach(name ${ARG_NAMES})
-    file(CREATE_LINK libmocks.so "${folder}/${name}" SYMBOLIC)
+    file(CREATE_LINK lib/libmocks.so "${folder}/${name}" SYMBOLIC)
   endforeach()
 endfunction()
 
@@ -24,6 +25,9 @@ if(TARGET plait_cuda)
     SOURCES cublas.cpp cuda.cpp cuda_streams.cpp cuda_threads.cpp cudnn.cpp cudnn_convolution.cpp
             nvrtc.cpp
     NAMES libcuda.so.1 libnvrtc.so.13 libcublasLt.so.13 libcudnn.so.9)
+  # The sanitizers cannot follow its switches between stacks.
+  set_source_files_properties(cuda_threads.cpp PROPERTIES
+    COMPILE_OPTIONS -fno-sanitize=all SKIP_PRECOMPILE_HEADERS ON)
   set(compile "'${CMAKE_CXX_COMPILER}' -std=c++17 -w -O0 -ffp-contract=off -shared -fPIC -nostdlib++")
   if(PLAIT_HAVE_LLD)
     string(APPEND compile " -fuse-ld=lld")

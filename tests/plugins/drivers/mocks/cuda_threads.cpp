@@ -1,6 +1,5 @@
-// _longjmp switches between the fibers, since swapcontext makes a system call each time.
-#undef _FORTIFY_SOURCE
-#include <setjmp.h>
+// The compiler's own jumps switch between the fibers. swapcontext makes a system call each time,
+// and the sanitizers intercept longjmp.
 #include <ucontext.h>
 
 #include <deque>
@@ -12,8 +11,12 @@ namespace {
 
 constexpr std::size_t kStackBytes = 256 << 10;
 
+using Place = void* [5];
+
+[[noreturn, gnu::noinline]] void jump(Place place) { __builtin_longjmp(place, 1); }
+
 struct Fiber {
-  jmp_buf resume;
+  Place resume;
   std::unique_ptr<char[]> stack = std::make_unique_for_overwrite<char[]>(kStackBytes);
   bool has_started = false;
   bool has_ended = false;
@@ -21,7 +24,7 @@ struct Fiber {
 
 /// Used under the lock.
 struct Block {
-  jmp_buf scheduler;
+  Place scheduler;
   std::deque<Fiber> fibers;
   Fiber* running = nullptr;
   const Launcher* launcher = nullptr;
@@ -33,8 +36,8 @@ Block& block() {
   return kept;
 }
 
-void yield() {
-  if (_setjmp(block().running->resume) == 0) _longjmp(block().scheduler, 1);
+[[gnu::noinline]] void yield() {
+  if (__builtin_setjmp(block().running->resume) == 0) jump(block().scheduler);
 }
 
 void work() {
@@ -45,10 +48,10 @@ void work() {
   }
 }
 
-void resume(Fiber& fiber) {
+[[gnu::noinline]] void resume(Fiber& fiber) {
   block().running = &fiber;
-  if (_setjmp(block().scheduler) != 0) return;
-  if (std::exchange(fiber.has_started, true)) _longjmp(fiber.resume, 1);
+  if (__builtin_setjmp(block().scheduler) != 0) return;
+  if (std::exchange(fiber.has_started, true)) jump(fiber.resume);
   ucontext_t start{};
   getcontext(&start);
   start.uc_stack = {.ss_sp = fiber.stack.get(), .ss_size = kStackBytes};
