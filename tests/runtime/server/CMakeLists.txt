@@ -14,8 +14,11 @@ if(PLAIT_SANITIZE AND NOT PLAIT_PLAIN_BUILD)
                    test_control.py test_repository.py test_tritonclient.py test_workers.py)
   # libprotobuf is built without ASan, so it does not update the marks that its headers put on the
   # spare capacity of a repeated field.
+  set(settings "ASAN_OPTIONS=string_append: detect_container_overflow=0"
+               "TSAN_OPTIONS=string_append: suppressions='${CMAKE_CURRENT_SOURCE_DIR}/tsan_suppressions.txt'")
   set_tests_properties(served_test PROPERTIES LABELS sanitized TIMEOUT 1800
     ENVIRONMENT "PLAIT_BINARY=$<TARGET_FILE:plait_cli>"
-    ENVIRONMENT_MODIFICATION "ASAN_OPTIONS=string_append: detect_container_overflow=0")
+    ENVIRONMENT_MODIFICATION "${settings}")
+  target_sources(plait_server PRIVATE abseil_under_tsan.cpp)
   add_dependencies(sanitized_tests plait_cli plait_server plait_faulty)
 endif()
