@@ -24,10 +24,10 @@ Output*& unfreed() {
 extern "C" MOCK_API int oclocInvoke(unsigned count, const char** arguments, std::uint32_t sources,
                                     const std::uint8_t** texts, const std::uint64_t* sizes,
                                     const char** files, std::uint32_t /*headers*/,
-                                    const void* /*contents*/, const void* /*sizes*/,
-                                    const void* /*names*/, std::uint32_t* output_count,
-                                    std::uint8_t*** outputs, std::uint64_t** output_sizes,
-                                    char*** output_names) {
+                                    const std::uint8_t** /*contents*/,
+                                    const std::uint64_t* /*sizes*/, const char** /*names*/,
+                                    std::uint32_t* output_count, std::uint8_t*** outputs,
+                                    std::uint64_t** output_sizes, char*** output_names) {
   const std::lock_guard lock(control().mutex);
   const std::set<std::string> given(arguments, arguments + count);
   require(sources == 1 && given.contains(files[0]) && texts[0][sizes[0] - 1] == 0,
