@@ -63,7 +63,8 @@ ze_result_t build(ze_context_handle_t context, ze_device_handle_t /*device*/,
   require(text.starts_with(kNative) == (wanted->format == ZE_MODULE_FORMAT_NATIVE),
           "a module must have the format that it states");
   if (!text.starts_with(kNative)) text.insert(0, kNative);
-  static std::map<std::string, cl_program> programs;
+  // Kept until the process ends, like the engine.
+  static auto& programs = *std::make_unique<std::map<std::string, cl_program>>().release();
   cl_program& program = programs[text];
   const char* start = text.c_str();
   if (program == nullptr) {
