@@ -2,6 +2,7 @@
 #include <plait/sdk.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <string>
 #include <vector>
