@@ -141,7 +141,9 @@ def test_the_limits_of_an_old_clip_default_to_the_largest_f32(check):
 def test_of_two_zeros_the_second_is_taken(check, op):
     g = Nodes()
     g.add("Reciprocal", g.add(op, "a", "b"))
-    check(g, {"a": floats([0.0, -0.0]), "b": floats([-0.0, 0.0])})
+    # ONNX Runtime's choice depends on an element's place in its vectors.
+    zeros = {"a": floats([0.0, -0.0] * 33), "b": floats([-0.0, 0.0] * 33)}
+    check(g, zeros, oracle=lambda _, inputs: [1 / inputs["b"]])
 
 
 def test_an_integer_product_by_variable_weights_cancels_exactly(check):
