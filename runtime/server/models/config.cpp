@@ -85,6 +85,8 @@ class ConfigFile final : io::ErrorCollector {
   }
 
   void RecordError(int line, int, absl::string_view message) override {
+    if (message.starts_with("Interpreting non ascii"))
+      message = "a curly quote, a no-break space or another character that is not ASCII";
     if (error_.empty()) error_ = base::str("line ", line + 1, ": ", message);
   }
 

@@ -1,16 +1,26 @@
-// The only file that includes simdjson.
 #include <simdjson.h>
 
 #include <cmath>
+#include <cstring>
+#include <tuple>
 #include <type_traits>
 
 #include "runtime/server/protocol/json.h"
+#include "runtime/server/protocol/json_value.h"
 #include "runtime/server/protocol/text.h"
 
 namespace plait::server {
 namespace {
 
 namespace dom = simdjson::dom;
+
+/// simdjson does not say where a text goes wrong, so a slower parser reads it, and keeps nothing.
+std::string fault_in(std::string_view json, simdjson::error_code error) try {
+  std::ignore = Json::parse(json, [](int, Json::parse_event_t, Json&) { return false; });
+  return simdjson::error_message(error);
+} catch (const Json::exception& fault) {
+  return std::strchr(fault.what(), ' ') + 1;
+}
 
 /// A parsed object, which lives as long as this does.
 class Document {
@@ -24,9 +34,8 @@ class Document {
     }
     if (error) {
       const bool not_finite = json.find("NaN") != json.npos || json.find("Infinity") != json.npos;
-      fail(Status::invalid, "the body is not valid JSON: ",
-           not_finite ? "NaN and Infinity can be sent only as binary data"
-                      : simdjson::error_message(error));
+      fail(Status::invalid, "the body is not valid JSON in UTF-8: ",
+           not_finite ? "NaN and Infinity can be sent only as binary data" : fault_in(json, error));
     }
     if (root.get(root_)) fail(Status::invalid, "the body must be a JSON object");
   }

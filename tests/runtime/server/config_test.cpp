@@ -59,6 +59,7 @@ TEST(Config, WhatIsWrongIsNamedWithItsLine) {
            {"max_batch_size: 1,000", "line 1: Expected identifier, got: 000"},
            {"input { name: \"x\"", "line 1: Expected identifier"},
            {"name: \"x\nb: \"", "line 1: Multiline strings are not allowed"},
+           {"\nname: “x”", "line 2: a curly quote"},
            {"input: 3", R"(line 1: Expected "{", found "3")"},
            {"instance_group { kind: KIND_TPU }", R"("KIND_TPU" for field "kind")"},
            {"default_model_filename: \"../../x.onnx\"", "a name in the version's folder"},
