@@ -1,10 +1,13 @@
 #include "runtime/server/protocol/text.h"
 
+#include <simdjson.h>
+
 #include "runtime/server/protocol/json_value.h"
 
 namespace plait::server {
 
 std::string as_utf8(std::string_view text) {
+  if (simdjson::validate_utf8(text)) return std::string(text);
   return Json::parse(json_text(text)).get<std::string>();
 }
 
