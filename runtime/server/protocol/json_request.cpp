@@ -14,9 +14,16 @@ namespace {
 
 namespace dom = simdjson::dom;
 
+[[noreturn]] void fail_too_deep() {
+  fail(Status::invalid, "the JSON is nested over ", kDeepestJson, " deep");
+}
+
 /// simdjson does not say where a text goes wrong, so a slower parser reads it, and keeps nothing.
 std::string fault_in(std::string_view json, simdjson::error_code error) try {
-  std::ignore = Json::parse(json, [](int, Json::parse_event_t, Json&) { return false; });
+  std::ignore = Json::parse(json, [](std::size_t depth, Json::parse_event_t, Json&) {
+    if (depth > kDeepestJson) fail_too_deep();
+    return false;
+  });
   return simdjson::error_message(error);
 } catch (const Json::exception& fault) {
   return std::strchr(fault.what(), ' ') + 1;
@@ -29,9 +36,7 @@ class Document {
     simdjson::error_code error = parser_.allocate(json.size(), kDeepestJson);
     dom::element root;
     if (!error) error = parser_.parse(json.empty() ? "" : json.data(), json.size()).get(root);
-    if (error == simdjson::DEPTH_ERROR) {
-      fail(Status::invalid, "the JSON is nested over ", kDeepestJson, " deep");
-    }
+    if (error == simdjson::DEPTH_ERROR) fail_too_deep();
     if (error) {
       const bool not_finite = json.find("NaN") != json.npos || json.find("Infinity") != json.npos;
       fail(Status::invalid, "the body is not valid JSON in UTF-8: ",

@@ -60,6 +60,7 @@ TEST(Json, DataMustMatchTheirShape) {
             "2 items along axis 1"},
            {request_with("FP32", "[2,2]", R"("data":[[1,2],3,4])"), "", "not nested as its shape"},
            {"{\n“inputs”: []}", "", "not valid JSON in UTF-8: parse error at line 2, column 1"},
+           {std::string(1000, '[') + '"', "", "nested over 64 deep"},
            {request_with("FP32", "[]", R"("data":[[1]])"), "", "not nested as its shape"},
            {request_with("FP32", "[1]", R"("data":[1,2])"), "", "more elements than the 1"},
            {request_with("FP32", "[1]", R"("data":["1"])"), "", "holds a string"},
