@@ -7,5 +7,6 @@ target_include_directories(plait_digest SYSTEM PRIVATE "${PLAIT_XXHASH_INCLUDE_D
 target_compile_options(plait_digest PRIVATE -O2 -fno-sanitize=all)
 
 plait_library(plait_base SANITIZED
-  SOURCES cache_folder.cpp counter.cpp cpu_count.cpp fault.cpp file.cpp mapped_file.cpp memory.cpp
+  SOURCES cache_folder.cpp charge.cpp counter.cpp fault.cpp file.cpp machine.cpp mapped_file.cpp
+          memory.cpp
   LINKS plait_digest)

@@ -16,12 +16,16 @@ constexpr std::int64_t kMaxElements = std::int64_t{1} << 48;
 
 }  // namespace
 
-std::shared_ptr<std::byte> allocate(std::size_t bytes) {
+std::shared_ptr<std::byte> allocate(std::size_t bytes, Use use) {
+  Charge charge(use, bytes);
   constexpr std::align_val_t kAlign{kAlignment};
   void* memory = ::operator new(std::max<std::size_t>(bytes, 1), kAlign, std::nothrow);
   if (memory == nullptr)
     fail(Code::out_of_memory, "out of memory: cannot allocate ", bytes, " bytes");
-  return {static_cast<std::byte*>(memory), [](std::byte* at) { ::operator delete(at, kAlign); }};
+  return {static_cast<std::byte*>(memory), [charge = std::move(charge)](std::byte* at) mutable {
+            ::operator delete(at, kAlign);
+            charge.force(0);
+          }};
 }
 
 std::int64_t element_count(std::span<const std::int64_t> extents) {
@@ -45,8 +49,8 @@ std::shared_ptr<std::byte> allocate_pages(std::size_t bytes, Pages kind) {
   std::shared_ptr<std::byte> owner;
   std::size_t huge = bytes;
   if (kind == Pages::heap) {
-    if (bytes < kHugePage) return allocate(bytes);
-    owner = allocate(room);
+    if (bytes < kHugePage) return allocate(bytes, Use::uncounted);
+    owner = allocate(room, Use::uncounted);
   } else {
     const int flags = MAP_PRIVATE | MAP_ANONYMOUS | (kind == Pages::sparse ? MAP_NORESERVE : 0);
     void* address = ::mmap(nullptr, room, PROT_READ | PROT_WRITE, flags, -1, 0);

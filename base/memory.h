@@ -5,6 +5,8 @@
 #include <memory>
 #include <span>
 
+#include "base/charge.h"
+
 namespace plait::base {
 
 /// The alignment of what `allocate` returns: a cache line.
@@ -14,8 +16,9 @@ constexpr std::size_t align_up(std::size_t bytes) {
   return (bytes + kAlignment - 1) / kAlignment * kAlignment;
 }
 
-/// Uninitialised memory; never null, even for 0 bytes. Throws a fault that states the size.
-std::shared_ptr<std::byte> allocate(std::size_t bytes);
+/// Uninitialised memory that counts against the host's budget; never null, even for 0 bytes. Throws
+/// a fault that states the size.
+std::shared_ptr<std::byte> allocate(std::size_t bytes, Use use = Use::weights);
 
 /// The product of `extents`. Throws if one is negative or the product is too large to address.
 std::int64_t element_count(std::span<const std::int64_t> extents);
@@ -31,7 +34,8 @@ enum class Pages : std::uint8_t {
   sparse,
 };
 
-/// Memory of which only the pages that are touched count. Throws a fault that states the size.
+/// Address space of which only the touched pages take memory, so the caller charges for those.
+/// Throws a fault that states the size.
 std::shared_ptr<std::byte> allocate_pages(std::size_t bytes, Pages kind = Pages::heap);
 
 }  // namespace plait::base

@@ -29,11 +29,15 @@ plait_library(plait_core SANITIZED
           compile/record.cpp compile/region_passes.cpp compile/size_checks.cpp compile/split.cpp
           compile/weight_table.cpp execute/growing_tensor.cpp execute/host_stages.cpp
           execute/output_memory.cpp execute/packing.cpp execute/request_strings.cpp
-          execute/runner.cpp execute/signature.cpp execute/transfer.cpp execute/variants.cpp
+          execute/runner.cpp execute/signature.cpp execute/slices.cpp execute/transfer.cpp
+          execute/variants.cpp
           loader/device.cpp loader/kernel_plugin.cpp loader/library_file.cpp loader/node_view.cpp
-          loader/operators.cpp loader/plugin_step.cpp loader/plugins.cpp process/log.cpp
-          process/process.cpp process/status.cpp profile/step_costs.cpp profile/timeline.cpp
-          schedule/job.cpp schedule/scheduler.cpp schedule/stream.cpp schedule/thread_pool.cpp
+          loader/operators.cpp loader/plugin_step.cpp loader/plugins.cpp process/budget.cpp
+          process/log.cpp process/process.cpp process/status.cpp profile/step_costs.cpp
+          profile/timeline.cpp schedule/admission.cpp schedule/core_shares.cpp
+          schedule/dispatch.cpp schedule/job.cpp schedule/job_queue.cpp schedule/run.cpp
+          schedule/scheduled_model.cpp schedule/scheduler.cpp schedule/stream.cpp
+          schedule/stream_threads.cpp schedule/thread_pool.cpp
   LINKS plait_headers plait_abi plait_base plait_passes
   PRIVATE_LINKS plait_sdk plait_hub plait_onnx plait_kernels_reference
                 nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})

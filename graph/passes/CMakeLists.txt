@@ -1,6 +1,7 @@
 plait_library(plait_passes
   SOURCES
     attention.cpp
+    batch.cpp
     channels_last.cpp
     fold_constants.cpp
     fold_scales.cpp

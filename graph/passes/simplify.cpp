@@ -50,6 +50,19 @@ ValueId transpose(Rewriter& b, const Node& node) {
   return std::ranges::is_sorted(moved) ? reshape(b, x, b.shape(node.output)) : b.transpose(x, perm);
 }
 
+/// The operand of a concatenation, where a slice with steps of 1 takes just that out again.
+std::optional<ValueId> part_of_concat(Rewriter& b, const Node& slice) {
+  const Node* concat = b.graph().producer(slice.inputs[0], Op::concat);
+  if (concat == nullptr) return std::nullopt;
+  const std::int64_t axis = concat->attrs.integer("axis");
+  Shape starts(b.rank(slice.output));
+  for (const ValueId part : concat->inputs) {
+    if (b.type(part) == b.type(slice.output) && starts == slice.attrs.dims("starts")) return part;
+    starts[axis] = starts[axis] + b.shape(part)[axis];
+  }
+  return std::nullopt;
+}
+
 ValueId unbroadcast(const Graph& graph, ValueId id) {
   const Node* node = graph.producer(id, Op::broadcast);
   return node != nullptr ? node->inputs[0] : id;
@@ -138,6 +151,7 @@ std::optional<ValueId> simplify_node(Rewriter& b, const Node& node) {
     case Op::slice:
       if (std::ranges::any_of(node.attrs.dims("steps"), [](auto& step) { return step != 1; }))
         break;
+      if (const auto part = part_of_concat(b, node)) return part;
       [[fallthrough]];
     case Op::broadcast:
     case Op::cast:

@@ -22,6 +22,7 @@ constexpr std::size_t kRegion = std::size_t{64} << 20;
 
 std::shared_ptr<std::byte> WeightStore::allocate(std::size_t bytes) {
   if (bytes < kSmall) return base::allocate(bytes);
+  base::Charge charge(base::Use::weights, bytes);
   if (used_ + bytes > capacity_) {
     release_unused();
     capacity_ = std::max(bytes, kRegion);
@@ -29,7 +30,7 @@ std::shared_ptr<std::byte> WeightStore::allocate(std::size_t bytes) {
     used_ = 0;
   }
   used_ += bytes;
-  return {region_, region_.get() + used_ - bytes};
+  return base::with_charge<std::byte>(std::move(charge), {region_, region_.get() + used_ - bytes});
 }
 
 void WeightStore::release_unused() {

@@ -21,6 +21,7 @@ struct Api {
   PLAIT_GPU_FUNCTION(cuDeviceGet);
   PLAIT_GPU_FUNCTION(cuDeviceGetName);
   PLAIT_GPU_FUNCTION(cuDeviceGetAttribute);
+  PLAIT_GPU_FUNCTION(cuDeviceTotalMem);
   PLAIT_GPU_FUNCTION(cuDevicePrimaryCtxRetain);
   PLAIT_GPU_FUNCTION(cuDevicePrimaryCtxRelease);
   PLAIT_GPU_FUNCTION(cuCtxPushCurrent);

@@ -75,6 +75,11 @@ class Driver final : public gpu::Driver {
     return std::make_shared<const Kernel>(std::move(kernel));
   }
 
+  std::size_t capacity() const override {
+    std::size_t bytes = 0;
+    cu().cuDeviceTotalMem(&bytes, hardware_.device);
+    return bytes;
+  }
   std::shared_ptr<std::byte> allocate(std::size_t bytes) override {
     return context_.allocate(bytes);
   }

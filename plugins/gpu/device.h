@@ -18,6 +18,7 @@ class Device final : public sdk::DeviceMemory {
 
   static sdk::Backend open(std::unique_ptr<Driver> driver);
 
+  std::size_t capacity() const override { return driver_->capacity(); }
   std::shared_ptr<std::byte> allocate(std::size_t bytes) override;
   void check_address(const std::byte* address, std::size_t bytes) override;
   void write(std::byte* to, std::span<const std::byte> from) override;

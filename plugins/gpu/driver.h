@@ -58,6 +58,8 @@ class Driver {
   virtual Built build(const Source& source) = 0;
   virtual std::shared_ptr<const Program> load(const Source& source, const std::string& binary) = 0;
 
+  /// How many bytes of memory the device has.
+  virtual std::size_t capacity() const = 0;
   /// `bytes` is not 0.
   virtual std::shared_ptr<std::byte> allocate(std::size_t bytes) = 0;
   virtual std::shared_ptr<std::byte> allocate_pinned(std::size_t bytes) = 0;

@@ -21,6 +21,7 @@ struct Api {
   PLAIT_GPU_FUNCTION(zeDeviceGet);
   PLAIT_GPU_FUNCTION(zeDeviceGetProperties);
   PLAIT_GPU_FUNCTION(zeDeviceGetModuleProperties);
+  PLAIT_GPU_FUNCTION(zeDeviceGetMemoryProperties);
   PLAIT_GPU_FUNCTION(zeDeviceGetCommandQueueGroupProperties);
   PLAIT_GPU_FUNCTION(zeContextCreate);
   PLAIT_GPU_FUNCTION(zeContextDestroy);

@@ -104,6 +104,17 @@ class Driver final : public gpu::Driver {
     return create_program(source, ZE_MODULE_FORMAT_NATIVE, binary);
   }
 
+  std::size_t capacity() const override {
+    std::size_t bytes = 0;
+    for (const auto& memory :
+         list(ze_device_memory_properties_t{ZE_STRUCTURE_TYPE_DEVICE_MEMORY_PROPERTIES},
+              ze().zeDeviceGetMemoryProperties, hardware_.device)) {
+      bytes += memory.totalSize;
+    }
+    // A device that shares the host's memory need not list any.
+    return std::max<std::size_t>(bytes, hardware_.properties.maxMemAllocSize);
+  }
+
   std::shared_ptr<std::byte> allocate(std::size_t bytes) override {
     const ze_device_mem_alloc_desc_t plain{ZE_STRUCTURE_TYPE_DEVICE_MEM_ALLOC_DESC};
     void* address = nullptr;

@@ -76,6 +76,9 @@ class Driver final : public gpu::Driver {
                                  &size, &start, nullptr));
   }
 
+  std::size_t capacity() const override {
+    return device_info<cl_ulong>(device_, CL_DEVICE_GLOBAL_MEM_SIZE);
+  }
   std::shared_ptr<std::byte> allocate(std::size_t bytes) override {
     return context_->allocate(bytes);
   }

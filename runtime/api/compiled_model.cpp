@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/cpu_count.h"
+#include "base/machine.h"
 #include "runtime/process/log.h"
 #include "runtime/schedule/scheduler.h"
 
@@ -33,20 +33,25 @@ Schedule schedule_for(const CompileOptions& options,
                "cache_dir must be a path, and cache_dir_bytes above 0");
   }
   const bool throughput = options.hint == Hint::throughput;
-  const int threads = options.threads > 0 ? options.threads : base::usable_cores();
+  const std::vector<int> cpus = base::allowed_cpus();
+  const int threads = options.threads > 0 ? options.threads : base::usable_cores(cpus);
   const auto count = static_cast<int>(devices.size());
   const bool on_host = devices[0]->memory() == PLAIT_MEMORY_HOST;
-  const int for_throughput = on_host ? threads : count * std::min(threads, kMostGpuStreams);
-  const int streams = std::max(count, options.streams > 0 ? options.streams
-                                      : throughput        ? for_throughput
-                                                          : 1);
-  return {.devices = std::move(devices),
-          .streams = streams,
-          .threads_per_stream = std::max(threads / streams, 1),
-          .queue_limit = static_cast<std::size_t>(options.queue_limit),
-          .groups = throughput,
-          .group_wait = options.group_wait,
-          .profile = options.profile};
+  const bool is_elastic = options.streams == 0;
+  const int usual = on_host ? threads : count * std::min(threads, kMostGpuStreams);
+  const int streams = std::max(count, is_elastic ? usual : options.streams);
+  return {
+      .devices = std::move(devices),
+      .streams = streams,
+      .is_elastic = is_elastic,
+      .threads_per_stream = is_elastic && !throughput ? threads : std::max(threads / streams, 1),
+      .threads = threads,
+      // A user who asks for more threads than cores gets the hardware threads of those.
+      .least_cores =
+          std::min(std::max(options.threads, options.streams), static_cast<int>(cpus.size())),
+      .queue_limit = static_cast<std::size_t>(options.queue_limit),
+      .group_wait = throughput ? options.group_wait : std::chrono::microseconds(),
+      .profile = options.profile};
 }
 
 /// Checked on importing, because a model from the cache has lost its nodes.
@@ -68,7 +73,7 @@ void check_sizes_are_set(const ir::Graph& graph) {
 
 }  // namespace
 
-CompiledModel::~CompiledModel() { scheduler_->close(); }
+CompiledModel::~CompiledModel() { Scheduler::instance().close(*scheduled_); }
 
 Model compile_source(const Source& source, const CompileOptions& options, const Plugins& plugins) {
   return translating([&] {
@@ -90,10 +95,10 @@ Model compile_source(const Source& source, const CompileOptions& options, const 
               .c_str());
     }
     CompiledModel::Metadata metadata = std::move(loaded.model.metadata);
-    Model model =
-        CompiledModel::make_model(std::make_shared<Scheduler>(compiler, std::move(loaded.model),
-                                                              schedule, std::move(loaded.programs)),
-                                  std::move(metadata), std::move(loaded.report));
+    Model model = CompiledModel::make_model(
+        std::make_shared<ScheduledModel>(compiler, std::move(loaded.model), schedule,
+                                         std::move(loaded.programs)),
+        std::move(metadata), std::move(loaded.report));
     renew_exit_handler();
     return model;
   });

@@ -9,37 +9,37 @@
 
 namespace plait::core {
 
-class Scheduler;
+class ScheduledModel;
 
-/// What the copies of a `Model` share. Workers own the scheduler too, so this is what tells them to
-/// end.
+/// What the copies of a `Model` share. Jobs may keep the scheduled model alive, so this is what
+/// closes it.
 class CompiledModel {
  public:
   using Metadata = std::map<std::string, std::string>;
 
-  CompiledModel(std::shared_ptr<Scheduler> scheduler, Metadata metadata, CacheReport cache)
-      : scheduler_(std::move(scheduler)),
+  CompiledModel(std::shared_ptr<ScheduledModel> scheduled, Metadata metadata, CacheReport cache)
+      : scheduled_(std::move(scheduled)),
         metadata_(std::move(metadata)),
         cache_(std::move(cache)) {}
   ~CompiledModel();
   CompiledModel(const CompiledModel&) = delete;
   CompiledModel& operator=(const CompiledModel&) = delete;
 
-  static Model make_model(std::shared_ptr<Scheduler> scheduler, Metadata metadata,
+  static Model make_model(std::shared_ptr<ScheduledModel> scheduled, Metadata metadata,
                           CacheReport cache = {}) {
-    return Model(std::make_shared<CompiledModel>(std::move(scheduler), std::move(metadata),
+    return Model(std::make_shared<CompiledModel>(std::move(scheduled), std::move(metadata),
                                                  std::move(cache)));
   }
 
-  static Scheduler& scheduler_of(const Model& model) { return *model.model_->scheduler_; }
+  static ScheduledModel& scheduled(const Model& model) { return *model.model_->scheduled_; }
 
   static const CacheReport& cache_of(const Model& model) { return model.model_->cache_; }
 
-  const std::shared_ptr<Scheduler>& scheduler() const { return scheduler_; }
+  const std::shared_ptr<ScheduledModel>& scheduled() const { return scheduled_; }
   const Metadata& metadata() const { return metadata_; }
 
  private:
-  std::shared_ptr<Scheduler> scheduler_;
+  std::shared_ptr<ScheduledModel> scheduled_;
   Metadata metadata_;
   CacheReport cache_;
 };

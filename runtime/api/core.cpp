@@ -64,7 +64,7 @@ Tensor Core::copy(const Tensor& tensor, const std::string& device) const {
   return core::translating([&] {
     // It may be inside a driver, as a load may.
     const core::LoadScope copying;
-    return core::copy_to(*plugins_, tensor, device);
+    return core::copy_to(*plugins_, tensor, device, base::Use::uncounted);
   });
 }
 

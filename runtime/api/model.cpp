@@ -6,11 +6,11 @@
 namespace plait {
 
 const std::vector<TensorInfo>& Model::inputs() const noexcept {
-  return model_->scheduler()->signature().inputs();
+  return model_->scheduled()->signature().inputs();
 }
 
 const std::vector<TensorInfo>& Model::outputs() const noexcept {
-  return model_->scheduler()->signature().outputs();
+  return model_->scheduled()->signature().outputs();
 }
 
 const std::map<std::string, std::string>& Model::metadata() const noexcept {
@@ -19,10 +19,10 @@ const std::map<std::string, std::string>& Model::metadata() const noexcept {
 
 Tensors Model::infer(const Tensors& inputs, const InferOptions& options) const {
   const std::shared_ptr<core::CompiledModel> model = model_;
-  core::Scheduler& scheduler = *model->scheduler();
-  const std::shared_ptr<core::Job> job = scheduler.prepare(inputs, options.buffers, nullptr);
+  core::ScheduledModel& scheduled = *model->scheduled();
+  const std::shared_ptr<core::Job> job = scheduled.prepare(inputs, options.buffers, nullptr);
   job->work.priority = options.priority;
-  scheduler.run_or_submit(job);
+  core::Scheduler::instance().run_or_submit(scheduled, job);
   job->wait(std::nullopt);
   job->result();
   return std::move(job->work.outputs);
@@ -31,34 +31,34 @@ Tensors Model::infer(const Tensors& inputs, const InferOptions& options) const {
 Pending Model::submit(const Tensors& inputs, SubmitOptions options) const {
   // A copy, as in `infer`, because a callback may drop this model before the call returns.
   const std::shared_ptr<core::CompiledModel> model = model_;
-  const std::shared_ptr<core::Scheduler>& scheduler = model->scheduler();
+  core::ScheduledModel& scheduled = *model->scheduled();
   const std::shared_ptr<core::Job> job =
-      scheduler->prepare(inputs, options.buffers, std::move(options.on_done));
+      scheduled.prepare(inputs, options.buffers, std::move(options.on_done));
   job->work.priority = options.priority;
-  scheduler->submit(job, options.wait_for_room);
+  core::Scheduler::instance().submit(scheduled, job, options.wait_for_room);
   return job->pending();
 }
 
-int Model::streams() const noexcept { return model_->scheduler()->stream_count(); }
+int Model::streams() const noexcept { return model_->scheduled()->schedule().streams; }
 
-int Model::queued() const { return model_->scheduler()->queued(); }
+int Model::queued() const { return core::Scheduler::instance().queued(*model_->scheduled()); }
 
 std::string Model::describe() const {
   std::string text;
-  for (const core::Variants& on_device : model_->scheduler()->variants())
+  for (const core::Variants& on_device : model_->scheduled()->variants())
     text += (text.empty() ? "" : "\n") + on_device.describe();
   return text;
 }
 
 std::vector<StepProfile> Model::profile() const {
   std::vector<StepProfile> steps;
-  for (const core::Variants& on_device : model_->scheduler()->variants())
+  for (const core::Variants& on_device : model_->scheduled()->variants())
     on_device.append_profile(steps);
   return steps;
 }
 
 std::string Model::trace() const {
-  return core::translating([&] { return model_->scheduler()->trace(); });
+  return core::translating([&] { return model_->scheduled()->trace(); });
 }
 
 Tensors Pending::get() const {

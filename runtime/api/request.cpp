@@ -34,7 +34,7 @@ struct RequestState {
     }
   }
 
-  std::shared_ptr<Scheduler> scheduler;
+  std::shared_ptr<ScheduledModel> model;
   std::mutex mutex;
   Tensors inputs;
   Tensors buffers;
@@ -50,18 +50,18 @@ struct RequestState {
 
 Request Model::create_request() const {
   auto state = std::make_shared<core::RequestState>();
-  state->scheduler = model_->scheduler();
+  state->model = model_->scheduled();
   return {std::move(state), model_, nullptr};
 }
 
 void Request::set_input(std::string_view name, Tensor tensor) {
-  core::translating([&] { return state_->scheduler->signature().input_index(name); });
+  core::translating([&] { return state_->model->signature().input_index(name); });
   const std::lock_guard lock(state_->mutex);
   state_->inputs.set(name, std::move(tensor));
 }
 
 void Request::set_buffer(std::string_view output, Tensor buffer) {
-  core::translating([&] { return state_->scheduler->signature().output_index(output); });
+  core::translating([&] { return state_->model->signature().output_index(output); });
   const std::lock_guard lock(state_->mutex);
   state_->buffers.set(output, std::move(buffer));
 }
@@ -83,7 +83,8 @@ void Request::start_async() {
   // A copy, because a callback may drop this request before the call returns.
   const Request self = *this;
   core::RequestState& state = *self.state_;
-  if (!model_ && state.scheduler->is_closed())
+  core::Scheduler& scheduler = core::Scheduler::instance();
+  if (!model_ && scheduler.is_closed(*state.model))
     throw Error(ErrorCode::cancelled, "the model has been dropped");
   std::unique_lock lock(state.mutex);
   if (state.job && !state.job->has_result()) {
@@ -98,16 +99,16 @@ void Request::start_async() {
     };
   }
   const std::shared_ptr<core::Job> job =
-      state.scheduler->prepare(state.inputs, state.buffers, std::move(on_done));
+      state.model->prepare(state.inputs, state.buffers, std::move(on_done));
   job->work.priority = state.priority;
   state.prune();
   if (state.job && state.job->has_callback() && !state.job->has_finished())
     state.earlier.push_back(state.job);
   state.job = job;
   if (run_) run_ = job;
-  const bool queued = state.scheduler->enqueue(job, true);
+  const bool queued = scheduler.enqueue(*state.model, {&job, 1}, true);
   lock.unlock();
-  state.scheduler->follow_up(*job, queued);
+  scheduler.follow_up(*state.model, *job, queued);
 }
 
 std::shared_ptr<core::Job> Request::finished_run() const {

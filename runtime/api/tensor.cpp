@@ -36,7 +36,7 @@ Tensor::Tensor(DataType type, Shape shape, std::shared_ptr<void> data)
 
 Tensor::Tensor(DataType type, Shape shape) : Tensor(type, std::move(shape), nullptr) {
   const std::size_t bytes = size_ * ir::size_of(to_ir(type));
-  data_ = core::translating([&] { return base::allocate(bytes); });
+  data_ = core::translating([&] { return base::allocate(bytes, base::Use::uncounted); });
   std::memset(data(), 0, bytes);
 }
 
@@ -45,7 +45,8 @@ Tensor Tensor::copy_elements(DataType type, Shape shape, const void* data, std::
   if (count != tensor.size_) {
     reject("shape ", tensor.shape_, " has ", tensor.size_, " elements, but ", count, " were given");
   }
-  tensor.data_ = core::translating([&] { return base::allocate(tensor.byte_size()); });
+  tensor.data_ =
+      core::translating([&] { return base::allocate(tensor.byte_size(), base::Use::uncounted); });
   if (count > 0) std::memcpy(tensor.data(), data, tensor.byte_size());
   return tensor;
 }

@@ -1,12 +1,15 @@
 #include "runtime/cache/model_cache.h"
 
 #include <algorithm>
+#include <map>
+#include <mutex>
 #include <optional>
 
 #include "base/fault.h"
 #include "graph/onnx/files/model_files.h"
 #include "runtime/cache/cache_key.h"
 #include "runtime/compile/record.h"
+#include "runtime/process/budget.h"
 
 namespace plait::core {
 namespace {
@@ -21,6 +24,27 @@ bool has_custom_operator(const ir::Graph& graph) {
 std::string obstacle_of(const onnx::Import& model) {
   if (model.resume) return base::str("it is compiled for each value of ", model.needed_key);
   return has_custom_operator(model.graph) ? "it has a custom operator" : "";
+}
+
+/// The entry's owner, with a charge that all mappings of that file share.
+std::shared_ptr<const void> counted(const std::filesystem::path& file,
+                                    const base::CacheEntry& entry) {
+  struct Table {
+    std::mutex mutex;
+    std::map<std::filesystem::path, std::weak_ptr<base::Charge>> charges;
+  };
+  // Never destroyed, since a program may compile while it exits.
+  static Table* const kTable = std::make_unique<Table>().release();
+  std::size_t bytes = 0;
+  for (const std::string_view part : entry.parts) bytes += part.size();
+  const std::lock_guard lock(kTable->mutex);
+  std::erase_if(kTable->charges, [](const auto& item) { return item.second.expired(); });
+  std::weak_ptr<base::Charge>& known = kTable->charges[weakly_canonical(file)];
+  std::shared_ptr<base::Charge> charge = known.lock();
+  if (!charge)
+    known = charge = std::make_shared<base::Charge>(base::Use::weights, share_of_mapping(bytes));
+  using Both = std::pair<std::shared_ptr<base::Charge>, std::shared_ptr<const void>>;
+  return std::make_shared<Both>(charge, entry.owner);
 }
 
 class Loader {
@@ -83,6 +107,7 @@ class Loader {
     std::optional<base::CacheEntry> entry = folder_.find(key);
     if (!entry) return std::nullopt;
     try {
+      entry->owner = counted(folder_.file_of(key), *entry);
       RecordReader record(std::move(*entry));
       onnx::Import model = record.model();
       Program program = compiler.restore(record);

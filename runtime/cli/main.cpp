@@ -31,6 +31,10 @@ void add_model_options(CLI::App& command, ModelOptions& options) {
       ->required()
       ->option_text(" ");
   options::add_compile_options(command, compile, compile.device);
+  // So that it reaches Python too, where a command hands over to that.
+  options::add_memory_limit(command, [](int mebibytes) {
+    setenv("PLAIT_MEMORY_LIMIT", std::to_string(mebibytes).c_str(), 1);
+  });
   command.add_flag_callback(
       "--no-fallback", [&compile] { compile.fallback = false; },
       "Fail if the device declines a node, instead of running it on cpu");

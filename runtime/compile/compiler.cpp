@@ -144,6 +144,17 @@ void add_checks(const ir::Graph& graph, Program& program) {
   }
 }
 
+void find_slicing(const ir::Graph& graph, Program& program) {
+  if (std::ranges::any_of(program.results, &Program::Result::copied)) return;
+  program.batch = ir::find_batch(graph);
+  // In a graph from the cache, constants may lack their elements.
+  for (const ir::Value& value : graph.values) {
+    const auto extents = ir::constants_of(value.type.shape);
+    if (program.batch && value.producer == ir::kNoNode && extents)
+      program.weight_bytes += ir::byte_count(value.type.dtype, *extents);
+  }
+}
+
 std::string describe_placement(const Placement& placement) {
   std::string text = "Devices:\n";
   for (int i = 0; i < std::ssize(placement.devices); ++i) {
@@ -170,6 +181,7 @@ class Compiler::Run {
       : compiler_(compiler),
         writer_(writer),
         reader_(reader),
+        is_whole_(role == Role::whole),
         shares_weights_(role != Role::whole),
         passes_(compiler.options_.disabled_passes) {}
 
@@ -195,6 +207,8 @@ class Compiler::Run {
     add_results(graph, table, program);
     mark_finished(program);
     add_checks(graph, program);
+    if (outer == nullptr && is_whole_ && passes_.ask("slice-batches", !is_oracle()))
+      find_slicing(graph, program);
 
     std::vector<std::vector<ir::Graph>> regions(parts.size());
     for (std::size_t i = 0; i < parts.size(); ++i) {
@@ -220,17 +234,22 @@ class Compiler::Run {
       steps += text;
     }
     program.description =
-        base::str(describe_placement(placement), "\nPasses: ", passes_.summary(), "\n", steps,
-                  "\nIR after the device-neutral passes:\n", ir_text);
+        base::str(describe_placement(placement), "\nPasses: ", passes_.summary(), "\n",
+                  program.batch ? base::str("A request with a large ",
+                                            program.symbols.names[program.batch->symbol],
+                                            " runs in slices.\n")
+                                : "",
+                  steps, "\nIR after the device-neutral passes:\n", ir_text);
     return program;
   }
 
  private:
+  bool is_oracle() const { return compiler_.device_->name() == kReferenceDevice; }
+
   Placement optimise_and_place(ir::Graph& graph) {
-    const bool is_oracle = compiler_.device_->name() == kReferenceDevice;
     ir::remove_dead_code(graph);
     ir::optimise(
-        graph, [&](const std::string& name) { return passes_.ask(name, !is_oracle); },
+        graph, [&](const std::string& name) { return passes_.ask(name, !is_oracle()); },
         reference::evaluate);
     for (ir::Node& node : graph.nodes) {
       if (!node.regions.empty()) move_constants_into_regions(graph, node);
@@ -283,6 +302,7 @@ class Compiler::Run {
   const Compiler& compiler_;
   RecordWriter* writer_;
   RecordReader* reader_;
+  bool is_whole_;
   /// Whether the model has several programs. A lone one is spared the summing of its weights.
   bool shares_weights_;
   PassChoice passes_;

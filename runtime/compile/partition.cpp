@@ -79,9 +79,12 @@ void Partition::describe() {
        {.program = program(), .context = this, .add_step = add_step, .add_text = add_text});
 }
 
-double Partition::load(std::span<const std::int64_t> symbols) const {
+double Partition::weigh(std::span<const std::int64_t> symbols, sdk::Footprint& footprint) const {
   if (device_->plugin().weigh == nullptr) return 0;
-  return call(device_->plugin().weigh, {.program = program(), .symbols = symbols.data()}).load;
+  const sdk::Weighing weighing{.footprint = &footprint};
+  return call(device_->plugin().weigh,
+              {.next = &weighing.header, .program = program(), .symbols = symbols.data()})
+      .load;
 }
 
 }  // namespace plait::core

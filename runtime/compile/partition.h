@@ -8,6 +8,7 @@
 #include "base/cache_folder.h"
 #include "graph/passes/pass.h"
 #include "plait/core.h"
+#include "plugins/sdk/backend/sharing.h"
 #include "runtime/loader/device.h"
 
 namespace plait::core {
@@ -31,8 +32,8 @@ class Partition {
   const std::shared_ptr<const Device>& shared_device() const { return device_; }
   const PlaitProgram* program() const { return program_.get(); }
 
-  /// As `PlaitWeighArgs::load`.
-  double load(std::span<const std::int64_t> symbols) const;
+  /// Returns `PlaitWeighArgs::load`. Only Plait's own devices fill in `footprint`.
+  double weigh(std::span<const std::int64_t> symbols, sdk::Footprint& footprint) const;
 
   /// The steps, with no cost filled in.
   const std::vector<StepProfile>& steps() const { return steps_; }

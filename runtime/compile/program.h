@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "graph/passes/batch.h"
 #include "runtime/compile/partition.h"
 #include "runtime/compile/size_checks.h"
 #include "runtime/profile/step_costs.h"
@@ -69,8 +70,22 @@ struct Program {
     ir::Form form = ir::Form::tensor;
   };
 
-  /// The share of a group that a request fills: the most that any partition says.
-  double load(std::span<const std::int64_t> values) const;
+  /// What a request takes, up to the first of the host's stages.
+  struct Weight {
+    /// The share of a group that it fills: the most that any partition says.
+    double load = 1;
+    /// The bytes of the arenas, and of the outputs that have no buffer.
+    std::size_t host_bytes = 0;
+    std::size_t device_bytes = 0;
+    std::size_t output_bytes = 0;
+    /// As in `sdk::Footprint`, over all partitions.
+    double rows = 0;
+    std::size_t group_bytes = 0;
+    bool ignores_batch_size = true;
+  };
+  /// `buffers` is empty, or by output.
+  Weight weigh(std::span<const std::int64_t> values,
+               std::span<const std::optional<NamedTensor>> buffers = {}) const;
 
   void append_profile(std::vector<StepProfile>& profile) const;
 
@@ -83,6 +98,9 @@ struct Program {
   std::vector<Stage> stages;
   std::vector<Result> results;
   std::string description;
+  /// Set if a large request may run in slices. Then `weight_bytes` is that of all constants.
+  std::optional<ir::Batch> batch;
+  std::size_t weight_bytes = 0;
 };
 
 }  // namespace plait::core

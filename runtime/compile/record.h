@@ -17,7 +17,7 @@ ir::Graph ports_of(const ir::Graph& graph);
 
 class RecordWriter {
  public:
-  /// Starts with all of the model that a `Scheduler` needs beside its programs.
+  /// Starts with all of the model that a `ScheduledModel` needs beside its programs.
   RecordWriter(base::CacheFolder::Draft& draft, const onnx::Import& model);
 
   void placed(const ir::Graph& graph, const Placement& placement);

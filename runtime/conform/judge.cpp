@@ -4,7 +4,7 @@
 
 #include "graph/ir/text.h"
 #include "runtime/api/compiled_model.h"
-#include "runtime/schedule/scheduler.h"
+#include "runtime/schedule/scheduled_model.h"
 
 namespace plait::conform {
 namespace {
@@ -18,7 +18,7 @@ std::shared_ptr<const core::Device> open(const core::Plugins& plugins, const std
 
 Verdict placement_of(const Model& model, const core::Device& device) {
   const core::Program& program =
-      core::CompiledModel::scheduler_of(model).variants()[0].first().program;
+      core::CompiledModel::scheduled(model).variants()[0].first().program;
   Verdict verdict;
   for (const core::Program::Stage& stage : program.stages) {
     if (!stage.partition) continue;
@@ -41,18 +41,20 @@ Judge::Judge(const std::string& device, Announce announce)
     : announce_(std::move(announce)), watch_(open(plugins_, device)) {}
 
 Model Judge::compile(const Case& c) const {
+  const core::LoadScope loading;
   // Three threads split work unevenly, on any machine.
   const core::Schedule schedule{.devices = {watch_.proxy()},
                                 .streams = c.concurrent ? 3 : 2,
                                 .threads_per_stream = c.concurrent ? 1 : 3,
-                                .queue_limit = 64,
-                                .groups = true};
+                                .threads = 3,
+                                .least_cores = 3,
+                                .queue_limit = 64};
   core::Compiler compiler(plugins_, {.device = watch_.real->name(), .hint = Hint::throughput},
                           schedule.threads_per_stream);
   compiler.keep_quiet();
   return core::CompiledModel::make_model(
-      std::make_shared<core::Scheduler>(compiler, onnx::Import{.graph = ir::parse(c.text)},
-                                        schedule),
+      std::make_shared<core::ScheduledModel>(compiler, onnx::Import{.graph = ir::parse(c.text)},
+                                             schedule),
       {});
 }
 

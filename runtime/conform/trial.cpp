@@ -87,11 +87,11 @@ std::span<const Trial::Request* const> Trial::few() const {
 }
 
 std::vector<Trial::Group> Trial::groups_of(std::span<const Request* const> requests) const {
-  core::Scheduler& scheduler = core::CompiledModel::scheduler_of(model_);
+  core::ScheduledModel& model = core::CompiledModel::scheduled(model_);
   std::vector<Group> groups;
   double total = 0;
   for (const Request* request : requests) {
-    const double load = scheduler.prepare(request->run.inputs, {}, nullptr)->work.load;
+    const double load = model.prepare(request->run.inputs, {}, nullptr)->work.load;
     total += load;
     if (groups.empty() || total > 1) {
       groups.emplace_back();
@@ -103,12 +103,12 @@ std::vector<Trial::Group> Trial::groups_of(std::span<const Request* const> reque
 }
 
 void Trial::run_group(const Group& group, std::function<void()>* trigger, std::size_t victim) {
-  core::Scheduler& scheduler = core::CompiledModel::scheduler_of(model_);
+  core::ScheduledModel& model = core::CompiledModel::scheduled(model_);
   std::vector<std::shared_ptr<core::Job>> jobs;
   for (const Request* request : group)
-    jobs.push_back(scheduler.prepare(request->run.inputs, {}, nullptr));
+    jobs.push_back(model.prepare(request->run.inputs, {}, nullptr));
   if (trigger != nullptr) *trigger = [&] { jobs[victim]->cancel(); };
-  scheduler.run_together(jobs);
+  core::Scheduler::instance().run_together(model, jobs);
   if (trigger != nullptr) *trigger = nullptr;
   for (std::size_t i = 0; i < group.size(); ++i) {
     expect_as_alone(*group[i], outcome_of([&] { return jobs[i]->result(); }),

@@ -60,6 +60,8 @@ void weigh(PlaitWeighArgs* args) {
 void create_stream(PlaitCreateStreamArgs* args) {
   const Program& program = program_of(args->program);
   args->program = program.real.get();
+  // So that kernels always cut their work for all of the threads.
+  args->next = nullptr;
   program.plugin.create_stream(args);
   if (args->status->code != PLAIT_OK) return;
   args->stream =

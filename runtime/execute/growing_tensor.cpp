@@ -6,21 +6,30 @@
 
 namespace plait::core {
 
-Tensor Growing::append(const Tensor& front, const Tensor& back) {
-  const auto copy = [&](const Tensor& from, std::size_t offset) {
-    std::copy_n(static_cast<const std::byte*>(from.data()), from.byte_size(),
-                memory_.get() + offset);
-  };
-  const std::size_t bytes = front.byte_size() + back.byte_size();
+void Growing::push(const Tensor& elements) {
+  const std::size_t bytes = size_ + elements.byte_size();
   if (memory_ == nullptr || bytes > capacity_) {
-    memory_ = base::allocate(2 * bytes);
-    capacity_ = 2 * bytes;
-    copy(front, 0);
+    const std::size_t capacity = bytes + bytes / 2;
+    std::shared_ptr<std::byte> larger = base::allocate(capacity, base::Use::requests);
+    std::copy_n(memory_.get(), size_, larger.get());
+    memory_ = std::move(larger);
+    capacity_ = capacity;
   }
-  copy(back, front.byte_size());
+  std::copy_n(static_cast<const std::byte*>(elements.data()), elements.byte_size(),
+              memory_.get() + size_);
+  size_ = bytes;
+}
+
+Tensor Growing::as(DataType type, Shape shape) const {
+  return Tensor::wrap(type, std::move(shape), memory_.get(), size_, memory_);
+}
+
+Tensor Growing::append(const Tensor& front, const Tensor& back) {
+  if (memory_ == nullptr) push(front);
+  push(back);
   Shape shape = front.shape();
   shape[0] += back.shape()[0];
-  return Tensor::wrap(front.type(), std::move(shape), memory_.get(), bytes, memory_);
+  return as(front.type(), std::move(shape));
 }
 
 }  // namespace plait::core

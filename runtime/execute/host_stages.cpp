@@ -48,7 +48,7 @@ Tensor text(const Stage& stage, const Member& member) {
   TensorList operands;
   for (const int input : stage.inputs) operands.push_back(member.frame->tensors[input]);
   try {
-    return member.work->texts.apply(stage.attrs, operands);
+    return member.work->texts.apply(stage.attrs, operands, member.work->charge);
   } catch (const base::Fault& fault) {
     base::fail(fault.code(), "node '", stage.node, "': ", fault.what());
   }
@@ -94,17 +94,13 @@ class Stack {
       base::fail(base::Code::invalid_argument, "node '", stage.node, "': a scan output has shape ",
                  shape_, " in the first iteration, and ", layer.shape(), " in a later one");
     }
-    const auto* data = static_cast<const std::byte*>(layer.data());
-    bytes_.insert(bytes_.end(), data, data + layer.byte_size());
+    layers_.push(layer);
   }
 
-  Tensor finish(const Stage& stage, const Program::Produced& output, Frame& frame) && {
+  Tensor finish(const Stage& stage, const Program::Produced& output, Frame& frame) const {
     Shape shape{count_};
     shape.insert(shape.end(), shape_.begin(), shape_.end());
-    if (count_ > 0) {
-      const auto bytes = std::make_shared<std::vector<std::byte>>(std::move(bytes_));
-      return Tensor::wrap(output.type, shape, bytes->data(), bytes->size(), bytes);
-    }
+    if (count_ > 0) return layers_.as(output.type, std::move(shape));
     // With no iteration, a size that only an iteration knows is 0.
     for (const auto [axis, symbol] : output.bindings) frame.symbols[symbol] = 0;
     std::vector<std::int64_t> registers(stage.dims.size());
@@ -117,7 +113,7 @@ class Stack {
  private:
   std::int64_t count_ = 0;
   Shape shape_;
-  std::vector<std::byte> bytes_;
+  Growing layers_;
 };
 
 TensorList loop(const Stage& stage, Runner& body, const Member& member) {
@@ -147,7 +143,7 @@ TensorList loop(const Stage& stage, Runner& body, const Member& member) {
   results.resize(carried + stacks.size());
   for (const Program::Produced& output : stage.outputs) {
     if (std::cmp_less(output.index, carried)) continue;
-    results[output.index] = std::move(stacks[output.index - carried]).finish(stage, output, outer);
+    results[output.index] = stacks[output.index - carried].finish(stage, output, outer);
   }
   return results;
 }

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "base/charge.h"
 #include "plait/tensor.h"
 
 namespace plait::core {
@@ -10,8 +11,11 @@ namespace plait::core {
 /// dropped serves the next request: new pages would cost more than most kernels take to fill them.
 class OutputMemory {
  public:
-  /// Uninitialised. Any thread may drop the result, and it may outlive this.
-  Tensor allocate(DataType type, Shape shape);
+  /// Uninitialised. Any thread may drop the result, and it may outlive this. `charge` grows by it.
+  Tensor allocate(DataType type, Shape shape, base::Charge& charge);
+
+  /// Frees the block that it keeps, and those that users drop later.
+  void release() { spare_.reset(); }
 
  private:
   class Spare;

@@ -7,7 +7,6 @@
 #include "graph/ir/graph.h"
 
 namespace plait::core {
-namespace {
 
 Tensor view(const Tensor& whole, std::size_t offset, Shape shape) {
   const std::size_t bytes = ir::byte_count(static_cast<ir::DType>(whole.type()), shape);
@@ -16,16 +15,14 @@ Tensor view(const Tensor& whole, std::size_t offset, Shape shape) {
                       std::make_shared<Tensor>(whole));
 }
 
-}  // namespace
-
-Tensor uninitialised(DataType type, Shape shape) {
+Tensor uninitialised(DataType type, Shape shape, base::Use use) {
   const std::size_t bytes = ir::byte_count(static_cast<ir::DType>(type), shape);
-  const std::shared_ptr<std::byte> memory = base::allocate(bytes);
+  const std::shared_ptr<std::byte> memory = base::allocate(bytes, use);
   return Tensor::wrap(type, std::move(shape), memory.get(), bytes, memory);
 }
 
 Tensor duplicate(const Tensor& tensor) {
-  Tensor copy = uninitialised(tensor.type(), tensor.shape());
+  Tensor copy = uninitialised(tensor.type(), tensor.shape(), base::Use::weights);
   if (tensor.size() > 0) std::memcpy(copy.data(), tensor.data(), tensor.byte_size());
   return copy;
 }
@@ -51,7 +48,7 @@ void pack(const std::string& name, const Tensor& value, DataType type, std::span
     parts[2] = view(items[0], 0, {total});
     return;
   }
-  parts[2] = uninitialised(type, {total});
+  parts[2] = uninitialised(type, {total}, base::Use::uncounted);
   auto* next = static_cast<std::byte*>(parts[2].data());
   for (const Tensor& item : items) {
     next = std::copy_n(static_cast<const std::byte*>(item.data()), item.byte_size(), next);

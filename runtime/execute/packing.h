@@ -3,12 +3,16 @@
 #include <span>
 #include <string>
 
+#include "base/charge.h"
 #include "plait/tensor.h"
 
 // Sequences, optionals and tensors of any rank, to and from the three tensors of `ir::Form`.
 namespace plait::core {
 
-Tensor uninitialised(DataType type, Shape shape);
+Tensor uninitialised(DataType type, Shape shape, base::Use use = base::Use::requests);
+/// The elements from that byte on, which it keeps alive.
+Tensor view(const Tensor& whole, std::size_t offset, Shape shape);
+/// A copy for a model to keep.
 Tensor duplicate(const Tensor& tensor);
 
 /// `name` is the input's, for messages. A single tensor's elements are not copied.

@@ -7,6 +7,9 @@
 namespace plait::core {
 namespace {
 
+/// What the table takes for a text, beside its characters.
+constexpr std::size_t kEntryBytes = 80;
+
 template <class Convert>
 Tensor for_each_item(const Tensor& sequence, const Convert& convert) {
   std::vector<Tensor> items;
@@ -40,24 +43,28 @@ Tensor Texts::encode(const Tensor& tensor) {
   if (tensor.kind() != Tensor::Kind::strings) {
     base::fail(base::Code::invalid_argument, "a tensor of strings must come from Tensor::strings");
   }
-  Tensor encoded = uninitialised(DataType::string, tensor.shape());
+  Tensor encoded = uninitialised(DataType::string, tensor.shape(), base::Use::uncounted);
   auto* next = static_cast<std::int64_t*>(encoded.data());
   for (const std::string& text : tensor.texts()) *next++ = own_.add(text);
   return encoded;
 }
 
-Tensor Texts::decode(const Tensor& tensor) const {
+Tensor Texts::decode(const Tensor& tensor, base::Charge& charge) const {
   if (tensor.type() != DataType::string) return tensor;
   if (tensor.kind() == Tensor::Kind::sequence) {
-    return for_each_item(tensor, [this](const Tensor& item) { return decode(item); });
+    return for_each_item(tensor, [&](const Tensor& item) { return decode(item, charge); });
   }
+  std::size_t bytes = tensor.size() * sizeof(std::string);
+  for (std::size_t i = 0; i < tensor.size(); ++i) bytes += text_at(tensor, i).size();
+  charge.add(bytes);
   std::vector<std::string> texts;
   texts.reserve(tensor.size());
   for (std::size_t i = 0; i < tensor.size(); ++i) texts.push_back(text_at(tensor, i));
   return Tensor::strings(std::move(texts), tensor.shape());
 }
 
-Tensor Texts::apply(const ir::Attrs& attrs, std::span<const Tensor> operands) {
+Tensor Texts::apply(const ir::Attrs& attrs, std::span<const Tensor> operands,
+                    base::Charge& charge) {
   const std::string& function = attrs.text("function");
   const ir::DType type = attrs.dtype("to");
   const Tensor& x = operands[0];
@@ -72,7 +79,9 @@ Tensor Texts::apply(const ir::Attrs& attrs, std::span<const Tensor> operands) {
   };
   for (std::int64_t i = 0; std::cmp_less(i, x.size()); ++i) {
     const auto give = [&](std::string_view text) {
+      const std::size_t known = own_.texts().size();
       ir::store_integer(type, result.data(), i, own_.add(text));
+      if (own_.texts().size() > known) charge.add(kEntryBytes + text.size());
     };
     if (function == "format") {
       give(reference::format_number(static_cast<ir::DType>(x.type()), x.data(), i));

@@ -3,6 +3,7 @@
 #include <span>
 #include <string>
 
+#include "base/charge.h"
 #include "graph/ir/attrs.h"
 #include "graph/ir/strings.h"
 #include "plait/tensor.h"
@@ -16,12 +17,12 @@ class Texts {
   void use_constants(const ir::Strings& constants);
 
   /// Turn tensors of `Tensor::Kind::strings` into dense ones and back, also inside a sequence. Any
-  /// other is returned as it is.
+  /// other is returned as it is. `charge` grows by the texts that are made.
   Tensor encode(const Tensor& tensor);
-  Tensor decode(const Tensor& tensor) const;
+  Tensor decode(const Tensor& tensor, base::Charge& charge) const;
 
   /// Runs `ir::Op::text`.
-  Tensor apply(const ir::Attrs& attrs, std::span<const Tensor> operands);
+  Tensor apply(const ir::Attrs& attrs, std::span<const Tensor> operands, base::Charge& charge);
 
  private:
   const std::string& text_at(const Tensor& tensor, std::size_t index) const;

@@ -25,7 +25,7 @@ void collect(const Program::Stage& stage, const PlaitMember& abi_member, const M
 }  // namespace
 
 void check_cancelled(const Work& work) {
-  if (__atomic_load_n(&work.cancelled, __ATOMIC_RELAXED) != 0) {
+  if (work.is_cancelled()) {
     base::fail(base::Code::cancelled, "the request was cancelled");
   }
 }
@@ -46,20 +46,29 @@ std::optional<Tensor> buffer_for(const Work& work, int output, DataType type, co
                              owner);
 }
 
-Runner::Runner(const Program& program, const PlaitThreadPool* pool, Timeline& timeline)
-    : program_(program) {
+Runner::Runner(const Program& program, CpuAccess& cpu, Timeline& timeline)
+    : program_(program), cpu_(cpu) {
   stages_.reserve(program.stages.size());
   for (const Program::Stage& compiled : program.stages) {
     Stage& stage = stages_.emplace_back(Stage{compiled, {nullptr, nullptr}});
     for (const Program& region : compiled.regions)
-      stage.regions.emplace_back(region, pool, timeline);
+      stage.regions.emplace_back(region, cpu, timeline);
     if (compiled.costs) stage.tracer = std::make_unique<StepTracer>(*compiled.costs, timeline);
     if (!compiled.partition) continue;
     stage.outputs.resize(compiled.outputs.size());
     const PlaitPlugin& plugin = compiled.partition->device().plugin();
-    stage.stream = {
-        call(plugin.create_stream, {.program = compiled.partition->program(), .pool = pool}).stream,
-        plugin.release_stream};
+    const sdk::StreamSharing sharing{
+        .context = &cpu,
+        .yield =
+            [](void* context, bool may_narrow) noexcept {
+              return static_cast<CpuAccess*>(context)->yield(may_narrow);
+            },
+        .release = &stage.release};
+    stage.stream = {call(plugin.create_stream, {.next = &sharing.header,
+                                                .program = compiled.partition->program(),
+                                                .pool = cpu.pool()})
+                        .stream,
+                    plugin.release_stream};
     registers_.resize(std::max(registers_.size(), compiled.dims.size()));
   }
 }
@@ -88,6 +97,7 @@ void Runner::run(std::span<const Member> group) noexcept {
 }
 
 void Runner::submit(Stage& stage, std::span<const Member> group) {
+  cpu_.enter(stage.compiled.partition->device().memory() == PLAIT_MEMORY_HOST);
   shown_.clear();
   for (const Member& member : group) {
     attempt(*member.work, [&] {
@@ -116,6 +126,40 @@ void Runner::submit(Stage& stage, std::span<const Member> group) {
   }
 }
 
+Tensor Runner::output_of(Stage& stage, std::size_t index, Work& work) {
+  const Program::Produced& output = stage.compiled.outputs[index];
+  Shape shape;
+  shape.reserve(output.shape.size());
+  for (const int dim : output.shape) shape.push_back(registers_[dim]);
+  std::optional<Tensor> given = buffer_for(work, output.model_output, output.type, shape);
+  if (given && is_within_reach(*given, &stage.compiled.partition->device()))
+    return std::move(*given);
+  // A spare block for each value between stages would add up to all of them.
+  if (output.model_output < 0) return uninitialised(output.type, std::move(shape));
+  return stage.outputs[index].allocate(output.type, std::move(shape), work.charge);
+}
+
+std::vector<Tensor> Runner::allocate_outputs(Work& work) {
+  std::vector<Tensor> outputs(program_.results.size());
+  for (Stage& stage : stages_) {
+    const Program::Stage& compiled = stage.compiled;
+    compiled.dims.evaluate(work.frame.symbols, std::span(registers_).first(compiled.dims.size()));
+    for (std::size_t i = 0; i < compiled.outputs.size(); ++i) {
+      const int position = compiled.outputs[i].model_output;
+      if (position >= 0) outputs[position] = output_of(stage, i, work);
+    }
+  }
+  return outputs;
+}
+
+void Runner::release_memory() noexcept {
+  for (Stage& stage : stages_) {
+    if (stage.release.call != nullptr) stage.release.call(stage.release.stream);
+    for (OutputMemory& output : stage.outputs) output.release();
+    for (Runner& region : stage.regions) region.release_memory();
+  }
+}
+
 void Runner::prepare(Stage& stage, Launch& launch) {
   const Program::Stage& compiled = stage.compiled;
   const auto [work, frame] = launch.member;
@@ -139,16 +183,9 @@ void Runner::prepare(Stage& stage, Launch& launch) {
   compiled.dims.evaluate(frame->symbols, std::span(registers_).first(compiled.dims.size()));
   for (std::size_t i = 0; i < compiled.outputs.size(); ++i) {
     const Program::Produced& output = compiled.outputs[i];
-    Shape shape;
-    shape.reserve(output.shape.size());
-    for (const int dim : output.shape) shape.push_back(registers_[dim]);
-    std::optional<Tensor> given = buffer_for(*work, output.model_output, output.type, shape);
-    if (!given || !is_within_reach(*given, &device)) {
-      // A spare block for each value between stages would add up to all of them.
-      given = output.model_output >= 0 ? stage.outputs[i].allocate(output.type, std::move(shape))
-                                       : uninitialised(output.type, std::move(shape));
-    }
-    add_buffer(frame->tensors[output.tensor] = std::move(*given));
+    const bool is_given = output.model_output >= 0 && !frame->outputs.empty();
+    add_buffer(frame->tensors[output.tensor] =
+                   is_given ? frame->outputs[output.model_output] : output_of(stage, i, *work));
   }
   launch.status.code = kUnreported;
   launch.abi_member = {.size = sizeof(PlaitMember),

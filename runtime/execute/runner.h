@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "runtime/compile/program.h"
+#include "runtime/execute/cpu_access.h"
 #include "runtime/execute/output_memory.h"
 #include "runtime/execute/work.h"
 #include "runtime/process/status.h"
@@ -38,13 +39,19 @@ std::optional<Tensor> buffer_for(const Work& work, int output, DataType type, co
 /// What one stream needs to run a program: a plugin's stream for each partition.
 class Runner {
  public:
-  Runner(const Program& program, const PlaitThreadPool* pool, Timeline& timeline);
+  Runner(const Program& program, CpuAccess& cpu, Timeline& timeline);
 
   const Program& program() const { return program_; }
 
   /// Fills in the frames, whose inputs and symbols are set and have passed `Program::checks`, or
   /// leaves an error in a member's work. The group stays whole across stages.
   void run(std::span<const Member> group) noexcept;
+
+  /// The memory for each output of a request, of a program whose partitions write them all.
+  std::vector<Tensor> allocate_outputs(Work& work);
+
+  /// Frees the arenas and spare outputs, which the next group makes again.
+  void release_memory() noexcept;
 
  private:
   /// One request's arguments to one partition.
@@ -63,12 +70,16 @@ class Runner {
     std::unique_ptr<StepTracer> tracer;
     std::vector<Runner> regions;
     std::vector<OutputMemory> outputs;
+    sdk::MemoryRelease release;
   };
 
   void submit(Stage& stage, std::span<const Member> group);
   void prepare(Stage& stage, Launch& launch);
+  /// The memory for one of a stage's outputs, whose sizes are in `registers_`.
+  Tensor output_of(Stage& stage, std::size_t index, Work& work);
 
   const Program& program_;
+  CpuAccess& cpu_;
   std::vector<Stage> stages_;
 
   // Kept from one group to the next, to spare allocations.

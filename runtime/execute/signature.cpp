@@ -183,7 +183,8 @@ std::vector<std::int64_t> Signature::bind(const Tensors& given, std::vector<Tens
 }
 
 std::vector<std::optional<NamedTensor>> Signature::order_buffers(const Tensors& buffers,
-                                                                 const Tensors& inputs) const {
+                                                                 const Tensors& inputs,
+                                                                 bool may_overlap) const {
   std::vector<std::optional<NamedTensor>> ordered(buffers.size() > 0 ? outputs_.size() : 0);
   for (const NamedTensor& buffer : buffers) {
     const std::size_t index = output_index(buffer.name);
@@ -195,6 +196,8 @@ std::vector<std::optional<NamedTensor>> Signature::order_buffers(const Tensors& 
         outputs_[index].is_optional || buffer.tensor.type() == DataType::string) {
       reject("cannot be used: only plain tensors of numbers have buffers");
     }
+    ordered[index] = buffer;
+    if (may_overlap) continue;
     for (const Tensors* others : {&inputs, &buffers}) {
       for (const NamedTensor& other : *others) {
         if (&other != &buffer && overlap(buffer.tensor, other.tensor)) {
@@ -202,7 +205,6 @@ std::vector<std::optional<NamedTensor>> Signature::order_buffers(const Tensors& 
         }
       }
     }
-    ordered[index] = buffer;
   }
   return ordered;
 }

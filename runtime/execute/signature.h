@@ -30,9 +30,11 @@ class Signature {
   std::vector<std::int64_t> bind(const Tensors& given, std::vector<Tensor>& ports,
                                  Texts& texts) const;
 
-  /// Checks buffers for outputs, and puts them in the order of the outputs.
+  /// Checks buffers for outputs, and puts them in the order of the outputs. They may lie on other
+  /// tensors only with `may_overlap`.
   std::vector<std::optional<NamedTensor>> order_buffers(const Tensors& buffers,
-                                                        const Tensors& inputs) const;
+                                                        const Tensors& inputs,
+                                                        bool may_overlap) const;
 
  private:
   struct Axis {

@@ -25,17 +25,18 @@ void transfer(const Plugins& plugins, Tensor& to, const Tensor& from) {
     holder(plugins, to.device().empty() ? from.device() : to.device())
         ->copy(buffer_of(to), buffer_of(from), from.byte_size());
   } else {
-    transfer(plugins, to, copy_to(plugins, from, "cpu"));
+    transfer(plugins, to, copy_to(plugins, from, "cpu", base::Use::uncounted));
   }
 }
 
-Tensor copy_to(const Plugins& plugins, const Tensor& tensor, const std::string& device) {
+Tensor copy_to(const Plugins& plugins, const Tensor& tensor, const std::string& device,
+               base::Use use) {
   if (tensor.kind() != Tensor::Kind::dense) {
     base::fail(base::Code::invalid_argument, "only a dense tensor can be copied between devices");
   }
   Tensor copy;
   if (device == "cpu") {
-    copy = uninitialised(tensor.type(), tensor.shape());
+    copy = uninitialised(tensor.type(), tensor.shape(), use);
   } else {
     const std::shared_ptr<const Device> target = holder(plugins, device);
     const auto memory = std::make_shared<const DeviceBuffer>(target, tensor.byte_size());

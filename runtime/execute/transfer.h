@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "base/charge.h"
 #include "plait/tensor.h"
 #include "runtime/loader/plugins.h"
 
@@ -16,8 +17,9 @@ inline PlaitBuffer buffer_of(const Tensor& tensor) {
 /// Copies the elements of one dense tensor to another of its size, wherever the two are.
 void transfer(const Plugins& plugins, Tensor& to, const Tensor& from);
 
-/// As `Core::copy`.
-Tensor copy_to(const Plugins& plugins, const Tensor& tensor, const std::string& device);
+/// As `Core::copy`. `use` is that of a copy on the host.
+Tensor copy_to(const Plugins& plugins, const Tensor& tensor, const std::string& device,
+               base::Use use);
 
 /// Whether the tensor is on the host, or on `device`, which may be null.
 inline bool is_within_reach(const Tensor& tensor, const Device* device) {
@@ -27,7 +29,8 @@ inline bool is_within_reach(const Tensor& tensor, const Device* device) {
 }
 
 inline void bring_within_reach(const Plugins& plugins, Tensor& tensor, const Device* device) {
-  if (!is_within_reach(tensor, device)) tensor = copy_to(plugins, tensor, "cpu");
+  if (!is_within_reach(tensor, device))
+    tensor = copy_to(plugins, tensor, "cpu", base::Use::uncounted);
 }
 
 }  // namespace plait::core

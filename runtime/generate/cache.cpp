@@ -1,10 +1,8 @@
 #include "runtime/generate/cache.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
+#include <limits>
 
-#include "base/fault.h"
 #include "base/memory.h"
 
 namespace plait::generate {
@@ -16,25 +14,33 @@ std::size_t bytes_of(const CachePart& part, std::int64_t tokens) {
   return part.token_bytes() * static_cast<std::size_t>(tokens);
 }
 
-/// Not from the heap, which might keep the pages of a cache that has gone.
-std::shared_ptr<std::byte> map_pages(std::size_t bytes) {
-  void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
-                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (pages == MAP_FAILED) {
-    base::fail(base::Code::out_of_memory, "out of memory: cannot reserve a cache of ", bytes,
-               " bytes");
-  }
-  // Each part would take a whole huge page with its first token.
-  madvise(pages, bytes, MADV_NOHUGEPAGE);
-  return {static_cast<std::byte*>(pages), [bytes](std::byte* start) { munmap(start, bytes); }};
-}
+/// What all caches may have. The rest is for activations, their own passes' among them.
+std::size_t room_for_caches(const core::Budget& budget) { return budget.room() / 4 * 3; }
 
 }  // namespace
 
 CacheLayout::CacheLayout(std::vector<CachePart> parts, std::shared_ptr<const core::Device> device)
     : parts_(std::move(parts)),
-      device_(device->memory() == PLAIT_MEMORY_EITHER ? std::move(device) : nullptr) {
+      device_(device->memory() == PLAIT_MEMORY_EITHER ? std::move(device) : nullptr),
+      budget_(device_ ? core::Budget::of_device(device_->name()) : &core::Budget::host()) {
   for (const CachePart& part : parts_) token_bytes_ += part.token_bytes();
+}
+
+std::int64_t CacheLayout::tokens_in_budget(std::size_t own) const {
+  if (budget_ == nullptr) return std::numeric_limits<std::int64_t>::max();
+  const std::size_t room = room_for_caches(*budget_);
+  const std::size_t others = budget_->used(base::Use::caches) - own;
+  return static_cast<std::int64_t>((room - std::min(others, room)) / token_bytes_);
+}
+
+std::optional<Error> CacheLayout::refusal(std::int64_t tokens) const {
+  if (budget_ == nullptr || std::cmp_less_equal(tokens, room_for_caches(*budget_) / token_bytes_))
+    return std::nullopt;
+  return Error(
+      ErrorCode::out_of_memory,
+      base::str("out of memory: a cache of ", tokens, " tokens needs ",
+                token_bytes_ * static_cast<std::size_t>(tokens), " bytes, but the memory limit of ",
+                budget_->limit(), " bytes leaves ", room_for_caches(*budget_), " for caches"));
 }
 
 std::int64_t CacheLayout::footprint(const Cache& cache, std::int64_t length) const {
@@ -54,7 +60,7 @@ Cache CacheLayout::with_room(const Cache& cache, std::int64_t length) const {
 }
 
 std::shared_ptr<std::byte> CacheLayout::allocate(std::size_t bytes) const {
-  if (!device_) return map_pages(bytes);
+  if (!device_) return base::allocate_pages(bytes, base::Pages::sparse);
   const auto memory = std::make_shared<const core::DeviceBuffer>(device_, bytes);
   return {memory, static_cast<std::byte*>(memory->get().handle) + memory->get().offset};
 }

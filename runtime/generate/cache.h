@@ -3,11 +3,14 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
+#include "plait/error.h"
 #include "plait/tensor.h"
 #include "runtime/generate/decoder_graph.h"
 #include "runtime/loader/device.h"
+#include "runtime/process/budget.h"
 
 namespace plait::generate {
 
@@ -31,6 +34,13 @@ class CacheLayout {
   /// What one token adds to a cache.
   std::size_t token_bytes() const { return token_bytes_; }
 
+  /// The memory budget that caches count against. Null on a device that has none.
+  core::Budget* budget() const { return budget_; }
+  /// How many tokens that has room for in one generator, whose caches have `own` bytes of it.
+  std::int64_t tokens_in_budget(std::size_t own) const;
+  /// Set if it would have no room for that many, even without any other cache.
+  std::optional<Error> refusal(std::int64_t tokens) const;
+
   /// How many tokens' worth of memory the cache takes once it holds `length`.
   std::int64_t footprint(const Cache& cache, std::int64_t length) const;
 
@@ -47,6 +57,7 @@ class CacheLayout {
   std::size_t token_bytes_ = 0;
   /// Null for the host.
   std::shared_ptr<const core::Device> device_;
+  core::Budget* budget_;
 };
 
 }  // namespace plait::generate

@@ -35,7 +35,6 @@ Model compile(const std::string& model, CompileOptions options, const core::Plug
   plugins.open(options.device);
   options.hint = Hint::throughput;
   options.streams = 1;
-  options.queue_limit = 1;
   const std::filesystem::path file = hub::resolve(model);
   // The same file is another graph as a decoder than as a plain model.
   return core::compile_source(
@@ -54,46 +53,72 @@ Decoder::Decoder(const std::string& model, const CompileOptions& options,
   if (!takes_several_tokens()) chunk_ = 1;
 }
 
-std::shared_ptr<core::Job> Decoder::job_of(const DecoderStep& step, const Cache& grown) const {
+std::shared_ptr<core::Job> Decoder::job_of(const DecoderStep& step,
+                                           core::Job::Callback on_done) const {
+  const Cache& grown = step.grown;
   const std::int64_t count = std::ssize(step.tokens);
   // Where the cache has new memory, the model's own appending moves the past there.
   std::vector<Tensor> pasts = layout_.views(grown.length > 0 ? *step.cache : grown, grown.length);
   std::vector<Tensor> presents = layout_.views(grown, grown.length + count);
   std::vector<NamedTensor> inputs{{"input_ids", Tensor::wrap(step.tokens, {1, count})}};
-  std::vector<std::optional<NamedTensor>> buffers(1);
+  std::vector<NamedTensor> buffers;
   for (std::size_t i = 0; i < pasts.size(); ++i) {
     inputs.push_back({layout_.parts()[i].past, std::move(pasts[i])});
-    buffers.emplace_back(NamedTensor{layout_.parts()[i].present, std::move(presents[i])});
+    buffers.push_back({layout_.parts()[i].present, std::move(presents[i])});
   }
-  std::shared_ptr<core::Job> job =
-      core::CompiledModel::scheduler_of(model_).prepare(Tensors(std::move(inputs)), {}, nullptr);
-  // Past the check that no buffer overlaps an input.
-  job->work.buffers = std::move(buffers);
+  std::shared_ptr<core::Job> job = core::CompiledModel::scheduled(model_).prepare(
+      Tensors(std::move(inputs)), Tensors(std::move(buffers)), std::move(on_done),
+      /*overlap=*/true);
+  core::Work& work = job->work;
+  if (work.error) throw Error(*work.error);
+  // The loop has chosen the group, and its caches would wait for it.
+  work.load = 0;
+  work.waits_for = core::Work::WaitsFor::requests;
+  const std::int64_t held = step.cache->memory ? layout_.footprint(*step.cache, grown.length) : 0;
+  const auto added =
+      static_cast<std::size_t>(layout_.footprint(grown, grown.length + count) - held);
+  if (layout_.budget() == &core::Budget::host()) work.need.outputs += added * layout_.token_bytes();
   return job;
 }
 
-void Decoder::run(std::span<DecoderStep> steps) const {
+std::vector<std::shared_ptr<core::Job>> Decoder::prepare(std::span<DecoderStep> steps, int priority,
+                                                         const core::Job::Callback& on_done) const {
   std::vector<std::shared_ptr<core::Job>> jobs;
-  std::vector<std::pair<DecoderStep*, Cache>> started;
-  started.reserve(steps.size());
+  jobs.reserve(steps.size());
   for (DecoderStep& step : steps) {
     try {
-      Cache grown = layout_.with_room(*step.cache, step.room);
-      jobs.push_back(job_of(step, grown));
-      started.emplace_back(&step, std::move(grown));
+      step.grown = layout_.with_room(*step.cache, step.room);
+      step.job = jobs.emplace_back(job_of(step, on_done));
+      step.job->work.priority = priority;
     } catch (...) {
       step.error = core::current_error();
     }
   }
-  if (!jobs.empty()) core::CompiledModel::scheduler_of(model_).run_together(jobs);
-  for (std::size_t i = 0; i < jobs.size(); ++i) {
-    auto& [step, grown] = started[i];
-    step->error = std::move(jobs[i]->work.error);
-    if (step->error) continue;
-    step->logits = jobs[i]->work.outputs[0];
-    grown.length += std::ssize(step->tokens);
-    *step->cache = std::move(grown);
+  return jobs;
+}
+
+void Decoder::enqueue(core::Jobs jobs) const {
+  if (!core::Scheduler::instance().enqueue(core::CompiledModel::scheduled(model_), jobs, true))
+    throw Error(*jobs[0]->work.error);
+}
+
+void Decoder::collect(std::span<DecoderStep> steps) {
+  for (DecoderStep& step : steps) {
+    const std::shared_ptr<core::Job> job = std::move(step.job);
+    Cache grown = std::move(step.grown);
+    if (job) step.error = job->work.error;
+    if (step.error) continue;
+    step.logits = job->work.outputs[0];
+    grown.length += std::ssize(step.tokens);
+    *step.cache = std::move(grown);
   }
+}
+
+void Decoder::run(DecoderStep& step) const {
+  const std::vector<std::shared_ptr<core::Job>> jobs = prepare({&step, 1}, 0, nullptr);
+  if (!jobs.empty())
+    core::Scheduler::instance().run_together(core::CompiledModel::scheduled(model_), jobs);
+  collect({&step, 1});
 }
 
 /// A file for later tokens, or that branch of a merged one, may have been traced on one token, and
@@ -103,12 +128,13 @@ bool Decoder::takes_several_tokens() const {
   Cache at_once{std::ssize(tokens)};
   Cache in_turn = at_once;
   DecoderStep whole{tokens, &at_once, at_once.capacity};
-  run({&whole, 1});
+  run(whole);
+  if (whole.error && whole.error->code() == ErrorCode::out_of_memory) throw Error(*whole.error);
   if (whole.error) return false;
   DecoderStep last;
   for (const std::int64_t& token : tokens) {
     last = {{&token, 1}, &in_turn, in_turn.capacity};
-    run({&last, 1});
+    run(last);
     if (last.error) throw Error(*last.error);
   }
   // Any doubt costs speed only.

@@ -23,6 +23,9 @@ struct DecoderStep {
   std::int64_t room = 0;
   Tensor logits{};
   std::optional<Error> error{};
+  /// While it is in flight: its job, and its cache with room for it.
+  std::shared_ptr<core::Job> job{};
+  Cache grown{};
 };
 
 /// A compiled decoder.
@@ -37,12 +40,18 @@ class Decoder {
   /// The most tokens that one step may have.
   std::int64_t chunk() const { return chunk_; }
 
-  /// Runs the steps as one woven group, on this thread.
-  void run(std::span<DecoderStep> steps) const;
+  /// The jobs of a woven group, which each call `on_done`. A step that gets none has its error.
+  std::vector<std::shared_ptr<core::Job>> prepare(std::span<DecoderStep> steps, int priority,
+                                                  const core::Job::Callback& on_done) const;
+  /// Gives them to the scheduler. If it throws, none will call back.
+  void enqueue(core::Jobs jobs) const;
+  /// Once the jobs have ended: gives each step its result.
+  static void collect(std::span<DecoderStep> steps);
 
  private:
-  /// `grown` is the step's cache, with room for the step.
-  std::shared_ptr<core::Job> job_of(const DecoderStep& step, const Cache& grown) const;
+  std::shared_ptr<core::Job> job_of(const DecoderStep& step, core::Job::Callback on_done) const;
+  /// On this thread.
+  void run(DecoderStep& step) const;
   bool takes_several_tokens() const;
 
   Model model_;

@@ -6,34 +6,24 @@
 #include "base/fault.h"
 
 namespace plait::generate {
-namespace {
 
 using base::Code;
 
-/// A fork may have left its locks held and its threads gone, so it cannot be destroyed.
-template <class T>
-void abandon(std::shared_ptr<T>& object) {
-  std::construct_at(&object);
+Engine::Engine(Decoder decoder, GeneratorOptions options)
+    : options_(std::move(options)), decoder_(std::make_shared<Decoder>(std::move(decoder))) {}
+
+Engine::~Engine() {
+  if (loop_ == nullptr || (*loop_)->is_inherited()) return;
+  const std::unique_ptr<std::shared_ptr<Loop>> own(loop_);
+  (*own)->close();
 }
 
-}  // namespace
-
-Engine::Engine(Decoder decoder, GeneratorOptions options)
-    : options_(std::move(options)),
-      fork_depth_(core::fork_depth()),
-      loop_(std::make_shared<Loop>(std::move(decoder), options_.kv_cache_bytes,
-                                   options_.queue_limit)) {}
-
-Engine::~Engine() { is_inherited() ? abandon(loop_) : loop_->close(); }
-
-bool Engine::is_inherited() const { return fork_depth_ != core::fork_depth(); }
-
 Loop& Engine::loop() const {
-  if (is_inherited()) {
-    throw Error(ErrorCode::unavailable,
-                "a generator does not survive a fork: make one in the child");
-  }
-  return *loop_;
+  std::shared_ptr<Loop>* seen = loop_;
+  if (seen != nullptr && !(*seen)->is_inherited()) return **seen;
+  auto made = std::make_unique<std::shared_ptr<Loop>>(
+      std::make_shared<Loop>(decoder_, options_.kv_cache_bytes, options_.queue_limit));
+  return loop_.compare_exchange_strong(seen, made.get()) ? **made.release() : **seen;
 }
 
 std::vector<LogitsProcessor> Engine::make_processors(const GenerateOptions& options) const {
@@ -79,6 +69,7 @@ std::shared_ptr<Sequence> Engine::start(std::vector<std::int64_t> prompt,
     base::fail(Code::out_of_memory, "the prompt and max_tokens come to ", limit,
                " tokens, but kv_cache_bytes has room for ", budget);
   }
+  if (const std::optional<Error> error = decoder().layout().refusal(limit - 1)) throw Error(*error);
   Sampler sampler(options, make_processors(options), vocabulary);
   auto sequence =
       std::make_shared<Sequence>(std::move(prompt), limit, std::move(options), std::move(sampler));
@@ -87,8 +78,9 @@ std::shared_ptr<Sequence> Engine::start(std::vector<std::int64_t> prompt,
 }
 
 Reader::~Reader() {
-  if (engine_->is_inherited()) {
-    abandon(sequence_);
+  if (is_inherited()) {
+    // A fork may have left its locks held, so it cannot be destroyed.
+    std::construct_at(&sequence_);
     return;
   }
   sequence_->outlet().mute();
@@ -96,12 +88,16 @@ Reader::~Reader() {
 }
 
 Outlet& Reader::outlet() const {
-  engine_->loop();
+  if (is_inherited()) {
+    throw Error(
+        ErrorCode::cancelled,
+        "the request was in flight when the process forked, and goes on only in the parent");
+  }
   return sequence_->outlet();
 }
 
 void Reader::cancel() const {
-  if (engine_->is_inherited() || outlet().has_ended()) return;
+  if (is_inherited() || outlet().has_ended()) return;
   outlet().fail(Error(ErrorCode::cancelled, "the request was cancelled"));
   engine_->loop().wake();
 }

@@ -1,6 +1,7 @@
 // What the copies of the public handles share.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 
@@ -9,7 +10,7 @@
 
 namespace plait::generate {
 
-/// A `Generator`. The loop's threads own the loop too, so this is what tells them to end.
+/// A `Generator`. Work in flight owns the loop too, so this is what closes it.
 class Engine {
  public:
   Engine(Decoder decoder, GeneratorOptions options);
@@ -17,10 +18,8 @@ class Engine {
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
 
-  const Decoder& decoder() const { return loop_->decoder(); }
-  /// Whether this process is a fork of the one that has the threads.
-  bool is_inherited() const;
-  /// Throws if it is inherited.
+  const Decoder& decoder() const { return *decoder_; }
+  /// This process's. A forked child gets one of its own.
   Loop& loop() const;
 
   /// Checks a request, and hands it to the loop.
@@ -30,8 +29,9 @@ class Engine {
   std::vector<LogitsProcessor> make_processors(const GenerateOptions& options) const;
 
   const GeneratorOptions options_;
-  const std::uint32_t fork_depth_;
-  std::shared_ptr<Loop> loop_;
+  const std::shared_ptr<const Decoder> decoder_;
+  /// Owned, unless it is inherited: a fork may have left its locks held, so it is never destroyed.
+  mutable std::atomic<std::shared_ptr<Loop>*> loop_ = nullptr;
 };
 
 /// A `Generation`.
@@ -47,8 +47,11 @@ class Reader {
   void cancel() const;
 
  private:
+  bool is_inherited() const { return fork_depth_ != core::fork_depth(); }
+
   std::shared_ptr<Engine> engine_;
   std::shared_ptr<Sequence> sequence_;
+  const std::uint32_t fork_depth_ = core::fork_depth();
 };
 
 }  // namespace plait::generate

@@ -1,11 +1,10 @@
 #include "runtime/generate/loop.h"
 
 #include <algorithm>
-#include <system_error>
+#include <utility>
 
 #include "runtime/process/status.h"
-#include "runtime/schedule/job.h"
-#include "runtime/schedule/stream.h"
+#include "runtime/schedule/scheduler.h"
 
 namespace plait::generate {
 namespace {
@@ -14,26 +13,17 @@ namespace {
 constexpr std::int64_t kPromptRowsBesideStreams = 128;
 constexpr std::int64_t kPromptRowsAlone = 512;
 constexpr std::size_t kMostProcessorThreads = 64;
+/// Nothing announces that another generator has freed its caches.
+constexpr std::chrono::milliseconds kLookForMemory{10};
 
 }  // namespace
 
-Loop::Loop(Decoder decoder, std::size_t kv_cache_bytes, int queue_limit)
+Loop::Loop(std::shared_ptr<const Decoder> decoder, std::size_t kv_cache_bytes, int queue_limit)
     : decoder_(std::move(decoder)),
       token_budget_(static_cast<std::int64_t>(std::min<std::size_t>(
-          kv_cache_bytes / decoder_.layout().token_bytes(), std::size_t{1} << 40))),
-      queue_limit_(static_cast<std::size_t>(queue_limit)) {}
-
-void Loop::start(void (Loop::*work)()) {
-  try {
-    threads_.emplace_back([self = shared_from_this(), work] {
-      const core::CallbackScope scope;
-      const base::DefaultFloatMode mode;
-      ((*self).*work)();
-    });
-  } catch (const std::system_error& error) {
-    base::fail(base::Code::unavailable, "cannot start a thread: ", error.what());
-  }
-}
+          kv_cache_bytes / decoder_->layout().token_bytes(), std::size_t{1} << 40))),
+      queue_limit_(static_cast<std::size_t>(queue_limit)),
+      charge_(base::Use::caches, 0, decoder_->layout().budget()) {}
 
 void Loop::add(std::shared_ptr<Sequence> sequence) {
   const Lock lock(mutex_);
@@ -45,62 +35,86 @@ void Loop::add(std::shared_ptr<Sequence> sequence) {
     base::fail(base::Code::queue_full, "the queue is full: its limit is ", queue_limit_,
                " requests");
   }
-  if (threads_.empty()) start(&Loop::run_passes);
+  activate();
   const auto place = std::ranges::find_if(entries_, [&](const Entry& entry) {
     return entry.sequence->priority() < sequence->priority();
   });
   entries_.insert(place, {std::move(sequence)});
+}
+
+void Loop::activate() {
   has_news_ = true;
-  changed_.notify_one();
+  changed_.notify_all();
+  if (is_active_) return;
+  core::Scheduler::instance().post([self = shared_from_this()] {
+    Lock lock(self->mutex_);
+    self->go_on(lock);
+  });
+  is_active_ = true;
 }
 
 void Loop::wake() {
   const Lock lock(mutex_);
-  has_news_ = true;
-  changed_.notify_one();
+  for (std::size_t i = 0; jobs_left_ > 0 && i < members_.size(); ++i) {
+    if (steps_[i].job && members_[i]->sequence->outlet().has_ended())
+      steps_[i].job->mark_cancelled();
+  }
+  try {
+    activate();
+  } catch (const std::exception&) {
+    return;  // The next request drops them.
+  }
 }
 
 void Loop::close() {
   Lock lock(mutex_);
   closed_ = true;
-  std::vector<std::thread> threads = std::move(threads_);
-  const bool can_wait = core::may_join_threads();
-  if (!can_wait && !threads.empty()) exit_delay_.emplace();
-  lock.unlock();
   changed_.notify_all();
-  task_or_end_.notify_all();
-  for (std::thread& thread : threads) can_wait ? thread.join() : thread.detach();
+  const auto is_quiet = [&] { return !is_active_ && processor_threads_ == 0; };
+  if (!is_quiet() && !core::may_join_threads()) {
+    exit_delay_.emplace();
+    return;
+  }
+  changed_.wait(lock, is_quiet);
+  // A thread of the pool may hold this loop a moment longer, but not the model or the user's code.
+  const std::list<Entry> entries = std::exchange(entries_, {});
+  const std::shared_ptr<const Decoder> decoder = std::move(decoder_);
+  charge_.force(0);
+  lock.unlock();
 }
 
-void Loop::run_passes() {
-  Lock lock(mutex_);
+void Loop::go_on(Lock& lock) {
   const auto is_due_back = [](const Entry& entry) { return entry.is_away && !entry.is_slow; };
-  while (true) {
-    changed_.wait(lock, [&] { return closed_ || has_news_; });
-    if (!changed_.wait_for(lock, patience_, [&] {
-          return closed_ || std::ranges::none_of(entries_, is_due_back);
-        })) {
+  const auto all_are_back = [&] { return closed_ || std::ranges::none_of(entries_, is_due_back); };
+  while (!closed_ && (has_news_ || lacks_memory_)) {
+    if (!has_news_ || !all_are_back()) core::Scheduler::instance().leave_core();
+    changed_.wait_for(lock, kLookForMemory, [&] { return closed_ || has_news_; });
+    if (!changed_.wait_for(lock, patience_, all_are_back)) {
       for (Entry& entry : entries_) entry.is_slow = entry.is_slow || entry.is_away;
     }
-    if (closed_) return;
+    if (closed_) break;
     has_news_ = false;
-    const core::BusyScope busy;
     try {
       drop_ended(lock);
-      run_pass(lock);
+      if (start_pass(lock)) return;
     } catch (...) {
-      // Only a lack of memory gets here.
-      const Error error = core::current_error();
       if (!lock) lock.lock();
-      // This thread alone removes entries.
-      for (Entry& entry : entries_) {
-        lock.unlock();
-        entry.sequence->outlet().fail(error);
-        lock.lock();
-      }
-      has_news_ = true;
+      fail_all(core::current_error(), lock);
     }
   }
+  is_active_ = false;
+  changed_.notify_all();
+}
+
+void Loop::fail_all(const Error& error, Lock& lock) {
+  steps_.clear();
+  jobs_left_ = 0;
+  for (Entry& entry : entries_) {
+    lock.unlock();
+    entry.sequence->outlet().fail(error);
+    lock.lock();
+  }
+  has_news_ = true;
 }
 
 void Loop::drop_ended(Lock& lock) {
@@ -122,20 +136,23 @@ void Loop::drop_ended(Lock& lock) {
 std::vector<Loop::Entry*> Loop::choose_members() {
   std::vector<Entry*> admitted;
   std::int64_t wanted = 0;
-  std::int64_t spare = token_budget_;
+  const std::int64_t in_memory = decoder_->layout().tokens_in_budget(charge_.bytes());
+  const std::int64_t budget = std::min(token_budget_, in_memory);
+  std::int64_t spare = budget;
   for (Entry& entry : entries_) {
     Sequence& sequence = *entry.sequence;
     if (!entry.is_away)
-      entry.footprint = decoder_.layout().footprint(sequence.cache(), sequence.length());
+      entry.footprint = decoder_->layout().footprint(sequence.cache(), sequence.length());
     wanted += entry.footprint;
-    if (wanted <= token_budget_) spare -= entry.footprint;
+    if (wanted <= budget) spare -= entry.footprint;
     if (entry.is_away) continue;
-    if (wanted <= token_budget_) {
+    if (wanted <= budget) {
       admitted.push_back(&entry);
     } else {
       sequence.drop_cache();
     }
   }
+  lacks_memory_ = wanted > in_memory;
   const auto is_in_prompt = [](const Entry* entry) { return entry->sequence->is_in_prompt(); };
   std::int64_t prompt_rows =
       std::ranges::all_of(admitted, is_in_prompt) ? kPromptRowsAlone : kPromptRowsBesideStreams;
@@ -144,7 +161,7 @@ std::vector<Loop::Entry*> Loop::choose_members() {
     if (members.size() == core::kLargestGroup) break;
     if (is_in_prompt(entry)) {
       if (prompt_rows <= 0) continue;
-      prompt_rows -= std::ssize(entry->sequence->next_step(decoder_.chunk()).tokens);
+      prompt_rows -= std::ssize(entry->sequence->next_step(decoder_->chunk()).tokens);
     }
     // A cache that moves keeps its old room for that pass. Only one may exceed the budget by it.
     if (const std::int64_t room = entry->sequence->cache().room;
@@ -157,66 +174,132 @@ std::vector<Loop::Entry*> Loop::choose_members() {
   return members;
 }
 
-void Loop::run_pass(Lock& lock) {
-  const std::vector<Entry*> members = choose_members();
-  if (members.empty()) return;
+void Loop::count_caches() {
+  std::int64_t tokens = 0;
+  for (const Entry& entry : entries_) {
+    const Cache& cache = entry.sequence->cache();
+    if (cache.memory) tokens += decoder_->layout().footprint(cache, cache.length);
+  }
+  charge_.force(decoder_->layout().token_bytes() * static_cast<std::size_t>(tokens));
+}
+
+bool Loop::start_pass(Lock& lock) {
+  members_ = choose_members();
+  count_caches();
+  if (members_.empty()) {
+    // Models that were loaded since may have left it no room at all.
+    Entry* first = entries_.empty() ? nullptr : &entries_.front();
+    const std::optional<Error> error = first != nullptr && !first->is_away
+                                           ? decoder_->layout().refusal(first->footprint)
+                                           : std::nullopt;
+    if (!error) return false;
+    lock.unlock();
+    first->sequence->outlet().fail(*error);
+    lock.lock();
+    has_news_ = true;
+    return false;
+  }
+  for (const Entry* entry : members_)
+    steps_.push_back(entry->sequence->next_step(decoder_->chunk()));
+  // The pass is as urgent as its first member, and the others ride along.
+  const int priority = members_[0]->sequence->priority();
   lock.unlock();
-  const Clock::time_point start = Clock::now();
-  std::vector<DecoderStep> steps;
-  steps.reserve(members.size());
-  for (const Entry* entry : members) steps.push_back(entry->sequence->next_step(decoder_.chunk()));
-  decoder_.run(steps);
-  for (std::size_t i = 0; i < members.size(); ++i) {
-    Sequence& sequence = *members[i]->sequence;
-    if (steps[i].error) {
-      sequence.outlet().fail(*steps[i].error);
+  const std::vector<std::shared_ptr<core::Job>> jobs = decoder_->prepare(
+      steps_, priority, [self = shared_from_this()](const Pending&) { self->end_job(); });
+  if (jobs.empty()) {
+    end_pass();
+    lock.lock();
+    return false;
+  }
+  if (!jobs.back()->has_callback()) base::fail(base::Code::cancelled, "the process is exiting");
+  lock.lock();
+  pass_start_ = Clock::now();
+  decoder_->enqueue(jobs);
+  jobs_left_ = jobs.size();
+  return true;
+}
+
+void Loop::end_job() {
+  if (is_inherited()) return;
+  Lock lock(mutex_);
+  if (--jobs_left_ > 0) return;
+  patience_ = std::chrono::milliseconds(2) + (Clock::now() - pass_start_) / 4;
+  lock.unlock();
+  try {
+    end_pass();
+    if (is_inherited()) return;
+    lock.lock();
+  } catch (...) {
+    // Only a lack of memory gets here.
+    lock.lock();
+    fail_all(core::current_error(), lock);
+  }
+  go_on(lock);
+}
+
+void Loop::end_pass() {
+  Decoder::collect(steps_);
+  {
+    const Lock lock(mutex_);
+    count_caches();
+    has_news_ = true;
+  }
+  // `on_ready` may fork.
+  for (std::size_t i = 0; i < members_.size() && !is_inherited(); ++i) {
+    Sequence& sequence = *members_[i]->sequence;
+    if (steps_[i].error) {
+      sequence.outlet().fail(*steps_[i].error);
     } else if (sequence.is_caught_up() && sequence.has_processors()) {
-      send_away(*members[i], std::move(steps[i].logits));
+      send_away(*members_[i], std::move(steps_[i].logits));
     } else if (sequence.is_caught_up()) {
-      sequence.advance(steps[i].logits);
+      sequence.advance(steps_[i].logits);
     }
   }
-  lock.lock();
-  patience_ = std::chrono::milliseconds(2) + (Clock::now() - start) / 4;
-  has_news_ = true;
+  steps_.clear();
 }
 
 void Loop::send_away(Entry& entry, Tensor logits) {
   Lock lock(mutex_);
   if (closed_) return;
   try {
-    if (idle_threads_ <= tasks_.size() && threads_.size() <= kMostProcessorThreads)
-      start(&Loop::run_processors);
+    if (processor_threads_ < kMostProcessorThreads) {
+      core::Scheduler::instance().post([self = shared_from_this()] { self->run_processors(); });
+      ++processor_threads_;
+    }
   } catch (const base::Fault&) {
-    if (threads_.size() == 1) {
+    if (processor_threads_ == 0) {
       lock.unlock();
       return entry.sequence->outlet().fail(core::current_error());
     }
   }
   tasks_.push_back({&entry, std::move(logits)});
   entry.is_away = true;
-  task_or_end_.notify_one();
 }
 
 void Loop::run_processors() {
   Lock lock(mutex_);
-  while (true) {
-    ++idle_threads_;
-    task_or_end_.wait(lock, [&] { return closed_ || !tasks_.empty(); });
-    --idle_threads_;
-    if (closed_) return;
+  while (!closed_ && !tasks_.empty()) {
     Task task = std::move(tasks_.front());
     tasks_.pop_front();
-    const core::BusyScope busy;
     lock.unlock();
     const Clock::time_point start = Clock::now();
     task.entry->sequence->advance(task.logits);
+    if (is_inherited()) return;
     lock.lock();
     task.entry->is_away = false;
     task.entry->is_slow = Clock::now() - start > patience_;
     has_news_ = true;
-    changed_.notify_one();
+    changed_.notify_all();
+    if (is_active_) continue;
+    try {
+      activate();
+    } catch (const std::exception&) {
+      is_active_ = true;
+      go_on(lock);
+    }
   }
+  --processor_threads_;
+  changed_.notify_all();
 }
 
 }  // namespace plait::generate

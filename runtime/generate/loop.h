@@ -8,7 +8,6 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <thread>
 #include <vector>
 
 #include "runtime/generate/decoder.h"
@@ -17,20 +16,21 @@
 
 namespace plait::generate {
 
-/// Runs pass after pass over the weights, each with the next step of every sequence that can take
-/// one. Its threads start when first needed, and keep it alive until they end.
+/// Gives the scheduler pass after pass over the weights, each with the next step of every sequence
+/// that can take one. It has no thread: the callback of a pass starts the next.
 class Loop : public std::enable_shared_from_this<Loop> {
  public:
-  Loop(Decoder decoder, std::size_t kv_cache_bytes, int queue_limit);
+  Loop(std::shared_ptr<const Decoder> decoder, std::size_t kv_cache_bytes, int queue_limit);
 
-  const Decoder& decoder() const { return decoder_; }
-  /// How many tokens all caches may hold together.
+  /// How many tokens `kv_cache_bytes` has room for.
   std::int64_t token_budget() const { return token_budget_; }
+  /// Whether this process is a fork of the one that made it. It must then be left alone.
+  bool is_inherited() const { return fork_depth_ != core::fork_depth(); }
 
   void add(std::shared_ptr<Sequence> sequence);
   /// Has it look for sequences that were ended from outside.
   void wake();
-  /// Ends the threads. Waits for that, unless this may be one of them.
+  /// Ends its work. Waits for that, unless this thread may be doing it.
   void close();
 
  private:
@@ -51,32 +51,49 @@ class Loop : public std::enable_shared_from_this<Loop> {
     Tensor logits;
   };
 
-  void start(void (Loop::*work)());
-  void run_passes();
-  void run_pass(Lock& lock);
+  /// Has a thread call `go_on`, unless one is about to.
+  void activate();
+  /// Starts the next pass, or leaves the loop inactive.
+  void go_on(Lock& lock);
+  bool start_pass(Lock& lock);
+  void end_job();
+  void end_pass();
+  void fail_all(const Error& error, Lock& lock);
   void drop_ended(Lock& lock);
   std::vector<Entry*> choose_members();
+  void count_caches();
   void send_away(Entry& entry, Tensor logits);
   void run_processors();
 
   // First, so that it ends last.
   std::optional<core::ExitDelay> exit_delay_;
-  const Decoder decoder_;
+  std::shared_ptr<const Decoder> decoder_;
   const std::int64_t token_budget_;
   const std::size_t queue_limit_;
+  const std::uint32_t fork_depth_ = core::fork_depth();
+  /// For all caches.
+  base::Charge charge_;
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::condition_variable task_or_end_;
   /// By priority, and then in order of arrival.
   std::list<Entry> entries_;
   std::deque<Task> tasks_;
-  std::vector<std::thread> threads_;
-  std::size_t idle_threads_ = 0;
+  std::size_t processor_threads_ = 0;
   /// How long a pass waits for the processors of the one before.
   Clock::duration patience_{};
+  /// Whether a pass is in flight, or a thread is between two. Only that one removes entries.
+  bool is_active_ = false;
   bool has_news_ = false;
+  /// Whether a sequence waits for memory that another generator's caches have.
+  bool lacks_memory_ = false;
   bool closed_ = false;
+
+  // The pass in flight.
+  std::vector<Entry*> members_;
+  std::vector<DecoderStep> steps_;
+  std::size_t jobs_left_ = 0;
+  Clock::time_point pass_start_;
 };
 
 }  // namespace plait::generate

@@ -12,6 +12,7 @@
 
 #include "runtime/loader/kernel_plugin.h"
 #include "runtime/loader/library_file.h"
+#include "runtime/process/budget.h"
 #include "runtime/process/process.h"
 #include "runtime/process/status.h"
 
@@ -111,6 +112,7 @@ struct Plugins::Known {
 
 Plugins::Plugins(const std::vector<fs::path>& folders)
     : folders_(folders), known_(std::make_shared<Known>()) {
+  read_memory_limit();
   for (const fs::path& folder : folders) {
     std::error_code ignored;
     for (const fs::path& file : fs::directory_iterator(folder, ignored)) {

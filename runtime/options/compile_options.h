@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -66,6 +67,16 @@ inline void add_compile_options(CLI::App& command, CompileOptions& compile, auto
       ->option_text("DIR");
   add_mebibytes(command, "--cache-dir-size", compile.cache_dir_bytes, 1 << 30,
                 "The most that it may hold (default: 32768)");
+}
+
+inline void add_memory_limit(CLI::App& command, const std::function<void(int)>& set) {
+  command
+      .add_option_function<int>("--memory-limit", set,
+                                "For all models together (default: PLAIT_MEMORY_LIMIT, or 80% of "
+                                "the machine or the container)")
+      ->option_text("MIB")
+      ->transform(as_decimal)
+      ->check(CLI::Range(1, 1 << 30));
 }
 
 inline void add_kv_cache_size(CLI::App& command, std::size_t& bytes) {

@@ -9,7 +9,9 @@
 #include <atomic>
 #include <chrono>
 #include <cstdlib>
+#include <memory>
 #include <mutex>
+#include <thread>
 #include <utility>
 
 #include "base/counter.h"
@@ -36,12 +38,13 @@ constexpr int kMostExitHandlers = 4096;
 
 struct Process {
   /// A fork holds the first throughout, and the second only once it waits for nothing, so that an
-  /// exit can end what it waits for. Changing `schedulers` takes both.
+  /// exit can end what it waits for.
   std::mutex fork_mutex;
   std::mutex mutex;
-  std::vector<Pausable*> schedulers;
   int exit_handlers = 0;
 
+  /// Null until the first model has been compiled.
+  std::atomic<Pausable*> scheduler = nullptr;
   std::atomic<std::uint32_t> fork_depth = 0;
   /// How many threads are in a fork, in a `LoadScope`, and in a `BusyScope`.
   std::atomic<int> forks = 0;
@@ -77,6 +80,10 @@ Thread& thread() {
   return thread;
 }
 
+void tell_scheduler(void (Pausable::*event)()) {
+  if (Pausable* scheduler = process().scheduler) (scheduler->*event)();
+}
+
 void wait_for_none(const std::atomic<int>& count) {
   base::Counter& ended = process().fork_or_load_ended;
   for (std::uint32_t seen = ended.get(); count > 0; seen = ended.get()) ended.wait_while(seen);
@@ -93,9 +100,9 @@ void before_fork() {
   end_loads(thread().counted_loads);
   wait_for_none(process().loads);
   process().fork_mutex.lock();
-  for (Pausable* scheduler : process().schedulers) scheduler->pause();
+  tell_scheduler(&Pausable::pause);
   process().mutex.lock();
-  for (Pausable* scheduler : process().schedulers) scheduler->lock_for_fork();
+  tell_scheduler(&Pausable::lock_for_fork);
   process().held_until = Clock::time_point::min();
 }
 
@@ -108,7 +115,7 @@ void end_fork() {
 }
 
 void after_fork_in_parent() {
-  for (Pausable* scheduler : process().schedulers) scheduler->resume();
+  tell_scheduler(&Pausable::resume);
   end_fork();
 }
 
@@ -119,7 +126,7 @@ void after_fork_in_child() {
   process().busy = thread().busy;
   process().exit_delays = 0;
   process().exit_has_begun = thread().exits;
-  for (Pausable* scheduler : process().schedulers) scheduler->resume_in_child();
+  tell_scheduler(&Pausable::resume_in_child);
   end_fork();
 }
 
@@ -131,9 +138,9 @@ bool poll(Clock::duration longest, const Done& done) {
   return true;
 }
 
-bool all_schedulers(bool (Pausable::*test)()) {
-  const std::lock_guard lock(process().mutex);
-  return std::ranges::all_of(process().schedulers, test);
+bool ask_scheduler(bool (Pausable::*test)()) {
+  Pausable* scheduler = process().scheduler;
+  return scheduler == nullptr || (scheduler->*test)();
 }
 
 void stop_for_exit() {
@@ -142,16 +149,13 @@ void stop_for_exit() {
   if (!CallbackScope::active()) poll(kDroppedModelsWait, [&] { return all.exit_delays == 0; });
   thread().exits = true;
   all.exit_has_begun = true;
-  {
-    const std::lock_guard lock(all.mutex);
-    for (Pausable* scheduler : all.schedulers) scheduler->cancel_for_exit();
-  }
+  tell_scheduler(&Pausable::cancel_for_exit);
   // A signal's handler may call `exit` in the middle of a kernel, whose stream then stays busy.
   const bool stopped = poll(thread().streams > 0 ? kUserCodeWait : kRunningWorkWait, [&] {
-    return all.loads == thread().counted_loads && all_schedulers(&Pausable::runs_nothing);
+    return all.loads == thread().counted_loads && ask_scheduler(&Pausable::runs_nothing);
   });
   const bool quiet = poll(kUserCodeWait, [&] {
-    return all_schedulers(&Pausable::queues_nothing) && all.busy == thread().busy &&
+    return ask_scheduler(&Pausable::queues_nothing) && all.busy == thread().busy &&
            all.exit_delays == 0;
   });
   all.found_stuck_thread = !stopped || !quiet;
@@ -175,23 +179,13 @@ struct ExitHook {
 
 }  // namespace
 
-ProcessWatch::ProcessWatch(Pausable& scheduler) : scheduler_(scheduler) {
-  const std::lock_guard no_fork(process().fork_mutex);
-  const std::lock_guard lock(process().mutex);
-  process().schedulers.push_back(&scheduler);
-}
-
-ProcessWatch::~ProcessWatch() {
-  const std::lock_guard no_fork(process().fork_mutex);
-  const std::lock_guard lock(process().mutex);
-  std::erase(process().schedulers, &scheduler_);
-}
+void watch_scheduler(Pausable& scheduler) { process().scheduler = &scheduler; }
 
 std::uint32_t fork_depth() { return process().fork_depth; }
 
 bool hold_for_fork() {
   process().held_until = Clock::now() + kForkHold;
-  return process().loads == thread().counted_loads && all_schedulers(&Pausable::runs_nothing);
+  return process().loads == thread().counted_loads && ask_scheduler(&Pausable::runs_nothing);
 }
 
 base::Deadline fork_hold() {
@@ -229,6 +223,8 @@ LoadScope::~LoadScope() {
 StreamScope::StreamScope() { ++thread().streams; }
 
 StreamScope::~StreamScope() { --thread().streams; }
+
+bool StreamScope::active() { return thread().streams > 0; }
 
 int& CallbackScope::depth() {
   thread_local int depth = 0;

@@ -2,16 +2,13 @@
 
 #include <chrono>
 #include <cstdint>
-#include <memory>
 #include <optional>
-#include <thread>
-#include <vector>
 
 #include "base/float_mode.h"
 
 namespace plait::core {
 
-/// What forks and exits need of a scheduler.
+/// What forks and exits need of the scheduler.
 class Pausable {
  public:
   /// Around a fork, in this order. `pause` returns with every stream idle.
@@ -29,29 +26,15 @@ class Pausable {
   ~Pausable() = default;
 };
 
-/// While it lives, a fork pauses the scheduler and repairs it in the child, and an exit stops it.
-class ProcessWatch {
- public:
-  explicit ProcessWatch(Pausable& scheduler);
-  ~ProcessWatch();
-  ProcessWatch(const ProcessWatch&) = delete;
-  ProcessWatch& operator=(const ProcessWatch&) = delete;
-
- private:
-  Pausable& scheduler_;
-};
+/// From now on a fork pauses the scheduler and repairs it in the child, and an exit stops it. Call
+/// it once, in a `LoadScope`.
+void watch_scheduler(Pausable& scheduler);
 
 /// How many forks lie between this process and the one that loaded Plait.
 std::uint32_t fork_depth();
 
 /// Until when no group may start, if `hold_for_fork` has said so.
 std::optional<std::chrono::steady_clock::time_point> fork_hold();
-
-/// Empties a list of threads that a fork left behind, which can be neither joined nor destroyed.
-inline void forget_in_child(std::vector<std::thread>& threads) {
-  for (std::thread& thread : threads) std::construct_at(&thread);
-  threads.clear();
-}
 
 /// Marks a thread that loads a plugin or a model, and so may hold any lock of any library. A fork
 /// or an exit waits for it. It waits for a fork that came first, and throws after an exit.
@@ -74,12 +57,14 @@ class StreamScope {
   StreamScope(const StreamScope&) = delete;
   StreamScope& operator=(const StreamScope&) = delete;
 
+  static bool active();
+
  private:
   base::DefaultFloatMode mode_;
 };
 
 /// Marks the calling thread as one that the runtime depends on, and so must not wait for the queue:
-/// a model's own thread, or any thread inside a callback.
+/// a thread of the pool, or any thread inside a callback.
 class CallbackScope {
  public:
   CallbackScope() { ++depth(); }

@@ -1,5 +1,6 @@
 #include "runtime/process/status.h"
 
+#include "runtime/process/budget.h"
 #include "runtime/process/log.h"
 
 namespace plait::core {
@@ -17,7 +18,8 @@ void set_status(PlaitStatus* status, std::int32_t code, const char* message) noe
 // Made in advance, since a copy of it needs no memory.
 const Error kOutOfMemory(ErrorCode::out_of_memory, "out of memory");
 
-constexpr PlaitHost kHost{sizeof(PlaitHost), nullptr, PLAIT_ABI_VERSION, set_status, warn};
+constexpr PlaitHost kHost{sizeof(PlaitHost), &Budget::kExtension.header, PLAIT_ABI_VERSION,
+                          set_status, warn};
 
 }  // namespace
 

@@ -38,6 +38,7 @@ void Timeline::append_to(std::string& json, int stream) const {
   std::unique_lock lock(mutex_);
   const std::deque<Event> events = events_;
   lock.unlock();
+  if (events.empty()) return;
   const std::string start = base::str(",\n", R"({"pid":1,"tid":)", stream + 1, ",");
   json +=
       base::str(start, R"("ph":"M","name":"thread_name","args":{"name":"stream )", stream, "\"}}");

@@ -39,8 +39,8 @@ struct Mailbox {
   std::shared_ptr<Mail> mail = std::make_shared<Mail>();
 };
 
-/// A share in an engine. It can be given up while another thread uses it, and is left alone in a
-/// forked child, which has none of the engine's threads. All of this needs the GIL.
+/// A share in an engine. It can be given up while another thread uses it. All of this needs the
+/// GIL.
 template <class Handle>
 class Share {
  public:
@@ -49,16 +49,12 @@ class Share {
   Share(const Share&) = delete;
   Share& operator=(const Share&) = delete;
 
-  bool is_usable() const { return handle_ && getpid() == process_; }
+  bool is_usable() const { return handle_ != nullptr; }
 
   /// Runs `action` without the GIL.
   template <class Action>
   auto use(const Action& action) const {
     if (!handle_) throw Error(ErrorCode::cancelled, "the interpreter is exiting");
-    if (!is_usable()) {
-      throw Error(ErrorCode::unavailable,
-                  "a Generator does not survive a fork: make one in the child, or use spawn");
-    }
     Handle copy = *handle_;
     const WithoutGil released;
     const Handle dropped_in_scope = std::move(copy);
@@ -66,7 +62,6 @@ class Share {
   }
 
   void give_up() {
-    if (!is_usable()) return static_cast<void>(handle_.release());  // NOLINT: leaked on purpose.
     std::unique_ptr<Handle> last = std::move(handle_);
     const WithoutGil released;
     last.reset();
@@ -74,7 +69,6 @@ class Share {
 
  private:
   std::unique_ptr<Handle> handle_;
-  const pid_t process_ = getpid();
 };
 
 class Tokens {
@@ -86,7 +80,7 @@ class Tokens {
         watched_(std::move(watched)),
         generation_(std::move(generation)) {}
   ~Tokens() {
-    if (generation_.is_usable()) mail_->calls.withdraw(ticket_);
+    if (is_live()) mail_->calls.withdraw(ticket_);
   }
 
   /// If it is not, the ticket is posted once it is.
@@ -111,7 +105,7 @@ class Tokens {
   }
 
   void cancel() const {
-    if (!generation_.is_usable()) return;
+    if (!is_live()) return;
     generation_.use([](const Generation& generation) { generation.cancel(); });
     mail_->calls.withdraw(ticket_);
   }
@@ -122,6 +116,10 @@ class Tokens {
   }
 
  private:
+  /// A fork may have left the mail's locks held.
+  bool is_live() const { return generation_.is_usable() && getpid() == process_; }
+
+  const pid_t process_ = getpid();
   std::shared_ptr<Mail> mail_;
   std::uint64_t ticket_;
   std::shared_ptr<std::atomic<bool>> watched_;
@@ -224,6 +222,8 @@ void define_generation(nb::module_& module) {
              const WithoutGil released;
              return mail->ready.take();
            })
+      // For a forked child. What the parent's threads left in it cannot be destroyed.
+      .def("renew", [](const Mailbox& self) { std::construct_at(self.mail.get()); })
       .def("close", [](const Mailbox& self) {
         self.mail->calls.close();
         self.mail->ready.post(0);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <span>
 #include <vector>
 
 #include "runtime/schedule/stream.h"
@@ -16,15 +17,27 @@ class IdleStreams {
   std::size_t size() const { return idle_.size(); }
   bool none_is_busy() const { return std::ranges::none_of(devices_, &Load::busy); }
 
+  std::span<Stream* const> all() const { return idle_; }
+
   /// One of the device with the least to do, and of those the one that ran last: its memory is in
   /// the cache, and unused streams take none.
-  Stream& take() {
+  Stream& next() const {
+    if (devices_.size() == 1) return *idle_.back();
     const auto busy = [this](const Stream* stream) { return devices_[stream->device()].busy; };
-    const auto best = std::ranges::min_element(idle_.rbegin(), idle_.rend(), {}, busy);
-    Stream& stream = **best;
-    idle_.erase(std::prev(best.base()));
+    return **std::ranges::min_element(idle_.rbegin(), idle_.rend(), {}, busy);
+  }
+
+  Stream& take() { return take(next()); }
+  Stream& take(Stream& stream) {
+    idle_.erase(std::prev(std::find(idle_.rbegin(), idle_.rend(), &stream).base()));
     ++devices_[stream.device()].busy;
     return stream;
+  }
+
+  /// For one that has only freed its memory: it comes after those that have theirs.
+  void give_back_cold(Stream& stream) {
+    give_back(stream, false);
+    std::ranges::stable_partition(idle_, [](const Stream* any) { return !any->holds_memory(); });
   }
 
   /// A lost device gets no more work, unless it is the last: requests then fail with the cause.

@@ -1,5 +1,6 @@
 #include "runtime/schedule/job.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "runtime/process/process.h"
@@ -16,8 +17,8 @@ Job*& last_in_line() {
 
 }  // namespace
 
-Job::Job(std::weak_ptr<Scheduler> scheduler, Callback callback)
-    : scheduler_(std::move(scheduler)),
+Job::Job(std::weak_ptr<ScheduledModel> model, Callback callback)
+    : model_(std::move(model)),
       callback_(std::move(callback)),
       has_callback_(callback_ != nullptr),
       fork_depth_(fork_depth()) {}
@@ -67,9 +68,14 @@ std::exception_ptr Job::callback_error() const {
 
 bool Job::wait(base::Deadline deadline) {
   const bool in_callback = CallbackScope::active();
-  if (in_callback && !has_result() && (!deadline || *deadline > std::chrono::steady_clock::now())) {
-    // Every one of the model's threads may be in a callback like this one.
-    if (const auto scheduler = scheduler_.lock()) scheduler->run_out_of_turn(*this);
+  // All of the model's streams may count as busy with callbacks like this one. And a job that is
+  // running now may go back to the queue.
+  constexpr std::chrono::milliseconds kLookAgain{10};
+  while (in_callback && !has_result()) {
+    const auto now = std::chrono::steady_clock::now();
+    if (deadline && *deadline <= now) return false;
+    if (const auto model = model_.lock()) Scheduler::instance().run_out_of_turn(*model, *this);
+    phase_.wait_while(running, std::min(deadline.value_or(now + kLookAgain), now + kLookAgain));
   }
   const Phase goal = in_callback ? published : finished;
   for (std::uint32_t phase = phase_.get(); phase < goal && !is_inherited(); phase = phase_.get()) {
@@ -96,7 +102,18 @@ const Tensors& Job::result() const {
 void Job::cancel() {
   if (has_result()) return;
   mark_cancelled();
-  if (const auto scheduler = scheduler_.lock()) scheduler->withdraw(*this);
+  if (const auto model = model_.lock()) Scheduler::instance().withdraw(*model, *this);
+}
+
+Need total_need(Jobs group) {
+  Need total;
+  for (const auto& job : group) {
+    const Need& need = job->work.need;
+    if (!job->work.is_half_done()) total.outputs += need.on_host() - need.host;
+    total.host += need.host;
+    total.device += need.device;
+  }
+  return total;
 }
 
 }  // namespace plait::core

@@ -4,6 +4,7 @@
 #include <exception>
 #include <functional>
 #include <memory>
+#include <span>
 
 #include "base/counter.h"
 #include "plait/error.h"
@@ -13,7 +14,7 @@
 
 namespace plait::core {
 
-class Scheduler;
+class ScheduledModel;
 
 /// One run of one request. Whoever takes it out of the queue, or keeps it from going in, owns
 /// `work` and must call `publish` and then `finish`. All else is for any thread.
@@ -21,7 +22,7 @@ class Job : public std::enable_shared_from_this<Job> {
  public:
   using Callback = std::function<void(const Pending&)>;
 
-  Job(std::weak_ptr<Scheduler> scheduler, Callback callback);
+  Job(std::weak_ptr<ScheduledModel> model, Callback callback);
 
   Pending pending() { return Pending(shared_from_this()); }
   static const std::shared_ptr<Job>& of(const Pending& pending) { return pending.job_; }
@@ -52,7 +53,7 @@ class Job : public std::enable_shared_from_this<Job> {
   void call_back();
   bool is_inherited() const;
 
-  std::weak_ptr<Scheduler> scheduler_;
+  std::weak_ptr<ScheduledModel> model_;
   Callback callback_;
   const bool has_callback_;
   /// The job whose callback this thread calls after this one's.
@@ -61,5 +62,11 @@ class Job : public std::enable_shared_from_this<Job> {
   std::uint32_t fork_depth_;
   base::Counter phase_;
 };
+
+using Jobs = std::span<const std::shared_ptr<Job>>;
+
+inline constexpr std::size_t kLargestGroup = 256;
+
+Need total_need(Jobs group);
 
 }  // namespace plait::core

@@ -1,17 +1,22 @@
 #include "runtime/schedule/stream.h"
 
+#include <utility>
+
 #include "runtime/execute/packing.h"
+#include "runtime/execute/slices.h"
 #include "runtime/execute/transfer.h"
 
 namespace plait::core {
 namespace {
 
-Tensor owned(const Program::Result& result, const Work& work) {
+Tensor owned(const Program::Result& result, Work& work) {
   const Tensor& tensor = work.frame.tensors[result.tensor];
-  return result.copied ? copy_to(*work.plugins, tensor, "cpu") : tensor;
+  if (!result.copied) return tensor;
+  work.charge.add(tensor.byte_size());
+  return copy_to(*work.plugins, tensor, "cpu", base::Use::uncounted);
 }
 
-Tensor plain_output(const Program::Result& result, int position, const Work& work) {
+Tensor plain_output(const Program::Result& result, int position, Work& work) {
   const Tensor& tensor = work.frame.tensors[result.tensor];
   std::optional<Tensor> buffer = buffer_for(work, position, tensor.type(), tensor.shape());
   if (!buffer) return owned(result, work);
@@ -37,7 +42,7 @@ void deliver(const Program& program, Work& work) {
     rest = rest.subspan(ir::kPackedPorts);
   }
   for (auto& [name, tensor] : outputs) {
-    if (tensor.type() == DataType::string) tensor = work.texts.decode(tensor);
+    if (tensor.type() == DataType::string) tensor = work.texts.decode(tensor, work.charge);
   }
   work.outputs = Tensors(std::move(outputs));
 }
@@ -45,29 +50,79 @@ void deliver(const Program& program, Work& work) {
 }  // namespace
 
 Stream::Stream(Variants& variants, std::size_t device, int number, int threads, bool profile)
-    : variants_(variants), device_(device), number_(number), profile_(profile), pool_(threads) {
-  members_.reserve(kLargestGroup);
-  runner_of(variants.first());
-}
+    : variants_(variants), device_(device), number_(number), profile_(profile), threads_(threads) {}
 
 Runner& Stream::runner_of(Variant& variant) {
   std::unique_ptr<Runner>& runner = variant.runners[number_];
-  if (!runner) runner = std::make_unique<Runner>(variant.program, pool_.pool(), timeline_);
+  if (!runner) runner = std::make_unique<Runner>(variant.program, threads_, timeline_);
   return *runner;
 }
 
-void Stream::run(std::span<const std::shared_ptr<Job>> group) noexcept {
+void Stream::run(Jobs group, const std::atomic<bool>& gives_way) noexcept {
   using Clock = Timeline::Clock;
   const Clock::time_point start = profile_ ? Clock::now() : Clock::time_point();
-  members_.clear();
-  for (const auto& job : group) {
-    members_.push_back({&job->work, &job->work.frame});
-    // A job is prepared for the first device's program.
-    if (device_ > 0) attempt(job->work, [&] { fit(variants_.first().program, job->work.frame); });
+  holds_memory_ = true;
+  kept_ = total_need(group);
+  {
+    const StreamScope scope;
+    Variant& first = variants_.first();
+    for (const auto& job : group) {
+      Work& work = job->work;
+      // A job is prepared for the first device's program, and may have passed through others since.
+      if (device_ == 0 && work.retries == 0 && !work.is_half_done()) continue;
+      attempt(work, [&] {
+        fit(first.program, work.frame);
+        work.texts.use_constants(first.strings);
+        work.draws.clear();
+      });
+    }
+    Work& lone = group[0]->work;
+    try {
+      Runner& runner = runner_of(first);
+      if (group.size() > 1 || lone.slice_size == 0) {
+        run_whole(group, runner);
+      } else {
+        do {
+          attempt(lone, [&] { run_slice(runner, lone); });
+        } while (!lone.error && lone.is_half_done() && !gives_way.load(std::memory_order_relaxed));
+      }
+    } catch (...) {
+      for (const auto& job : group) job->work.error = current_error();
+    }
+    for (const auto& job : group) {
+      Work& work = job->work;
+      if (!work.error && work.is_half_done()) continue;
+      attempt(work, [&] { run_to_the_end(work); });
+      work.drop_results();
+    }
   }
-  runner_of(variants_.first()).run(members_);
-  for (const auto& job : group) attempt(job->work, [&] { run_to_the_end(job->work); });
   if (profile_) timeline_.add_group(group.size(), Clock::now() - start);
+  // By now the kernels have made their statics.
+  if (!std::exchange(has_run_, true)) renew_exit_handler();
+}
+
+void Stream::run_whole(Jobs group, Runner& runner) {
+  members_.clear();
+  for (const auto& job : group) members_.push_back({&job->work, &job->work.frame});
+  runner.run(members_);
+}
+
+void Stream::release_memory() noexcept {
+  if (!std::exchange(holds_memory_, false)) return;
+  kept_ = {};
+  const auto release = [this](Variant& variant) {
+    if (const auto& runner = variant.runners[number_]) runner->release_memory();
+  };
+  release(variants_.first());
+  for (const std::weak_ptr<Variant>& entry : warm_) {
+    if (const std::shared_ptr<Variant> variant = entry.lock()) release(*variant);
+  }
+}
+
+void Stream::resume_in_child(bool on_host) {
+  threads_.forget_helpers();
+  // A GPU's memory is the parent's to free.
+  holds_memory_ = holds_memory_ && on_host;
 }
 
 void Stream::fit(const Program& program, Frame& frame) {

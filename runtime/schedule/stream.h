@@ -1,16 +1,16 @@
 #pragma once
 
+#include <atomic>
+#include <chrono>
 #include <memory>
 #include <span>
 #include <vector>
 
 #include "runtime/execute/variants.h"
 #include "runtime/schedule/job.h"
-#include "runtime/schedule/thread_pool.h"
+#include "runtime/schedule/stream_threads.h"
 
 namespace plait::core {
-
-inline constexpr std::size_t kLargestGroup = 256;
 
 /// What one group at a time needs to run a model: its runners, and threads to lend them. It has no
 /// thread of its own; whoever holds it runs it.
@@ -24,13 +24,27 @@ class Stream {
   int number() const { return number_; }
   const Timeline& timeline() const { return timeline_; }
 
-  /// Leaves the outputs or an error in each job's work.
-  void run(std::span<const std::shared_ptr<Job>> group) noexcept;
+  StreamThreads& threads() { return threads_; }
 
-  void forget_threads() { pool_.forget_threads(); }
+  /// Its first group would do this.
+  void make_runner() { runner_of(variants_.first()); }
+
+  /// Leaves the outputs or an error in each job's work. A batch stays half done if it finds
+  /// `gives_way` set between its slices.
+  void run(Jobs group, const std::atomic<bool>& gives_way) noexcept;
+
+  /// Whether it has run since its arenas were last freed, and what they hold at least.
+  bool holds_memory() const { return holds_memory_; }
+  const Need& kept() const { return kept_; }
+  void release_memory() noexcept;
+
+  void resume_in_child(bool on_host);
+
+  std::chrono::steady_clock::time_point idle_since;
 
  private:
   Runner& runner_of(Variant& variant);
+  void run_whole(Jobs group, Runner& runner);
   static void fit(const Program& program, Frame& frame);
   void run_to_the_end(Work& work);
   /// Drops its runners, and so their activations, for all but the latest variants.
@@ -40,7 +54,10 @@ class Stream {
   std::size_t device_;
   int number_;
   bool profile_;
-  ThreadPool pool_;
+  bool has_run_ = false;
+  bool holds_memory_ = false;
+  Need kept_;
+  StreamThreads threads_;
   Timeline timeline_;
   std::vector<Member> members_;
   /// The variants past the first that it has runners for, the latest first.

@@ -1,52 +1,54 @@
 #pragma once
 
-#include <atomic>
-#include <cstdint>
-#include <thread>
+#include <condition_variable>
+#include <functional>
+#include <mutex>
 #include <vector>
-
-#include "base/counter.h"
-#include "plait/plugin.h"
 
 namespace plait::core {
 
-/// The threads that help one stream. They start with the first parallel loop, spin briefly between
-/// loops so that the next starts at once, and then sleep. A loop never waits for a helper to
-/// arrive.
+/// The process's threads. One starts when a task finds none idle, and ends when it has been idle
+/// for long. The scheduler's lock guards it, and it is never destroyed.
 class ThreadPool {
  public:
-  /// `threads` counts the caller of `run`.
-  explicit ThreadPool(int threads);
-  ~ThreadPool();
-  ThreadPool(const ThreadPool&) = delete;
-  ThreadPool& operator=(const ThreadPool&) = delete;
+  using Lock = std::unique_lock<std::mutex>;
+  /// Is called, returns and is destroyed with the lock held.
+  using Task = std::function<void(Lock&)>;
 
-  const PlaitThreadPool* pool() const { return &pool_; }
+  /// A thread calls `on_idle` once it is free for a next task.
+  ThreadPool(std::mutex& mutex, std::function<void()> on_idle)
+      : mutex_(mutex), on_idle_(std::move(on_idle)) {}
 
-  /// In a forked child, where the helpers do not exist. The next loop starts new ones.
+  /// Throws `unavailable` if it needs a thread and the system gives none.
+  void start(Task task);
+  /// Throws likewise, unless a thread exists or can be started.
+  void ensure_a_thread();
+
+  int size() const { return size_; }
+  bool has_idle() const { return !idle_.empty(); }
+
+  /// How many threads stay however long they are idle. With 0, all idle ones end now.
+  void keep(int threads);
+  /// The affinity of new threads. If empty, they have that of the thread that starts them.
+  void set_cpus(std::vector<int> cpus) { cpus_ = std::move(cpus); }
+  /// In a forked child, which has none of the threads.
   void forget_threads();
 
  private:
-  using Task = void (*)(void* arg, std::int64_t index, std::int32_t thread);
+  struct Idle {
+    std::condition_variable wake;
+    Task task;
+  };
 
-  void run(std::int64_t count, Task task, void* arg) noexcept;
-  void start_helpers();
-  void help(int thread);
-  void take_tasks(int thread);
-  bool has_news() const { return unclaimed_ > 0 || stopping_; }
+  void serve(Task first);
 
-  PlaitThreadPool pool_;
-  std::vector<std::thread> helpers_;
-  bool started_ = false;
-
-  // The current loop. A helper reads it only while it holds a task, which keeps it from changing.
-  alignas(64) std::atomic<std::int64_t> unclaimed_ = 0;
-  std::atomic<bool> stopping_ = false;
-  Task task_ = nullptr;
-  void* arg_ = nullptr;
-  std::int64_t count_ = 0;
-  alignas(64) std::atomic<std::int64_t> unfinished_ = 0;
-  alignas(64) base::Counter bell_;
+  std::mutex& mutex_;
+  const std::function<void()> on_idle_;
+  /// The one that ran last is at the end.
+  std::vector<Idle*> idle_;
+  std::vector<int> cpus_;
+  int size_ = 0;
+  int kept_ = 0;
 };
 
 }  // namespace plait::core

@@ -53,6 +53,24 @@ std::string status_label(std::size_t status) {
   return label("status", codes_of(static_cast<Status>(status)).name);
 }
 
+void add_memory(Page& page, const Executor& executor) {
+  std::vector<std::pair<std::string, core::MemoryUse>> budgets;
+  const std::vector<std::vector<core::MemoryUse>> processes = executor.memory();
+  for (std::size_t i = 0; i < processes.size(); ++i) {
+    const std::string worker = executor.workers() ? ',' + label("worker", base::str(i)) : "";
+    for (const core::MemoryUse& use : processes[i])
+      budgets.emplace_back(label("device", use.device) + worker, use);
+  }
+  page.family("plait_memory_limit_bytes", "gauge", "The memory budget.");
+  for (const auto& [labels, use] : budgets) page.sample(labels, use.limit);
+  page.family("plait_memory_used_bytes", "gauge", "What counts against the memory budget.");
+  for (const auto& [labels, use] : budgets) {
+    page.sample(labels + ',' + label("use", "weights"), use.weights);
+    page.sample(labels + ',' + label("use", "requests"), use.requests);
+    page.sample(labels + ',' + label("use", "caches"), use.caches);
+  }
+}
+
 }  // namespace
 
 std::string metrics(const Service& service) {
@@ -85,6 +103,7 @@ std::string metrics(const Service& service) {
   for (const Subject& one : subjects) page.sample(one.labels, one.version->runnable->queued());
   page.family("plait_requests_in_flight", "gauge", "Requests that wait or run.");
   for (const Subject& one : subjects) page.sample(one.labels, service.in_flight(*one.version));
+  add_memory(page, service.executor());
   if (const std::optional<WorkerCounts> workers = service.executor().workers()) {
     page.family("plait_workers_ready", "gauge", "Workers that can take requests.");
     page.sample("", workers->ready);

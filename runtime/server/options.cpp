@@ -1,8 +1,10 @@
 #include "runtime/server/options.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "runtime/options/compile_options.h"
+#include "runtime/process/memory_limit.h"
 
 namespace plait::server {
 namespace {
@@ -39,14 +41,16 @@ void add_options(CLI::App& app, Options& o) {
   add("--tls-key", "FILE", o.tls_key, "Its private key");
   add("--token-file", "FILE", o.token_file, "Holds the bearer token that clients must send");
   add_count(app, "--workers", o.workers, 0, 1024,
-            "Run the models in N processes, which divide the threads and streams, and take turns "
-            "at several devices (default: 0, in this one)");
+            "Run the models in N processes, which divide the threads, streams and memory, and "
+            "take turns at several devices (default: 0, in this one)");
   options::add_compile_options(app, o.compile, o.devices);
   app.get_option("--device")->take_all();
   add("--logits-processor", "CLASS", o.logits_processors,
       "[NAME=]module:Class in Python, for requests to ask for")
       ->take_all();
   options::add_kv_cache_size(app, o.kv_cache_bytes);
+  options::add_memory_limit(
+      app, [&o](int mebibytes) { o.memory_limit = static_cast<std::size_t>(mebibytes) << 20; });
   app.add_flag("--allow-load", o.allow_load, "Let clients load and unload these models");
   add_seconds(app, "--poll", o.poll, "Look for changed models this often (default: never)");
   add_count(app, "--queue-limit", o.queue_limit, 1, 1 << 20,
@@ -92,6 +96,9 @@ Options parse_options(const std::vector<std::string>& arguments) {
   } catch (const CLI::ParseError& error) {
     throw WrongUsage(error.what());
   }
+  if (const char* variable = std::getenv("PLAIT_MEMORY_LIMIT");
+      options.memory_limit == 0 && variable != nullptr && *variable != '\0')
+    options.memory_limit = core::default_memory_limit();
   if (options.host == "localhost") options.host = "127.0.0.1";
   if (options.tls_certificate.empty() != options.tls_key.empty()) {
     throw WrongUsage("--tls-cert and --tls-key go together");

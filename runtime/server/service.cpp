@@ -16,6 +16,10 @@ constexpr std::uint64_t kLongestTimeout = 365ULL * 24 * 3600 * 1'000'000;
 /// Requests this small are let in when large ones have taken the memory for inputs.
 constexpr std::size_t kSmallRequest = 64 << 10;
 
+std::uint64_t rank_of(std::uint64_t level) {
+  return level > 0 ? std::min(level, kLowestRank) : kLowestRank;
+}
+
 /// Of inputs or outputs.
 std::size_t bytes_of(const auto& tensors) {
   std::size_t bytes = 0;
@@ -117,9 +121,10 @@ void Service::run(const std::shared_ptr<Call>& call, const std::stop_token& stop
   call->batch_size = version.interface.batch_size(request);
   call->bytes = bytes_of(inputs) + request.id.size();
   request.inputs.clear();
-  const std::uint64_t level =
-      request.priority > 0 ? request.priority : version.config.default_priority;
-  call->place.rank = level > 0 ? std::min(level, kLowestRank) : kLowestRank;
+  const std::uint64_t usual = rank_of(version.config.default_priority);
+  call->place.rank = request.priority > 0 ? rank_of(request.priority) : usual;
+  // Levels are a model's own, so between models each one's default counts the same.
+  const int priority = static_cast<int>(usual) - static_cast<int>(call->place.rank);
 
   if (const std::shared_ptr<Call> displaced = admit(call)) {
     answer(*displaced, {Failure(Status::queue_full,
@@ -134,8 +139,7 @@ void Service::run(const std::shared_ptr<Call>& call, const std::stop_token& stop
   if (stop.stop_requested()) return;
 
   Runnable::Cancel cancel = version.runnable->submit(
-      inputs, -static_cast<int>(call->place.rank),
-      [this, call](Outcome outcome) { answer(*call, std::move(outcome)); });
+      inputs, priority, [this, call](Outcome outcome) { answer(*call, std::move(outcome)); });
   if (const std::lock_guard lock(mutex_); !call->answered) {
     call->cancel = std::move(cancel);
     if (request.timeout == 0) return;

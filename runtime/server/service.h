@@ -57,7 +57,7 @@ class Service {
   const Options& options() const { return options_; }
   const ReplyBudget& replies() const { return replies_; }
   const Repository& repository() const { return repository_; }
-  const Executor& executor() const { return *executor_; }
+  Executor& executor() const { return *executor_; }
 
  private:
   struct Call;

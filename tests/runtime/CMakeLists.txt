@@ -19,8 +19,9 @@ endforeach()
 plait_test(core_test SANITIZED_IN_CI
   SOURCES ../support/onnx_writer.cpp ../support/random_graph.cpp execute/control_flow_test.cpp
           execute/inputs_test.cpp execute/random_graph_test.cpp loader/devices_test.cpp
-          process/float_mode_test.cpp schedule/mixed_shapes_test.cpp schedule/queue_order_test.cpp
-          schedule/scheduling_test.cpp schedule/threads_test.cpp
+          process/float_mode_test.cpp execute/slices_test.cpp schedule/core_shares_test.cpp
+          schedule/memory_test.cpp schedule/mixed_shapes_test.cpp schedule/queue_order_test.cpp
+          schedule/scheduling_test.cpp schedule/sharing_test.cpp schedule/threads_test.cpp
   LINKS plait_core plait_kernels_reference plait_onnx)
 target_compile_definitions(core_test PRIVATE "TEST_PLUGIN_FOLDER=\"${folder}\"")
 add_dependencies(core_test plait_plugins plait_hook plait_remote plait_future)

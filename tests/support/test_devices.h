@@ -19,7 +19,7 @@ inline constexpr const char* kHooked =
     "input %hook: i64[1] input %x: f32[n] %h = abs(%hook) %y = neg(%x) output %y output %h";
 
 /// y = -x, after the hook has run.
-inline Model hooked_model(CompileOptions options = {}) {
+inline Model hooked_model(CompileOptions options = {.streams = 1}) {
   options.device = "hook";
   return core::compile_graph(ir::parse(kHooked), options, test_plugins());
 }

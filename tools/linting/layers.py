@@ -39,6 +39,7 @@ CLIENTS = {
         "graph/onnx/proto",
         "runtime/hub",
         "runtime/options",
+        "runtime/process/memory_limit.h",
     ],
 }
 SDK_HEADERS = Path(__file__).parents[2] / "plugins/sdk/include"

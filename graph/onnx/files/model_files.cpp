@@ -23,7 +23,9 @@ ir::Bytes Extent::load(std::size_t alignment) const {
   }
   constexpr std::uint64_t kLarge = 2 << 20;
   const std::shared_ptr<std::byte> copy =
-      size < kLarge ? base::allocate(size) : base::allocate_pages(size, base::Pages::mapped);
+      size < kLarge ? base::allocate(size)
+                    : base::with_charge(base::Charge(base::Use::weights, size),
+                                        base::allocate_pages(size, base::Pages::mapped));
   file->read(offset, {copy.get(), size});
   return copy;
 }

@@ -103,8 +103,10 @@ class OnednnConvKernel {
   };
 
   /// It reads the weights from its second input, unless `pack` gives it some.
-  OnednnConvKernel(const ir::Graph& graph, const ir::Node& node, FusedEpilogue epilogue)
-      : channels_last_(node.attrs.flag("channels_last")),
+  OnednnConvKernel(const ir::Graph& graph, const ir::Node& node, FusedEpilogue epilogue,
+                   int threads)
+      : threads_(threads),
+        channels_last_(node.attrs.flag("channels_last")),
         strides_(node.attrs.integers("strides")),
         gaps_(node.attrs.integers("dilations")),
         epilogue_(std::move(epilogue)) {
@@ -118,9 +120,9 @@ class OnednnConvKernel {
   }
 
   /// Keeps `weights` in the layout that oneDNN wants for requests like `example`.
-  void pack(const void* weights, const Params& example, int threads, WeightStore& store) {
+  void pack(const void* weights, const Params& example, WeightStore& store) {
     const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
-    const Layout layout = describe(engine, example, threads).weights_desc();
+    const Layout layout = describe(engine, example, threads_).weights_desc();
     const auto floats = static_cast<std::int64_t>(layout.get_size() / sizeof(float));
     weights_ = store.make(floats, [&](float* packed) {
       LentThreads caller(sdk::ThreadPool(), 1);
@@ -244,14 +246,14 @@ class OnednnConvKernel {
     return fewest;
   }
 
-  const Primitives& primitives_for(const Params& params, Handles& handles, int threads) const {
+  const Primitives& primitives_for(const Params& params, Handles& handles) const {
     std::list<Primitives>& recent = handles.recent;
     if (const auto found = std::ranges::find(recent, params, &Primitives::shape);
         found != recent.end()) {
       recent.splice(recent.begin(), recent, found);
       return recent.front();
     }
-    Primitives made = plan(handles.engine, params, threads);
+    Primitives made = plan(handles.engine, params, threads_);
     made.convolution = dnnl::convolution_forward(made.description);
     if (made.description.weights_desc() != weight_layout_) {
       const dnnl::reorder::primitive_desc reorder(handles.engine, weight_layout_, handles.engine,
@@ -267,7 +269,7 @@ class OnednnConvKernel {
   void execute(const Params& params, const sdk::Bindings& io, sdk::Workspace& workspace) const {
     auto& handles = workspace.handles<Handles>(this);
     const auto& [shape, tasks, description, convolution, reorder, reorder_scratchpad] =
-        primitives_for(params, handles, workspace.threads().size());
+        primitives_for(params, handles);
     const auto memory = [&](const Layout& layout, const void* data) {
       return borrow(layout, handles.engine, data);
     };
@@ -305,6 +307,8 @@ class OnednnConvKernel {
     threads.check();
   }
 
+  /// What oneDNN plans for, however many a request gets, since its order of summation follows.
+  int threads_;
   bool channels_last_;
   Dims strides_;
   Dims gaps_;  ///< oneDNN counts a dilation from 0.
@@ -341,19 +345,19 @@ void add_onednn_conv(Compilation& compilation, const FusedGemm& fused) {
   const bool constant_weights = graph.is_constant(node.inputs[1]);
   // Not row-wise: oneDNN may sum in another order for another batch size.
   sdk::StepSpec spec = gemm_spec(graph, node, "onednn conv", 0);
+  spec.heeds_batch_size = true;
   spec.scalars = WindowParams::scalars(node);
   if (!constant_weights) spec.inputs.push_back(node.inputs[1]);
   try {
     dnnl::set_primitive_cache_capacity(
         std::min(dnnl::get_primitive_cache_capacity(), kSharedPrimitives));
-    OnednnConvKernel kernel(graph, node, FusedEpilogue(graph, fused, spec));
+    OnednnConvKernel kernel(graph, node, FusedEpilogue(graph, fused, spec), compilation.threads);
     if (constant_weights) {
       // The cache keeps these as they are, since another oneDNN may want another layout.
       const ir::Bytes weights = compilation.saved != nullptr
                                     ? graph.values[node.inputs[1]].data
                                     : compilation.lowering.take_constant(node.inputs[1]);
-      kernel.pack(weights.get(), example_request(graph, node), compilation.threads,
-                  compilation.weights);
+      kernel.pack(weights.get(), example_request(graph, node), compilation.weights);
     }
     compilation.lowering.add(std::move(spec), std::move(kernel));
   } catch (const dnnl::error& error) {

@@ -7,6 +7,7 @@
 #include "base/fault.h"
 #include "plugins/sdk/backend/compile_plan.h"
 #include "plugins/sdk/backend/graph_view.h"
+#include "plugins/sdk/backend/sharing.h"
 #include "plugins/sdk/executor/plan.h"
 #include "plugins/sdk/executor/stream_executor.h"
 
@@ -62,8 +63,12 @@ SharedBackend open_once(const std::string& name) {
     open[name] = backend;
     return backend;
   };
-  const SharedBackend backend = keep_first(nullptr);
-  return backend ? backend : keep_first(std::make_shared<Backend>(library().plugin.open(name)));
+  if (SharedBackend backend = keep_first(nullptr)) return backend;
+  const auto backend = std::make_shared<Backend>(library().plugin.open(name));
+  const auto* budgets = find_extension<Budgets>(library().host->next);
+  if (budgets != nullptr && backend->memory)
+    backend->memory->ledger = budgets->of_device(name.c_str(), backend->memory->capacity());
+  return keep_first(backend);
 }
 
 void list_devices(PlaitListDevicesArgs& args) {
@@ -134,11 +139,17 @@ void describe(PlaitDescribeArgs& args) {
   args.add_text(args.context, plan.report.c_str());
 }
 
-void weigh(PlaitWeighArgs& args) { args.load = plan_of(args.program).load(args.symbols); }
+void weigh(PlaitWeighArgs& args) {
+  const Plan::Weight weight = plan_of(args.program).weigh(args.symbols);
+  args.load = weight.load;
+  if (const auto* weighing = find_extension<Weighing>(args.next))
+    *weighing->footprint = weight.footprint;
+}
 
 void create_stream(PlaitCreateStreamArgs& args) {
   args.stream = hand_over<PlaitStream>(std::make_unique<StreamExecutor>(
-      *library().host, plan_of(args.program), ThreadPool(args.pool)));
+      *library().host, plan_of(args.program), ThreadPool(args.pool),
+      find_extension<StreamSharing>(args.next)));
 }
 
 void submit(PlaitSubmitArgs* args) noexcept {
@@ -176,6 +187,8 @@ PlaitDevice* open_backend(Backend backend) {
 const PlaitPlugin* export_plugin(const PlaitHost* host, const Plugin& plugin) {
   const Library first{host, plugin};
   library(&first);
+  if (const auto* budgets = find_extension<Budgets>(host->next))
+    base::set_host_ledger(budgets->of_host());
   static const PlaitPlugin kTable = [&] {
     PlaitPlugin table = kPlugin;
     if (plugin.backend.prepare != nullptr) table.restore = guarded<PlaitRestoreArgs, restore>;

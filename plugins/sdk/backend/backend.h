@@ -41,6 +41,9 @@ struct GroupLimits {
   std::size_t bytes = 16 << 20;
   /// What has been queued cannot be cancelled, so a stream waits once it has queued this much.
   double queued_flops = 2e12;
+  /// Whether the kernels give the same bits on any number of threads, so that a stream may have
+  /// fewer while other work takes their cores.
+  bool threads_may_vary = false;
 };
 
 /// An open device, of any kind. The SDK adds the ABI, streams, memory planning, parameter cloning

@@ -8,6 +8,7 @@
 #include <optional>
 #include <span>
 
+#include "base/charge.h"
 #include "base/fault.h"
 #include "graph/ir/bytes.h"
 
@@ -49,6 +50,8 @@ class DeviceMemory {
  public:
   virtual ~DeviceMemory() = default;
 
+  /// How many bytes of memory it has.
+  virtual std::size_t capacity() const = 0;
   /// Aligned to 64 bytes; never null, even for 0 bytes.
   virtual std::shared_ptr<std::byte> allocate(std::size_t bytes) = 0;
   /// Throws unless the user's tensor lies in this device's memory.
@@ -60,10 +63,14 @@ class DeviceMemory {
   virtual std::unique_ptr<Queue> create_queue() = 0;
 
   ir::Bytes copy_of(std::span<const std::byte> bytes) {
+    base::Charge charge(base::Use::weights, bytes.size(), ledger);
     std::shared_ptr<std::byte> memory = allocate(bytes.size());
     write(memory.get(), bytes);
-    return memory;
+    return base::with_charge(std::move(charge), std::move(memory));
   }
+
+  /// Its budget, which the SDK sets on opening it.
+  base::Ledger* ledger = nullptr;
 };
 
 }  // namespace plait::sdk

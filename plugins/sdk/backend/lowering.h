@@ -32,6 +32,8 @@ struct StepSpec {
   int in_place = -1;
   /// Two for each multiply-add of a matmul or a convolution.
   ir::Dim flops;
+  /// Whether an item's bits may depend on the size of its batch, which then never runs in slices.
+  bool heeds_batch_size = false;
 };
 
 struct LoweredStep {

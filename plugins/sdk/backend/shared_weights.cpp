@@ -3,6 +3,8 @@
 #include <exception>
 #include <new>
 
+#include "plugins/sdk/backend/sharing.h"
+
 namespace plait::sdk {
 
 PlaitHold hold_on(std::shared_ptr<const void> memory) {
@@ -16,10 +18,8 @@ ir::Bytes held(const void* address, PlaitHold hold) {
           [hold](const std::byte*) { hold.release(hold.owner); }};
 }
 
-SharedWeights::SharedWeights(const PlaitExtension* chain) {
-  while (chain != nullptr && chain->kind != WeightSharing::kKind) chain = chain->next;
-  sharing_ = reinterpret_cast<const WeightSharing*>(chain);
-}
+SharedWeights::SharedWeights(const PlaitExtension* chain)
+    : sharing_(find_extension<WeightSharing>(chain)) {}
 
 ir::Bytes SharedWeights::find_or_make(std::span<const std::byte> bytes,
                                       const std::function<ir::Bytes()>& make) const {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <set>
+#include <utility>
 
 #include "base/fault.h"
 #include "graph/ir/text.h"
@@ -34,12 +34,28 @@ std::string step_line(const ir::Graph& graph, const StepSpec& step, const Weavin
   return base::str(line, step.node.empty() ? "" : "  # ", step.node, "\n");
 }
 
+double arena_bytes(const MemoryPlan& memory, std::span<const std::int64_t> registers,
+                   bool with_caches = false) {
+  double bytes = 0;
+  for (std::size_t slot = 0; slot < memory.slots.size(); ++slot) {
+    std::int64_t largest = 0;
+    for (const int size : memory.slots[slot]) largest = std::max(largest, registers[size]);
+    for (const CachePort& cache : memory.caches) {
+      if (with_caches && std::cmp_equal(cache.slot, slot))
+        largest = std::max(largest, registers[cache.port.bytes]);
+    }
+    bytes += static_cast<double>(largest);
+  }
+  return bytes;
+}
+
 }  // namespace
 
 Plan::Plan(const Lowering& lowering, const PlanOptions& options)
     : device(options.device),
       group_bytes(std::min(options.limits.bytes, lowering.group_bytes())),
       queued_flops(options.limits.queued_flops),
+      threads_may_vary(options.limits.threads_may_vary),
       symbol_count(lowering.graph().symbols.size()),
       input_count(lowering.graph().inputs.size()),
       output_count(lowering.graph().outputs.size()) {
@@ -55,6 +71,7 @@ Plan::Plan(const Lowering& lowering, const PlanOptions& options)
     steps.push_back({kernel, spec.kernel, spec.node, plan_operands(graph, spec.inputs, dims),
                      plan_operands(graph, spec.outputs, dims), dims.add(spec.scalars),
                      dims.add(spec.flops), weaving.axes, dims.add(ir::product(row_axes))});
+    ignores_batch_size = ignores_batch_size && !spec.heeds_batch_size;
     is_woven.push_back(weaving.axes > 0);
     report += step_line(graph, spec, weaving);
 
@@ -95,23 +112,20 @@ Plan::Plan(const Lowering& lowering, const PlanOptions& options)
       ".\n");
 }
 
-double Plan::load(const std::int64_t* symbols) const {
-  if (group_rows == 0) return 0;
+Plan::Weight Plan::weigh(const std::int64_t* symbols) const {
   std::vector<std::int64_t> registers(dims.size());
   dims.evaluate({symbols, symbol_count}, registers);
-  std::vector<std::int64_t> largest(woven.slots.size());
-  for (std::size_t slot = 0; slot < largest.size(); ++slot) {
-    for (const int size : woven.slots[slot])
-      largest[slot] = std::max(largest[slot], registers[size]);
-  }
-  for (const auto& [port, slot] : woven.caches)
-    largest[slot] = std::max(largest[slot], registers[port.bytes]);
-  const double bytes = std::accumulate(
-      largest.begin(), largest.end(), 0.0,
-      [](double sum, std::int64_t size) { return sum + static_cast<double>(size); });
-  const auto counted = static_cast<double>(std::max<std::int64_t>(registers[rows], 1));
-  return std::max(counted / static_cast<double>(group_rows),
-                  bytes / static_cast<double>(group_bytes));
+  Weight weight{.footprint = {.bytes = static_cast<std::size_t>(
+                                  std::min<double>(arena_bytes(lone, registers), kMaxBytes)),
+                              .group_bytes = group_bytes,
+                              .ignores_batch_size = ignores_batch_size}};
+  if (group_rows == 0) return weight;
+  weight.footprint.rows = static_cast<double>(std::max<std::int64_t>(registers[rows], 1)) /
+                          static_cast<double>(group_rows);
+  weight.load =
+      std::max(weight.footprint.rows, arena_bytes(woven, registers, /*with_caches=*/true) /
+                                          static_cast<double>(group_bytes));
+  return weight;
 }
 
 }  // namespace plait::sdk

@@ -7,9 +7,13 @@
 #include "graph/shape/dim_program.h"
 #include "plait/plugin.h"
 #include "plugins/sdk/backend/backend.h"
+#include "plugins/sdk/backend/sharing.h"
 #include "plugins/sdk/executor/memory_plan.h"
 
 namespace plait::sdk {
+
+/// Far above any machine's memory, and small enough that sums of sizes cannot overflow.
+inline constexpr std::size_t kMaxBytes = std::size_t{1} << 52;
 
 struct Operand {
   ir::ValueId value = 0;
@@ -45,12 +49,18 @@ struct PlanOptions {
 struct Plan {
   Plan(const Lowering& lowering, const PlanOptions& options);
 
-  /// As `PlaitWeighArgs::load`.
-  double load(const std::int64_t* symbols) const;
+  struct Weight {
+    /// As `PlaitWeighArgs::load`.
+    double load = 0;
+    Footprint footprint;
+  };
+  Weight weigh(const std::int64_t* symbols) const;
 
   DeviceMemory* device = nullptr;
   std::size_t group_bytes = 0;
   double queued_flops = 0;
+  bool threads_may_vary = false;
+  bool ignores_batch_size = true;
   std::size_t symbol_count = 0;
   std::size_t input_count = 0;
   std::size_t output_count = 0;

@@ -11,9 +11,6 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// Far above any machine's memory, and small enough that sums of sizes cannot overflow.
-constexpr std::size_t kMaxBytes = std::size_t{1} << 52;
-
 std::size_t add_bytes(std::size_t a, std::size_t b) {
   if (a + b > kMaxBytes) {
     base::fail(base::Code::out_of_memory, "out of memory: the request needs over ", kMaxBytes,
@@ -24,7 +21,8 @@ std::size_t add_bytes(std::size_t a, std::size_t b) {
 
 }  // namespace
 
-StreamExecutor::StreamExecutor(const PlaitHost& host, const Plan& plan, ThreadPool threads)
+StreamExecutor::StreamExecutor(const PlaitHost& host, const Plan& plan, ThreadPool threads,
+                               const StreamSharing* sharing)
     : host_(host),
       plan_(plan),
       lent_(threads),
@@ -46,7 +44,15 @@ StreamExecutor::StreamExecutor(const PlaitHost& host, const Plan& plan, ThreadPo
                          : 0;
             }},
       workspace_(ThreadPool(&pool_)),
-      arena_(plan.device) {}
+      arena_(plan.device) {
+  if (sharing == nullptr) return;
+  sharing_ = *sharing;
+  *sharing->release = {this, [](void* stream) noexcept {
+                         auto& self = *static_cast<StreamExecutor*>(stream);
+                         self.arena_.release();
+                         self.workspace_.release();
+                       }};
+}
 
 void StreamExecutor::run(std::span<const PlaitMember* const> group,
                          const PlaitTracer* tracer) noexcept {
@@ -212,6 +218,8 @@ void StreamExecutor::run_step(std::size_t index) {
     for (const Member& member : members())
       queued_flops_ += static_cast<double>(member.registers[plan_.steps[index].flops]);
   }
+  if (sharing_.yield != nullptr)
+    pool_.threads = sharing_.yield(sharing_.context, plan_.threads_may_vary);
   fail_cancelled();
   // The rows of a member that has failed stay in a woven step: no other row depends on them.
   const PlannedStep& step = plan_.steps[index];

@@ -6,7 +6,6 @@
 #include "base/fault.h"
 #include "plait/plugin.h"
 #include "plugins/sdk/executor/plan.h"
-
 #include "plugins/sdk/executor/workspace.h"
 
 namespace plait::sdk {
@@ -23,7 +22,8 @@ inline std::byte* address_of(const PlaitBuffer& buffer) {
 /// once for each. It reuses all of its memory, so a warm request allocates nothing.
 class StreamExecutor {
  public:
-  StreamExecutor(const PlaitHost& host, const Plan& plan, ThreadPool threads);
+  StreamExecutor(const PlaitHost& host, const Plan& plan, ThreadPool threads,
+                 const StreamSharing* sharing = nullptr);
   StreamExecutor(const StreamExecutor&) = delete;
   StreamExecutor& operator=(const StreamExecutor&) = delete;
 
@@ -70,6 +70,7 @@ class StreamExecutor {
   const PlaitHost& host_;
   const Plan& plan_;
   ThreadPool lent_;
+  StreamSharing sharing_;
   /// The same threads for kernels, with the cancellation of the members that they run for.
   PlaitThreadPool pool_;
   Workspace workspace_;

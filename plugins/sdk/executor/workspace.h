@@ -5,6 +5,7 @@
 #include <typeindex>
 #include <unordered_map>
 
+#include "base/charge.h"
 #include "plugins/sdk/include/plait/sdk/thread_pool.h"
 
 namespace plait::sdk {
@@ -16,7 +17,7 @@ class Queue;
 class Arena {
  public:
   /// In the device's memory, or without one in the host's.
-  explicit Arena(DeviceMemory* device = nullptr) : device_(device) {}
+  explicit Arena(DeviceMemory* device = nullptr);
 
   /// At least `bytes` bytes; what was in them before may be lost.
   std::byte* reserve(std::size_t bytes);
@@ -24,9 +25,11 @@ class Arena {
   /// Frees the memory if it is large and far more than was asked for since the last call, so that
   /// one huge request does not set the footprint for good.
   void trim();
+  void release();
 
  private:
   DeviceMemory* device_;
+  base::Charge charge_;
   std::shared_ptr<std::byte> memory_;
   std::size_t capacity_ = 0;
   std::size_t recent_peak_ = 0;
@@ -62,6 +65,7 @@ class Workspace {
 
   /// Called between groups.
   void trim() { scratch_.trim(); }
+  void release() { scratch_.release(); }
 
  private:
   ThreadPool threads_;

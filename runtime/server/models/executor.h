@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "plait/request.h"
+#include "runtime/process/memory_limit.h"
 #include "runtime/server/protocol/failure.h"
 
 // Where models run: in this process, or in workers. Any thread may call all of this.
@@ -82,6 +83,10 @@ class Executor {
   virtual std::shared_ptr<Runnable> load(const ModelSpec& spec) = 0;
   /// Nothing if there are no workers.
   virtual std::optional<WorkerCounts> workers() const { return std::nullopt; }
+  /// By worker, as of the last pings; or for this process alone.
+  virtual std::vector<std::vector<core::MemoryUse>> memory() const { return {core::memory_use()}; }
+  /// Sets the bytes that its processes have together.
+  virtual void limit_memory(std::size_t /*bytes*/) {}
   /// Returns once every `Done` has. Cancel the requests, and drop the models, first.
   virtual void close() = 0;
 };

@@ -3,6 +3,7 @@
 #include <malloc.h>
 
 #include <algorithm>
+#include <atomic>
 #include <condition_variable>
 #include <limits>
 #include <map>
@@ -82,8 +83,18 @@ class LocalExecutor final : public Executor {
     options_.threads = share_of(options_.threads);
     // The service admits requests, and so limits the queue.
     options_.queue_limit = std::numeric_limits<int>::max();
+    if (options.memory_limit > 0) limit_memory(options.memory_limit);
+    if (options.memory_limit == 0 && processes_ > 1) limit_memory(core::default_memory_limit());
   }
-  ~LocalExecutor() override { close(); }
+  ~LocalExecutor() override {
+    close();
+    if (has_set_limit_) core::set_memory_limit(0);
+  }
+
+  void limit_memory(std::size_t bytes) override {
+    core::set_memory_limit(bytes, processes_);
+    has_set_limit_ = true;
+  }
 
   std::shared_ptr<Runnable> load(const ModelSpec& spec) override {
     const std::map<std::string, int> devices = streams_by_device(spec.instance_groups);
@@ -158,6 +169,7 @@ class LocalExecutor final : public Executor {
   const Core core_;
   CompileOptions options_;
   const int processes_;
+  std::atomic<bool> has_set_limit_ = false;
   std::mutex mutex_;
   std::condition_variable retired_;
   int loaded_ = 0;

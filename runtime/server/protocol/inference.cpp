@@ -98,7 +98,7 @@ void* InputBuilder::next_place() {
   if (datatype_->type == DataType::string) reject("is BYTES, but its data are not strings");
   if (added_ == count_) reject("has more elements than the ", count_, " of its shape ", shape_);
   const std::size_t size = size_of(*datatype_);
-  if (!elements_) elements_ = base::allocate(count_ * size);
+  if (!elements_) elements_ = base::allocate(count_ * size, base::Use::uncounted);
   return elements_.get() + added_++ * size;
 }
 
@@ -145,7 +145,7 @@ NamedTensor InputBuilder::finish() {
   if (datatype_->type == DataType::string) {
     return {name_, Tensor::strings(std::move(texts_), shape_)};
   }
-  if (!elements_) elements_ = base::allocate(0);
+  if (!elements_) elements_ = base::allocate(0, base::Use::uncounted);
   return {name_, Tensor::wrap(datatype_->type, shape_, elements_.get(),
                               count_ * size_of(*datatype_), elements_)};
 }
@@ -163,7 +163,7 @@ NamedTensor InputBuilder::from_binary(std::string_view bytes) {
   if (bytes.size() != needed) {
     reject("has ", bytes.size(), " bytes, but ", datatype_->name, shape_, " needs ", needed);
   }
-  elements_ = base::allocate(needed);
+  elements_ = base::allocate(needed, base::Use::uncounted);
   if (needed > 0) std::memcpy(elements_.get(), bytes.data(), needed);
   added_ = count_;
   return finish();

@@ -17,7 +17,18 @@ namespace {
 /// Python parses a body while all streams wait.
 constexpr std::size_t kLargestBody = 16 << 20;
 
-std::string settings_of(const Service& service) {
+/// Takes the process's part of a limit that the user has set from the other models. 0: the default.
+std::size_t divide_memory(const Service& service) {
+  const Options& options = service.options();
+  const auto decoders =
+      std::ranges::count_if(service.repository().text_models(), &TextModel::is_decoder);
+  if (options.memory_limit == 0 || decoders == std::ssize(options.models))
+    return options.memory_limit;
+  service.executor().limit_memory(options.memory_limit / 2);
+  return options.memory_limit / 2;
+}
+
+std::string settings_of(const Service& service, std::size_t memory_limit) {
   const Options& options = service.options();
   std::vector<Json> models;
   const bool follows_files = options.allow_load || options.poll.count() > 0;
@@ -35,7 +46,8 @@ std::string settings_of(const Service& service) {
                       {"cache_dir", options.compile.cache_dir},
                       {"cache_dir_bytes", options.compile.cache_dir_bytes},
                       {"queue_limit", options.queue_limit},
-                      {"kv_cache_bytes", options.kv_cache_bytes}};
+                      {"kv_cache_bytes", options.kv_cache_bytes},
+                      {"memory_limit", memory_limit}};
   return json_text(settings);
 }
 
@@ -55,7 +67,7 @@ class TextRoutes::Process {
   Process(Service& service, const std::vector<std::string>& command)
       : service_(service), link_("the process for text", command, [](auto&, auto&) {}) {
     log("info", "text_started", {{"pid", link_.pid()}});
-    link_.ask({.kind = Frame::load}, Body(settings_of(service)),
+    link_.ask({.kind = Frame::load}, Body(settings_of(service, divide_memory(service))),
               [this](const Link::Answer& answer) {
                 const std::optional<Failure> failure = failure_of(answer);
                 if (failure) give_up(failure->what());

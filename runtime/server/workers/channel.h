@@ -23,8 +23,8 @@ struct Frame {
   Kind kind = ping;
   std::int32_t priority = 0;
   std::uint64_t id = 0;
-  std::uint64_t model = 0;
-  std::uint64_t size = 0;  ///< Of what follows.
+  std::uint64_t model = 0;  ///< In a ping: a new memory limit for all workers, or 0.
+  std::uint64_t size = 0;   ///< Of what follows.
   // In an answer. Unless the status is `ok`, a message follows.
   std::int32_t status = 0;
   std::int32_t group_size = 0;

@@ -75,20 +75,33 @@ Tensors decode_tensors(std::string_view payload) {
   return Tensors(decode_protobuf_request(payload, std::numeric_limits<std::size_t>::max()).inputs);
 }
 
-Body encode(const QueueDepths& depths) {
-  pb::QueueDepths message;
-  for (const auto& [model, depth] : depths) {
+Body encode(const WorkerReport& report) {
+  pb::WorkerReport message;
+  for (const auto& [model, depth] : report.depths) {
     message.add_models(model);
     message.add_depths(depth);
+  }
+  for (const core::MemoryUse& use : report.memory) {
+    pb::WorkerReport::Memory& memory = *message.add_memory();
+    memory.set_device(use.device);
+    memory.set_limit(use.limit);
+    memory.set_weights(use.weights);
+    memory.set_requests(use.requests);
+    memory.set_caches(use.caches);
   }
   return Body(message.SerializeAsString());
 }
 
-QueueDepths decode_depths(std::string_view payload) {
-  const auto message = parsed<pb::QueueDepths>(payload);
-  QueueDepths depths;
-  for (int i = 0; i < message.models_size(); ++i) depths[message.models(i)] = message.depths(i);
-  return depths;
+WorkerReport decode_report(std::string_view payload) {
+  const auto message = parsed<pb::WorkerReport>(payload);
+  WorkerReport report;
+  for (int i = 0; i < message.models_size(); ++i)
+    report.depths[message.models(i)] = message.depths(i);
+  for (const auto& memory : message.memory()) {
+    report.memory.push_back(
+        {memory.device(), memory.limit(), memory.weights(), memory.requests(), memory.caches()});
+  }
+  return report;
 }
 
 }  // namespace plait::server

@@ -20,9 +20,13 @@ Ports decode_ports(std::string_view payload);
 Body encode(const Tensors& tensors);
 Tensors decode_tensors(std::string_view payload);
 
-/// By model: how many requests wait. It is the answer to a ping.
-using QueueDepths = std::map<std::uint64_t, int>;
-Body encode(const QueueDepths& depths);
-QueueDepths decode_depths(std::string_view payload);
+/// The answer to a ping.
+struct WorkerReport {
+  /// By model: how many requests wait.
+  std::map<std::uint64_t, int> depths;
+  std::vector<core::MemoryUse> memory;
+};
+Body encode(const WorkerReport& report);
+WorkerReport decode_report(std::string_view payload);
 
 }  // namespace plait::server

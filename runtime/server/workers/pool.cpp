@@ -22,6 +22,8 @@ class Pool final : public Executor {
   void start() { supervisor_.start(); }
   void close() override { supervisor_.close(); }
   std::optional<WorkerCounts> workers() const override { return supervisor_.counts(); }
+  std::vector<std::vector<core::MemoryUse>> memory() const override { return supervisor_.memory(); }
+  void limit_memory(std::size_t bytes) override { supervisor_.limit_memory(bytes); }
 
   std::shared_ptr<Runnable> load(const ModelSpec& spec) override {
     const std::uint64_t id = supervisor_.next_id();

@@ -152,10 +152,10 @@ void Supervisor::send_ping(int number, const std::shared_ptr<Link>& link) {
     update(number, asked, [&](Worker& worker) {
       worker.has_answered = true;
       worker.owes_ping = false;
-      worker.depths = decode_depths(answer.payload);
+      worker.report = decode_report(answer.payload);
     });
   };
-  link->ask({.kind = Frame::ping, .id = next_id()}, {}, done);
+  link->ask({.kind = Frame::ping, .id = next_id(), .model = memory_limit_}, {}, done);
 }
 
 void Supervisor::watch() {

@@ -40,7 +40,10 @@ class Supervisor {
   std::shared_ptr<Link> choose(std::uint64_t model, const Link* reserved = nullptr) const;
   /// As of the last pings.
   int queued(std::uint64_t model) const;
+  std::vector<std::vector<core::MemoryUse>> memory() const;
   WorkerCounts counts() const;
+  /// The workers learn of it with their next pings.
+  void limit_memory(std::size_t bytes) { memory_limit_ = bytes; }
 
  private:
   enum class State : std::uint8_t { loading, loaded, failed, retrying };
@@ -53,7 +56,7 @@ class Supervisor {
     bool is_ready = false;
     bool owes_ping = false;
     std::map<std::uint64_t, State> models;
-    QueueDepths depths;
+    WorkerReport report;
     /// How many in a row have ended before they were ready.
     int strikes = 0;
   };
@@ -86,6 +89,7 @@ class Supervisor {
   const std::chrono::milliseconds timeout_;
   const std::function<void()> on_change_;
   std::atomic<std::uint64_t> last_id_ = 0;
+  std::atomic<std::size_t> memory_limit_ = 0;
 
   mutable std::mutex mutex_;
   std::condition_variable changed_;

@@ -8,7 +8,7 @@
 #include <csignal>
 #include <map>
 
-#include "base/cpu_count.h"
+#include "base/machine.h"
 #include "graph/onnx/files/snapshot.h"
 #include "runtime/server/models/local_executor.h"
 #include "runtime/server/timer_queue.h"
@@ -41,7 +41,9 @@ class Worker {
  private:
   void handle(const Frame& frame, const std::string& payload) {
     switch (frame.kind) {
-      case Frame::ping: return channel_.send(frame, encode(depths()));
+      case Frame::ping:
+        if (frame.model > 0) executor_->limit_memory(frame.model);
+        return channel_.send(frame, encode(report()));
       case Frame::load:
         return loads_.post([this, frame, payload, snapshot = channel_.take_file()] {
           load(frame, payload, *snapshot);
@@ -85,7 +87,8 @@ class Worker {
     frame.group_size = outcome.timing.group_size;
     frame.queued_ns = outcome.timing.queued.count();
     frame.running_ns = outcome.timing.running.count();
-    // This is a stream's thread, so the model computes no faster than the server takes its outputs.
+    // A callback keeps its stream, so the model computes no faster than the server takes its
+    // outputs.
     if (!outcome.failure) channel_.wait_for_backlog(most_backlog_);
     try {
       outcome.failure ? answer(frame, *outcome.failure)
@@ -109,10 +112,10 @@ class Worker {
     channel_.send(frame, Body(failure.what()));
   }
 
-  QueueDepths depths() {
-    QueueDepths result;
+  WorkerReport report() {
+    WorkerReport result{.memory = core::memory_use()};
     const std::lock_guard lock(mutex_);
-    for (const auto& [id, model] : models_) result[id] = model->queued();
+    for (const auto& [id, model] : models_) result.depths[id] = model->queued();
     return result;
   }
 
@@ -134,7 +137,7 @@ void run_worker(Options options) {
     throw WrongUsage("--as-worker is for the processes that --workers starts");
   }
   // Counted before this process keeps to its share, so that a cgroup's quota is divided too.
-  const int usable = base::usable_cores();
+  const int usable = base::usable_cores(base::allowed_cpus());
   const int own = keep_to_share_of_cores(*options.worker, options.workers);
   if (options.compile.threads == 0) {
     const int share = (usable + options.workers - 1) / options.workers;

@@ -43,9 +43,16 @@ int Supervisor::queued(std::uint64_t model) const {
   int count = 0;
   const std::lock_guard lock(mutex_);
   for (const Worker& worker : workers_) {
-    if (worker.depths.contains(model)) count += worker.depths.at(model);
+    if (worker.report.depths.contains(model)) count += worker.report.depths.at(model);
   }
   return count;
+}
+
+std::vector<std::vector<core::MemoryUse>> Supervisor::memory() const {
+  std::vector<std::vector<core::MemoryUse>> all;
+  const std::lock_guard lock(mutex_);
+  for (const Worker& worker : workers_) all.push_back(worker.report.memory);
+  return all;
 }
 
 WorkerCounts Supervisor::counts() const {

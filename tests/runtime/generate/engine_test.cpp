@@ -7,8 +7,10 @@
 #include <sstream>
 #include <thread>
 
+#include "base/fault.h"
 #include "plait/plait.h"
 #include "tests/runtime/generate/requests.h"
+#include "tests/support/memory_limit.h"
 
 namespace plait::test {
 namespace {
@@ -127,6 +129,27 @@ TEST(Generator, ASeedGivesTheSameBitsAloneWovenAndAfterGivingWay) {
       EXPECT_EQ(bits_of(running[i - 1]), bits_of(alone.generate(prompt_of(i), options(i))));
     EXPECT_EQ(products(together) - before == 1 + 12, room == 1000) << products(together);
   }
+}
+
+TEST(Generator, CachesOfSeveralGeneratorsShareTheMemoryBudget) {
+  const TinyDecoder file;
+  const std::array generators{load(file), load(file)};
+  const GenerateOptions options{.max_tokens = 12};
+  const Ids expected = ids_of(generators[0].generate(prompt_of(1500), options));
+  // Three quarters are for caches: one of these requests, and not two.
+  const std::size_t room = 3000 * TinyDecoder::kTokenBytes;
+  const MemoryLimit limit(room);
+  EXPECT_THAT(error_of([&] { generators[0].generate(prompt_of(2300), options); }),
+              HasSubstr(base::str("needs ", 2311 * TinyDecoder::kTokenBytes, " bytes")));
+  std::atomic<std::size_t> most = 0;
+  GenerateOptions watched = options;
+  watched.on_ready = [&] { most = std::max(most.load(), used(base::Use::caches)); };
+  std::vector<Generation> running;
+  for (int i = 0; i < 4; ++i)
+    running.push_back(generators[i % 2].generate(prompt_of(1500), watched));
+  for (const Generation& generation : running) EXPECT_EQ(ids_of(generation), expected);
+  EXPECT_THAT(most,
+              testing::AllOf(testing::Ge(1500 * TinyDecoder::kTokenBytes), testing::Le(room)));
 }
 
 TEST(Generator, AHigherPriorityTakesTheCacheAndTheOtherResumes) {

@@ -132,7 +132,7 @@ TEST(Exit, EndsAGlobalGenerator) {
 TEST(Dropping, AModelDoesNotWaitForResultsThatNobodyCouldSee) {
   expect_exit([] {
     {
-      const Model model = convolving_loop();
+      const Model model = convolving_loop({.streams = 1});
       const std::array pending{model.submit(iterations(kEndless)),
                                model.submit(iterations(kEndless))};
       while (model.queued() > 1) std::this_thread::yield();

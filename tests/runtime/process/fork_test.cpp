@@ -4,6 +4,7 @@
 #include <atomic>
 #include <thread>
 
+#include "tests/runtime/generate/requests.h"
 #include "tests/support/onnx_models.h"
 
 namespace plait::test {
@@ -57,7 +58,7 @@ TEST_P(Fork, BothSidesGoOnAfterForksUnderLoad) {
 }
 
 TEST(ForkWithAQueue, TheChildFailsWhatItInheritsAndTheParentFinishesIt) {
-  const Model model = compile_text("input %x: f32[n] %y = neg(%x) output %y");
+  const Model model = compile_text("input %x: f32[n] %y = neg(%x) output %y", {.streams = 1});
   const Tensors inputs{{"x", floats({1})}};
   std::atomic<bool> worker_is_free = false;
   model.submit(inputs, {.on_done = [&](const Pending&) { worker_is_free.wait(false); }});
@@ -86,6 +87,31 @@ TEST(ForkDuringCompile, TheChildCanCompileAndRun) {
     });
   }
   for (int i = 0; i < 20; ++i) ASSERT_EQ(0, in_child([&] { return works() ? 0 : 1; }));
+}
+
+TEST(ForkWithAGenerator, TheChildGeneratesAndWhatItInheritsGoesOnInTheParent) {
+  const Generator generator(Core(), TinyDecoder().path(), {.compile = {.device = "cpu"}});
+  const Ids expected = ids_of(generator.generate(prompt_of(5), {.max_tokens = 200}));
+  for (int i = 0; i < 10; ++i) {
+    const Generation inherited = generator.generate(prompt_of(5), {.max_tokens = 200});
+    ASSERT_EQ(0, in_child([&] {
+                const Ids own = ids_of(generator.generate(prompt_of(5), {.max_tokens = 200}));
+                const auto next = [&] { inherited.next(); };
+                return own == expected && Value(next, fails_with(ErrorCode::cancelled)) ? 0 : 1;
+              }));
+    EXPECT_EQ(ids_of(inherited), expected);
+  }
+}
+
+TEST(ForkInACallback, TheChildCanRunRequests) {
+  const Model model = compile_text("input %x: f32[n] %y = neg(%x) output %y");
+  const Tensors inputs{{"x", floats({1})}};
+  int status = -1;
+  const auto fork_here = [&](const Pending&) {
+    status = in_child([&] { return elements(model.submit(inputs).get()[0])[0] == -1 ? 0 : 1; });
+  };
+  model.submit(inputs, {.on_done = fork_here}).get();
+  EXPECT_EQ(status, 0);
 }
 
 INSTANTIATE_TEST_SUITE_P(Hints, Fork, testing::Values(Hint::latency, Hint::throughput));

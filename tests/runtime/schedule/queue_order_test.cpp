@@ -42,7 +42,7 @@ TEST(Priority, AHigherOneGoesFirstAndEqualOnesKeepTheirOrder) {
 
 TEST(Priority, ItDoesNotLiftTheQueuesLimit) {
   Gate gate;
-  const Model model = hooked_model({.queue_limit = 1});
+  const Model model = hooked_model({.streams = 1, .queue_limit = 1});
   gate.hold(model);
   model.submit(request_of(1));
   auto blocked =
@@ -55,7 +55,7 @@ TEST(Priority, ItDoesNotLiftTheQueuesLimit) {
 TEST(Priority, ShortRequestsDoNotOvertakeOneThatFitsNoGroup) {
   std::vector<std::int64_t> order;
   {
-    const Model model = weaving_model({.threads = 1});
+    const Model model = weaving_model({.threads = 1, .streams = 1});
     for (std::int64_t i = 0; i < 200; ++i) {
       const auto note = [&order, i](const Pending&) { order.push_back(i); };
       model.submit(rows(i % 20 == 3 ? 5000 : 2), {.on_done = note});

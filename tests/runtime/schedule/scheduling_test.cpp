@@ -21,15 +21,16 @@ void wait_until_started(const Request& request) {
     std::this_thread::yield();
 }
 
-TEST(Streams, TheThroughputHintRunsRequestsAtOnce) {
-  const Model model = hooked_model({.hint = Hint::throughput, .threads = 2});
-  EXPECT_EQ(model.streams(), 2);
-  Gate gate;
-  const Pending held = gate.hold(model);
-  EXPECT_EQ(y_of(model.submit(request_of(2))), -2);
-  gate.open();
-  held.get();
-  EXPECT_EQ(hooked_model({.hint = Hint::latency, .threads = 2}).streams(), 1);
+TEST(Streams, EitherHintRunsRequestsAtOnce) {
+  for (const Hint hint : {Hint::latency, Hint::throughput}) {
+    const Model model = hooked_model({.hint = hint, .threads = 2});
+    EXPECT_EQ(model.streams(), 2);
+    Gate gate;
+    const Pending held = gate.hold(model);
+    EXPECT_EQ(y_of(model.submit(request_of(2))), -2);
+    gate.open();
+    held.get();
+  }
 }
 
 TEST(Pending, ATimedWaitGivesUpAndLeavesTheRequestRunning) {
@@ -65,7 +66,7 @@ TEST(Pending, CancelStopsQueuedAndRunningRequestsButNotFinishedOnes) {
 
 TEST(Queue, PushesBackWhenFull) {
   Gate gate;
-  const Model model = hooked_model({.queue_limit = 1});
+  const Model model = hooked_model({.streams = 1, .queue_limit = 1});
   gate.hold(model);
   const Pending queued = model.submit(request_of(1));
   const Pending refused = model.submit(request_of(2), {.wait_for_room = false});
@@ -93,7 +94,7 @@ TEST(Callbacks, WhatOneThrowsArrivesInGet) {
 }
 
 TEST(Callbacks, MaySubmitPastAFullQueueAndWaitOnTheOnlyStream) {
-  const Model model = hooked_model({.queue_limit = 1});
+  const Model model = hooked_model({.streams = 1, .queue_limit = 1});
   float sum = 0;
   const auto on_done = [&](const Pending& own) {
     const Pending first = model.submit(request_of(2));
@@ -204,7 +205,7 @@ TEST(Dropping, TheLastRequestWaitsForItsCallbackAndEndsItsRestarts) {
 
 TEST(Dropping, ACallbackMayDropTheModelWhileASubmitterWaitsForRoom) {
   Gate gate;
-  std::optional<Model> model = hooked_model({.queue_limit = 1});
+  std::optional<Model> model = hooked_model({.streams = 1, .queue_limit = 1});
   std::optional<Request> request = request_for(*model, 3);
   std::promise<float> result;
   request->set_callback([&](Request& self) { result.set_value(elements(self.output("y"))[0]); });
@@ -223,7 +224,7 @@ TEST(Dropping, ACallbackMayDropTheModelWhileASubmitterWaitsForRoom) {
 TEST(Request, OneThatWaitsForRoomCanBeAwaitedByACallbackOrCancelled) {
   for (const bool cancel : {false, true}) {
     Gate gate;
-    const Model model = hooked_model({.queue_limit = 1});
+    const Model model = hooked_model({.streams = 1, .queue_limit = 1});
     Request request = request_for(model, 5);
     float seen = 0;
     const auto await = [&](const Pending&) { seen = elements(request.output("y"))[0]; };
@@ -273,7 +274,7 @@ TEST(Request, WhatACallbackThrowsAfterRestartingIsNotLost) {
 TEST(Callbacks, ASlowOneDoesNotHoldUpItsGroup) {
   const Model model =
       compile_text("input %x: f32[n, 1] constant %w: f32[1, 1] = 2 %y = matmul(%x, %w) output %y",
-                   {.hint = Hint::throughput, .threads = 1});
+                   {.hint = Hint::throughput, .threads = 1, .streams = 1});
   const Tensors inputs{{"x", Tensor(DataType::f32, {1, 1})}};
   std::promise<void> neighbour_returned;
   std::optional<Pending> slow;

@@ -3,50 +3,83 @@
 
 #include <fstream>
 #include <latch>
+#include <thread>
 
-#include "base/cpu_count.h"
-#include "runtime/schedule/thread_pool.h"
+#include "base/machine.h"
+#include "runtime/schedule/stream_threads.h"
 
 namespace plait::core {
 namespace {
 
-template <class Task>
-void run(const ThreadPool& helpers, std::int64_t count, Task task) {
-  helpers.pool()->run(
-      helpers.pool()->context, count,
-      [](void* arg, std::int64_t index, std::int32_t thread) {
-        (*static_cast<Task*>(arg))(index, thread);
-      },
-      &task);
-}
+/// Starts helpers as the scheduler does, each on a thread of its own.
+class Helpers final : public StreamThreads::Host {
+ public:
+  explicit Helpers(int threads) : threads_(threads) {
+    threads_.begin(*this, true);
+    threads_.allow(threads - 1);
+  }
+  ~Helpers() { threads_.allow(0); }
+  Helpers(const Helpers&) = delete;
+  Helpers& operator=(const Helpers&) = delete;
 
-TEST(ThreadPool, RunsEachTaskOnceAndNumbersItsThreads) {
-  const ThreadPool helpers(3);
+  StreamThreads& threads() { return threads_; }
+
+  template <class Task>
+  void run(std::int64_t count, Task task) {
+    threads_.pool()->run(
+        threads_.pool()->context, count,
+        [](void* arg, std::int64_t index, std::int32_t thread) {
+          (*static_cast<Task*>(arg))(index, thread);
+        },
+        &task);
+  }
+
+  void call_helpers() noexcept override {
+    while (const int number = threads_.fill_vacancy()) {
+      started_.emplace_back([this, number](const std::stop_token& stop) {
+        while (!stop.stop_requested()) threads_.help(number);
+      });
+    }
+  }
+  void want_core(bool /*wanted*/) noexcept override {}
+
+ private:
+  StreamThreads threads_;
+  std::vector<std::jthread> started_;
+};
+
+TEST(StreamThreads, RunEachTaskOnceAndAreNumbered) {
+  Helpers helpers(3);
   for (int count = 0; count < 200; ++count) {
     std::vector<int> runs(count);
     std::array<int, 3> by_thread{};
-    run(helpers, count, [&](std::int64_t index, int thread) {
+    helpers.run(count, [&](std::int64_t index, int thread) {
       ++runs[index];
-      run(helpers, 2,
-          [&](std::int64_t, int inner) { by_thread.at(inner) += inner == thread ? 1 : 1000; });
+      helpers.run(
+          2, [&](std::int64_t, int inner) { by_thread.at(inner) += inner == thread ? 1 : 1000; });
     });
     ASSERT_THAT(runs, testing::Each(1));
     ASSERT_EQ(by_thread[0] + by_thread[1] + by_thread[2], 2 * count);
   }
 }
 
-TEST(ThreadPool, WakesEveryHelperAfterTheyHaveSlept) {
-  const ThreadPool helpers(3);
-  for (int round = 0; round < 3; ++round) {
-    std::latch all_here(3);
+TEST(StreamThreads, AKernelGetsNoThreadThatItWasNotToldOf) {
+  Helpers helpers(3);
+  const auto meet = [&](int threads) {
+    std::latch all_here(threads);
     std::atomic<int> seen = 0;
-    run(helpers, 3, [&](std::int64_t, int thread) {
-      all_here.arrive_and_wait();
+    helpers.run(64, [&](std::int64_t index, int thread) {
+      if (index < threads) all_here.arrive_and_wait();
       seen |= 1 << thread;
     });
-    EXPECT_EQ(seen, 0b111);
-    std::this_thread::sleep_for(std::chrono::milliseconds(5));
-  }
+    return seen.load();
+  };
+  EXPECT_EQ(meet(3), 0b111);
+  helpers.threads().allow(1);
+  EXPECT_EQ(helpers.threads().yield(/*may_narrow=*/false), 3);
+  EXPECT_EQ(helpers.threads().yield(/*may_narrow=*/true), 2);
+  helpers.threads().allow(2);
+  EXPECT_EQ(meet(2), 0b011);
 }
 
 class Cores : public testing::Test {
@@ -87,6 +120,19 @@ TEST_F(Cores, TheFirstCgroupVersionIsReadToo) {
   write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "400000");
   write("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000");
   EXPECT_EQ(base::usable_cores(cpus_, root_), 4);
+  write("sys/fs/cgroup/memory/job/memory.limit_in_bytes", "3000000");
+  EXPECT_EQ(base::usable_memory(root_), 3'000'000);
+}
+
+TEST_F(Cores, TheTightestMemoryLimitAboveTheProcessHolds) {
+  const std::size_t machine = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  write("proc/self/cgroup", "0::/pod/container");
+  write("sys/fs/cgroup/pod/container/memory.max", "max");
+  EXPECT_EQ(base::usable_memory(root_), machine);
+  write("sys/fs/cgroup/pod/memory.max", "5000000");
+  EXPECT_EQ(base::usable_memory(root_), 5'000'000);
+  write("sys/fs/cgroup/pod/container/memory.high", "4000000");
+  EXPECT_EQ(base::usable_memory(root_), 4'000'000);
 }
 
 }  // namespace

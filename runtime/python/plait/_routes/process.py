@@ -22,9 +22,11 @@ class _Link:
         self._calls: dict[int, asyncio.Task[str]] = {}
 
     async def serve(self) -> None:
-        *_, settings = await self._receive()
+        settings = json.loads((await self._receive())[2])
+        if limit := settings["memory_limit"]:
+            os.environ["PLAIT_MEMORY_LIMIT"] = str(max(limit >> 20, 1))
         try:
-            routes = Routes(json.loads(settings))
+            routes = Routes(settings)
         except Exception as error:
             self._fail(_LOAD, 0, error)
             return await self._writer.drain()

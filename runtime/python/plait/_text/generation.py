@@ -56,6 +56,7 @@ class Generation:
         self.prompt_tokens = prompt
         self._generator, self._options, self._chain = generator, options, chain
         self._remaining: int = options["max_tokens"]
+        generator._relay.start()
         self._ticket = next(generator._relay.tickets)
         if chain:
             generator._relay.chains[self._ticket] = chain

@@ -22,13 +22,25 @@ class Relay:
         # By ticket: the processors of live requests, and what wakes the tasks that await a token.
         self.chains: weakref.WeakValueDictionary[int, Chain] = weakref.WeakValueDictionary()
         self.wakers: dict[int, Callable[[], object]] = {}
-        self._process = os.getpid()
+        # The process that has the threads.
+        self._process: int | None = None
+        # By process, since a fork may find the parent's held.
+        self._starting: dict[int, threading.Lock] = {}
         self._lock = threading.Lock()
         self._threads = self._busy = 0
 
     def start(self) -> None:
-        self._count_busy(0)
-        threading.Thread(target=self._wake_all, name="plait-tokens", daemon=True).start()
+        """Starts the threads, unless this process has them. A forked child has none."""
+        with self._starting.setdefault(os.getpid(), threading.Lock()):
+            if self._process == os.getpid():
+                return
+            if self._process is not None:
+                self.mailbox.renew()
+                self._lock = threading.Lock()
+                self._threads = self._busy = 0
+            self._count_busy(0)
+            threading.Thread(target=self._wake_all, name="plait-tokens", daemon=True).start()
+            self._process = os.getpid()
 
     def close(self, engine: _native.Engine) -> None:
         if os.getpid() == self._process:

@@ -116,6 +116,8 @@ class Use {
 struct Memory : Object {
   static constexpr std::uintptr_t kDeviceTag = std::uintptr_t{0x7a5a} << 48;
   static constexpr std::size_t kMostBytes = std::size_t{1} << 31;
+  /// What a device says that it has.
+  static constexpr std::size_t kCapacity = 4 * kMostBytes;
 
   Memory(std::size_t size, int owner, bool is_pinned);
   ~Memory() override;

@@ -140,6 +140,10 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice /*d
   return call(__func__, [&] { *value = known.at(which); });
 }
 
+CUresult cuDeviceTotalMem(std::size_t* bytes, CUdevice /*device*/) {
+  return call(__func__, [&] { *bytes = Memory::kCapacity; });
+}
+
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
   return call(__func__, [&] {
     CUcontext& primary = driver().primary.at(device);

@@ -125,6 +125,11 @@ MOCK_TABLE(Device, device) {
           [](auto, ze_device_module_properties_t* properties) {
             properties->flags = ZE_DEVICE_MODULE_FLAG_FP64;
           });
+  provide(table.pfnGetMemoryProperties, "zeDeviceGetMemoryProperties",
+          [](auto, std::uint32_t* count, ze_device_memory_properties_t* memories) {
+            *count = 1;
+            if (memories != nullptr) memories->totalSize = Memory::kCapacity;
+          });
   // The first group can only copy.
   provide(table.pfnGetCommandQueueGroupProperties, "zeDeviceGetCommandQueueGroupProperties",
           [](auto, std::uint32_t* count, ze_command_queue_group_properties_t* groups) {

@@ -246,14 +246,15 @@ def stuck(interrupt):
         time.sleep(1000)
     return process
 
-generator = plait.Generator(sys.argv[1], logits_processors={"stuck": stuck})
+processors = {"stuck": stuck, "plain": lambda: lambda tokens, logits: None}
+generator = plait.Generator(sys.argv[1], logits_processors=processors)
 waiting = generator.generate("a", logits_processors={"stuck": {"interrupt": False}})
 threading.Thread(target=lambda: list(generator.generate([1])), daemon=True).start()
 if os.fork() == 0:
     try:
-        generator.generate("a")
+        next(waiting)
     except plait.Error as error:
-        print(error, next(plait.Generator(sys.argv[1]).generate("a")).id)
+        print(error, next(generator.generate("a", logits_processors={"plain": {}})).id)
     sys.exit()
 assert os.wait()[1] == 0
 try:
@@ -267,7 +268,7 @@ def test_a_fork_ctrl_c_and_the_exit_do_not_wait_for_a_processor(tiny_folder):
     environment = os.environ | {"PYTHONPATH": str(Path(plait.__file__).parents[1])}
     command = [sys.executable, "-c", SCRIPT, tiny_folder]
     child, parent = subprocess.check_output(command, env=environment, timeout=40).splitlines()
-    assert b"does not survive a fork" in child
+    assert b"goes on only in the parent" in child
     assert (int(child.split()[-1]), parent) == (tiny.greedy("a", 1)[0], b"interrupted")
 
 

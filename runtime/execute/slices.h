@@ -1,0 +1,18 @@
+// A large batch runs as several smaller ones, each of which writes its part of the outputs.
+#pragma once
+
+#include <cstdint>
+
+#include "runtime/execute/runner.h"
+
+namespace plait::core {
+
+/// How many items each slice of the request should have, on a stream of that many threads; 0 if it
+/// should run whole. `whole` is its weight.
+std::int64_t slice_size(const Program& program, const Work& work, const Program::Weight& whole,
+                        int threads);
+
+/// Runs the next slice. After the last one, the work's frame is as if it had run whole.
+void run_slice(Runner& runner, Work& work);
+
+}  // namespace plait::core

@@ -1,0 +1,107 @@
+#include "runtime/schedule/scheduled_model.h"
+
+#include <algorithm>
+
+#include "runtime/execute/slices.h"
+#include "runtime/schedule/scheduler.h"
+
+namespace plait::core {
+namespace {
+
+void check_room(const Budget* budget, std::size_t bytes) {
+  if (budget != nullptr && bytes > budget->room())
+    base::fail(base::Code::out_of_memory, budget->refusal(base::Use::requests, bytes));
+}
+
+}  // namespace
+
+ScheduledModel::ScheduledModel(const Compiler& compiler, onnx::Import model, Schedule schedule,
+                               std::vector<Program> programs)
+    : state{JobQueue(schedule.queue_limit), IdleStreams(schedule.devices.size()),
+            Share{.most_cores = std::max(schedule.threads, schedule.streams)}},
+      schedule_(std::move(schedule)),
+      signature_(model),
+      plugins_(compiler.plugins()),
+      groups_(!model.resume) {
+  const int count = schedule_.streams * (schedule_.has_spare_streams() ? 2 : 1);
+  const auto ready = [&] { return programs.empty() ? nullptr : &programs[variants_.size()]; };
+  for (const auto& device : std::span(schedule_.devices).first(schedule_.devices.size() - 1)) {
+    variants_.emplace_back(compiler.on(device), model, count, ready());
+  }
+  // The last takes the weights, and can free each as it packs it.
+  variants_.emplace_back(compiler.on(schedule_.devices.back()), std::move(model), count, ready());
+  for (const auto& device : schedule_.devices)
+    budgets_.push_back(Budget::of_device(device->name()));
+  for (int i = 0; i < count; ++i) {
+    const std::size_t device = i % variants_.size();
+    streams_.emplace_back(variants_[device], device, i, schedule_.threads_per_stream,
+                          schedule_.profile);
+  }
+  // These are taken first, and a device that can make no stream fails the compilation.
+  for (std::size_t i = 0; i < variants_.size(); ++i) streams_[i].make_runner();
+  for (auto stream = streams_.rbegin(); stream != streams_.rend(); ++stream)
+    state.idle.add(*stream);
+  state.offer = {.share = &state.share, .state = Claim::State::offered};
+  Scheduler::instance().add(*this);
+}
+
+ScheduledModel::~ScheduledModel() { Scheduler::instance().remove(*this); }
+
+std::string ScheduledModel::trace() const {
+  std::string json =
+      R"({"traceEvents":[{"pid":1,"ph":"M","name":"process_name","args":{"name":"Plait"}})";
+  for (const Stream& stream : streams_) stream.timeline().append_to(json, stream.number());
+  return json + "]}\n";
+}
+
+std::shared_ptr<Job> ScheduledModel::prepare(const Tensors& inputs, const Tensors& buffers,
+                                             Job::Callback callback, bool overlap) {
+  expect_exit_on_this_thread();
+  const bool during_exit = exit_has_begun();
+  if (during_exit) yield_to_exit();
+  // A callback that submits again whatever the outcome would run on while statics are destroyed.
+  if (during_exit && CallbackScope::active() && !is_exiting_thread()) callback = nullptr;
+  auto job =
+      translating([&] { return std::make_shared<Job>(weak_from_this(), std::move(callback)); });
+  Work& work = job->work;
+  work.runs_during_exit = during_exit && is_exiting_thread();
+  // A kernel's own request would wait for the memory of the group that waits for it.
+  if (StreamScope::active()) work.waits_for = Work::WaitsFor::nothing;
+  try {
+    work.plugins = &plugins_;
+    const Program& program = variants_[0].first().program;
+    Frame& frame = work.frame;
+    work.input_count = program.input_count;
+    frame.tensors.resize(program.tensor_count);
+    frame.symbols = signature_.bind(inputs, frame.tensors, work.texts);
+    work.texts.use_constants(variants_[0].first().strings);
+    program.checks.check(frame.symbols, program.symbols);
+    work.buffers = signature_.order_buffers(buffers, inputs, overlap);
+    weigh(work, program);
+  } catch (...) {
+    work.error = current_error();
+  }
+  return job;
+}
+
+void ScheduledModel::weigh(Work& work, const Program& program) const {
+  Program::Weight weight = program.weigh(work.frame.symbols, work.buffers);
+  const std::size_t outputs = weight.output_bytes;
+  if (groups_) work.load = weight.load;
+  // Another device may have placed the nodes otherwise.
+  const bool all_slice = std::ranges::all_of(variants_, [](const Variants& on_device) {
+    return on_device.first().program.batch.has_value();
+  });
+  if (all_slice) work.slice_size = slice_size(program, work, weight, schedule_.threads_per_stream);
+  if (work.slice_size > 0) {
+    std::vector<std::int64_t> symbols = work.frame.symbols;
+    symbols[program.batch->symbol] = work.slice_size;
+    weight = program.weigh(symbols);
+    work.load = 1;
+  }
+  work.need = {.outputs = outputs, .host = weight.host_bytes, .device = weight.device_bytes};
+  check_room(&Budget::host(), work.need.on_host());
+  if (budgets_.size() == 1) check_room(budgets_[0], work.need.device);
+}
+
+}  // namespace plait::core
