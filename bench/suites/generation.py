@@ -6,7 +6,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -63,14 +63,17 @@ class Reference:
         logits = self._step(prompt + tokens[:-1], 0, self.empty)[0][-len(tokens) :]
         return float((logits.max(axis=1) - logits[np.arange(len(tokens)), tokens]).max())
 
-    def _continue(self, prompt: Ids, count: int, start: float) -> Result:
-        tokens, times, cache, seen = list(prompt), [], self.empty, 0
+    def tokens(self, prompt: Ids, count: int) -> Iterator[int]:
+        tokens, cache, seen = list(prompt), self.empty, 0
         for _ in range(count):
             logits, cache = self._step(tokens, seen, cache)
             seen = len(tokens)
             tokens.append(int(logits[-1].argmax()))
-            times.append(time.perf_counter() - start)
-        return tokens[len(prompt) :], times
+            yield tokens[-1]
+
+    def _continue(self, prompt: Ids, count: int, start: float) -> Result:
+        timed = [(token, time.perf_counter() - start) for token in self.tokens(prompt, count)]
+        return [token for token, _ in timed], [seconds for _, seconds in timed]
 
     def _step(self, tokens: Ids, seen: int, cache: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         logits, *presents = self.session.run(

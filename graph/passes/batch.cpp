@@ -221,8 +221,13 @@ class Tracer {
     const auto avoids = [&](const char* attribute) {
       return std::ranges::count(node.attrs.integers(attribute), axis) == 0;
     };
+    // A kernel's order of summation may depend on the sizes of the axes after those that it sums.
+    const auto precedes = [&](const char* attribute) {
+      return std::ranges::all_of(node.attrs.integers(attribute),
+                                 [&](auto other) { return axis < other; });
+    };
     if (info(node.op).elementwise) return all_broadcast();
-    if (is_reduction(node.op)) return only(0, axis) && avoids("axes");
+    if (is_reduction(node.op)) return only(0, axis) && precedes("axes");
     switch (node.op) {
       case Op::broadcast:
       case Op::gelu:
@@ -249,10 +254,10 @@ class Tracer {
       case Op::log_cumsum_exp:
       case Op::softmax:
       case Op::log_softmax:
+      case Op::layer_norm:
+      case Op::rms_norm: return only(0, axis) && precedes("axis");
       case Op::arg_max: return only(0, axis) && avoids("axis");
       case Op::resample: return only(0, axis) && avoids("axes");
-      case Op::layer_norm:
-      case Op::rms_norm: return only(0, axis) && axis < node.attrs.integer("axis");
       case Op::top_k:
       case Op::packed_matmul: return only(0, axis) && axis < rank - 1;
       case Op::fft: return only(0, axis) && axis < rank - 2;

@@ -51,4 +51,31 @@ void evaluate_with(const ir::Call& call, const Checkpoint& checkpoint) {
   }
 }
 
+std::size_t working_bytes(const ir::Call& call) {
+  using ir::Op;
+  const auto wide = [](const auto& tensor) {
+    return sizeof(double) * static_cast<std::size_t>(base::element_count(tensor.extents));
+  };
+  std::size_t inputs = 0;
+  for (const ir::ConstView& input : call.inputs) inputs += wide(input);
+  switch (call.op) {
+    case Op::nonzero:
+      if (call.inputs[0].dtype == ir::DType::f32 || call.inputs[0].dtype == ir::DType::boolean)
+        return 0;
+      [[fallthrough]];
+    case Op::scatter:
+    case Op::cumsum:
+    case Op::cumprod:
+    case Op::log_cumsum_exp:
+    case Op::first_equal:
+    case Op::max_pool_indices:
+    case Op::matmul: return inputs;
+    case Op::col2im:
+    case Op::conv:
+    case Op::max_pool:
+    case Op::avg_pool: return inputs + wide(call.output);
+    default: return ir::is_reduction(call.op) ? wide(call.output) : 0;
+  }
+}
+
 }  // namespace plait::reference

@@ -92,8 +92,9 @@ void add_results(const ir::Graph& graph, TensorTable& table, Program& program) {
   std::set<ir::ValueId> taken;
   for (const auto& [name, id, form] : graph.outputs) {
     const ir::Node* producer = graph.producer(id);
-    const bool copied =
-        producer == nullptr || ir::is_host(producer->op) || !taken.insert(id).second;
+    // Only a plain output is allocated so that it can leave the budget.
+    const bool copied = form != ir::Form::tensor || producer == nullptr ||
+                        ir::is_host(producer->op) || !taken.insert(id).second;
     program.results.push_back({table.place_of(id), copied, name, form});
   }
 }

@@ -21,6 +21,8 @@ class Texts {
   Tensor encode(const Tensor& tensor);
   Tensor decode(const Tensor& tensor, base::Charge& charge) const;
 
+  bool empty() const { return own_.texts().empty(); }
+
   /// Runs `ir::Op::text`.
   Tensor apply(const ir::Attrs& attrs, std::span<const Tensor> operands, base::Charge& charge);
 

@@ -9,6 +9,10 @@ namespace {
 
 constexpr std::int32_t kUnreported = -1;
 
+bool is_on_host(const Program::Stage& stage) {
+  return stage.partition->device().memory() == PLAIT_MEMORY_HOST;
+}
+
 void collect(const Program::Stage& stage, const PlaitMember& abi_member, const Member& member) {
   const Device& device = stage.partition->device();
   if (abi_member.status->code == kUnreported) {
@@ -97,7 +101,7 @@ void Runner::run(std::span<const Member> group) noexcept {
 }
 
 void Runner::submit(Stage& stage, std::span<const Member> group) {
-  cpu_.enter(stage.compiled.partition->device().memory() == PLAIT_MEMORY_HOST);
+  cpu_.enter(is_on_host(stage.compiled));
   shown_.clear();
   for (const Member& member : group) {
     attempt(*member.work, [&] {
@@ -152,11 +156,12 @@ std::vector<Tensor> Runner::allocate_outputs(Work& work) {
   return outputs;
 }
 
-void Runner::release_memory() noexcept {
+void Runner::release_memory(bool host_only) noexcept {
   for (Stage& stage : stages_) {
-    if (stage.release.call != nullptr) stage.release.call(stage.release.stream);
+    if (stage.release.call != nullptr && (!host_only || is_on_host(stage.compiled)))
+      stage.release.call(stage.release.stream);
     for (OutputMemory& output : stage.outputs) output.release();
-    for (Runner& region : stage.regions) region.release_memory();
+    for (Runner& region : stage.regions) region.release_memory(host_only);
   }
 }
 

@@ -51,7 +51,7 @@ class Runner {
   std::vector<Tensor> allocate_outputs(Work& work);
 
   /// Frees the arenas and spare outputs, which the next group makes again.
-  void release_memory() noexcept;
+  void release_memory(bool host_only) noexcept;
 
  private:
   /// One request's arguments to one partition.

@@ -33,6 +33,15 @@ std::int64_t CacheLayout::tokens_in_budget(std::size_t own) const {
   return static_cast<std::int64_t>((room - std::min(others, room)) / token_bytes_);
 }
 
+bool CacheLayout::is_awaited(std::int64_t tokens, bool is_starved) const {
+  if (budget_ == nullptr) return false;
+  if (!is_starved && budget_->starved_generators > 0) return true;
+  const std::size_t awaited = budget_->awaited;
+  const std::size_t caches =
+      budget_->used(base::Use::caches) + token_bytes_ * static_cast<std::size_t>(tokens);
+  return awaited > 0 && awaited + caches > budget_->room();
+}
+
 std::optional<Error> CacheLayout::refusal(std::int64_t tokens) const {
   if (budget_ == nullptr || std::cmp_less_equal(tokens, room_for_caches(*budget_) / token_bytes_))
     return std::nullopt;

@@ -36,8 +36,14 @@ class CacheLayout {
 
   /// The memory budget that caches count against. Null on a device that has none.
   core::Budget* budget() const { return budget_; }
-  /// How many tokens that has room for in one generator, whose caches have `own` bytes of it.
+  /// What the caches of all generators have of it.
+  std::size_t bytes_in_use() const {
+    return budget_ != nullptr ? budget_->used(base::Use::caches) : 0;
+  }
+  /// How many tokens it has room for in one generator, whose caches have `own` bytes of it.
   std::int64_t tokens_in_budget(std::size_t own) const;
+  /// Whether a new cache of that many tokens would take memory that other work is waiting for.
+  bool is_awaited(std::int64_t tokens, bool is_starved) const;
   /// Set if it would have no room for that many, even without any other cache.
   std::optional<Error> refusal(std::int64_t tokens) const;
 

@@ -102,6 +102,10 @@ void Decoder::enqueue(core::Jobs jobs) const {
     throw Error(*jobs[0]->work.error);
 }
 
+void Decoder::hurry(int priority) const {
+  core::Scheduler::instance().hurry(core::CompiledModel::scheduled(model_), priority);
+}
+
 void Decoder::collect(std::span<DecoderStep> steps) {
   for (DecoderStep& step : steps) {
     const std::shared_ptr<core::Job> job = std::move(step.job);

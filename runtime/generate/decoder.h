@@ -45,6 +45,8 @@ class Decoder {
                                                   const core::Job::Callback& on_done) const;
   /// Gives them to the scheduler. If it throws, none will call back.
   void enqueue(core::Jobs jobs) const;
+  /// As `Scheduler::hurry`.
+  void hurry(int priority) const;
   /// Once the jobs have ended: gives each step its result.
   static void collect(std::span<DecoderStep> steps);
 

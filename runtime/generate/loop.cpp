@@ -36,6 +36,8 @@ void Loop::add(std::shared_ptr<Sequence> sequence) {
                " requests");
   }
   activate();
+  if (jobs_left_ > 0 && sequence->priority() > members_[0]->sequence->priority())
+    decoder_->hurry(sequence->priority());
   const auto place = std::ranges::find_if(entries_, [&](const Entry& entry) {
     return entry.sequence->priority() < sequence->priority();
   });
@@ -102,6 +104,7 @@ void Loop::go_on(Lock& lock) {
       fail_all(core::current_error(), lock);
     }
   }
+  set_starved(false);
   is_active_ = false;
   changed_.notify_all();
 }
@@ -134,15 +137,22 @@ void Loop::drop_ended(Lock& lock) {
 
 /// The budget goes to the sequences in order. The rest wait, without their caches.
 std::vector<Loop::Entry*> Loop::choose_members() {
+  const CacheLayout& layout = decoder_->layout();
   std::vector<Entry*> admitted;
   std::int64_t wanted = 0;
-  const std::int64_t in_memory = decoder_->layout().tokens_in_budget(charge_.bytes());
+  const std::int64_t in_memory = layout.tokens_in_budget(charge_.bytes());
   const std::int64_t budget = std::min(token_budget_, in_memory);
   std::int64_t spare = budget;
+  lacks_memory_ = false;
   for (Entry& entry : entries_) {
     Sequence& sequence = *entry.sequence;
-    if (!entry.is_away)
-      entry.footprint = decoder_->layout().footprint(sequence.cache(), sequence.length());
+    if (!entry.is_away) entry.footprint = layout.footprint(sequence.cache(), sequence.length());
+    if (!entry.is_away && !sequence.cache().memory &&
+        (layout.bytes_in_use() >= entry.crowded_at ||
+         layout.is_awaited(entry.footprint, is_starved_))) {
+      lacks_memory_ = true;
+      continue;
+    }
     wanted += entry.footprint;
     if (wanted <= budget) spare -= entry.footprint;
     if (entry.is_away) continue;
@@ -152,7 +162,8 @@ std::vector<Loop::Entry*> Loop::choose_members() {
       sequence.drop_cache();
     }
   }
-  lacks_memory_ = wanted > in_memory;
+  lacks_memory_ = lacks_memory_ || wanted > in_memory;
+  set_starved(wanted > in_memory && spare == budget);
   const auto is_in_prompt = [](const Entry* entry) { return entry->sequence->is_in_prompt(); };
   std::int64_t prompt_rows =
       std::ranges::all_of(admitted, is_in_prompt) ? kPromptRowsAlone : kPromptRowsBesideStreams;
@@ -172,6 +183,11 @@ std::vector<Loop::Entry*> Loop::choose_members() {
     members.push_back(entry);
   }
   return members;
+}
+
+void Loop::set_starved(bool is_starved) {
+  if (std::exchange(is_starved_, is_starved) != is_starved)
+    decoder_->layout().budget()->starved_generators += is_starved ? 1 : -1;
 }
 
 void Loop::count_caches() {
@@ -247,6 +263,7 @@ void Loop::end_pass() {
   // `on_ready` may fork.
   for (std::size_t i = 0; i < members_.size() && !is_inherited(); ++i) {
     Sequence& sequence = *members_[i]->sequence;
+    if (steps_[i].error && gives_way(*members_[i], *steps_[i].error)) continue;
     if (steps_[i].error) {
       sequence.outlet().fail(*steps_[i].error);
     } else if (sequence.is_caught_up() && sequence.has_processors()) {
@@ -256,6 +273,15 @@ void Loop::end_pass() {
     }
   }
   steps_.clear();
+}
+
+bool Loop::gives_way(Entry& entry, const Error& error) {
+  if (error.code() != ErrorCode::out_of_memory) return false;
+  const Lock lock(mutex_);
+  entry.sequence->drop_cache();
+  count_caches();
+  entry.crowded_at = decoder_->layout().bytes_in_use();
+  return entry.crowded_at > 0;
 }
 
 void Loop::send_away(Entry& entry, Tensor logits) {

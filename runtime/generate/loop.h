@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
+#include <limits>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -45,6 +46,8 @@ class Loop : public std::enable_shared_from_this<Loop> {
     bool is_away = false;
     /// Its processors took too long last time for others to wait for them.
     bool is_slow = false;
+    /// It starts again only once all caches have fewer bytes than this.
+    std::size_t crowded_at = std::numeric_limits<std::size_t>::max();
   };
   struct Task {
     Entry* entry = nullptr;
@@ -61,7 +64,10 @@ class Loop : public std::enable_shared_from_this<Loop> {
   void fail_all(const Error& error, Lock& lock);
   void drop_ended(Lock& lock);
   std::vector<Entry*> choose_members();
+  void set_starved(bool is_starved);
   void count_caches();
+  /// For a step that has failed: whether other caches may have left it no memory. It then waits.
+  bool gives_way(Entry& entry, const Error& error);
   void send_away(Entry& entry, Tensor logits);
   void run_processors();
 
@@ -85,8 +91,9 @@ class Loop : public std::enable_shared_from_this<Loop> {
   /// Whether a pass is in flight, or a thread is between two. Only that one removes entries.
   bool is_active_ = false;
   bool has_news_ = false;
-  /// Whether a sequence waits for memory that another generator's caches have.
+  /// Whether a sequence waits for memory that other work has or awaits, and whether all do.
   bool lacks_memory_ = false;
+  bool is_starved_ = false;
   bool closed_ = false;
 
   // The pass in flight.

@@ -28,7 +28,7 @@ constexpr double kShareOfDevice = 0.9;
 constexpr auto kLoadWait = 30s;
 
 struct Settings {
-  std::atomic<void (*)()> reclaim = nullptr;
+  std::atomic<void (*)(const Budget&)> reclaim = nullptr;
   std::atomic<bool> limit_is_set = false;
   std::atomic<int> workers = 1;
 };
@@ -77,7 +77,12 @@ base::Ledger* Budget::add_device(const char* name, std::size_t bytes) noexcept t
   return nullptr;
 }
 
-void Budget::set_reclaimer(void (*reclaim)()) { settings().reclaim = reclaim; }
+void Budget::set_reclaimer(void (*reclaim)(const Budget&)) { settings().reclaim = reclaim; }
+
+void Budget::forget_caches() {
+  give_back(Use::caches, used(Use::caches));
+  starved_generators = 0;
+}
 
 std::size_t Budget::left_after(std::size_t bytes) const {
   const std::size_t most = limit();
@@ -87,17 +92,16 @@ std::size_t Budget::left_after(std::size_t bytes) const {
 const char* Budget::refusal(Use use, std::size_t bytes) const {
   thread_local std::array<char, 320> text;
   const bool on_host = this == &host();
+  const Reservation* own = Reservation::find(*this);
+  const std::size_t work = used(Use::caches) + used(Use::requests);
+  const std::size_t others = work - (own != nullptr ? std::min(own->held_ + own->left_, work) : 0);
+  const bool is_model = use == Use::weights;
   std::snprintf(
       text.data(), text.size(),
-      "out of memory: %s needs %zu %sbytes, but the memory limit%s%.64s is %zu bytes, "
+      "out of memory: the %s needs %zu %sbytes, but the memory limit%s%.64s is %zu bytes, "
       "of which weights have %zu and other work %zu%s",
-      use == Use::weights ? "the model" : "the request", bytes, use == Use::weights ? "more " : "",
-      on_host ? "" : " of ", on_host ? "" : device_, limit(), used(Use::weights),
-      used(Use::caches) + used(Use::requests) -
-          [&] {
-            const Reservation* own = Reservation::find(*this);
-            return own != nullptr ? std::min(own->held_ + own->left_, used(Use::requests)) : 0;
-          }(),
+      is_model ? "model" : "request", bytes, is_model ? "more " : "", on_host ? "" : " of ",
+      on_host ? "" : device_, limit(), used(Use::weights), others,
       on_host ? "; PLAIT_MEMORY_LIMIT sets it, in MiB" : "");
   return text.data();
 }
@@ -120,7 +124,7 @@ bool Budget::take_after_reclaiming(Use use, std::size_t bytes, bool may_wait) {
   const auto reclaim = settings().reclaim.load();
   const auto deadline = std::chrono::steady_clock::now() + kLoadWait;
   while (reclaim != nullptr && bytes <= left_after(used(Use::weights) + used(Use::caches))) {
-    reclaim();
+    reclaim(*this);
     if (take(use, bytes, false)) return true;
     if (!may_wait || exit_has_begun() || std::chrono::steady_clock::now() > deadline) break;
     std::this_thread::sleep_for(1ms);

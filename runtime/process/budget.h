@@ -25,7 +25,7 @@ class Budget : public base::Ledger {
   static const sdk::Budgets kExtension;
 
   /// Sets what has idle streams free their memory, before a charge is refused.
-  static void set_reclaimer(void (*reclaim)());
+  static void set_reclaimer(void (*reclaim)(const Budget&));
 
   const char* device() const { return device_; }
   std::size_t limit() const { return limit_; }
@@ -40,7 +40,13 @@ class Budget : public base::Ledger {
   const char* refusal(base::Use use, std::size_t bytes) const;
 
   /// In a forked child, whose inherited generations never run or end.
-  void forget_caches() { give_back(base::Use::caches, used(base::Use::caches)); }
+  void forget_caches();
+
+  // Generators start no new caches where these would otherwise wait for ever.
+  /// The most bytes that a queued request waits for.
+  std::atomic<std::size_t> awaited = 0;
+  /// How many generators have no room for any cache.
+  std::atomic<int> starved_generators = 0;
 
  private:
   friend class Reservation;

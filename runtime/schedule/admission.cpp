@@ -39,7 +39,7 @@ bool must_wait(const Budget& budget, std::size_t bytes, const Work& work,
   const std::size_t headroom =
       neighbours.any_stream_is_busy ? std::min(room / kHeadroomShare, (room - bytes) / 2) : 0;
   if (bytes + headroom <= budget.unused()) return false;
-  reclaim_memory(neighbours.all);
+  reclaim_memory(neighbours.all, budget);
   if (bytes + headroom <= budget.unused()) return false;
   return neighbours.any_stream_is_busy || any_is_half_done(neighbours) ||
          (waits_for_caches && budget.used(base::Use::caches) > 0);
@@ -70,9 +70,24 @@ ScheduledModel::Shortage shortage_of(const ScheduledModel& model, const Work& wo
   return {};
 }
 
-void reclaim_memory(std::span<ScheduledModel* const> models) {
+void reclaim_memory(std::span<ScheduledModel* const> models, const Budget& budget) {
   for (const ScheduledModel* model : models) {
-    for (Stream* stream : model->state.idle.all()) stream->release_memory();
+    for (Stream* stream : model->state.idle.all()) {
+      const Budget* own = model->budget_of(stream->device());
+      if (own == &budget || &budget == &Budget::host())
+        stream->release_memory(/*host_only=*/own != nullptr && own != &budget);
+    }
+  }
+}
+
+void announce_shortages(std::span<ScheduledModel* const> waiting) {
+  for (Budget* budget = &Budget::host(); budget != nullptr; budget = budget->next()) {
+    std::size_t most = 0;
+    for (const ScheduledModel* model : waiting) {
+      const auto [wanted, bytes] = model->state.shortage;
+      if (wanted == budget) most = std::max(most, bytes);
+    }
+    budget->awaited.store(most, std::memory_order_relaxed);
   }
 }
 
@@ -86,6 +101,8 @@ GroupMemory::GroupMemory(Budget* device, const Need& need)
 
 bool GroupMemory::prepare_retry(Work& work, bool was_alone) const {
   if (work.error->code() != ErrorCode::out_of_memory || work.retries == kMostRetries) return false;
+  // Those of the first try would stay, and not count.
+  if (!work.texts.empty()) return false;
   if (was_alone) {
     if (host_.refused() > Budget::host().room()) return false;
     if (device_budget_ != nullptr && device_.refused() > device_budget_->room()) return false;

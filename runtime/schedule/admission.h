@@ -21,8 +21,11 @@ struct Neighbours {
 ScheduledModel::Shortage shortage_of(const ScheduledModel& model, const Work& work,
                                      const Neighbours& neighbours);
 
-/// Has every idle stream free its memory.
-void reclaim_memory(std::span<ScheduledModel* const> models);
+/// Has every idle stream free what it has of that budget.
+void reclaim_memory(std::span<ScheduledModel* const> models, const Budget& budget);
+
+/// Sets each budget's `awaited`.
+void announce_shortages(std::span<ScheduledModel* const> waiting);
 
 /// What is set aside while a group runs on a stream, on this thread.
 class GroupMemory {

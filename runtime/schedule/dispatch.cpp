@@ -36,8 +36,23 @@ std::size_t workers_coming(const CoreShares& cores, const ScheduledModel& model)
 }  // namespace
 
 void Scheduler::dispatch() noexcept {
+  // A lone small request needs no decision.
+  const auto is_content = [](const Claim* claim) {
+    return claim->state != State::waiting && claim->helpers_wanted == 0;
+  };
+  const bool is_quiet =
+      waiting_.empty() && lingering_ == nullptr && std::ranges::all_of(cores_.claims(), is_content);
+  if (std::exchange(was_quiet_, is_quiet) && is_quiet) return;
   const Clock::time_point now = Clock::now();
-  for (bool has_threads = true, goes_on = true; goes_on;) {
+  // A displaced group that nobody wants only unwinds, which needs no core.
+  for (Claim* claim : cores_.claims()) {
+    const Jobs group = run_of(claim).group;
+    if (claim->state == State::waiting && !group.empty() &&
+        std::ranges::all_of(group, [](const auto& job) { return job->work.is_cancelled(); }))
+      cores_.set_state(*claim, State::away, now);
+  }
+  bool has_threads = true;
+  for (bool goes_on = true; goes_on;) {
     offers_.clear();
     for (ScheduledModel* model : waiting_) {
       if (model->schedule().is_on_host()) {
@@ -53,6 +68,8 @@ void Scheduler::dispatch() noexcept {
       if (&model->state.offer == winner) has_threads = start_worker(*model, now);
     }
   }
+  lacks_threads_ = !has_threads;
+  announce_shortages(waiting_);
   tell_groups(now);
 }
 
@@ -61,6 +78,11 @@ bool Scheduler::prepare_offer(ScheduledModel& model, Clock::time_point now) {
   const Schedule& schedule = model.schedule();
   const std::size_t coming = workers_coming(cores_, model);
   state.shortage = {};
+  // With no spare stream, an urgent job waits for the groups that run, so those are as urgent.
+  for_each_run(cores_, model, [&](Run& run) {
+    if (run.phase == Phase::running && !schedule.has_spare_streams())
+      run.priority = std::max(run.priority, state.queue.first().priority);
+  });
   if (paused_ || fork_hold() || state.queue.size() <= coming ||
       state.idle.size() <= coming + state.out_of_turn)
     return false;
@@ -144,6 +166,7 @@ void Scheduler::start_helpers(StreamThreads& threads) noexcept {
 }
 
 void Scheduler::tell_groups(Clock::time_point now) {
+  if (lingering_ != nullptr && lingering_->present() == 0) lingering_ = nullptr;
   if (lingering_ != nullptr)
     lingering_->allow(std::clamp(cores_.unused(), 0, lingering_->allowed()));
   bool anything_waits = std::ranges::any_of(waiting_, [&](const ScheduledModel* model) {
@@ -158,19 +181,21 @@ void Scheduler::tell_groups(Clock::time_point now) {
                      (run.helpers < run.helpers_wanted && cores_.claims().size() > 1);
     StreamThreads& threads = run.stream->threads();
     threads.set_displaced(run.state == State::waiting);
-    if (run.is_asleep && run.state == State::running) run.got_core.notify_one();
+    if (run.is_asleep && run.state != State::waiting) run.got_core.notify_one();
     if (run.helpers_wanted > 0) {
       const bool has_more = run.helpers > threads.allowed();
       threads.allow(run.helpers);
       if (has_more) start_helpers(threads);
     }
     const ScheduledModel::State& state = run.model.state;
-    run.gives_way.store(
-        run.may_requeue && !state.queue.empty() && state.queue.first().priority > run.priority &&
-            state.shortage.budget == nullptr && workers_coming(cores_, run.model) == 0,
-        std::memory_order_relaxed);
+    run.gives_way.store(run.may_requeue && !state.queue.empty() &&
+                            state.queue.first().priority > run.group[0]->work.priority &&
+                            state.shortage.budget == nullptr &&
+                            workers_coming(cores_, run.model) == 0,
+                        std::memory_order_relaxed);
   }
   if (anything_waits) wake_timer_at(now + kTick);
+  if (!has_timer_ && timer_at_ != kNever && !models_.empty()) wake_timer_at(timer_at_);
 }
 
 void Scheduler::wake_timer_at(Clock::time_point time) noexcept {
@@ -201,8 +226,10 @@ void Scheduler::keep_time(Lock& lock) {
     if (now >= release_at_) release_idle_memory(lock);
     timer_at_ = release_at_;
     dispatch();
+    // This thread may be the only one that can run what waits.
+    if (lacks_threads_) break;
   }
-  timer_at_ = release_at_ = kNever;
+  if (models_.empty()) timer_at_ = release_at_ = kNever;
   has_timer_ = false;
 }
 

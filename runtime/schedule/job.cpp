@@ -28,6 +28,7 @@ void Job::publish() { phase_.advance(); }
 void Job::finish() {
   work.frame.tensors.clear();
   work.buffers.clear();
+  work.texts = {};
   if (!callback_) {
     phase_.advance();
     return;

@@ -146,7 +146,10 @@ void Scheduler::run_here(ScheduledModel& model, Jobs group, bool may_requeue, Lo
   run.may_requeue = may_requeue;
   try {
     cores_.add(run);
-    if (model.schedule().is_on_host()) cores_.set_state(run, State::waiting, Clock::now());
+    if (model.schedule().is_on_host()) {
+      const bool is_free = waiting_.empty() && cores_.has_room_for(model.state.share);
+      cores_.set_state(run, is_free ? State::running : State::waiting, Clock::now());
+    }
     run_group(run, group, lock);
     cores_.remove(run, Clock::now());
     dispatch();

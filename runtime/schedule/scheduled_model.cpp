@@ -38,9 +38,8 @@ ScheduledModel::ScheduledModel(const Compiler& compiler, onnx::Import model, Sch
                           schedule_.profile);
   }
   // These are taken first, and a device that can make no stream fails the compilation.
-  for (std::size_t i = 0; i < variants_.size(); ++i) streams_[i].make_runner();
-  for (auto stream = streams_.rbegin(); stream != streams_.rend(); ++stream)
-    state.idle.add(*stream);
+  for (std::size_t i = 1; i <= variants_.size(); ++i) streams_[count - i].make_runner();
+  for (Stream& stream : streams_) state.idle.add(stream);
   state.offer = {.share = &state.share, .state = Claim::State::offered};
   Scheduler::instance().add(*this);
 }

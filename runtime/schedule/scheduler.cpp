@@ -26,10 +26,10 @@ void cancel_if_unseen(const std::shared_ptr<Job>& job) {
 
 Scheduler::Scheduler() : threads_(mutex_, [this] { dispatch(); }) {
   watch_scheduler(*this);
-  Budget::set_reclaimer([] {
+  Budget::set_reclaimer([](const Budget& budget) {
     Scheduler& self = instance();
     const Lock lock(self.mutex_);
-    reclaim_memory(self.models_);
+    reclaim_memory(self.models_, budget);
   });
 }
 
@@ -253,6 +253,14 @@ void Scheduler::post(std::function<void()> task) {
     std::exchange(task, nullptr)();
     held.lock();
   });
+}
+
+void Scheduler::hurry(ScheduledModel& model, int priority) {
+  const Lock lock(mutex_);
+  for (const auto& job : model.state.queue.jobs())
+    job->work.priority = std::max(job->work.priority, priority);
+  for_each_run(cores_, model, [&](Run& run) { run.priority = std::max(run.priority, priority); });
+  dispatch();
 }
 
 void Scheduler::leave_core() {

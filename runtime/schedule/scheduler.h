@@ -55,6 +55,9 @@ class Scheduler final : public Pausable {
   /// Has a thread of the pool call `task` at once, with no core, since it may block. It must not
   /// throw. Throws `unavailable` if there is no thread.
   void post(std::function<void()> task);
+  /// Raises the work of a model whose jobs all have one priority, since more urgent work waits for
+  /// it.
+  void hurry(ScheduledModel& model, int priority);
   /// For a callback that is about to block: other groups can have its core.
   void leave_core();
 
@@ -122,6 +125,10 @@ class Scheduler final : public Pausable {
   StreamThreads* lingering_ = nullptr;
   /// When a worker last started or its group ended.
   Clock::time_point last_progress_{};
+  /// Whether the system has just refused a worker its thread.
+  bool lacks_threads_ = false;
+  /// Whether the last dispatch found nothing waiting, and no group with helpers.
+  bool was_quiet_ = false;
   bool paused_ = false;
   /// The queues as a fork found them. Dropping them there would run the user's destructors too
   /// early.

@@ -107,11 +107,12 @@ void Stream::run_whole(Jobs group, Runner& runner) {
   runner.run(members_);
 }
 
-void Stream::release_memory() noexcept {
-  if (!std::exchange(holds_memory_, false)) return;
-  kept_ = {};
-  const auto release = [this](Variant& variant) {
-    if (const auto& runner = variant.runners[number_]) runner->release_memory();
+void Stream::release_memory(bool host_only) noexcept {
+  if (!holds_memory_) return;
+  holds_memory_ = host_only;
+  kept_ = {.device = host_only ? kept_.device : 0};
+  const auto release = [&](Variant& variant) {
+    if (const auto& runner = variant.runners[number_]) runner->release_memory(host_only);
   };
   release(variants_.first());
   for (const std::weak_ptr<Variant>& entry : warm_) {

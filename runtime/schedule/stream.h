@@ -36,7 +36,7 @@ class Stream {
   /// Whether it has run since its arenas were last freed, and what they hold at least.
   bool holds_memory() const { return holds_memory_; }
   const Need& kept() const { return kept_; }
-  void release_memory() noexcept;
+  void release_memory(bool host_only = false) noexcept;
 
   void resume_in_child(bool on_host);
 

@@ -63,6 +63,7 @@ void StreamThreads::begin(Host& host, bool on_host) {
   host_ = &host;
   on_host_ = on_host;
   has_called_ = false;
+  set_displaced(false);
 }
 
 void StreamThreads::enter(bool on_host) noexcept {

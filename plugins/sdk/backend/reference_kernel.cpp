@@ -1,4 +1,5 @@
 // The reference kernels as a step: all of the `reference` device, and any back end's last resort.
+#include "base/charge.h"
 #include "kernels/reference/checkpoint.h"
 #include "plugins/sdk/backend/lowering.h"
 
@@ -34,6 +35,8 @@ class ReferenceKernel {
     }
     const ir::View output{output_dtype_, params.output, io.outputs[0]};
     const reference::Checkpoint checkpoint = [&] { workspace.threads().check_cancelled(); };
+    const base::Charge charge(base::Use::requests,
+                              reference::working_bytes({op_, attrs_, inputs, output}));
     if (params.symbolic_attrs.empty()) {
       reference::evaluate_with({op_, attrs_, inputs, output}, checkpoint);
     } else {

@@ -75,7 +75,7 @@ TEST(Inputs, AFailedAllocationFailsOnlyItsRequest) {
     const Model model = compile_text(
         std::string("input %x: f32[n] %cube = broadcast(%x) {shape = [n, n, n]} ") + output);
     EXPECT_THAT([&] { model.infer({{"x", Tensor(DataType::f32, {1 << 15})}}); },
-                fails_with(ErrorCode::out_of_memory, "cannot allocate"));
+                fails_with(ErrorCode::out_of_memory, "needs 1407374883553"));
     EXPECT_THAT(elements(model.infer({{"x", floats({5})}})[0]), ElementsAre(5));
   }
 }

@@ -53,7 +53,7 @@ TEST(Slices, UrgentRequestsGetInBetweenThemOnTheOnlyStream) {
   EXPECT_TRUE(overtook);
 }
 
-TEST(Slices, OneBadItemFailsTheBatchAndLeavesNothingInTheBudget) {
+TEST(Slices, OneBadItemFailsTheBatchAndNotTheNext) {
   const Model model = compile_text(
       "input %i: i64[n] constant %table: f32[3, 512] = 1 constant %w: f32[512, 512] = 1"
       " %e = gather(%table, %i) {axis = 0} %y = matmul(%e, %w) output %y",
@@ -62,7 +62,8 @@ TEST(Slices, OneBadItemFailsTheBatchAndLeavesNothingInTheBudget) {
   indices.back() = 3;
   EXPECT_THAT([&] { model.infer({{"i", integers(indices)}}); },
               fails_with(ErrorCode::invalid_argument, "out of range"));
-  EXPECT_LT(used(base::Use::requests), std::size_t{4000} * 512 * sizeof(float) * 3 / 2);
+  indices.back() = 2;
+  EXPECT_THAT(elements(model.infer({{"i", integers(indices)}})[0]), testing::Each(512));
 }
 
 TEST(Slices, OfAnySizeGiveRandomGraphsTheirBits) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cfenv>
+#include <deque>
 #include <future>
 #include <sstream>
 #include <thread>
@@ -11,6 +12,7 @@
 #include "plait/plait.h"
 #include "tests/runtime/generate/requests.h"
 #include "tests/support/memory_limit.h"
+#include "tests/support/tensors.h"
 
 namespace plait::test {
 namespace {
@@ -134,22 +136,38 @@ TEST(Generator, ASeedGivesTheSameBitsAloneWovenAndAfterGivingWay) {
 TEST(Generator, CachesOfSeveralGeneratorsShareTheMemoryBudget) {
   const TinyDecoder file;
   const std::array generators{load(file), load(file)};
-  const GenerateOptions options{.max_tokens = 12};
-  const Ids expected = ids_of(generators[0].generate(prompt_of(1500), options));
+  const GenerateOptions options{.max_tokens = 300};
+  const Ids expected = ids_of(generators[0].generate(prompt_of(1), options));
   // Three quarters are for caches: one of these requests, and not two.
-  const std::size_t room = 3000 * TinyDecoder::kTokenBytes;
+  const std::size_t room = 600 * TinyDecoder::kTokenBytes;
   const MemoryLimit limit(room);
-  EXPECT_THAT(error_of([&] { generators[0].generate(prompt_of(2300), options); }),
-              HasSubstr(base::str("needs ", 2311 * TinyDecoder::kTokenBytes, " bytes")));
+  EXPECT_THAT(error_of([&] { generators[0].generate(prompt_of(1), {.max_tokens = 461}); }),
+              HasSubstr(base::str("needs ", 461 * TinyDecoder::kTokenBytes, " bytes")));
   std::atomic<std::size_t> most = 0;
   GenerateOptions watched = options;
   watched.on_ready = [&] { most = std::max(most.load(), used(base::Use::caches)); };
   std::vector<Generation> running;
-  for (int i = 0; i < 4; ++i)
-    running.push_back(generators[i % 2].generate(prompt_of(1500), watched));
+  for (int i = 0; i < 4; ++i) running.push_back(generators[i % 2].generate(prompt_of(1), watched));
   for (const Generation& generation : running) EXPECT_EQ(ids_of(generation), expected);
-  EXPECT_THAT(most,
-              testing::AllOf(testing::Ge(1500 * TinyDecoder::kTokenBytes), testing::Le(room)));
+  EXPECT_THAT(most, testing::AllOf(testing::Ge(250 * TinyDecoder::kTokenBytes), testing::Le(room)));
+}
+
+TEST(Generator, ABacklogOfCachesDoesNotKeepALargeRequestWaiting) {
+  const Generator generator = load(TinyDecoder());
+  const Model model = compile_text("input %x: u8[n] %y = bit_not(%x) output %y");
+  const std::size_t room = 4000 * TinyDecoder::kTokenBytes;
+  const MemoryLimit limit(room);
+  const std::jthread backlog([&](const std::stop_token& stop) {
+    for (std::deque<Generation> open; !stop.stop_requested(); open.pop_front()) {
+      while (open.size() < 20)
+        open.push_back(generator.generate(prompt_of(200), {.max_tokens = 9}));
+      EXPECT_EQ(ids_of(open.front()).size(), 9);
+    }
+  });
+  while (used(base::Use::caches) < room / 2) std::this_thread::yield();
+  const Pending large = model.submit({{"x", Tensor(DataType::u8, {room * 9 / 10})}});
+  ASSERT_TRUE(large.wait_for(std::chrono::seconds(60)));
+  EXPECT_EQ(large.get()[0].size(), room * 9 / 10);
 }
 
 TEST(Generator, AHigherPriorityTakesTheCacheAndTheOtherResumes) {

@@ -79,6 +79,26 @@ TEST(Memory, ASizeThatIsKnownOnlyInMidRunFailsItsRequestAlone) {
   EXPECT_EQ(model.infer(size_of(7))[0].byte_size(), 7 * kMiB);
 }
 
+TEST(Memory, WhatAReferenceKernelWidensCounts) {
+  const Model model =
+      compile_text("input %x: u8[n] %y = cumsum(%x) {axis = 0} output %y", {.device = "reference"});
+  const MemoryLimit limit(8 * kMiB);
+  EXPECT_THAT([&] { model.infer({{"x", Tensor(DataType::u8, {2 * kMiB})}}); },
+              fails_with(ErrorCode::out_of_memory));
+}
+
+TEST(Memory, SequencesLeaveTheBudgetOnDelivery) {
+  using namespace onnx::test;
+  const Model model = compile_onnx(input("x", {"n"}) + node("Neg", {"x"}, {"a"}) +
+                                       node("SequenceConstruct", {"a", "x"}, {"y"}) + output("y"),
+                                   {.device = "cpu"});
+  const MemoryLimit limit(16 * kMiB);
+  std::vector<Tensors> kept;
+  for (int i = 0; i < 12; ++i)
+    kept.push_back(model.infer({{"x", Tensor(DataType::f32, {kFloatsInMiB})}}));
+  EXPECT_EQ(kept.back()[0].items().size(), 2);
+}
+
 TEST(Memory, AnEndlessLoopThatGrowsIsRefused) {
   using namespace onnx::test;
   const std::string ports = input("i", {}, 7) + input("go", {}, 9) + input("a", {"m"});

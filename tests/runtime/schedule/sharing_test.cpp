@@ -72,6 +72,21 @@ TEST(Sharing, AGroupYieldsToAMoreUrgentOneBetweenKernels) {
   EXPECT_THAT(elements(urgent.get()["y"]), testing::ElementsAre(-2));
 }
 
+TEST(Sharing, ADisplacedRequestCanBeCancelled) {
+  const Model model = convolving_loop({.threads = 1});
+  const auto start = [&](int priority) {
+    Pending pending = model.submit(iterations(kEndless), {.priority = priority});
+    while (model.queued() > 0) std::this_thread::yield();
+    return pending;
+  };
+  const Pending displaced = start(0);
+  const Pending urgent = start(1);
+  EXPECT_FALSE(displaced.wait_for(20ms));
+  displaced.cancel();
+  EXPECT_TRUE(displaced.wait_for(60s));
+  urgent.cancel();
+}
+
 TEST(Sharing, CallbacksThatBlockHoldNoCore) {
   const int count = cores() + 3;
   std::latch all_here(count);
