@@ -81,9 +81,9 @@ BenchReport measure(const BenchOptions& options) {
     report.shapes = generator.shapes();
   }
   report.streams = model.streams();
-  report.in_flight = options.in_flight > 0
-                         ? options.in_flight
-                         : report.streams * (for_throughput ? kInFlightPerStream : 1);
+  const int usual =
+      for_throughput ? report.streams * kInFlightPerStream : std::max(compile.streams, 1);
+  report.in_flight = options.in_flight > 0 ? options.in_flight : usual;
 
   apply_load(model, requests, {report.in_flight, std::min(1.0, options.seconds / 5)});
   const std::vector<StepProfile> warm_up = model.profile();

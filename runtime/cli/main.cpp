@@ -89,9 +89,9 @@ void add_bench(CLI::App& app) {
   add_input_options(command, options->inputs);
   command.add_option("--time", options->seconds, "How long to measure (default: 5)")
       ->option_text("SECONDS");
-  options::add_count(
-      command, "--in-flight", options->in_flight, 1, 1 << 20,
-      "Requests under way at once (default: 1 a stream for latency, 16 for throughput)");
+  options::add_count(command, "--in-flight", options->in_flight, 1, 1 << 20,
+                     "Requests under way at once (default: 1 or --streams for latency, 16 a stream "
+                     "for throughput)");
   command.add_flag("--profile", options->model.compile.profile, "Time every step too");
   command
       .add_option("--trace", options->trace_file, "Write streams, groups and kernels for Perfetto")

@@ -112,7 +112,7 @@ bool Scheduler::prepare_offer(ScheduledModel& model, Clock::time_point now) {
 
 /// Each group that has been displaced keeps a thread, and so few may be.
 bool Scheduler::has_spare_thread() const {
-  return threads_.has_idle() || threads_.size() < 2 * cores_.cores() + 2;
+  return threads_.has_idle() || threads_.size() < 2 * cores_.cores() + 1;
 }
 
 bool Scheduler::has_thread_for(const ScheduledModel& model, Clock::time_point now) const {

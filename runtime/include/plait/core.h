@@ -21,8 +21,8 @@ class Plugins;
 }  // namespace core
 
 enum class Hint {
-  latency,     ///< One request at a time, over all cores.
-  throughput,  ///< One stream per core; queued requests are woven together.
+  latency,     ///< A lone request gets all cores.
+  throughput,  ///< Each request keeps to one core.
 };
 
 /// What a device may round the operands of a model's f32 matmuls and convolutions to. Their sums,
@@ -49,9 +49,10 @@ struct CompileOptions {
   bool fallback = true;
   Hint hint = Hint::latency;
   Precision precision = Precision::f32;
-  /// Threads in all. 0: one per physical core, within the affinity mask and the cgroup's quota.
+  /// The most threads that the model takes of the process's pool. 0: one per physical core, within
+  /// the affinity mask and the cgroup's quota.
   int threads = 0;
-  /// Requests or groups that run at once, sharing the threads. 0: as the hint says.
+  /// The most requests or groups that run at once, dividing the threads. 0: one for each thread.
   int streams = 0;
   /// How many requests may wait for a stream.
   int queue_limit = 1024;

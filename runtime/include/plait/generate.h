@@ -79,7 +79,7 @@ struct GenerateOptions {
   /// A request of higher priority starts first, and may take the cache of one that has started.
   int priority = 0;
   /// Called whenever `Generation::next` has something new, one call at a time. It runs on one of
-  /// the generator's threads or on the one that cancels, so it must be quick and must not wait or
+  /// Plait's threads or on the one that cancels, so it must be quick and must not wait or
   /// throw. Dropping the last `Generation` waits for a call that is running, and ends the calls.
   std::function<void()> on_ready{};
 };

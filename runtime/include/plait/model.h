@@ -38,7 +38,7 @@ struct TensorInfo {
 };
 
 struct InferOptions {
-  /// A queued request of higher priority goes first; one that is running is not interrupted.
+  /// A request of higher priority goes first, and takes cores from running ones of any model.
   int priority = 0;
 
   /// An output that is named here is written to the start of that tensor, which must be writable,
@@ -50,7 +50,7 @@ struct InferOptions {
 
 struct SubmitOptions {
   /// Called exactly once, when the request has succeeded, failed or been cancelled; `get` then does
-  /// not block. It runs on one of the model's threads, or on the thread that submitted or cancelled
+  /// not block. It runs on one of Plait's threads, or on the thread that submitted or cancelled
   /// a request that never ran. It may submit, wait for other requests, drop the model, and throw.
   std::function<void(const Pending&)> on_done{};
 

@@ -111,7 +111,8 @@ TEST_F(Faults, ARequestThatIsTooLargeFailsAlone) {
       "input %x: f32[n]  %all = broadcast(%x) {shape = [n*n*n, n]}  %c = cumsum(%all) {axis = 0}  "
       "%y = reduce_max(%c) {axes = [0]}  output %y");
   EXPECT_THAT([&] { model.infer({{"x", Tensor(DataType::f32, {1000})}}); },
-              fails_with(ErrorCode::out_of_memory, "out of device memory"));
+              fails_with(ErrorCode::out_of_memory,
+                         "needs 8000000000000 bytes, but the memory limit of " + plugin_));
   EXPECT_THAT(elements(model.infer({{"x", floats({1, 2})}})["y"]), ElementsAre(8, 16));
 }
 

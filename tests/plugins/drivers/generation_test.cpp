@@ -143,25 +143,31 @@ TEST_F(Generating, CachesKeepToTheirBudgetAndAreFreedWhenCancelled) {
   EXPECT_EQ(caches / TinyDecoder::kTokenBytes, kRoom + 32) << "the budget, and one old cache";
 }
 
-TEST_F(Generating, ACacheThatCannotGrowFailsOnlyItsRequest) {
+TEST_F(Generating, ACacheThatCannotGrowGivesWayToOthersOrElseFails) {
   const Generator generator = load(TinyDecoder::plain);
   const Ids expected = ids_of(generator.generate({1}, {.max_tokens = 9}));
-  // The first call of the next pass is the allocation.
-  const auto spoil = [&, count = std::make_shared<int>()] {
-    const std::lock_guard lock(control_.mutex);
-    if (++*count != 2) return;
-    control_.failing = control_.calls.size();
-    control_.fault = mock::Fault::out_of_memory;
+  const Ids grown = ids_of(generator.generate(prompt_of(31), {.max_tokens = 34}));
+  const auto start_growing = [&] {
+    // The first call of the next pass is the allocation.
+    const auto spoil = [&, count = std::make_shared<int>()] {
+      const std::lock_guard lock(control_.mutex);
+      if (++*count != 2) return;
+      control_.failing = control_.calls.size();
+      control_.fault = mock::Fault::out_of_memory;
+    };
+    return generator.generate(prompt_of(31), {.max_tokens = 34, .on_ready = spoil});
   };
   Hold hold(generator);
-  const Generation growing =
-      generator.generate(prompt_of(31), {.max_tokens = 34, .on_ready = spoil});
+  const Generation growing = start_growing();
   const Generation other = generator.generate({1}, {.max_tokens = 9});
   hold.release();
-  EXPECT_TRUE(growing.next() && growing.next());
-  EXPECT_THAT([&] { growing.next(); },
-              fails_with(ErrorCode::out_of_memory, "cannot allocate 4096 bytes"));
+  EXPECT_EQ(ids_of(growing), grown);
   EXPECT_EQ(ids_of(other), expected);
+
+  const Generation alone = start_growing();
+  EXPECT_TRUE(alone.next() && alone.next());
+  EXPECT_THAT([&] { alone.next(); },
+              fails_with(ErrorCode::out_of_memory, "cannot allocate 4096 bytes"));
 }
 
 TEST_F(Generating, TakesOneDevice) {

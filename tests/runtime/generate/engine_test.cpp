@@ -138,18 +138,32 @@ TEST(Generator, CachesOfSeveralGeneratorsShareTheMemoryBudget) {
   const std::array generators{load(file), load(file)};
   const GenerateOptions options{.max_tokens = 300};
   const Ids expected = ids_of(generators[0].generate(prompt_of(1), options));
-  // Three quarters are for caches: one of these requests, and not two.
-  const std::size_t room = 600 * TinyDecoder::kTokenBytes;
+  {
+    const MemoryLimit limit(600 * TinyDecoder::kTokenBytes);
+    EXPECT_THAT(error_of([&] { generators[0].generate(prompt_of(1), {.max_tokens = 461}); }),
+                HasSubstr(base::str("needs ", 461 * TinyDecoder::kTokenBytes, " bytes")));
+  }
+  // Three quarters are for caches: those of 10 requests, of the 24.
+  const std::size_t room = 4000 * TinyDecoder::kTokenBytes;
   const MemoryLimit limit(room);
-  EXPECT_THAT(error_of([&] { generators[0].generate(prompt_of(1), {.max_tokens = 461}); }),
-              HasSubstr(base::str("needs ", 461 * TinyDecoder::kTokenBytes, " bytes")));
   std::atomic<std::size_t> most = 0;
   GenerateOptions watched = options;
   watched.on_ready = [&] { most = std::max(most.load(), used(base::Use::caches)); };
   std::vector<Generation> running;
-  for (int i = 0; i < 4; ++i) running.push_back(generators[i % 2].generate(prompt_of(1), watched));
+  for (int i = 0; i < 24; ++i) running.push_back(generators[i % 2].generate(prompt_of(1), watched));
   for (const Generation& generation : running) EXPECT_EQ(ids_of(generation), expected);
-  EXPECT_THAT(most, testing::AllOf(testing::Ge(250 * TinyDecoder::kTokenBytes), testing::Le(room)));
+  EXPECT_THAT(most, testing::AllOf(testing::Ge(room / 4), testing::Le(room)));
+}
+
+TEST(Generator, APromptThatOtherCachesLeaveNoMemoryGivesWay) {
+  const Generator generator = load(TinyDecoder());
+  const Ids expected = ids_of(generator.generate(prompt_of(200), {.max_tokens = 3}));
+  // One such prompt's activations take over half of this.
+  const MemoryLimit limit(4000 * TinyDecoder::kTokenBytes);
+  std::vector<Generation> running;
+  for (int i = 0; i < 16; ++i)
+    running.push_back(generator.generate(prompt_of(200), {.max_tokens = 3}));
+  for (const Generation& generation : running) EXPECT_EQ(ids_of(generation), expected);
 }
 
 TEST(Generator, ABacklogOfCachesDoesNotKeepALargeRequestWaiting) {
@@ -158,13 +172,15 @@ TEST(Generator, ABacklogOfCachesDoesNotKeepALargeRequestWaiting) {
   const std::size_t room = 4000 * TinyDecoder::kTokenBytes;
   const MemoryLimit limit(room);
   const std::jthread backlog([&](const std::stop_token& stop) {
+    int count = 0;
     for (std::deque<Generation> open; !stop.stop_requested(); open.pop_front()) {
       while (open.size() < 20)
-        open.push_back(generator.generate(prompt_of(200), {.max_tokens = 9}));
-      EXPECT_EQ(ids_of(open.front()).size(), 9);
+        open.push_back(generator.generate(prompt_of(1), {.max_tokens = 100 + 37 * ++count % 300}));
+      EXPECT_GE(ids_of(open.front()).size(), 100);
     }
   });
-  while (used(base::Use::caches) < room / 2) std::this_thread::yield();
+  for (int i = 0; i < 60'000 && used(base::Use::caches) < room / 4; ++i)
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
   const Pending large = model.submit({{"x", Tensor(DataType::u8, {room * 9 / 10})}});
   ASSERT_TRUE(large.wait_for(std::chrono::seconds(60)));
   EXPECT_EQ(large.get()[0].size(), room * 9 / 10);

@@ -10,7 +10,15 @@ import numpy as np
 import pytest
 from tritonclient.grpc import service_pb2
 
-from tests.runtime.server.serving import COUNT, connect, metric, wait_for_in_flight, wait_until
+from tests.runtime.server.serving import (
+    COUNT,
+    connect,
+    infer,
+    metric,
+    tensor,
+    wait_for_in_flight,
+    wait_until,
+)
 from tests.support.server_process import PATIENCE, ServerProcess, save_model
 from tests.support.wire import CHANNEL_OPTIONS, SERVICE, BinaryHttp, Grpc
 
@@ -102,3 +110,24 @@ def test_a_silent_grpc_stream_is_ended(plait, folder):
         stream = channel.stream_stream(SERVICE + "ModelStreamInfer")(silence, timeout=PATIENCE)
         assert stream.code() == grpc.StatusCode.CANCELLED
         never.set()
+
+
+ZEROS = "(int64[1] size) => (y) { z = ConstantOfShape(size)  y = ReduceMax(z) }"
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_the_memory_limit_is_divided_shown_and_refuses_only_what_is_too_large(
+    plait, tmp_path, workers
+):
+    model = save_model(tmp_path / "zeros.onnx", ZEROS)
+    share = (64 << 20) // max(workers, 1)
+    with ServerProcess(model, "--memory-limit", 64, "--workers", workers) as server:
+
+        def zeros(floats):
+            return infer(server, "zeros", {"inputs": [tensor("size", [1], [floats], "INT64")]})
+
+        assert f"the memory limit is {share} bytes" in zeros(10**9).error(413)
+        assert zeros(1 << 20).data() == [0]
+        assert metric(server, "plait_memory_limit_bytes", device="cpu") == 64 << 20
+        wait_until(lambda: metric(server, "plait_memory_used_bytes", use="requests") >= 4 << 20)
+        wait_until(lambda: metric(server, "plait_memory_used_bytes", use="requests") == 0)
