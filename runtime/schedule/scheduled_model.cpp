@@ -49,7 +49,8 @@ ScheduledModel::~ScheduledModel() { Scheduler::instance().remove(*this); }
 std::string ScheduledModel::trace() const {
   std::string json =
       R"({"traceEvents":[{"pid":1,"ph":"M","name":"process_name","args":{"name":"Plait"}})";
-  for (const Stream& stream : streams_) stream.timeline().append_to(json, stream.number());
+  // The last is taken first.
+  for (int i = 0; i < std::ssize(streams_); ++i) streams_.rbegin()[i].timeline().append_to(json, i);
   return json + "]}\n";
 }
 

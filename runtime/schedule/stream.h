@@ -21,7 +21,6 @@ class Stream {
 
   /// Which of the model's devices the variants are for.
   std::size_t device() const { return device_; }
-  int number() const { return number_; }
   const Timeline& timeline() const { return timeline_; }
 
   StreamThreads& threads() { return threads_; }

@@ -1,5 +1,7 @@
 #include "runtime/schedule/thread_pool.h"
 
+#include <pthread.h>
+
 #include <chrono>
 #include <system_error>
 #include <thread>
@@ -43,6 +45,7 @@ void ThreadPool::serve(Task first) {
   const CallbackScope scope;
   const base::DefaultFloatMode mode;
   const std::uint32_t depth = fork_depth();
+  pthread_setname_np(pthread_self(), "plait-pool");
   expect_exit_on_this_thread();
   renew_exit_handler();
   Lock lock(mutex_);

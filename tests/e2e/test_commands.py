@@ -122,7 +122,7 @@ def test_inspect_shows_the_interface_and_the_devices(cli, lookup):
 @pytest.mark.parametrize(
     ("options", "streams", "in_flight"),
     [
-        ("--hint latency", 1, 1),
+        ("--hint latency --threads 2", 2, 1),
         ("--hint throughput --threads 2", 2, 32),
         ("--hint throughput --streams 1 --in-flight 3000", 1, 3000),
     ],

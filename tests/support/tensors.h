@@ -10,6 +10,7 @@
 #include "graph/ir/text.h"
 #include "plait/plait.h"
 #include "runtime/api/compiled_model.h"
+#include "runtime/schedule/scheduler.h"
 
 namespace plait::test {
 
@@ -51,13 +52,19 @@ inline auto fails_with(ErrorCode code, const std::string& text = {}) {
                                                Property(&Error::what, testing::HasSubstr(text))));
 }
 
-/// Submits all of `requests` while the model's only worker is busy, so that it finds them queued
-/// together. `first` must be valid.
+/// Queues all of `requests` at one go, after `first` has run. `first` must be valid.
 inline std::vector<Pending> submit_together(const Model& model, const Tensors& first,
                                             const std::vector<Tensors>& requests) {
   std::vector<Pending> pending;
   const auto submit_all = [&](const Pending& /*done*/) {
-    for (const Tensors& request : requests) pending.push_back(model.submit(request));
+    core::ScheduledModel& scheduled = core::CompiledModel::scheduled(model);
+    std::vector<std::shared_ptr<core::Job>> valid;
+    for (const Tensors& request : requests) {
+      const std::shared_ptr<core::Job> job = scheduled.prepare(request, {}, nullptr);
+      pending.push_back(job->work.error ? model.submit(request)
+                                        : valid.emplace_back(job)->pending());
+    }
+    if (!valid.empty()) EXPECT_TRUE(core::Scheduler::instance().enqueue(scheduled, valid, true));
   };
   model.submit(first, {.on_done = submit_all}).get();
   return pending;

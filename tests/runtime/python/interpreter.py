@@ -16,7 +16,7 @@ from tests.runtime.python.models import assert_is_power, endless, power, shift
 
 warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)
 signal.signal(signal.SIGINT, signal.default_int_handler)
-model = plait.Core().compile(power(), threads=2)
+model = plait.Core().compile(power(), threads=2, streams=1)
 
 def press_ctrl_c_soon():
     # Under a held GIL this timer would never fire.

@@ -71,7 +71,7 @@ def test_rank_0_goes_in_and_out(x):
 
 @pytest.mark.parametrize("wrap", [np.asarray, OnlyDlpack])
 def test_an_input_is_not_copied_if_it_is_shared(wrap):
-    model = plait.Core().compile(models.power())
+    model = plait.Core().compile(models.power(), streams=1)
     blocker = model.submit(models.endless())
     x = np.zeros((7, 7), np.float32)
     queued = model.submit({"x": wrap(x)}, share_inputs=True)
@@ -82,7 +82,7 @@ def test_an_input_is_not_copied_if_it_is_shared(wrap):
 
 @pytest.mark.parametrize("wrap", [np.asarray, OnlyDlpack, memoryview, list])
 def test_one_buffer_can_be_refilled_between_submits(wrap):
-    model = plait.Core().compile(models.power())
+    model = plait.Core().compile(models.power(), streams=1)
     blocker = model.submit(models.endless())
     x, futures = np.zeros((8, 8), np.float32), []
     for by in range(8):

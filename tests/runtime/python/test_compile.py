@@ -1,3 +1,4 @@
+import contextlib
 import json
 import pickle
 import time
@@ -67,16 +68,17 @@ def test_the_description_says_what_share_weaves_and_what_stops_the_rest():
     assert "per request: its kernel promises no independent rows" in description
 
 
-def test_an_idle_models_threads_stop_running():
-    def threads():
-        return set(Path("/proc/self/task").iterdir())
+def name_of(task):
+    with contextlib.suppress(OSError):
+        return (task / "comm").read_text().strip()
 
-    before = threads()
+
+def test_an_idle_models_threads_stop_running():
     text = "(float[n, n] x) => (y) { y = MatMul(x, x) }"
     model = plait.Core().compile(models.parse(text).SerializeToString(), device="cpu", threads=2)
     model.submit({"x": np.ones((300, 300), np.float32)}).result()
-    own = threads() - before
-    assert len(own) >= 2
+    own = [task for task in Path("/proc/self/task").iterdir() if name_of(task) == "plait-pool"]
+    assert own
 
     def counts():
         """Of each thread's clock ticks, and of the times that it was woken."""
@@ -84,7 +86,13 @@ def test_an_idle_models_threads_stop_running():
         ticks = [(thread / "stat").read_text().rsplit(")")[-1].split()[11:13] for thread in own]
         return ticks, [(thread / "status").read_text().split("voluntary")[1:] for thread in own]
 
-    assert any(counts() == counts() for _ in range(10))
+    def is_still():
+        # A thread that an earlier test has left may end meanwhile.
+        own[:] = filter(name_of, own)
+        with contextlib.suppress(OSError):
+            return counts() == counts()
+
+    assert any(is_still() for _ in range(10))
 
 
 def test_the_package_shows_only_what_it_lists():

@@ -16,7 +16,7 @@ PATIENCE = 30
 
 @pytest.fixture(scope="module")
 def model():
-    return plait.Core().compile(power(), threads=1)
+    return plait.Core().compile(power(), threads=1, streams=1)
 
 
 def test_threads_share_a_model():
@@ -77,7 +77,7 @@ def test_a_callback_may_raise_infer_and_wait(model, caplog):
 
 
 def test_a_request_keeps_its_model_and_inputs_only_while_in_flight():
-    model, x = plait.Core().compile(power()), shift(9)
+    model, x = plait.Core().compile(power(), streams=1), shift(9)
     released = queue.SimpleQueue()
     weakref.finalize(x, released.put, "x")
     blocker, future = model.submit(endless()), model.submit({"x": x}, share_inputs=True)

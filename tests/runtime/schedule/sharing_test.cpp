@@ -26,6 +26,18 @@ Model linear(CompileOptions options = {}) {
       options);
 }
 
+/// Takes the inputs of `iterations`.
+Model negating_loop(const CompileOptions& options) {
+  using namespace onnx::test;
+  const Strings shape{"1", "4", "d", "8", "8"};
+  const std::string body = input("i", {}, 7) + input("go", {}, 9) + input("a", shape) +
+                           node("Neg", {"a"}, {"b"}) + output("go") + output("b");
+  return compile_onnx(input("count", {}, 7) + input("x", shape) +
+                          node("Loop", {"count", "", "x"}, {"y"}, graph_attribute("body", body)) +
+                          output("y"),
+                      options);
+}
+
 TEST(Sharing, ThirtyBusyModelsShareAFewThreads) {
   std::mt19937 random(1);
   const Tensors inputs{{"x", random_floats({32, 256}, random)}};
@@ -46,7 +58,7 @@ TEST(Sharing, ThirtyBusyModelsShareAFewThreads) {
 
 TEST(Sharing, EndlessRequestsOfAnyPriorityLeaveOtherModelsTheirTurn) {
   for (const int priority : {0, 1}) {
-    const Model busy = convolving_loop({.hint = Hint::throughput});
+    const Model busy = negating_loop({.hint = Hint::throughput});
     std::vector<Pending> endless;
     for (int i = 0; i < cores(); ++i)
       endless.push_back(busy.submit(iterations(kEndless), {.priority = priority}));
@@ -73,7 +85,7 @@ TEST(Sharing, AGroupYieldsToAMoreUrgentOneBetweenKernels) {
 }
 
 TEST(Sharing, ADisplacedRequestCanBeCancelled) {
-  const Model model = convolving_loop({.threads = 1});
+  const Model model = negating_loop({.threads = 1});
   const auto start = [&](int priority) {
     Pending pending = model.submit(iterations(kEndless), {.priority = priority});
     while (model.queued() > 0) std::this_thread::yield();

@@ -26,7 +26,7 @@ from tests.support.wire import CHANNEL_OPTIONS, SERVICE, Grpc
 @pytest.fixture(params=[0, 1], ids=["in-process", "worker"])
 def start(request, plait, folder):
     """With one stream, so that a request which never ends holds up all others."""
-    arguments = folder / "count", "--threads", 1, "--workers", request.param, "--log-requests"
+    arguments = folder / "count", "--streams", 1, "--workers", request.param, "--log-requests"
     return lambda *more: ServerProcess(*arguments, *more)
 
 
