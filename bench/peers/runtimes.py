@@ -96,6 +96,10 @@ def serve_arrivals(
     return latencies
 
 
+def default_session(model: Path) -> Any:
+    return onnxruntime.InferenceSession(model)
+
+
 class OnnxRuntime:
     def __init__(self, model: Path, requests: list[Tensors], setup: Setup) -> None:
         self.settings = str(setup)

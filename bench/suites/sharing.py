@@ -21,7 +21,7 @@ import numpy as np
 
 import plait
 from bench import machine
-from bench.peers.runtimes import onnxruntime
+from bench.peers.runtimes import default_session
 from bench.suites.generation import Reference
 from tests.support import models, traffic
 from tests.support.traffic import Tensors
@@ -131,7 +131,7 @@ class Work:
 
     def in_onnx_runtime(self) -> list[Client]:
         def client(name: str) -> Client:
-            session = onnxruntime.InferenceSession(self.files[name])
+            session = default_session(self.files[name])
             request = self.requests[name][0]
             ours, theirs = first_output(self.models[name])(request), session.run(None, request)[0]
             np.testing.assert_allclose(ours, theirs, atol=1e-4 * np.abs(theirs).max())

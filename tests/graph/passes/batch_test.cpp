@@ -34,9 +34,9 @@ TEST(FindBatch, FollowsItemsThroughOperatorsThatKeepThemApart) {
            "%i = cast(%x) {to = \"i64\"} %y = gather(%table, %i) {axis = 0}",
            "%t = transpose(%x) {perm = [0, 2, 1]} %y = matmul(%x, %t)",
            "%b = broadcast(%w) {shape = [n, 4, 4]} %y = concat(%b, %x) {axis = 1}",
-           "%t = transpose(%x) {perm = [1, 0, 2]} %f = reshape(%t) {shape = [s*n, 4]}"
-           " %m = matmul(%f, %w) %u = reshape(%m) {shape = [s, n, 4]}"
-           " %y = transpose(%u) {perm = [1, 0, 2]}",
+           ("%t = transpose(%x) {perm = [1, 0, 2]} %f = reshape(%t) {shape = [s*n, 4]}"
+            " %m = matmul(%f, %w) %u = reshape(%m) {shape = [s, n, 4]}"
+            " %y = transpose(%u) {perm = [1, 0, 2]}"),
            look_up("s", "s"),
        }) {
     EXPECT_TRUE(is_batch(body)) << body;
@@ -57,8 +57,8 @@ TEST(FindBatch, RefusesWhatMixesCountsOrReordersThem) {
            "%i = iota() {length = n} %y = cast(%i) {to = \"f32\"}",
            "%i = iota() {length = n} %y = gather(%table, %i) {axis = 0}",
            "%i = cast(%x) {to = \"i64\"} %y = gather(%x, %i) {axis = 0}",
-           "%f = reshape(%x) {shape = [n, 4*s]} %t = transpose(%f) {perm = [1, 0]}"
-           " %y = matmul(%f, %t)",
+           ("%f = reshape(%x) {shape = [n, 4*s]} %t = transpose(%f) {perm = [1, 0]}"
+            " %y = matmul(%f, %t)"),
            "%t = transpose(%x) {perm = [1, 0, 2]} %y = reshape(%t) {shape = [n, s, 4]}",
            "%t = transpose(%x) {perm = [1, 0, 2]} %y = reshape(%t) {shape = [s*n, 4]}",
            "%u = reshape(%x) {shape = [s, n, 4]} %y = transpose(%u) {perm = [1, 0, 2]}",

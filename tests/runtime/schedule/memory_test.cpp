@@ -214,7 +214,7 @@ TEST(Memory, WeightsCountUntilTheirModelIsDropped) {
   const MemoryLimit limit(10 * kMiB);
   {
     const Model model = compile_text(kFourMiB, {.device = "cpu"});
-    EXPECT_NEAR(used(Use::weights) - before, 4 * kMiB, kMiB / 16);
+    EXPECT_NEAR(used(Use::weights) - before, 4 * kMiB, kMiB / 16.0);
     // Packing takes them twice.
     EXPECT_THAT([] { compile_text(kFourMiB, {.device = "cpu"}); },
                 fails_with(ErrorCode::out_of_memory, "the model needs"));
@@ -231,7 +231,7 @@ TEST(Memory, ACachedModelCountsOnceHoweverOftenItIsLoaded) {
   for (int i = 0; i < 3; ++i)
     models.push_back(
         core::compile_source(source, {.device = "cpu", .cache_dir = folder}, core::Plugins()));
-  EXPECT_NEAR(used(Use::weights) - before, 4 * kMiB, kMiB / 16);
+  EXPECT_NEAR(used(Use::weights) - before, 4 * kMiB, kMiB / 16.0);
   std::filesystem::remove_all(folder);
 }
 
