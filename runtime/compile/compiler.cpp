@@ -236,9 +236,8 @@ class Compiler::Run {
     }
     program.description =
         base::str(describe_placement(placement), "\nPasses: ", passes_.summary(), "\n",
-                  program.batch ? base::str("A request with a large ",
-                                            program.symbols.names[program.batch->symbol],
-                                            " runs in slices.\n")
+                  program.batch ? base::str("Large requests run in slices of the dimension '",
+                                            program.symbols.names[program.batch->symbol], "'.\n")
                                 : "",
                   steps, "\nIR after the device-neutral passes:\n", ir_text);
     return program;

@@ -27,12 +27,15 @@ bool is_on_host(const Work& work, const Program& program) {
 }  // namespace
 
 std::int64_t slice_size(const Program& program, const Work& work, const Program::Weight& whole,
-                        int threads) {
+                        int threads, std::size_t room) {
   if (!program.batch || !whole.ignores_batch_size) return 0;
   const auto items = static_cast<double>(work.frame.symbols[program.batch->symbol]);
   const auto bytes = static_cast<double>(whole.host_bytes + whole.device_bytes);
   const double group_bytes = static_cast<double>(whole.group_bytes) * threads;
-  if (items < 2 || (whole.rows < 2 * threads && bytes < 2 * group_bytes)) return 0;
+  // The other half is for scratch memory.
+  const double most_bytes = static_cast<double>(room) / 2;
+  const bool fits = bytes <= most_bytes;
+  if (items < 2 || (fits && whole.rows < 2 * threads && bytes < 2 * group_bytes)) return 0;
   if (!is_on_host(work, program)) return 0;
 
   std::vector<std::int64_t> symbols = work.frame.symbols;
@@ -60,9 +63,10 @@ std::int64_t slice_size(const Program& program, const Work& work, const Program:
   const double least = std::max({kLeastBytes, kShareOfRead * shared_inputs,
                                  kMultipleOfComputed * (bytes_of_one - item_bytes)}) /
                        touched;
+  const double fitting = item_bytes > 0 ? 1 + (most_bytes - bytes_of_one) / item_bytes : items;
   // The sum keeps a budget that whole items fill exactly from being rounded down.
-  const double size = std::floor(std::max({most, least, 1.0}) + 1e-6);
-  if (items < 2 * size) return 0;
+  const double size = std::floor(std::max(std::min(std::max(most, least), fitting), 1.0) + 1e-6);
+  if (size >= items || (fits && items < 2 * size)) return 0;
   return static_cast<std::int64_t>(std::ceil(items / std::ceil(items / size)));
 }
 

@@ -8,9 +8,10 @@
 namespace plait::core {
 
 /// How many items each slice of the request should have, on a stream of that many threads; 0 if it
-/// should run whole. `whole` is its weight.
+/// should run whole. `whole` is its weight, and `room` what the memory limit leaves its
+/// activations.
 std::int64_t slice_size(const Program& program, const Work& work, const Program::Weight& whole,
-                        int threads);
+                        int threads, std::size_t room);
 
 /// Runs the next slice. After the last one, the work's frame is as if it had run whole.
 void run_slice(Runner& runner, Work& work);

@@ -49,7 +49,8 @@ std::optional<Error> CacheLayout::refusal(std::int64_t tokens) const {
       ErrorCode::out_of_memory,
       base::str("out of memory: a cache of ", tokens, " tokens needs ",
                 token_bytes_ * static_cast<std::size_t>(tokens), " bytes, but the memory limit of ",
-                budget_->limit(), " bytes leaves ", room_for_caches(*budget_), " for caches"));
+                budget_->limit(), " bytes leaves ", room_for_caches(*budget_),
+                " for caches; PLAIT_MEMORY_LIMIT or --memory-limit sets it, in MiB"));
 }
 
 std::int64_t CacheLayout::footprint(const Cache& cache, std::int64_t length) const {

@@ -69,7 +69,7 @@ std::shared_ptr<Sequence> Engine::start(std::vector<std::int64_t> prompt,
     base::fail(Code::out_of_memory, "the prompt and max_tokens come to ", limit,
                " tokens, but kv_cache_bytes has room for ", budget);
   }
-  if (const std::optional<Error> error = decoder().layout().refusal(limit - 1)) throw Error(*error);
+  if (const std::optional<Error> error = decoder().layout().refusal(length)) throw Error(*error);
   Sampler sampler(options, make_processors(options), vocabulary);
   auto sequence =
       std::make_shared<Sequence>(std::move(prompt), limit, std::move(options), std::move(sampler));

@@ -90,19 +90,22 @@ std::size_t Budget::left_after(std::size_t bytes) const {
 }
 
 const char* Budget::refusal(Use use, std::size_t bytes) const {
-  thread_local std::array<char, 320> text;
+  thread_local std::array<char, 400> text;
   const bool on_host = this == &host();
   const Reservation* own = Reservation::find(*this);
   const std::size_t work = used(Use::caches) + used(Use::requests);
   const std::size_t others = work - (own != nullptr ? std::min(own->held_ + own->left_, work) : 0);
   const bool is_model = use == Use::weights;
-  std::snprintf(
-      text.data(), text.size(),
-      "out of memory: the %s needs %zu %sbytes, but the memory limit%s%.64s is %zu bytes, "
-      "of which weights have %zu and other work %zu%s",
-      is_model ? "model" : "request", bytes, is_model ? "more " : "", on_host ? "" : " of ",
-      on_host ? "" : device_, limit(), used(Use::weights), others,
-      on_host ? "; PLAIT_MEMORY_LIMIT sets it, in MiB" : "");
+  const char* advice = !on_host ? ""
+                       : settings().workers > 1
+                           ? "; --memory-limit sets it, in MiB, and the workers divide it"
+                           : "; PLAIT_MEMORY_LIMIT or --memory-limit sets it, in MiB";
+  std::snprintf(text.data(), text.size(),
+                "out of memory: the %s %zu %sbytes, but the memory limit%s%.64s is %zu bytes, "
+                "of which weights have %zu and other work %zu%s",
+                is_model ? "model needs at least" : "request needs", bytes, is_model ? "more " : "",
+                on_host ? "" : " of ", on_host ? "" : device_, limit(), used(Use::weights), others,
+                advice);
   return text.data();
 }
 
@@ -178,15 +181,20 @@ Reservation* Reservation::find(const Budget& budget) {
 
 std::size_t default_memory_limit() {
   const char* variable = std::getenv("PLAIT_MEMORY_LIMIT");
-  const std::string_view text = variable != nullptr ? variable : "";
+  std::string_view text = variable != nullptr ? variable : "";
+  // Files of variables may have spaces, or Windows' line ends.
+  constexpr const char* kSpace = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
+  text = text.substr(0, text.find_last_not_of(kSpace) + 1);
   if (text.empty())
     return static_cast<std::size_t>(kShareOfHost * static_cast<double>(base::usable_memory()));
   std::uint32_t mebibytes = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), mebibytes);
   if (error != std::errc() || end != text.end() || mebibytes == 0) {
-    throw Error(ErrorCode::invalid_argument,
-                "PLAIT_MEMORY_LIMIT is '" + std::string(text) +
-                    "', but must be a whole number of mebibytes, such as 4096");
+    throw Error(
+        ErrorCode::invalid_argument,
+        "PLAIT_MEMORY_LIMIT is '" + std::string(text) +
+            "', but must be a whole number of mebibytes from 1 to 4294967295, such as 4096");
   }
   return std::size_t{mebibytes} << 20;
 }

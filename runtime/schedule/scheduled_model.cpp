@@ -92,7 +92,12 @@ void ScheduledModel::weigh(Work& work, const Program& program) const {
   const bool all_slice = std::ranges::all_of(variants_, [](const Variants& on_device) {
     return on_device.first().program.batch.has_value();
   });
-  if (all_slice) work.slice_size = slice_size(program, work, weight, schedule_.threads_per_stream);
+  if (all_slice) {
+    const std::size_t on_host = Budget::host().room();
+    const std::size_t room =
+        budgets_[0] != nullptr ? budgets_[0]->room() : on_host - std::min(outputs, on_host);
+    work.slice_size = slice_size(program, work, weight, schedule_.threads_per_stream, room);
+  }
   if (work.slice_size > 0) {
     std::vector<std::int64_t> symbols = work.frame.symbols;
     symbols[program.batch->symbol] = work.slice_size;

@@ -35,6 +35,15 @@ TEST(Slices, ALargeBatchGetsTheSameBitsInAFractionOfTheMemory) {
   EXPECT_TRUE(same_bits(buffer, expected));
 }
 
+TEST(Slices, ShrinkToWhatTheMemoryLimitLeaves) {
+  const Tensors inputs = two_layers_inputs(300);
+  const Tensor expected = whole_model().infer(inputs)[0];
+  const Model model = compile_text(kTwoLayers, {.device = "cpu", .threads = 1});
+  // Whole, it would take 2.4 MB.
+  const MemoryLimit limit(1 << 20);
+  EXPECT_TRUE(same_bits(model.infer(inputs)[0], expected));
+}
+
 TEST(Slices, UrgentRequestsGetInBetweenThemOnTheOnlyStream) {
   const Model model = compile_text(kTwoLayers, {.device = "cpu", .threads = 1, .streams = 1});
   const Tensors inputs = two_layers_inputs(20'000);

@@ -140,8 +140,13 @@ TEST(Generator, CachesOfSeveralGeneratorsShareTheMemoryBudget) {
   const Ids expected = ids_of(generators[0].generate(prompt_of(1), options));
   {
     const MemoryLimit limit(600 * TinyDecoder::kTokenBytes);
-    EXPECT_THAT(error_of([&] { generators[0].generate(prompt_of(1), {.max_tokens = 461}); }),
+    EXPECT_THAT(error_of([&] { generators[0].generate(prompt_of(461)); }),
                 HasSubstr(base::str("needs ", 461 * TinyDecoder::kTokenBytes, " bytes")));
+    // What it might grow to is no reason to refuse it.
+    EXPECT_EQ(ids_of(generators[0].generate(prompt_of(1),
+                                            {.max_tokens = 500, .stop_tokens = {expected[0]}}))
+                  .size(),
+              1);
   }
   // Three quarters are for caches: those of 10 requests, of the 24.
   const std::size_t room = 4000 * TinyDecoder::kTokenBytes;

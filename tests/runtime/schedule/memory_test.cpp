@@ -236,7 +236,7 @@ TEST(Memory, ACachedModelCountsOnceHoweverOftenItIsLoaded) {
 }
 
 TEST(Memory, TheVariableSetsTheLimitInMebibytes) {
-  setenv("PLAIT_MEMORY_LIMIT", "1024", 1);
+  setenv("PLAIT_MEMORY_LIMIT", " 1024\r", 1);
   const Core core;
   EXPECT_EQ(core::Budget::host().limit(), 1024 * kMiB);
   for (const char* wrong : {"1G", "0", "-5", "1.5", "99999999999999"}) {
