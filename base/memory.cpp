@@ -14,10 +14,15 @@ namespace {
 // Leaves room to multiply by an element's size and to add up many tensors without overflow.
 constexpr std::int64_t kMaxElements = std::int64_t{1} << 48;
 
+constexpr std::size_t kHugePage = std::size_t{2} << 20;
+
 }  // namespace
 
 std::shared_ptr<std::byte> allocate(std::size_t bytes, Use use) {
   Charge charge(use, bytes);
+  // The heap of each thread that compiles would keep what it frees, outside the budget.
+  if (use == Use::weights && bytes >= kHugePage)
+    return with_charge(std::move(charge), allocate_pages(bytes, Pages::mapped));
   constexpr std::align_val_t kAlign{kAlignment};
   void* memory = ::operator new(std::max<std::size_t>(bytes, 1), kAlign, std::nothrow);
   if (memory == nullptr)
@@ -44,7 +49,6 @@ std::int64_t element_count(std::span<const std::int64_t> extents) {
 }
 
 std::shared_ptr<std::byte> allocate_pages(std::size_t bytes, Pages kind) {
-  constexpr std::size_t kHugePage = std::size_t{2} << 20;
   const std::size_t room = bytes + kHugePage;
   std::shared_ptr<std::byte> owner;
   std::size_t huge = bytes;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/memory.h"
 #include "kernels/gpu/elements.h"
 
 namespace plait::gpu::kernels {
@@ -30,14 +31,15 @@ std::int64_t Packing::each() const {
   return columns.size == 0 ? 0 : ceil_div(columns.size, width) * taps.size * size_k.size * width;
 }
 
-std::vector<std::byte> pack(const Packing& packing, ir::DType dtype, const std::byte* source) {
+std::shared_ptr<std::byte> pack(const Packing& packing, ir::DType dtype, const std::byte* source) {
   const std::size_t size = ir::size_of(dtype);
-  std::vector<std::byte> packed(packing.total() * size);
+  std::shared_ptr<std::byte> packed = base::allocate(packing.total() * size);
+  std::memset(packed.get(), 0, packing.total() * size);
   const auto pack_all = size == 1   ? pack_as<1>
                         : size == 2 ? pack_as<2>
                         : size == 4 ? pack_as<4>
                                     : pack_as<8>;
-  pack_all(packing, source, packed.data());
+  pack_all(packing, source, packed.get());
   return packed;
 }
 

@@ -2,7 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <vector>
+#include <memory>
 
 #include "kernels/gpu/printer.h"
 
@@ -31,7 +31,7 @@ struct Packing {
 };
 
 /// Packs a constant on the host.
-std::vector<std::byte> pack(const Packing& packing, ir::DType dtype, const std::byte* source);
+std::shared_ptr<std::byte> pack(const Packing& packing, ir::DType dtype, const std::byte* source);
 
 /// From x to y.
 Source pack_source(const Traits& traits, ir::DType dtype);

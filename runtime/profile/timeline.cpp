@@ -34,11 +34,15 @@ void Timeline::add_group(std::size_t requests, Clock::duration length) noexcept 
   add({Clock::now() - length, length, nullptr, requests});
 }
 
+bool Timeline::empty() const {
+  const std::lock_guard lock(mutex_);
+  return events_.empty();
+}
+
 void Timeline::append_to(std::string& json, int stream) const {
   std::unique_lock lock(mutex_);
   const std::deque<Event> events = events_;
   lock.unlock();
-  if (events.empty()) return;
   const std::string start = base::str(",\n", R"({"pid":1,"tid":)", stream + 1, ",");
   json +=
       base::str(start, R"("ph":"M","name":"thread_name","args":{"name":"stream )", stream, "\"}}");

@@ -22,6 +22,8 @@ class Timeline {
   void add_step(std::shared_ptr<const StepProfile> step, Clock::duration length) noexcept;
   void add_group(std::size_t requests, Clock::duration length) noexcept;
 
+  bool empty() const;
+
   /// Appends its events to a list in Chrome's trace format, each after a comma.
   void append_to(std::string& json, int stream) const;
 

@@ -50,7 +50,10 @@ std::string ScheduledModel::trace() const {
   std::string json =
       R"({"traceEvents":[{"pid":1,"ph":"M","name":"process_name","args":{"name":"Plait"}})";
   // The last is taken first.
-  for (int i = 0; i < std::ssize(streams_); ++i) streams_.rbegin()[i].timeline().append_to(json, i);
+  for (int i = 0; i < std::ssize(streams_); ++i) {
+    const Timeline& timeline = streams_.rbegin()[i].timeline();
+    if (i < schedule_.streams || !timeline.empty()) timeline.append_to(json, i);
+  }
   return json + "]}\n";
 }
 

@@ -71,6 +71,8 @@ def test_only_the_public_api_is_exported(installed):
     others = [name for name in names if not re.match(rf"([\w ]+ for )?plait::({public})\b", name)]
     # No installed header has these, which are for the Python package.
     private = {"find_hub_file", "hold_for_fork", "model_checksum", "model_files", "pin_model"}
+    # And these, for the server.
+    private |= {"default_memory_limit", "memory_use", "set_memory_limit"}
     assert {re.match(r"(?:plait::core::)?([\w: ]+)", name)[1] for name in others} == private
     plugins = list(installed.glob("lib/plait/*.so"))
     assert {name for plugin in plugins for name in exports(plugin)} == {"plait_plugin"}

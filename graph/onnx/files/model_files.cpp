@@ -21,11 +21,7 @@ ir::Bytes Extent::load(std::size_t alignment) const {
     return {reinterpret_cast<const std::byte*>(bytes.data()),
             [owner = mapping, bytes](const std::byte*) { owner->release(bytes); }};
   }
-  constexpr std::uint64_t kLarge = 2 << 20;
-  const std::shared_ptr<std::byte> copy =
-      size < kLarge ? base::allocate(size)
-                    : base::with_charge(base::Charge(base::Use::weights, size),
-                                        base::allocate_pages(size, base::Pages::mapped));
+  const std::shared_ptr<std::byte> copy = base::allocate(size);
   file->read(offset, {copy.get(), size});
   return copy;
 }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/fault.h"
+#include "base/memory.h"
 
 namespace plait::gpu::steps {
 namespace {
@@ -13,15 +14,16 @@ using kernels::Packing;
 
 ir::Bytes upload(Compilation& compilation, ir::ValueId id, const Packing& packing, ir::DType kept) {
   const ir::Value& value = compilation.graph().values[id];
-  std::vector<std::byte> bytes = kernels::pack(packing, value.type.dtype, value.data.get());
+  const std::size_t size = packing.total() * ir::size_of(kept);
+  std::shared_ptr<std::byte> bytes = kernels::pack(packing, value.type.dtype, value.data.get());
   if (kept != value.type.dtype) {
-    const auto* wide = reinterpret_cast<const float*>(bytes.data());
-    std::vector<std::byte> narrow(bytes.size() / 2);
+    const auto* wide = reinterpret_cast<const float*>(bytes.get());
+    std::shared_ptr<std::byte> narrow = base::allocate(size);
     for (std::int64_t i = 0; i < packing.total(); ++i)
-      ir::store_real(kept, narrow.data(), i, wide[i]);
+      ir::store_real(kept, narrow.get(), i, wide[i]);
     bytes = std::move(narrow);
   }
-  return compilation.builder.upload(bytes);
+  return compilation.builder.upload({bytes.get(), size});
 }
 
 }  // namespace
