@@ -153,9 +153,10 @@ TEST(Memory, ACallbackDoesNotWaitForIt) {
   const std::array models{hooked_model(), hooked_model()};
   const MemoryLimit limit(16 * kMiB);
   Holder holder(models[0], 10);
-  const auto ask = [&](const Pending&) { models[1].infer(mebibytes(10)); };
-  EXPECT_THAT([&] { models[1].submit(request_of(0), {.on_done = ask}).get(); },
-              fails_with(ErrorCode::out_of_memory));
+  const auto ask = [&](const Pending&) {
+    EXPECT_THAT([&] { models[1].infer(mebibytes(10)); }, fails_with(ErrorCode::out_of_memory));
+  };
+  models[1].submit(request_of(0), {.on_done = ask}).get();
   holder.finish();
 }
 
