@@ -51,21 +51,30 @@ def minilm(file: str = "onnx/model.onnx") -> Path:
     return downloaded(MINILM_REPOSITORY, file)
 
 
+def derived(name: str, write: Callable[[Path], object]) -> Path:
+    """A model that `write` makes on first use."""
+    path = FOLDER / f"{name}.onnx"
+    if not path.exists():
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        unfinished = path.with_suffix(f".{os.getpid()}.onnx")
+        write(unfinished)
+        unfinished.replace(path)
+    return path
+
+
 def minilm_fp16() -> Path:
     """MiniLM through ONNX Runtime's converter: f16 throughout, with an f32 output."""
-    path = FOLDER / "minilm-fp16.onnx"
-    if not path.exists():
+
+    def write(path: Path) -> None:
         import onnx
         from onnxruntime.transformers.onnx_model import OnnxModel
 
         model = OnnxModel(onnx.load(minilm()))
         model.convert_float_to_float16(use_symbolic_shape_infer=False, keep_io_types=True)
         model.topological_sort()
-        FOLDER.mkdir(parents=True, exist_ok=True)
-        unfinished = path.with_suffix(f".{os.getpid()}")
-        unfinished.write_bytes(model.model.SerializeToString())
-        unfinished.replace(path)
-    return path
+        path.write_bytes(model.model.SerializeToString())
+
+    return derived("minilm-fp16", write)
 
 
 class Precision(Enum):
@@ -85,6 +94,8 @@ class Model:
     precision: Precision = Precision.F32
     # The f32 model that a quantised one was made from.
     original: Callable[[], Path] | None = None
+    # Outputs that are unstable in any runtime. Only their shapes are compared.
+    unstable: tuple[str, ...] = ()
 
     def requests(self) -> list[Tensors]:
         return [self.sample(*sizes) for sizes in self.sizes]

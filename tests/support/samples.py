@@ -33,6 +33,19 @@ def segmented_text(batch: int, length: int) -> Tensors:
     return {**text(batch, length), "token_type_ids": second_half * right_padding(batch, length)}
 
 
+def passages(batch: int, length: int) -> Tensors:
+    """A query with each of some passages, padded to the longest. They fill about 45% of it."""
+    shares = np.random.default_rng(batch).permutation(np.linspace(0, 1, batch + 1)[1:])
+    kept = (length * (0.2 + 0.8 * shares**2.4)).round()
+    mask = (np.arange(length) < kept[:, None]).astype(np.int64)
+    types = mask * (np.arange(length) >= length // 16)
+    return {
+        "input_ids": words(batch, length) * mask,
+        "attention_mask": mask,
+        "token_type_ids": types,
+    }
+
+
 def t5_translation(batch: int, length: int, source_length: int) -> Tensors:
     return {
         "input_ids": words(batch, length),
@@ -59,6 +72,17 @@ def pictures(batch: int, height: int = 224, width: int = 224) -> Tensors:
     across, down, phase = np.random.default_rng(batch).uniform(0, 20, (3, batch, 3, 1, 1))
     waves = 2 * np.sin(across * x + down * y + phase)
     return {"pixel_values": waves.astype(np.float32) + normal(0.2, batch, 3, height, width)}
+
+
+def print_on_paper(batch: int, height: int, width: int) -> Tensors:
+    """Lines of dark strokes on a light ground, from -1 to 1."""
+    strokes = np.random.default_rng([height, width]).random((batch, 1, height // 4, width // 2 + 1))
+    ink = (strokes < 0.4).repeat(4, axis=2).repeat(2, axis=3)[..., :width]
+    y, x = np.mgrid[:height, :width]
+    ink &= (abs(y % 48 - 24) < 12) & (x % 16 < 12)
+    return {
+        "pixel_values": (0.9 - 1.8 * ink).astype(np.float32) + normal(0.02, batch, 3, height, width)
+    }
 
 
 def padded_pictures(batch: int, height: int, width: int) -> Tensors:

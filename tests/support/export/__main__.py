@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from tests.support.export import greedy, speech, text, vision
+from tests.support.export import greedy, seeded, speech, text, vision
 from tests.support.export.recipe import dynamo, torchscript
 
 EXPORTS: dict[str, tuple[Callable[[], Any], Callable[[Any, Path], None]]] = {
@@ -31,6 +31,13 @@ EXPORTS: dict[str, tuple[Callable[[], Any], Callable[[Any, Path], None]]] = {
     "whisper-encoder": (speech.whisper_encoder, torchscript),
     "whisper-decoder": (speech.whisper_decoder, torchscript),
     "wav2vec2": (speech.wav2vec2, torchscript),
+    "reranker": (text.reranker, torchscript),
+    "mobilenet-v2": (partial(seeded.classifier, "mobilenet_v2"), torchscript),
+    "efficientnet-b0": (partial(seeded.classifier, "efficientnet_b0"), torchscript),
+    "ssdlite": (seeded.ssdlite, torchscript),
+    "yolo11n": (seeded.yolo11n, torchscript),
+    "deberta": (seeded.deberta, torchscript),
+    "bilstm": (seeded.tagger, torchscript),
 }
 
 

@@ -37,6 +37,20 @@ def bert() -> Recipe:
     )
 
 
+def reranker() -> Recipe:
+    repository = "cross-encoder/ms-marco-MiniLM-L6-v2"
+    return Recipe(
+        transformers.AutoModelForSequenceClassification.from_pretrained(repository),
+        lambda model, ids, mask, types: model(ids, mask, types).logits,
+        {
+            "input_ids": tokens(7, "length"),
+            "attention_mask": mask(7, "length"),
+            "token_type_ids": mask(7, "length"),
+        },
+        ["logits"],
+    )
+
+
 def encoder(model: Any) -> Recipe:
     return Recipe(
         model,
