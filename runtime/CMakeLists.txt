@@ -28,9 +28,10 @@ plait_library(plait_core SANITIZED
           compile/compiler.cpp compile/partition.cpp compile/placement.cpp compile/program.cpp
           compile/record.cpp compile/region_passes.cpp compile/size_checks.cpp compile/split.cpp
           compile/weight_table.cpp execute/growing_tensor.cpp execute/host_stages.cpp
-          execute/output_memory.cpp execute/packing.cpp execute/request_strings.cpp
+          execute/output_memory.cpp execute/packing.cpp execute/regions.cpp
+          execute/request_strings.cpp
           execute/runner.cpp execute/signature.cpp execute/slices.cpp execute/transfer.cpp
-          execute/variants.cpp
+          execute/trimming.cpp execute/variants.cpp
           loader/device.cpp loader/kernel_plugin.cpp loader/library_file.cpp loader/node_view.cpp
           loader/operators.cpp loader/plugin_step.cpp loader/plugins.cpp process/budget.cpp
           process/log.cpp process/process.cpp process/status.cpp profile/step_costs.cpp

@@ -73,7 +73,7 @@ void chain_of_bias_and_gelu(benchmark::State& state) {
     const std::array<cpu::ChainStep, 2> steps{
         {{cpu::ChainOp::add, 0, 1}, {cpu::ChainOp::gelu_erf, 2}}};
     const std::array<cpu::ChainInput, 2> inputs{{{input, &dense}, {bias.data(), &repeated}}};
-    cpu::evaluate_chain(steps, inputs, output, {0, rows.size() * kWidth});
+    cpu::evaluate_chain(steps, cpu::routines_of(steps), inputs, output, {0, rows.size() * kWidth});
   });
 }
 BENCHMARK(chain_of_bias_and_gelu);

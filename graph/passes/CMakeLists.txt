@@ -2,13 +2,19 @@ plait_library(plait_passes
   SOURCES
     attention.cpp
     batch.cpp
+    byte_activations.cpp
     channels_last.cpp
     fold_constants.cpp
     fold_scales.cpp
     fusion.cpp
+    hoist_invariants.cpp
+    hoist_selection.cpp
+    interval.cpp
+    lookups.cpp
     match.cpp
     merge_duplicates.cpp
     optimise.cpp
+    padding.cpp
     pass.cpp
     recognise_composites.cpp
     quantized_weights.cpp

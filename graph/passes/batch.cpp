@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/shape/dim_program.h"
+#include "graph/shape/last_symbol.h"
 
 namespace plait::ir {
 namespace {
@@ -31,13 +31,14 @@ class Tracer {
       : graph_(graph),
         symbol_(symbol),
         items_(graph.values.size()),
-        positions_(graph.values.size()) {}
+        positions_(graph.values.size()),
+        mentions_(symbol) {}
 
   std::optional<Batch> trace() {
     Batch batch{symbol_};
     for (const Port& port : graph_.inputs) {
       const Shape& shape = graph_.shape(port.value);
-      batch.is_batched.push_back(mentions(shape));
+      batch.is_batched.push_back(mentions_(shape));
       if (!batch.is_batched.back()) continue;
       if (port.form != Form::tensor || axis_of(shape) != 0) return std::nullopt;
       items_[port.value] = ItemAxis();
@@ -52,20 +53,6 @@ class Tracer {
   }
 
  private:
-  bool mentions(const Dim& dim) {
-    const int place = program_.add(dim);
-    for (const auto& [kind, lhs, rhs] : program_.instructions().subspan(mentions_.size())) {
-      mentions_.push_back(kind == DimKind::symbol
-                              ? lhs == symbol_
-                              : kind != DimKind::constant && (mentions_[lhs] || mentions_[rhs]));
-    }
-    return mentions_[place];
-  }
-
-  bool mentions(const Shape& shape) {
-    return std::ranges::any_of(shape, [&](const Dim& dim) { return mentions(dim); });
-  }
-
   /// `dim` divided by the symbol, if it is proportional to it.
   std::optional<Dim> per_item(const Dim& dim) {
     if (dim.is_constant() || dim.constant() != 0) return std::nullopt;
@@ -80,12 +67,12 @@ class Tracer {
     }
     std::erase_if(terms, [](const Term& term) { return term.factors.empty(); });
     const Dim quotient = Dim::from_terms(constant, std::move(terms));
-    return mentions(quotient) ? std::nullopt : std::optional(quotient);
+    return mentions_(quotient) ? std::nullopt : std::optional(quotient);
   }
 
   /// The only axis that mentions the symbol, if it is proportional to it; else -1.
   int axis_of(const Shape& shape) {
-    const auto has_it = [&](const Dim& dim) { return mentions(dim); };
+    const auto has_it = [&](const Dim& dim) { return mentions_(dim); };
     if (std::ranges::count_if(shape, has_it) != 1) return -1;
     const auto found = std::ranges::find_if(shape, has_it);
     return per_item(*found) ? static_cast<int>(found - shape.begin()) : -1;
@@ -151,12 +138,12 @@ class Tracer {
     }
     for (const auto& [name, content] : node.attrs) {
       const auto* dims = std::get_if<Shape>(&content);
-      if (dims != nullptr && name != "shape" && mentions(*dims)) return false;
+      if (dims != nullptr && name != "shape" && mentions_(*dims)) return false;
     }
     const Shape& shape = graph_.shape(node.output);
     const auto has_items = [&](ValueId id) { return items_[id].has_value(); };
     const auto first = std::ranges::find_if(node.inputs, has_items);
-    if (first == node.inputs.end() && !mentions(shape)) return true;
+    if (first == node.inputs.end() && !mentions_(shape)) return true;
     ItemAxis result{axis_of(shape)};
     if (result.axis < 0) return false;
     if (first != node.inputs.end()) result.outer = items_[*first]->outer;
@@ -289,9 +276,7 @@ class Tracer {
   /// By value; empty for one that all items share.
   std::vector<std::optional<ItemAxis>> items_;
   std::vector<std::optional<Position>> positions_;
-  DimProgram program_;
-  /// By register.
-  std::vector<bool> mentions_;
+  Mentions mentions_;
 };
 
 }  // namespace

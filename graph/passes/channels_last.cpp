@@ -79,6 +79,7 @@ class Converter {
       node.attrs.set({"channels_last", 1});
       return follow(b, node, 1, channels_last_axes(b.rank(node.output)));
     }
+    if (const Found scaled = scale_groups(b, node)) return scaled;
     if (info(node.op).elementwise || node.op == Op::concat) {
       const Permuted* leader = leader_of(b, node);
       if (leader == nullptr) return std::nullopt;
@@ -86,6 +87,15 @@ class Converter {
       return follow(b, node, node.inputs.size(), leader->axes);
     }
     if (node.op == Op::transpose) return transpose(b, node);
+    if (node.op == Op::reshape && grouped_.contains(node.inputs[0]) &&
+        b.shape(grouped_.at(node.inputs[0])) == b.shape(node.output))
+      return grouped_.at(node.inputs[0]);
+    if (node.op == Op::reshape && splits_channels(b, node.inputs[0], b.shape(node.output))) {
+      const Found whole = reshape(b, node, Permuted(forms_.at(node.inputs[0])));
+      if (whole != node.inputs[0]) grouped_[whole.value_or(node.output)] = node.inputs[0];
+      return whole;
+    }
+    if (node.op == Op::layer_norm && node.inputs.size() == 1) return normalise(b, node);
     if (node.inputs.empty() || !forms_.contains(node.inputs[0])) return std::nullopt;
     const Permuted form = forms_.at(node.inputs[0]);
     if (node.op == Op::reshape) return reshape(b, node, form);
@@ -96,6 +106,83 @@ class Converter {
   }
 
  private:
+  /// Adds a node that follows its operands' layout.
+  ValueId add(Rewriter& b, Op op, std::vector<ValueId> inputs, Attrs attrs = {}) {
+    const ValueId plain = b.add(op, std::move(inputs), std::move(attrs));
+    return convert(b, *b.graph().producer(plain), false).value_or(plain);
+  }
+
+  bool is_image(const Rewriter& b, ValueId x) const {
+    const auto form = forms_.find(x);
+    return form != forms_.end() && b.rank(x) >= 3 && b.dtype(x) == DType::f32 &&
+           form->second.axes == channels_last_axes(b.rank(x));
+  }
+
+  /// Whether `shape` is [N, groups, ...] for the channels of an image, as in group normalisation.
+  bool splits_channels(const Rewriter& b, ValueId x, const Shape& shape) const {
+    if (!is_image(b, x) || shape.size() < 3 || shape[0] != b.shape(x)[0]) return false;
+    const auto sizes = constants_of(Shape{b.shape(x)[1], shape[1]});
+    return sizes && (*sizes)[1] > 0 && (*sizes)[0] > 0 && (*sizes)[0] % (*sizes)[1] == 0;
+  }
+
+  /// Repeats the elements of [N, groups], or of [1, groups], for each channel of an image.
+  static ValueId per_channel(Rewriter& b, ValueId x, const Shape& image) {
+    const Shape own = b.shape(x);
+    const ValueId repeated = b.broadcast(b.reshape(x, {own[0], own[1], 1}),
+                                         {own[0], own[1], floor_div(image[1], own[1])});
+    Shape shape(image.size(), 1);
+    shape[0] = own[0];
+    shape[1] = image[1];
+    return b.reshape(repeated, shape);
+  }
+
+  ValueId as_groups(Rewriter& b, ValueId image, const Shape& shape) {
+    const ValueId value = b.reshape(image, shape);
+    if (value != image) grouped_[value] = image;
+    return value;
+  }
+
+  /// Instance or group normalisation, as sums over the pixels of each channel.
+  Found normalise(Rewriter& b, const Node& node) {
+    const auto found = grouped_.find(node.inputs[0]);
+    const ValueId x = found != grouped_.end() ? found->second : node.inputs[0];
+    if (!is_image(b, x) || node.attrs.integer("axis") != 2) return std::nullopt;
+    const Shape image = b.shape(x);
+    const Shape shape = b.shape(node.output);
+    Axes pixels = identity(image.size());
+    pixels.erase(pixels.begin(), pixels.begin() + 2);
+    const auto mean = [&](ValueId id) {
+      const ValueId means = add(b, Op::reduce_mean, {id}, {{"axes", pixels}});
+      if (shape[1] == image[1]) return means;
+      const ValueId groups = b.reshape(means, {image[0], shape[1], floor_div(image[1], shape[1])});
+      return per_channel(b, b.add(Op::reduce_mean, {groups}, {{"axes", 2}}), image);
+    };
+    // A large mean is rounded; centring a second time takes that error out.
+    const ValueId rough = add(b, Op::sub, {x, mean(x)});
+    const ValueId centred = add(b, Op::sub, {rough, mean(rough)});
+    const ValueId epsilon = b.scalar(DType::f32, node.attrs.real("epsilon"));
+    const ValueId spread =
+        add(b, Op::sqrt, {add(b, Op::add, {mean(add(b, Op::mul, {centred, centred})), epsilon})});
+    const ValueId factor = add(b, Op::div, {b.scalar(DType::f32, 1), spread});
+    return as_groups(b, add(b, Op::mul, {centred, factor}), shape);
+  }
+
+  /// A sum or a product of groups and a constant for each.
+  Found scale_groups(Rewriter& b, const Node& node) {
+    if ((node.op != Op::add && node.op != Op::mul) || !grouped_.contains(node.inputs[0]) ||
+        !b.graph().is_constant(node.inputs[1]))
+      return std::nullopt;
+    const Shape shape = b.shape(node.output);
+    const Shape given = b.shape(node.inputs[1]);
+    if (shape != b.shape(node.inputs[0]) || given.size() + 1 < shape.size() ||
+        product(given) != shape[1] || given[given.size() + 1 - shape.size()] != shape[1])
+      return std::nullopt;
+    const ValueId image = grouped_.at(node.inputs[0]);
+    const ValueId numbers =
+        per_channel(b, b.reshape(node.inputs[1], {1, shape[1]}), b.shape(image));
+    return as_groups(b, add(b, node.op, {image, numbers}), shape);
+  }
+
   /// The operand whose layout the others take. One that is broadcast does not impose it on a
   /// larger.
   const Permuted* leader_of(const Rewriter& b, const Node& node) const {
@@ -217,6 +304,8 @@ class Converter {
   }
 
   std::map<ValueId, Permuted> forms_;
+  /// For a reshape that `splits_channels`: the image.
+  std::map<ValueId, ValueId> grouped_;
 };
 
 }  // namespace

@@ -156,13 +156,17 @@ const Node* Fusion::only_producer(ValueId id) const {
   return node != nullptr && uses_[id] == 1 && !is_taken(*node) ? node : nullptr;
 }
 
+bool Fusion::is_used_outside(ValueId id, const std::vector<const Node*>& nodes) const {
+  std::ptrdiff_t uses = 0;
+  for (const Node* node : nodes) uses += std::ranges::count(node->inputs, id);
+  return uses < uses_[id];
+}
+
 std::vector<const Node*> Fusion::take_chain(const Node& last, const NodeFilter& fusable,
-                                            std::size_t max_values) {
+                                            std::size_t max_values, bool shares) {
   std::vector<const Node*> chain;
-  const auto uses_in_chain = [&](ValueId id) {
-    std::ptrdiff_t uses = 0;
-    for (const Node* node : chain) uses += std::ranges::count(node->inputs, id);
-    return uses;
+  const auto is_in_time = [&](const Node* reader) {
+    return reader > &last || std::ranges::count(chain, reader) > 0;
   };
   // Latest first, so that a node is judged after all its readers.
   std::set<const Node*, std::greater<>> candidates{&last};
@@ -171,7 +175,8 @@ std::vector<const Node*> Fusion::take_chain(const Node& last, const NodeFilter& 
     // A node of a smaller shape would be computed again for each element that it is broadcast to.
     const bool fits = fusable(*node) && !is_taken(*node) &&
                       graph_.shape(node->output) == graph_.shape(last.output) &&
-                      uses_in_chain(node->output) == uses_[node->output] &&
+                      (shares ? std::ranges::all_of(readers_[node->output], is_in_time)
+                              : !is_used_outside(node->output, chain)) &&
                       chain.size() + inputs_of(chain).size() + node->inputs.size() <= max_values;
     if (node != &last && !fits) continue;
     take(*node);

@@ -74,13 +74,17 @@ class Fusion {
 
   /// Takes `last` and the `fusable` nodes of the same shape that lead only to it, and returns them
   /// in order. Their number and that of their inputs add up to `max_values` at most.
+  /// With `shares`, it also takes those whose other uses all come after `last`.
   std::vector<const Node*> take_chain(const Node& last, const NodeFilter& fusable,
-                                      std::size_t max_values);
+                                      std::size_t max_values, bool shares = false);
 
- private:
+  /// Whether anything but those nodes uses a value.
+  bool is_used_outside(ValueId id, const std::vector<const Node*>& nodes) const;
+
   /// The one node that reads a value, if that is free and the value has no other use.
   const Node* only_reader(ValueId id) const;
 
+ private:
   const Graph& graph_;
   std::vector<int> uses_;
   std::vector<std::vector<const Node*>> readers_;

@@ -10,9 +10,11 @@ void optimise(Graph& graph, const PassEnabled& enabled, Evaluator evaluator) {
   };
   // The patterns expect a tidy graph, and leave one to be tidied.
   tidy();
+  if (enabled("hoist-invariants") && hoist_invariants(graph)) tidy();
   if (enabled("recognise-quantized") && recognise_quantized(graph, evaluator)) tidy();
   if (enabled("recognise-composites")) recognise_composites(graph);
   if (enabled("fold-scales")) fold_scales(graph);
+  if (enabled("hoist-selection")) hoist_selection(graph);
   tidy();
 }
 

@@ -2,6 +2,7 @@
 #include <tuple>
 
 #include "graph/passes/attention.h"
+#include "graph/passes/lookups.h"
 #include "graph/passes/match.h"
 #include "graph/passes/passes.h"
 
@@ -134,6 +135,24 @@ std::optional<ValueId> arithmetic(Rewriter& b, const Node& node) {
   return std::nullopt;
 }
 
+/// Transformers builds a mask from tests that always hold, which makes it differ by query.
+std::optional<ValueId> logic(Rewriter& b, const Node& node) {
+  const Graph& graph = b.graph();
+  const Shape shape = b.shape(node.output);
+  if (node.op == Op::bit_and) {
+    for (std::size_t i = 0; i < 2 && b.dtype(node.output) == DType::boolean; ++i) {
+      if (scalar_value(graph, unbroadcast(graph, node.inputs[i])).value_or(0) != 0)
+        return b.broadcast(node.inputs[1 - i], shape);
+    }
+    return std::nullopt;
+  }
+  const Node* view = graph.producer(node.inputs[1], Op::reshape);
+  if (scalar_value(graph, node.inputs[0]) != 0 ||
+      graph.producer(view != nullptr ? view->inputs[0] : node.inputs[1], Op::iota) == nullptr)
+    return std::nullopt;
+  return b.broadcast(b.scalar(DType::boolean, 1), shape);
+}
+
 std::optional<ValueId> simplify_node(Rewriter& b, const Node& node) {
   const auto keeps_type = [&] { return b.type(node.inputs[0]) == b.type(node.output); };
   switch (node.op) {
@@ -142,6 +161,12 @@ std::optional<ValueId> simplify_node(Rewriter& b, const Node& node) {
       return reshape(b, node.inputs[0], b.shape(node.output));
     case Op::conv: return absorb_padding(b, node);
     case Op::attention: return attention(b, node);
+    case Op::gather: return drop_enumeration(b, node);
+    case Op::matmul: return look_up_one_hot(b, node);
+    case Op::less_equal:
+    case Op::bit_and:
+      if (const auto simpler = logic(b, node)) return simpler;
+      break;
     case Op::transpose: return transpose(b, node);
     case Op::mul:
     case Op::div:

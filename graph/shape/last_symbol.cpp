@@ -20,4 +20,18 @@ int LastSymbol::of(std::span<const Dim> dims) {
   return last;
 }
 
+bool Mentions::operator()(const Dim& dim) {
+  const int place = program_.add(dim);
+  for (const auto& [kind, lhs, rhs] : program_.instructions().subspan(found_.size())) {
+    found_.push_back(kind == DimKind::symbol
+                         ? lhs == symbol_
+                         : kind != DimKind::constant && (found_[lhs] || found_[rhs]));
+  }
+  return found_[place];
+}
+
+bool Mentions::operator()(std::span<const Dim> dims) {
+  return std::ranges::any_of(dims, [&](const Dim& dim) { return (*this)(dim); });
+}
+
 }  // namespace plait::ir

@@ -21,4 +21,19 @@ class LastSymbol {
   std::vector<int> last_;
 };
 
+/// Finds whether dimensions depend on one symbol, in the same way.
+class Mentions {
+ public:
+  explicit Mentions(int symbol) : symbol_(symbol) {}
+
+  bool operator()(const Dim& dim);
+  bool operator()(std::span<const Dim> dims);
+
+ private:
+  int symbol_;
+  DimProgram program_;
+  /// By register.
+  std::vector<bool> found_;
+};
+
 }  // namespace plait::ir

@@ -6,10 +6,6 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/attention/attention-inl.h"
-#include "kernels/cpu/conv/depthwise-inl.h"
-#include "kernels/cpu/conv/im2col-inl.h"
-#include "kernels/cpu/conv/pool-inl.h"
-#include "kernels/cpu/conv/winograd-inl.h"
 #include "kernels/cpu/elementwise/chain-inl.h"
 #include "kernels/cpu/gemm/gemm-inl.h"
 #include "kernels/cpu/gemm/matrix-inl.h"

@@ -6,4 +6,5 @@
 
 #include "kernels/cpu/conv/planes-inl.h"
 #include "kernels/cpu/elementwise/routines-inl.h"
+#include "kernels/cpu/ranking/suppress-inl.h"
 #include "kernels/cpu/reduce/arg_max-inl.h"

@@ -36,11 +36,13 @@ std::vector<sdk::DeviceEntry> devices() {
 
 const PlaitPlugin* plait_plugin(const PlaitHost* host) {
   namespace cpu = plait::cpu;
-  return plait::sdk::export_plugin(host,
-                                   {cpu::devices,
-                                    {.decline = cpu::decline,
-                                     .lower = cpu::lower,
-                                     .prepare = cpu::prepare,
-                                     .limits = {.rows = cpu::kGroupRows, .threads_may_vary = true},
-                                     .measure_peak = cpu::measure_peak}});
+  return plait::sdk::export_plugin(host, {cpu::devices,
+                                          {.decline = cpu::decline,
+                                           .lower = cpu::lower,
+                                           .prepare = cpu::prepare,
+                                           .limits = {.rows = cpu::kGroupRows,
+                                                      .threads_may_vary = true,
+                                                      .weaves_alike = true,
+                                                      .ignores_padding = true},
+                                           .measure_peak = cpu::measure_peak}});
 }

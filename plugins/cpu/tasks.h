@@ -62,15 +62,18 @@ void split_gemm(const sdk::ThreadPool& threads, std::int64_t rows, std::int64_t 
 /// Scratch memory of one size for each thread, on cache lines of its own.
 class ThreadScratch {
  public:
-  ThreadScratch(sdk::Workspace& workspace, std::int64_t floats)
+  /// `shared` more floats are for all of them.
+  ThreadScratch(sdk::Workspace& workspace, std::int64_t floats, std::int64_t shared = 0)
       : stride_(round_up(floats, 16)),
-        base_(workspace.scratch<float>(
-            static_cast<std::size_t>(stride_ * workspace.threads().size()))) {}
+        threads_(workspace.threads().size()),
+        base_(workspace.scratch<float>(static_cast<std::size_t>(stride_ * threads_ + shared))) {}
 
+  float* shared() const { return (*this)[threads_]; }
   float* operator[](int thread) const { return base_ + thread * stride_; }
 
  private:
   std::int64_t stride_;
+  int threads_;
   float* base_;
 };
 

@@ -51,6 +51,7 @@ std::string cache_key(const std::string& content, const CompileOptions& options,
   base::Digest digest;
   const auto add = [&](const auto&... fields) { (digest.add_field(base::str(fields)), ...); };
   add(version(), source_digest(), content, static_cast<int>(options.precision));
+  if (options.skip_padding) add("skip_padding");
   for (const auto& [name, range] : options.dimensions)
     add("dimension", name, range.least, range.most);
   for (const std::string& name : options.outputs) add("output", name);

@@ -156,6 +156,10 @@ void find_slicing(const ir::Graph& graph, Program& program) {
   }
 }
 
+bool ignores_padding(const Program::Stage& stage) {
+  return stage.partition && stage.partition->traits().ignores_padding;
+}
+
 std::string describe_placement(const Placement& placement) {
   std::string text = "Devices:\n";
   for (int i = 0; i < std::ssize(placement.devices); ++i) {
@@ -210,6 +214,7 @@ class Compiler::Run {
     add_checks(graph, program);
     if (outer == nullptr && is_whole_ && passes_.ask("slice-batches", !is_oracle()))
       find_slicing(graph, program);
+    if (outer == nullptr && is_whole_) program.padding = padding_of(graph, program);
 
     std::vector<std::vector<ir::Graph>> regions(parts.size());
     for (std::size_t i = 0; i < parts.size(); ++i) {
@@ -234,12 +239,16 @@ class Compiler::Run {
           compile_partition(stage, placement.devices[parts[i].device], std::move(parts[i].graph));
       steps += text;
     }
-    program.description =
-        base::str(describe_placement(placement), "\nPasses: ", passes_.summary(), "\n",
-                  program.batch ? base::str("Large requests run in slices of the dimension '",
-                                            program.symbols.names[program.batch->symbol], "'.\n")
-                                : "",
-                  steps, "\nIR after the device-neutral passes:\n", ir_text);
+    if (!std::ranges::all_of(program.stages, ignores_padding)) program.padding.reset();
+    program.description = base::str(
+        describe_placement(placement), "\nPasses: ", passes_.summary(), "\n",
+        program.batch ? base::str("Large requests run in slices of the dimension '",
+                                  program.symbols.names[program.batch->symbol], "'.\n")
+                      : "",
+        program.padding ? base::str("Items run without the padding at the end of the dimension '",
+                                    program.symbols.names[program.padding->length], "'.\n")
+                        : "",
+        steps, "\nIR after the device-neutral passes:\n", ir_text);
     return program;
   }
 
@@ -258,6 +267,16 @@ class Compiler::Run {
     ir::verify(graph);
     if (writer_ != nullptr) writer_->placed(graph, placement);
     return placement;
+  }
+
+  std::optional<ir::Padding> padding_of(const ir::Graph& graph, const Program& program) {
+    const bool enabled = passes_.ask("trim-padding", !is_oracle());
+    if (reader_ != nullptr) return reader_->padding();
+    std::optional<ir::Padding> padding;
+    if (enabled && program.batch)
+      padding = ir::find_padding(graph, *program.batch, compiler_.options_.skip_padding);
+    if (writer_ != nullptr) writer_->padding(padding);
+    return padding;
   }
 
   // These two return their part of the description.

@@ -75,8 +75,12 @@ void Partition::describe() {
   const auto add_text = [](void* context, const char* text) noexcept {
     static_cast<Partition*>(context)->description_ += text;
   };
-  call(device_->plugin().describe,
-       {.program = program(), .context = this, .add_step = add_step, .add_text = add_text});
+  const sdk::Description description{.traits = &traits_};
+  call(device_->plugin().describe, {.next = &description.header,
+                                    .program = program(),
+                                    .context = this,
+                                    .add_step = add_step,
+                                    .add_text = add_text});
 }
 
 double Partition::weigh(std::span<const std::int64_t> symbols, sdk::Footprint& footprint) const {

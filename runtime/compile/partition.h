@@ -35,6 +35,9 @@ class Partition {
   /// Returns `PlaitWeighArgs::load`. Only Plait's own devices fill in `footprint`.
   double weigh(std::span<const std::int64_t> symbols, sdk::Footprint& footprint) const;
 
+  /// All false unless it is on one of Plait's own devices.
+  const sdk::Traits& traits() const { return traits_; }
+
   /// The steps, with no cost filled in.
   const std::vector<StepProfile>& steps() const { return steps_; }
   const std::string& description() const { return description_; }
@@ -44,6 +47,7 @@ class Partition {
 
   std::shared_ptr<const Device> device_;
   std::unique_ptr<PlaitProgram, void (*)(PlaitProgram*)> program_;
+  sdk::Traits traits_;
   std::vector<StepProfile> steps_;
   std::string description_;
 };

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "graph/passes/batch.h"
+#include "graph/passes/padding.h"
 #include "runtime/compile/partition.h"
 #include "runtime/compile/size_checks.h"
 #include "runtime/profile/step_costs.h"
@@ -60,6 +60,11 @@ struct Program {
     ir::DimProgram dims;
     /// The tensors from earlier stages that nothing needs after this one.
     std::vector<int> finished;
+
+    /// Whether later stages have sizes that only this one's run decides.
+    bool sets_sizes() const;
+    /// Whether it is a loop whose carried values may change their sizes.
+    bool has_open_sizes() const;
   };
 
   /// An output. One that may also be something else is copied, so that the caller owns each.
@@ -70,9 +75,9 @@ struct Program {
     ir::Form form = ir::Form::tensor;
   };
 
-  /// What a request takes, up to the first of the host's stages.
+  /// What a request takes. All but its load count only up to the first of the host's stages.
   struct Weight {
-    /// The share of a group that it fills: the most that any partition says.
+    /// The share of a group that it fills.
     double load = 1;
     /// The bytes of the arenas, and of the outputs that have no buffer.
     std::size_t host_bytes = 0;
@@ -86,6 +91,10 @@ struct Program {
   /// `buffers` is empty, or by output.
   Weight weigh(std::span<const std::int64_t> values,
                std::span<const std::optional<NamedTensor>> buffers = {}) const;
+
+  bool has_host_stage() const;
+  /// Whether any partition weaves, in a region or not.
+  bool weaves() const;
 
   void append_profile(std::vector<StepProfile>& profile) const;
 
@@ -101,6 +110,8 @@ struct Program {
   /// Set if a large request may run in slices. Then `weight_bytes` is that of all constants.
   std::optional<ir::Batch> batch;
   std::size_t weight_bytes = 0;
+  /// Set if each item of a batch may run without its padding.
+  std::optional<ir::Padding> padding;
 };
 
 }  // namespace plait::core

@@ -66,6 +66,29 @@ Placement RecordReader::placed(ir::Graph& graph, const Plugins& plugins) {
           .fallbacks = archive_.list(text)};
 }
 
+void RecordWriter::padding(const std::optional<ir::Padding>& padding) {
+  const auto number = [&](std::int64_t value) { archive_.number(value); };
+  number(padding ? 1 : 0);
+  if (!padding) return;
+  number(padding->length);
+  number(padding->mask);
+  number(padding->shortest);
+  number(padding->longest);
+  archive_.list(padding->table_rows, number);
+  archive_.list(padding->has_positions, number);
+}
+
+std::optional<ir::Padding> RecordReader::padding() {
+  const auto number = [&] { return archive_.number(); };
+  if (number() == 0) return std::nullopt;
+  return ir::Padding{.length = static_cast<int>(number()),
+                     .mask = static_cast<int>(number()),
+                     .shortest = number(),
+                     .longest = number(),
+                     .table_rows = archive_.list(number),
+                     .has_positions = archive_.list([&] { return number() != 0; })};
+}
+
 void RecordWriter::compiled(std::int64_t first) {
   archive_.number(first);
   archive_.number(draft_.part_count() - first);

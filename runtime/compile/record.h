@@ -8,6 +8,7 @@
 #include "base/cache_folder.h"
 #include "graph/ir/archive.h"
 #include "graph/onnx/import.h"
+#include "graph/passes/padding.h"
 #include "runtime/compile/placement.h"
 
 namespace plait::core {
@@ -21,6 +22,7 @@ class RecordWriter {
   RecordWriter(base::CacheFolder::Draft& draft, const onnx::Import& model);
 
   void placed(const ir::Graph& graph, const Placement& placement);
+  void padding(const std::optional<ir::Padding>& padding);
 
   /// For the parts of the partition that is being compiled.
   base::CacheFolder::Draft& draft() { return draft_; }
@@ -44,6 +46,7 @@ class RecordReader {
   onnx::Import model();
   /// Also sets `graph`.
   Placement placed(ir::Graph& graph, const Plugins& plugins);
+  std::optional<ir::Padding> padding();
   std::vector<PlaitPart> compiled();
   std::string finish() { return std::string(archive_.text()); }
 

@@ -124,15 +124,19 @@ void SizeChecks::add(const ir::Requirement& requirement) {
   requirements_.push_back(requirement);
 }
 
-void SizeChecks::check(std::span<const std::int64_t> symbols, const SymbolNames& names) const {
-  if (checks_.empty()) return;
+const ir::Requirement* SizeChecks::first_unmet(std::span<const std::int64_t> symbols) const {
+  if (checks_.empty()) return nullptr;
   std::vector<std::int64_t> registers(dims_.size());
   dims_.evaluate(symbols, registers);
   for (std::size_t i = 0; i < checks_.size(); ++i) {
     const auto [lhs, relation, rhs] = checks_[i];
-    if (!ir::holds(registers[lhs], relation, registers[rhs]))
-      reject(requirements_[i], symbols, names);
+    if (!ir::holds(registers[lhs], relation, registers[rhs])) return &requirements_[i];
   }
+  return nullptr;
+}
+
+void SizeChecks::check(std::span<const std::int64_t> symbols, const SymbolNames& names) const {
+  if (const ir::Requirement* unmet = first_unmet(symbols)) reject(*unmet, symbols, names);
 }
 
 }  // namespace plait::core

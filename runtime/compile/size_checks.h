@@ -28,7 +28,11 @@ class SizeChecks {
   /// Throws a fault that names the first requirement that is not met, and the inputs at fault.
   void check(std::span<const std::int64_t> symbols, const SymbolNames& names) const;
 
+  bool hold(std::span<const std::int64_t> symbols) const { return first_unmet(symbols) == nullptr; }
+
  private:
+  const ir::Requirement* first_unmet(std::span<const std::int64_t> symbols) const;
+
   struct Check {
     int lhs = 0;
     ir::Relation relation = ir::Relation::equal;

@@ -4,22 +4,14 @@
 
 #include <array>
 
-#include "runtime/execute/growing_tensor.h"
-#include "runtime/execute/packing.h"
+#include "runtime/execute/regions.h"
+#include "runtime/execute/transfer.h"
 
 namespace plait::core {
 namespace {
 
 using Stage = Program::Stage;
 using TensorList = std::vector<Tensor>;
-
-bool is_true(const Tensor& condition) {
-  return *static_cast<const std::uint8_t*>(condition.data()) != 0;
-}
-
-void set_symbols(std::span<const Program::Binding> bindings, const Tensor& tensor, Frame& frame) {
-  for (const auto [axis, symbol] : bindings) frame.symbols[symbol] = tensor.shape()[axis];
-}
 
 Tensor bind(const Stage& stage, Frame& frame) {
   const Tensor& tensor = frame.tensors[stage.inputs[0]];
@@ -54,118 +46,32 @@ Tensor text(const Stage& stage, const Member& member) {
   }
 }
 
-/// A frame for a region, with the outer symbols and, from the stage's `first` on, its inputs.
-Frame enter(const Program& region, const Stage& stage, const Frame& outer, std::size_t first) {
-  Frame frame{TensorList(region.tensor_count), outer.symbols};
-  frame.symbols.resize(region.symbols.names.size());
-  for (std::size_t i = 0; i < region.input_count; ++i) {
-    frame.tensors[i] = outer.tensors[stage.inputs[first + i]];
-  }
-  return frame;
-}
-
-TensorList run_region(Runner& runner, Work& work, Frame& frame) {
-  const Program& program = runner.program();
-  check_cancelled(work);
-  program.checks.check(frame.symbols, program.symbols);
-  const Member member{&work, &frame};
-  runner.run({&member, 1});
-  if (work.error) throw Error(*work.error);
-  TensorList results;
-  results.reserve(program.results.size());
-  for (const Program::Result& result : program.results)
-    results.push_back(frame.tensors[result.tensor]);
-  return results;
-}
-
-TensorList branch(const Stage& stage, std::span<Runner> regions, const Member& member) {
-  const std::size_t side = is_true(member.frame->tensors[stage.inputs[0]]) ? 0 : 1;
-  Frame frame =
-      enter(stage.regions[side], stage, *member.frame, 1 + side * stage.regions[0].input_count);
-  return run_region(regions[side], *member.work, frame);
-}
-
-/// The values of one of a loop's scan outputs so far.
-class Stack {
- public:
-  void push(const Stage& stage, const Tensor& layer) {
-    if (count_++ == 0) shape_ = layer.shape();
-    if (layer.shape() != shape_) {
-      base::fail(base::Code::invalid_argument, "node '", stage.node, "': a scan output has shape ",
-                 shape_, " in the first iteration, and ", layer.shape(), " in a later one");
-    }
-    layers_.push(layer);
-  }
-
-  Tensor finish(const Stage& stage, const Program::Produced& output, Frame& frame) const {
-    Shape shape{count_};
-    shape.insert(shape.end(), shape_.begin(), shape_.end());
-    if (count_ > 0) return layers_.as(output.type, std::move(shape));
-    // With no iteration, a size that only an iteration knows is 0.
-    for (const auto [axis, symbol] : output.bindings) frame.symbols[symbol] = 0;
-    std::vector<std::int64_t> registers(stage.dims.size());
-    stage.dims.evaluate(frame.symbols, registers);
-    shape.clear();
-    for (const int dim : output.shape) shape.push_back(registers[dim]);
-    return uninitialised(output.type, shape);
-  }
-
- private:
-  std::int64_t count_ = 0;
-  Shape shape_;
-  Growing layers_;
-};
-
-TensorList loop(const Stage& stage, Runner& body, const Member& member) {
-  Frame& outer = *member.frame;
-  const std::int64_t limit = outer.tensors[stage.inputs[0]].values<std::int64_t>()[0];
-  bool go_on = is_true(outer.tensors[stage.inputs[1]]);
-  Frame frame = enter(body.program(), stage, outer, 2);
-  const std::size_t carried = stage.carried.size();
-  std::vector<Growing> growing(carried);
-  std::vector<Stack> stacks(body.program().results.size() - 1 - carried);
-  for (std::int64_t iteration = 0; iteration < limit && go_on; ++iteration) {
-    frame.symbols[stage.symbols[0]] = iteration;
-    for (std::size_t i = 0; i < carried; ++i)
-      set_symbols(stage.carried[i], frame.tensors[i], frame);
-    TensorList results = run_region(body, *member.work, frame);
-    go_on = is_true(results[0]);
-    for (std::size_t i = 0; i < carried; ++i) {
-      frame.tensors[i] = stage.appended[i] ? growing[i].append(frame.tensors[i], results[1 + i])
-                                           : std::move(results[1 + i]);
-    }
-    for (const Program::Produced& output : stage.outputs) {
-      if (std::cmp_less(output.index, carried)) continue;
-      stacks[output.index - carried].push(stage, results[1 + output.index]);
-    }
-  }
-  TensorList results = std::move(frame.tensors);
-  results.resize(carried + stacks.size());
-  for (const Program::Produced& output : stage.outputs) {
-    if (std::cmp_less(output.index, carried)) continue;
-    results[output.index] = stacks[output.index - carried].finish(stage, output, outer);
-  }
-  return results;
-}
-
-TensorList results_of(const Stage& stage, std::span<Runner> regions, const Member& member) {
-  switch (stage.op) {
-    case ir::Op::bind: return {bind(stage, *member.frame)};
-    case ir::Op::nonce: return {nonce(stage, *member.work)};
-    case ir::Op::text: return {text(stage, member)};
-    case ir::Op::branch: return branch(stage, regions, member);
-    default: return loop(stage, regions[0], member);
-  }
+void run_alone(const Stage& stage, const Member& member) {
+  Frame& frame = *member.frame;
+  frame.tensors[stage.outputs[0].tensor] = stage.op == ir::Op::bind    ? bind(stage, frame)
+                                           : stage.op == ir::Op::nonce ? nonce(stage, *member.work)
+                                                                       : text(stage, member);
 }
 
 }  // namespace
 
-void run_on_host(const Stage& stage, std::span<Runner> regions, const Member& member) {
-  const TensorList results = results_of(stage, regions, member);
-  for (const Program::Produced& output : stage.outputs) {
-    member.frame->tensors[output.tensor] = results[output.index];
-    set_symbols(output.bindings, results[output.index], *member.frame);
+void run_on_host(const Program& program, const Stage& stage, std::span<Runner> regions,
+                 std::span<const Member> group) noexcept {
+  for (const Member& member : group) {
+    attempt(*member.work, [&] {
+      for (const int index : stage.inputs)
+        bring_within_reach(*member.work->plugins, member.frame->tensors[index], nullptr);
+      if (regions.empty()) run_alone(stage, member);
+    });
   }
+  try {
+    if (stage.op == ir::Op::branch) run_branch(stage, regions, group);
+    if (stage.op == ir::Op::loop) run_loop(stage, regions[0], group);
+  } catch (...) {
+    for (const Member& member : group) attempt(*member.work, [] { throw; });
+  }
+  for (const Member& member : group)
+    attempt(*member.work, [&] { stage.checks.check(member.frame->symbols, program.symbols); });
 }
 
 }  // namespace plait::core

@@ -6,7 +6,9 @@
 
 namespace plait::core {
 
-/// Runs a stage that is no partition. `regions` are the runners of the stage's own.
-void run_on_host(const Program::Stage& stage, std::span<Runner> regions, const Member& member);
+/// Runs one of a program's stages that is no partition. `regions` are the runners of its own.
+/// Members that take the same branch, or are still in the loop, go through a region as one group.
+void run_on_host(const Program& program, const Program::Stage& stage, std::span<Runner> regions,
+                 std::span<const Member> group) noexcept;
 
 }  // namespace plait::core

@@ -1,5 +1,7 @@
 #include "runtime/execute/runner.h"
 
+#include <algorithm>
+
 #include "runtime/execute/host_stages.h"
 #include "runtime/execute/packing.h"
 #include "runtime/execute/transfer.h"
@@ -77,27 +79,46 @@ Runner::Runner(const Program& program, CpuAccess& cpu, Timeline& timeline)
   }
 }
 
-void Runner::run(std::span<const Member> group) noexcept {
+bool Runner::run(std::span<const Member> group, bool fits) noexcept {
+  bool is_whole = true;
   for (const Member& member : group) {
     attempt(*member.work, [&] {
       for (const auto& [index, tensor] : program_.constants) member.frame->tensors[index] = tensor;
     });
   }
   for (Stage& stage : stages_) {
-    if (stage.compiled.partition) submit(stage, group);
+    const std::optional<Partition>& partition = stage.compiled.partition;
+    for (std::span rest = group; partition && !rest.empty();) {
+      const std::size_t count = fits ? rest.size() : count_fitting(*partition, rest);
+      submit(stage, rest.first(count));
+      rest = rest.subspan(count);
+      is_whole = is_whole && rest.empty();
+    }
+    if (!partition) run_on_host(program_, stage.compiled, stage.regions, group);
     for (const Member& member : group) {
       attempt(*member.work, [&] {
-        if (!stage.compiled.partition) {
-          for (const int index : stage.compiled.inputs) {
-            bring_within_reach(*member.work->plugins, member.frame->tensors[index], nullptr);
-          }
-          run_on_host(stage.compiled, stage.regions, member);
-          stage.compiled.checks.check(member.frame->symbols, program_.symbols);
-        }
         for (const int index : stage.compiled.finished) member.frame->tensors[index] = {};
       });
     }
   }
+  return is_whole;
+}
+
+std::size_t Runner::count_fitting(const Partition& partition, std::span<const Member> group) {
+  double total = 0;
+  for (std::size_t count = 0; count < group.size() && group.size() > 1; ++count) {
+    attempt(*group[count].work, [&] {
+      sdk::Footprint footprint;
+      const double load = partition.weigh(group[count].frame->symbols, footprint);
+      // Where nothing weaves, small requests still share the cost of a submit.
+      total += load > 0                    ? load
+               : footprint.group_bytes > 0 ? static_cast<double>(footprint.bytes) /
+                                                 static_cast<double>(footprint.group_bytes)
+                                           : 1;
+    });
+    if (total > 1) return std::max<std::size_t>(count, 1);
+  }
+  return group.size();
 }
 
 void Runner::submit(Stage& stage, std::span<const Member> group) {
@@ -141,6 +162,12 @@ Tensor Runner::output_of(Stage& stage, std::size_t index, Work& work) {
   // A spare block for each value between stages would add up to all of them.
   if (output.model_output < 0) return uninitialised(output.type, std::move(shape));
   return stage.outputs[index].allocate(output.type, std::move(shape), work.charge);
+}
+
+bool Runner::has_shape(const Tensor& tensor, const Program::Produced& output) const {
+  return tensor.type() == output.type &&
+         std::ranges::equal(tensor.shape(), output.shape, {}, {},
+                            [&](int dim) { return registers_[dim]; });
 }
 
 std::vector<Tensor> Runner::allocate_outputs(Work& work) {
@@ -189,8 +216,10 @@ void Runner::prepare(Stage& stage, Launch& launch) {
   for (std::size_t i = 0; i < compiled.outputs.size(); ++i) {
     const Program::Produced& output = compiled.outputs[i];
     const bool is_given = output.model_output >= 0 && !frame->outputs.empty();
-    add_buffer(frame->tensors[output.tensor] =
-                   is_given ? frame->outputs[output.model_output] : output_of(stage, i, *work));
+    Tensor& tensor = frame->tensors[output.tensor];
+    if (!frame->has_spares || !has_shape(tensor, output))
+      tensor = is_given ? frame->outputs[output.model_output] : output_of(stage, i, *work);
+    add_buffer(tensor);
   }
   launch.status.code = kUnreported;
   launch.abi_member = {.size = sizeof(PlaitMember),

@@ -44,8 +44,9 @@ class Runner {
   const Program& program() const { return program_; }
 
   /// Fills in the frames, whose inputs and symbols are set and have passed `Program::checks`, or
-  /// leaves an error in a member's work. The group stays whole across stages.
-  void run(std::span<const Member> group) noexcept;
+  /// leaves an error in a member's work. The group stays whole across stages, but unless it is
+  /// known to fit, a partition that it overfills takes it in parts. Returns whether none did.
+  bool run(std::span<const Member> group, bool fits) noexcept;
 
   /// The memory for each output of a request, of a program whose partitions write them all.
   std::vector<Tensor> allocate_outputs(Work& work);
@@ -73,10 +74,13 @@ class Runner {
     sdk::MemoryRelease release;
   };
 
+  /// How many of the first members fill a group in a partition.
+  static std::size_t count_fitting(const Partition& partition, std::span<const Member> group);
   void submit(Stage& stage, std::span<const Member> group);
   void prepare(Stage& stage, Launch& launch);
   /// The memory for one of a stage's outputs, whose sizes are in `registers_`.
   Tensor output_of(Stage& stage, std::size_t index, Work& work);
+  bool has_shape(const Tensor& tensor, const Program::Produced& output) const;
 
   const Program& program_;
   CpuAccess& cpu_;

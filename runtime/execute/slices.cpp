@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "runtime/execute/packing.h"
+#include "runtime/execute/trimming.h"
 
 namespace plait::core {
 namespace {
@@ -15,6 +16,8 @@ constexpr double kLeastBytes = 1 << 20;
 constexpr double kShareOfRead = 0.25;
 constexpr double kMultipleOfComputed = 4;
 
+}  // namespace
+
 bool is_on_host(const Work& work, const Program& program) {
   const auto on_device = [](const Tensor& tensor) { return !tensor.device().empty(); };
   return std::ranges::none_of(std::span(work.frame.tensors).first(program.input_count),
@@ -23,8 +26,6 @@ bool is_on_host(const Work& work, const Program& program) {
            return buffer && on_device(buffer->tensor);
          });
 }
-
-}  // namespace
 
 std::int64_t slice_size(const Program& program, const Work& work, const Program::Weight& whole,
                         int threads, std::size_t room) {
@@ -70,13 +71,10 @@ std::int64_t slice_size(const Program& program, const Work& work, const Program:
   return static_cast<std::int64_t>(std::ceil(items / std::ceil(items / size)));
 }
 
-void run_slice(Runner& runner, Work& work) {
-  const Program& program = runner.program();
+Frame frame_of_items(const Program& program, const Work& work, std::int64_t first,
+                     std::int64_t count) {
   const ir::Batch& batch = *program.batch;
   const std::int64_t items = work.frame.symbols[batch.symbol];
-  const std::int64_t first = work.items_done;
-  const std::int64_t count = std::min(work.slice_size, items - first);
-  if (first == 0) work.batch_outputs = runner.allocate_outputs(work);
   const auto part_of = [&](const Tensor& whole) {
     Shape shape = whole.shape();
     shape[0] = shape[0] / items * count;
@@ -89,8 +87,22 @@ void run_slice(Runner& runner, Work& work) {
     frame.tensors[i] = batch.is_batched[i] ? part_of(input) : input;
   }
   for (const Tensor& output : work.batch_outputs) frame.outputs.push_back(part_of(output));
-  const Member member{&work, &frame};
-  runner.run({&member, 1});
+  return frame;
+}
+
+void run_slice(Runner& runner, Work& work) {
+  const Program& program = runner.program();
+  const std::int64_t items = work.frame.symbols[program.batch->symbol];
+  const std::int64_t first = work.items_done;
+  if (first == 0) work.batch_outputs = runner.allocate_outputs(work);
+  std::int64_t count = std::min(work.slice_size, items - first);
+  if (work.item_lengths.empty()) {
+    Frame frame = frame_of_items(program, work, first, count);
+    const Member member{&work, &frame};
+    runner.run({&member, 1}, /*fits=*/true);
+  } else {
+    count = run_trimmed(runner, work);
+  }
   work.items_done += count;
   if (work.items_done < items) return;
   work.items_done = 0;

@@ -7,6 +7,13 @@
 
 namespace plait::core {
 
+/// Whether the request's inputs and buffers all are.
+bool is_on_host(const Work& work, const Program& program);
+
+/// A frame for some of the items, whose outputs are their part of `Work::batch_outputs`.
+Frame frame_of_items(const Program& program, const Work& work, std::int64_t first,
+                     std::int64_t count);
+
 /// How many items each slice of the request should have, on a stream of that many threads; 0 if it
 /// should run whole. `whole` is its weight, and `room` what the memory limit leaves its
 /// activations.

@@ -24,6 +24,8 @@ struct Frame {
   std::vector<std::int64_t> symbols;
   /// For a slice of a batch, by output: its part of that.
   std::vector<Tensor> outputs{};
+  /// Whether a stage may write over the tensor that it finds in an output's place.
+  bool has_spares = false;
 };
 
 /// The bytes that a request takes at least, as far as they are known before it starts.
@@ -70,6 +72,11 @@ struct Work {
   WaitsFor waits_for = WaitsFor::anything;
   /// How often it has started again, after it ran short of memory.
   int retries = 0;
+  /// The size of its group, if it may be sent back to the queue for keeping the others waiting in
+  /// a loop; whether it has just been, and how often in all.
+  std::size_t group_size = 0;
+  bool is_straggler = false;
+  int restarts = 0;
   /// For its outputs and strings, until they are delivered.
   base::Charge charge{base::Use::requests};
   /// For a batch that runs in slices: their size, and until the last, the items done and the
@@ -77,6 +84,8 @@ struct Work {
   std::int64_t slice_size = 0;
   std::int64_t items_done = 0;
   std::vector<Tensor> batch_outputs;
+  /// Empty, or for each item of such a batch: the positions that it runs with, alone.
+  std::vector<std::int64_t> item_lengths;
   /// Accessed atomically; a plain integer because it crosses the ABI.
   std::int32_t cancelled = 0;
   /// Whether the thread that exits has made it since, as in the destructor of a static.

@@ -57,6 +57,8 @@ inline void add_compile_options(CLI::App& command, CompileOptions& compile, auto
              "latency or throughput");
   add_choice(command, "--precision", "TYPE", compile.precision, {"f32", "tf32", "f16", "bf16"},
              "What f32 matmuls may round to: f32, tf32, f16 or bf16");
+  command.add_flag("--skip-padding", compile.skip_padding,
+                   "Leave zeros at the masked positions of outputs, where that saves work");
   add_count(command, "--threads", compile.threads, 1, 4096,
             "Threads for a model, in all (default: one per core)");
   add_count(command, "--streams", compile.streams, 1, 4096,

@@ -28,6 +28,7 @@ inline CompileOptions compile_options(const nanobind::dict& given) {
   read("cache_dir_bytes", options.cache_dir_bytes);
   read("profile", options.profile);
   read("disabled_passes", options.disabled_passes);
+  read("skip_padding", options.skip_padding);
   options.hint = static_cast<Hint>(nanobind::cast<int>(given["hint"]));
   options.precision = static_cast<Precision>(nanobind::cast<int>(given["precision"]));
   options.group_wait = std::chrono::microseconds(nanobind::cast<std::int64_t>(given["group_wait"]));

@@ -34,6 +34,14 @@ void record_timing(Jobs group, Clock::time_point start) {
   }
 }
 
+/// A straggler may weave with its like once more, and then runs alone.
+bool restart(Work& work) {
+  work.is_straggler = false;
+  work.error.reset();
+  if (++work.restarts > 1) work.load = 1;
+  return true;
+}
+
 /// Hold no lock and no stream.
 void finish(const Run& run, Jobs group) {
   const auto for_each_ended = [&](const auto& visit) {
@@ -180,12 +188,14 @@ void Scheduler::run_group(Run& run, Jobs group, Lock& lock) {
     // `infer` on its own thread has no `Pending` to ask for the timing.
     const base::Deadline start =
         group[0]->work.arrival ? base::Deadline(Clock::now()) : base::Deadline();
+    for (const auto& job : group) job->work.group_size = run.may_requeue ? group.size() : 0;
     stream.run(group, run.gives_way);
     if (start) record_timing(group, *start);
     if (memory.ran_short()) stream.release_memory();
     for (std::size_t i = 0; run.may_requeue && i < group.size(); ++i) {
       Work& work = group[i]->work;
-      run.requeued[i] = work.error
+      run.requeued[i] = work.is_straggler ? restart(work)
+                        : work.error
                             ? memory.ran_short() && memory.prepare_retry(work, group.size() == 1)
                             : work.is_half_done();
     }

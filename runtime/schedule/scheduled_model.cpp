@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/execute/slices.h"
+#include "runtime/execute/trimming.h"
 #include "runtime/schedule/scheduler.h"
 
 namespace plait::core {
@@ -101,6 +102,11 @@ void ScheduledModel::weigh(Work& work, const Program& program) const {
         budgets_[0] != nullptr ? budgets_[0]->room() : on_host - std::min(outputs, on_host);
     work.slice_size = slice_size(program, work, weight, schedule_.threads_per_stream, room);
   }
+  const bool all_trim = std::ranges::all_of(variants_, [](const Variants& on_device) {
+    return on_device.first().program.padding.has_value();
+  });
+  if (all_trim) work.item_lengths = trimmed_lengths(program, work);
+  if (work.slice_size == 0) work.slice_size = std::ssize(work.item_lengths);
   if (work.slice_size > 0) {
     std::vector<std::int64_t> symbols = work.frame.symbols;
     symbols[program.batch->symbol] = work.slice_size;

@@ -69,7 +69,7 @@ void Stream::run(Jobs group, const std::atomic<bool>& gives_way) noexcept {
     for (const auto& job : group) {
       Work& work = job->work;
       // A job is prepared for the first device's program, and may have passed through others since.
-      if (device_ == 0 && work.retries == 0 && !work.is_half_done()) continue;
+      if (device_ == 0 && work.retries + work.restarts == 0 && !work.is_half_done()) continue;
       attempt(work, [&] {
         fit(first.program, work.frame);
         work.texts.use_constants(first.strings);
@@ -104,7 +104,7 @@ void Stream::run(Jobs group, const std::atomic<bool>& gives_way) noexcept {
 void Stream::run_whole(Jobs group, Runner& runner) {
   members_.clear();
   for (const auto& job : group) members_.push_back({&job->work, &job->work.frame});
-  runner.run(members_);
+  runner.run(members_, /*fits=*/!runner.program().has_host_stage());
 }
 
 void Stream::release_memory(bool host_only) noexcept {
@@ -160,7 +160,7 @@ void Stream::run_to_the_end(Work& work) {
     work.draws.clear();
     fit(held->program, frame);
     const Member member{&work, &frame};
-    runner_of(*held).run({&member, 1});
+    runner_of(*held).run({&member, 1}, /*fits=*/true);
     if (work.error) return;
   }
 }

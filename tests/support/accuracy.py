@@ -64,12 +64,12 @@ class Oracle:
     def __init__(self, model: Model, requests: list[Tensors]) -> None:
         self.model = model
         self.requests = requests
-        self.expected = self._stable(self._run(model.path()))
+        self.expected = [*map(model.settle, self._run(model.path()))]
         self._exact: dict[int, Tensors] = {}
 
     def judge(self, outputs: list[Tensors], part: slice = slice(None)) -> Verdict:
         """The worst of the requests in `part`; for a quantised model, all of them together."""
-        actual, expected = self._stable(outputs[part]), self.expected[part]
+        actual, expected = [*map(self.model.settle, outputs[part])], self.expected[part]
         error = worst_error(actual, expected)
         if self.model.precision is Precision.F32 and TOLERANCE < error < math.inf:
             exact = [self._in_f64(index) for index in range(len(self.requests))[part]]
@@ -81,10 +81,6 @@ class Oracle:
             return Verdict("1 - cosine", 1 - min(map(cosine, actual, expected)), 1 - LEAST_COSINE)
         limit = QUANTISED_MARGIN * distance(expected, self._original[part])
         return Verdict("the distance from f32", distance(actual, self._original[part]), limit)
-
-    def _stable(self, outputs: list[Tensors]) -> list[Tensors]:
-        unstable = self.model.unstable
-        return [each | {name: np.ones_like(each[name]) for name in unstable} for each in outputs]
 
     def _in_f64(self, index: int) -> Tensors:
         if index not in self._exact:

@@ -94,8 +94,8 @@ class Model:
     precision: Precision = Precision.F32
     # The f32 model that a quantised one was made from.
     original: Callable[[], Path] | None = None
-    # Outputs that are unstable in any runtime. Only their shapes are compared.
-    unstable: tuple[str, ...] = ()
+    # Takes out of the outputs what rounding decides in any runtime, before they are compared.
+    settle: Callable[[Tensors], Tensors] = dict
 
     def requests(self) -> list[Tensors]:
         return [self.sample(*sizes) for sizes in self.sizes]

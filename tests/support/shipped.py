@@ -84,6 +84,16 @@ def kokoro() -> Path:
     return derived("kokoro", write)
 
 
+def without_sound(outputs: Tensors) -> Tensors:
+    return outputs | {"waveform": np.ones_like(outputs["waveform"])}
+
+
+def by_label_and_place(detections: Tensors) -> Tensors:
+    """Boxes with nearly equal scores may come in either order."""
+    order = np.lexsort([detections["boxes"] @ [1, 2, 3, 5], detections["labels"]])
+    return {name: array[order] for name, array in detections.items()}
+
+
 def kokoro_phonemes(length: int) -> Tensors:
     ids = np.pad(numbers(43, 69, 1, length), ((0, 0), (1, 1)))
     return {"input_ids": ids, "style": normal(0.1, 1, 256), "speed": np.ones(1, np.float32)}
@@ -140,11 +150,13 @@ SHIPPED = {
     "tashkeel": Model(packaged(PIPER, "piper/tashkeel/model.onnx"), arabic, TEXTS),
     "nakdimon": Model(packaged(PIPER, "piper/hebrew/nakdimon.onnx"), hebrew, TEXTS),
     "piper": MODELS["piper"],
-    "kokoro": Model(kokoro, kokoro_phonemes, ((12,), (3,), (5,)), unstable=("waveform",)),
+    "kokoro": Model(kokoro, kokoro_phonemes, ((12,), (3,), (5,)), settle=without_sound),
     "resnet18": MODELS["resnet18"],
     **exports("mobilenet-v2 efficientnet-b0", samples.pictures, *BATCHES),
     **exports("yolo11n", samples.pictures, (1, 640, 640)),
-    **exports("ssdlite", samples.pictures, (1, 320, 320)),
+    "ssdlite": Model(
+        partial(exported, "ssdlite"), samples.pictures, ((1, 320, 320),), settle=by_label_and_place
+    ),
     **exports("deberta", samples.text, *TEXTS),
     "bilstm": Model(
         partial(exported, "bilstm"),

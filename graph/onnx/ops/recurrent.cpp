@@ -70,8 +70,9 @@ struct Cell {
   Dim hidden;
   std::span<const ActivationForm> functions;
   std::optional<double> clip;
-  /// The input times W, plus its bias: [batch, gates × hidden].
-  Expr input;
+  Dim time;
+  /// The input times W, plus its bias: [time, batch, gates × hidden].
+  Expr inputs;
   /// [hidden, gates × hidden], and its bias.
   Expr recurrence;
   Expr bias;
@@ -79,6 +80,11 @@ struct Cell {
 
   Expr gates(Expr x, int first, int count = 1) const {
     return slice_axis(x, -1, hidden * first, hidden * count);
+  }
+  /// Each gate takes its own slices, which a device can read in place in one kernel for the cell.
+  Expr input(int gate) const {
+    return slice(body.local(inputs), {time, 0, hidden * gate}, {1, 1, 1},
+                 {1, inputs.size(1), hidden});
   }
   /// `h` times the recurrence of some gates, plus their bias.
   Expr recur(Expr h, int first, int count) const {
@@ -156,9 +162,9 @@ class Recurrence {
     const Shape shape{x_.size(1), hidden_};
     LoopState start{truth(op_.body(), true)};
     for (int i = 0; i < form_.states; ++i) {
-      start.carried.emplace_back(op_.has_input(5 + i)
-                                     ? part(time_first(op_.input(5 + i)), direction, shape)
-                                     : broadcast(x_.scalar(0), shape));
+      const Expr state = op_.has_input(5 + i) ? part(time_first(op_.input(5 + i)), direction, shape)
+                                              : broadcast(x_.scalar(0), shape);
+      start.carried.emplace_back(reshape(state, joined({1}, shape)));
     }
     return start;
   }
@@ -179,26 +185,27 @@ class Recurrence {
       peepholes = part(op_.input(7), direction, {hidden_ * 3});
     std::optional<Expr> lengths;
     if (op_.has_input(4)) lengths = reshape(cast(op_.input(4), DType::i64), {batch, 1});
+    std::optional<Expr> is_inside;
+    if (lengths) is_inside = less(iota(op_.builder(), length, 2), *lengths);
 
     const bool backwards = direction == 1 || direction_ == "reverse";
     const auto functions =
         std::span(functions_).subspan(direction * form_.functions.size(), form_.functions.size());
     const auto step = [&](Body& body, const Dim& iteration, const std::vector<OnnxValue>& carried) {
       const Dim time = backwards ? length - 1 - iteration : iteration;
-      const Expr input = gather(body.local(inputs), size_value(body.builder(), time), 0);
       States before;
       for (const OnnxValue& state : carried) before.push_back(std::get<Expr>(state));
-      States after =
-          form_.step({body, hidden_, functions, clip_, input, recurrence, bias, peepholes}, before);
+      States after = form_.step(
+          {body, hidden_, functions, clip_, time, inputs, recurrence, bias, peepholes}, before);
       Expr y = after[0];
-      if (lengths) {
-        const Expr inside = less(size_value(body.builder(), time), body.local(*lengths));
+      if (is_inside) {
+        const Expr inside = slice_axis(body.local(*is_inside), 0, time, 1);
         y = select(inside, y, y.scalar(0));
         for (std::size_t i = 0; i < after.size(); ++i)
           after[i] = select(inside, after[i], before[i]);
       }
       // Equal sizes may be written differently, and the loop would take them to change.
-      for (Expr& state : after) state = reshape(state, {batch, hidden_});
+      for (Expr& state : after) state = reshape(state, {1, batch, hidden_});
       return LoopState{truth(body, true), {after.begin(), after.end()}, {y}};
     };
     const LoopState last =
@@ -228,7 +235,7 @@ class Recurrence {
 
 Expr rnn(Operation& op) {
   const auto step = [](const Cell& cell, const States& states) -> States {
-    return {cell.activate(0, cell.recur(states[0], 0, 1) + cell.input)};
+    return {cell.activate(0, cell.recur(states[0], 0, 1) + cell.input(0))};
   };
   return Recurrence(op, {1, 1, {"Tanh"}, step}).lower();
 }
@@ -237,11 +244,11 @@ Expr gru(Operation& op) {
   const bool linear_first = op.flag("linear_before_reset");
   const auto step = [=](const Cell& cell, const States& states) -> States {
     const Expr h = states[0];
-    const Expr both = cell.activate(0, cell.recur(h, 0, 2) + cell.gates(cell.input, 0, 2));
-    const Expr update = cell.gates(both, 0);
-    const Expr reset = cell.gates(both, 1);
-    const Expr memory = linear_first ? reset * cell.recur(h, 2, 1) : cell.recur(reset * h, 2, 1);
-    const Expr candidate = cell.activate(1, memory + cell.gates(cell.input, 2));
+    const Expr all = cell.recur(h, 0, linear_first ? 3 : 2);
+    const Expr update = cell.activate(0, cell.gates(all, 0) + cell.input(0));
+    const Expr reset = cell.activate(0, cell.gates(all, 1) + cell.input(1));
+    const Expr memory = linear_first ? reset * cell.gates(all, 2) : cell.recur(reset * h, 2, 1);
+    const Expr candidate = cell.activate(1, memory + cell.input(2));
     return {(1 - update) * candidate + update * h};
   };
   return Recurrence(op, {3, 1, {"Sigmoid", "Tanh"}, step}).lower();
@@ -250,16 +257,17 @@ Expr gru(Operation& op) {
 Expr lstm(Operation& op) {
   const bool coupled = op.flag("input_forget");
   const auto step = [=](const Cell& cell, const States& states) -> States {
-    const Expr all = cell.recur(states[0], 0, 4) + cell.input;
+    const Expr all = cell.recur(states[0], 0, 4);
+    const auto sum = [&](int index) { return cell.gates(all, index) + cell.input(index); };
     // The gates are in the order input, output, forget, cell.
     const auto gate = [&](int index, Expr c) {
-      const Expr x = cell.gates(all, index);
+      const Expr x = sum(index);
       return cell.activate(
           0, cell.peepholes ? x + cell.gates(cell.body.local(*cell.peepholes), index) * c : x);
     };
     const Expr input = gate(0, states[1]);
     const Expr forget = coupled ? 1 - input : gate(2, states[1]);
-    const Expr c = forget * states[1] + input * cell.activate(1, cell.gates(all, 3));
+    const Expr c = forget * states[1] + input * cell.activate(1, sum(3));
     return {gate(1, c) * cell.unclipped(2, c), c};
   };
   return Recurrence(op, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, step}).lower();

@@ -1,7 +1,8 @@
-// Defines what im2col.h declares. dispatch.cpp reads this file once for each target.
+// Defines what im2col.h declares. dispatch_windows.cpp reads this file once for each target.
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 
 #include "kernels/cpu/conv/im2col.h"
 #include "kernels/cpu/simd/vector-inl.h"
@@ -10,40 +11,84 @@ HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
 namespace {
 
-/// Runs are short where there are few channels, and a call to `memcpy` would take longer than they.
-HWY_INLINE void copy_run(const float* from, std::int64_t count, float* to) {
-  if (count < kLanes) {
-    const FirstLanes lanes{static_cast<std::size_t>(count)};
-    lanes.store(lanes.load(from), to);
-    return;
-  }
-  const Vector last = load(from + count - kLanes);
+/// Copies a run of at least `kPiece` bytes. Its last piece may overlap the one before.
+template <std::int64_t kPiece>
+HWY_INLINE void copy_run(const std::byte* from, std::int64_t bytes, std::byte* to) {
   HWY_UNROLL(1)
-  for (std::int64_t i = 0; i + kLanes < count; i += kLanes) store(load(from + i), to + i);
-  store(last, to + count - kLanes);
+  for (std::int64_t i = 0; i + kPiece < bytes; i += kPiece) {
+    std::memcpy(to + i, from + i, kPiece);
+    // Or the compiler would make a call of the loop, which takes longer than a short run.
+    asm("");
+  }
+  std::memcpy(to + bytes - kPiece, from + bytes - kPiece, kPiece);
 }
 
-void gather_rows(const Windows& geometry, const float* input, Range pixels, Range channels,
-                 float* rows) {
-  const Windows windows = geometry;
-  const std::int64_t size = windows.height.taps * windows.width.taps * channels.size();
-  const bool adjacent = windows.width.dilation == 1 && channels.size() == windows.channels;
-  windows.for_each(pixels, [&](std::int64_t image, std::int64_t y, std::int64_t x) HWY_ATTR {
+/// All sizes count bytes.
+struct Patches {
+  Windows windows;
+  Range channels;
+  std::int64_t row_stride = 0;
+  std::byte padding{};
+};
+
+template <std::int64_t kPiece>
+void gather_in_pieces(const Patches& patches, const std::byte* input, Range pixels,
+                      std::byte* rows) {
+  const auto [windows, channels, row_stride, padding] = patches;
+  const WindowAxis& width = windows.width;
+  const bool adjacent = width.dilation == 1 && channels.size() == windows.channels;
+  const std::int64_t line_bytes = width.taps * channels.size();
+  const std::int64_t run = adjacent ? line_bytes : channels.size();
+  const std::int64_t step_x = width.dilation * windows.channels;
+  const std::int64_t step_y = windows.height.dilation * width.input * windows.channels;
+  for_each_line(width.output, pixels, [&](std::int64_t line, Range columns) HWY_ATTR {
+    const std::int64_t y = line % windows.height.output;
     const Range down = windows.height.taps_inside(y);
-    const Range across = windows.width.taps_inside(x);
-    if (down.size() < windows.height.taps || across.size() < windows.width.taps) {
-      std::fill_n(rows, size, 0.0F);
-    }
-    const std::int64_t taps_per_run = adjacent ? across.size() : 1;
-    for (std::int64_t i = down.begin; i < down.end; ++i) {
-      for (std::int64_t j = across.begin; j < across.end; j += taps_per_run) {
-        copy_run(input + image + windows.offset(y, x, i, j) + channels.begin,
-                 taps_per_run * channels.size(),
-                 rows + (i * windows.width.taps + j) * channels.size());
+    const std::int64_t image =
+        line / windows.height.output * windows.height.input * width.input * windows.channels;
+    for (std::int64_t x = columns.begin; x < columns.end; ++x, rows += row_stride) {
+      const std::int64_t corner = image + windows.offset(y, x, 0, 0) + channels.begin;
+      const bool is_inside =
+          width.position(x, 0) >= 0 && width.position(x, width.taps - 1) < width.input;
+      if (!is_inside || down.size() < windows.height.taps)
+        std::fill_n(rows, windows.height.taps * line_bytes, padding);
+      for (std::int64_t i = down.begin; is_inside && i < down.end; ++i) {
+        for (std::int64_t at = 0, from = corner + i * step_y; at < line_bytes;
+             at += run, from += step_x) {
+          copy_run<kPiece>(input + from, run, rows + i * line_bytes + at);
+        }
+      }
+      if (is_inside) continue;
+      const Range across = width.taps_inside(x);
+      const std::int64_t taps_per_run = adjacent ? across.size() : 1;
+      for (std::int64_t i = down.begin; i < down.end; ++i) {
+        for (std::int64_t j = across.begin; j < across.end; j += taps_per_run) {
+          std::memcpy(rows + i * line_bytes + j * channels.size(),
+                      input + (corner + i * step_y + j * step_x), taps_per_run * channels.size());
+        }
       }
     }
-    rows += size;
   });
+}
+
+void gather_rows(const Windows& windows, const void* input, Range pixels, Range channels,
+                 const RowFormat& format, void* rows) {
+  const std::int64_t size = format.element_bytes;
+  Patches patches{windows,
+                  {channels.begin * size, channels.end * size},
+                  format.stride * size,
+                  std::byte{format.padding}};
+  patches.windows.channels *= size;
+  const bool adjacent = windows.width.dilation == 1 && channels.size() == windows.channels;
+  const std::int64_t run = patches.channels.size() * (adjacent ? windows.width.taps : 1);
+  if (run == 0) return;
+  const auto gather = run >= 64   ? gather_in_pieces<64>
+                      : run >= 32 ? gather_in_pieces<32>
+                      : run >= 16 ? gather_in_pieces<16>
+                      : run >= 8  ? gather_in_pieces<8>
+                      : run >= 4  ? gather_in_pieces<4>
+                                  : gather_in_pieces<1>;
+  gather(patches, static_cast<const std::byte*>(input), pixels, static_cast<std::byte*>(rows));
 }
 
 }  // namespace
@@ -55,8 +100,9 @@ namespace plait::cpu {
 
 HWY_EXPORT(gather_rows);
 
-void im2col(const Windows& windows, const float* input, Range pixels, Range channels, float* rows) {
-  HWY_DYNAMIC_DISPATCH(gather_rows)(windows, input, pixels, channels, rows);
+void im2col(const Windows& windows, const void* input, Range pixels, Range channels,
+            const RowFormat& format, void* rows) {
+  HWY_DYNAMIC_DISPATCH(gather_rows)(windows, input, pixels, channels, format, rows);
 }
 
 }  // namespace plait::cpu

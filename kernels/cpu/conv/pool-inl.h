@@ -1,4 +1,4 @@
-// Defines what pool.h declares. dispatch.cpp reads this file once for each target.
+// Defines what pool.h declares. dispatch_windows.cpp reads this file once for each target.
 
 #include <cstdint>
 
@@ -37,6 +37,29 @@ void fold_windows(const Windows windows, bool count_padding, const float* input,
   });
 }
 
+void max_bytes(const Windows& geometry, const std::uint8_t* input, std::uint8_t* output,
+               Range pixels) {
+  const hn::Repartition<std::uint8_t, Floats> tag;
+  const Windows windows = geometry;
+  std::uint8_t* to = output + pixels.begin * windows.channels;
+  windows.for_each(pixels, [&](std::int64_t image, std::int64_t y, std::int64_t x) HWY_ATTR {
+    const Range down = windows.height.taps_inside(y);
+    const Range across = windows.width.taps_inside(x);
+    for (std::int64_t channel = 0; channel < windows.channels; channel += 4 * kLanes) {
+      const auto left = static_cast<std::size_t>(windows.channels - channel);
+      auto result = hn::Zero(tag);
+      for (std::int64_t i = down.begin; i < down.end; ++i) {
+        for (std::int64_t j = across.begin; j < across.end; ++j) {
+          const std::uint8_t* pixel = input + (image + windows.offset(y, x, i, j));
+          result = hn::Max(result, hn::LoadN(tag, pixel + channel, left));
+        }
+      }
+      hn::StoreN(result, tag, to + channel, left);
+    }
+    to += windows.channels;
+  });
+}
+
 void pool_pixels(Pooling pooling, const Windows& windows, const float* input, float* output,
                  Range pixels) {
   if (pooling == Pooling::max) {
@@ -54,6 +77,12 @@ HWY_AFTER_NAMESPACE();
 namespace plait::cpu {
 
 HWY_EXPORT(pool_pixels);
+HWY_EXPORT(max_bytes);
+
+void pool_bytes(const Windows& windows, const std::uint8_t* input, std::uint8_t* output,
+                Range pixels) {
+  HWY_DYNAMIC_DISPATCH(max_bytes)(windows, input, output, pixels);
+}
 
 void pool(Pooling pooling, const Windows& windows, const float* input, float* output,
           Range pixels) {

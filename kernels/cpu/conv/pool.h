@@ -16,4 +16,8 @@ enum class Pooling : std::uint8_t {
 /// Computes the given pixels of the channels-last output.
 void pool(Pooling pooling, const Windows& windows, const float* input, float* output, Range pixels);
 
+/// The maxima of bytes. A window on padding alone gives 0.
+void pool_bytes(const Windows& windows, const std::uint8_t* input, std::uint8_t* output,
+                Range pixels);
+
 }  // namespace plait::cpu

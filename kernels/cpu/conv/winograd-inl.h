@@ -1,4 +1,4 @@
-// Defines what winograd.h declares. dispatch.cpp reads this file once for each target.
+// Defines what winograd.h declares. dispatch_windows.cpp reads this file once for each target.
 
 #include <algorithm>
 #include <array>

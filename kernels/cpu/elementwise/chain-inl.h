@@ -1,6 +1,9 @@
 // Defines the vector routines and what activation.h declares. dispatch.cpp reads this file once for
 // each target.
 
+#include <hwy/contrib/math/math-inl.h>
+#include <array>
+#include <cmath>
 #include <cstdint>
 
 #include "kernels/cpu/elementwise/routines.h"
@@ -42,22 +45,22 @@ HWY_INLINE Vector rounded_up(Vector x) { return hn::Ceil(x); }
 HWY_INLINE Vector rounded(Vector x) { return hn::Round(x); }
 HWY_INLINE Vector square_root(Vector x) { return hn::Sqrt(x); }
 
-void snap(const void* first, const void* second, const void* /*third*/, void* result,
-          std::int64_t count) {
-  const auto* from = static_cast<const float*>(first);
-  const auto* grid = static_cast<const float*>(second);
-  auto* to = static_cast<float*>(result);
-  const Vector step = splat(grid[0]);
-  const Vector least = splat(grid[1]);
-  const Vector most = splat(grid[2]);
-  for_each_vector(count, [&](std::int64_t i, auto lanes) HWY_ATTR {
-    // The sum turns −0 into 0, as adding a zero point does.
-    const Vector steps = hn::Add(hn::Round(hn::Div(lanes.load(from + i), step)), zero());
-    lanes.store(hn::Mul(hn::Min(at_least(steps, least), most), step), to + i);
-  });
+/// Highway's functions are accurate up to a size, and the C library takes the rest.
+template <bool kSine>
+HWY_INLINE Vector wave(Vector x) {
+  constexpr float kLargest = HWY_NATIVE_FMA ? 39000 : 200;
+  const Vector near = kSine ? hn::Sin(kFloats, x) : hn::Cos(kFloats, x);
+  if (hn::AllTrue(kFloats, hn::Le(hn::Abs(x), splat(kLargest)))) return near;
+  std::array<float, kLanes> angles;
+  std::array<float, kLanes> results;
+  store(x, angles.data());
+  store(near, results.data());
+  for (std::size_t i = 0; i < angles.size(); ++i) {
+    if (std::abs(angles[i]) <= kLargest) continue;
+    results[i] = kSine ? std::sin(angles[i]) : std::cos(angles[i]);
+  }
+  return load(results.data());
 }
-
-ChainRoutine find_snap() { return snap; }
 
 ChainRoutine find_routine(ChainOp op) {
   switch (op) {
@@ -76,6 +79,8 @@ ChainRoutine find_routine(ChainOp op) {
     case ChainOp::sqrt: return unary<square_root>;
     case ChainOp::exp: return unary<exp>;
     case ChainOp::log: return unary<log>;
+    case ChainOp::sin: return unary<wave<true>>;
+    case ChainOp::cos: return unary<wave<false>>;
     case ChainOp::atan: return unary<atan>;
     case ChainOp::erf: return unary<erf>;
     case ChainOp::tanh: return unary<tanh>;
@@ -84,6 +89,37 @@ ChainRoutine find_routine(ChainOp op) {
     case ChainOp::gelu_erf: return unary<gelu_erf>;
     case ChainOp::gelu_tanh: return unary<gelu_tanh>;
     default: return nullptr;
+  }
+}
+
+void map_formula(const Formula& given, float* data, std::int64_t rows, std::int64_t columns,
+                 std::int64_t stride) {
+  const Formula formula = given;
+  if (columns == stride) columns *= std::exchange(rows, 1);
+  const auto within = [](Vector x, Bounds bounds) HWY_ATTR {
+    return clamp(x, splat(bounds.lowest), splat(bounds.highest));
+  };
+  const auto map = [&](const auto& core) HWY_ATTR {
+    if (formula.scale == 1 && formula.shift == 0 && formula.bounds == Bounds())
+      return map_in_place(core, data, rows, columns, stride);
+    const auto whole = [&](Vector x) HWY_ATTR {
+      return within(hn::MulAdd(core(x), splat(formula.scale), splat(formula.shift)),
+                    formula.bounds);
+    };
+    map_in_place(whole, data, rows, columns, stride);
+  };
+  const Vector slope = splat(formula.slope);
+  switch (formula.core) {
+    case Formula::Core::identity: return map([](Vector x) HWY_ATTR { return x; });
+    case Formula::Core::leaky:
+      return map([&](Vector x)
+                     HWY_ATTR { return hn::MaskedMulOr(x, hn::Lt(x, zero()), x, slope); });
+    case Formula::Core::hard_gate:
+      return map([&](Vector x) HWY_ATTR {
+        return hn::Mul(x, within(hn::MulAdd(x, slope, splat(formula.offset)), formula.gate));
+      });
+    case Formula::Core::silu:
+      return map([&](Vector x) HWY_ATTR { return hn::Mul(x, sigmoid(hn::Mul(x, slope))); });
   }
 }
 
@@ -100,13 +136,16 @@ namespace plait::cpu {
 
 HWY_EXPORT(activate_array);
 HWY_EXPORT(find_routine);
-HWY_EXPORT(find_snap);
+HWY_EXPORT(map_formula);
 
 void apply_activation(Activation activation, float* data, std::int64_t count) {
   HWY_DYNAMIC_DISPATCH(activate_array)(activation, data, count);
 }
 
-ChainRoutine snap_routine() { return HWY_DYNAMIC_DISPATCH(find_snap)(); }
+void apply_formula(const Formula& formula, float* data, std::int64_t rows, std::int64_t columns,
+                   std::int64_t stride) {
+  HWY_DYNAMIC_DISPATCH(map_formula)(formula, data, rows, columns, stride);
+}
 
 ChainRoutine vector_routine(ChainOp op) { return HWY_DYNAMIC_DISPATCH(find_routine)(op); }
 

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
-#include <optional>
 #include <utility>
 
 #include "kernels/cpu/elementwise/convert.h"
@@ -15,18 +13,6 @@ namespace {
 constexpr std::int64_t kBlock = 256;
 
 using Values = std::array<const void*, kMaxChainValues>;
-
-std::int64_t size_of(ChainType type) {
-  switch (type) {
-    case ChainType::f64:
-    case ChainType::i64: return 8;
-    case ChainType::f32:
-    case ChainType::i32: return 4;
-    case ChainType::f16:
-    case ChainType::bf16: return 2;
-    default: return 1;
-  }
-}
 
 template <Narrow kType>
 ChainRoutine conversion(bool widens) {
@@ -40,7 +26,23 @@ ChainRoutine conversion(bool widens) {
   };
 }
 
+Qparams qparams_at(const void* scale, const void* zero) {
+  return {*static_cast<const float*>(scale), *static_cast<const std::uint8_t*>(zero)};
+}
+
 ChainRoutine routine_of(const ChainStep& step) {
+  if (step.op == ChainOp::quantize) {
+    return [](const void* from, const void* scale, const void* zero, void* to, std::int64_t count) {
+      quantize(qparams_at(scale, zero), static_cast<const float*>(from),
+               static_cast<std::uint8_t*>(to), count);
+    };
+  }
+  if (step.op == ChainOp::dequantize) {
+    return [](const void* from, const void* scale, const void* zero, void* to, std::int64_t count) {
+      dequantize(qparams_at(scale, zero), static_cast<const std::uint8_t*>(from),
+                 static_cast<float*>(to), count);
+    };
+  }
   const bool widens = step.to == ChainType::f32;
   if (step.op == ChainOp::cast && (widens || step.from == ChainType::f32)) {
     switch (widens ? step.from : step.to) {
@@ -67,92 +69,103 @@ class Blocks {
   std::int64_t used_ = 0;
 };
 
-/// What quantising and dequantising again come to.
-constexpr std::array kSnap{ChainOp::div, ChainOp::round, ChainOp::add, ChainOp::at_least,
-                           ChainOp::min, ChainOp::sub,   ChainOp::mul};
+/// The length of the runs of consecutive elements that a layout visits, if it has several; else 0.
+std::int64_t run_of(const StridedLayout& layout) {
+  return layout.rank >= 2 && layout.axes[layout.rank - 1].stride == 1
+             ? layout.axes[layout.rank - 1].size
+             : 0;
+}
 
-/// The operand of `snap_routine`, if it can stand for the last steps of a fused activation.
-std::optional<std::array<float, 3>> grid_at_end(std::span<const float> constants,
-                                                std::span<const ChainStep> steps) {
-  if (steps.size() < kSnap.size()) return std::nullopt;
-  const std::size_t start = steps.size() - kSnap.size();
-  std::array<float, kSnap.size()> operands{};
-  for (std::size_t i = 0; i < kSnap.size(); ++i) {
-    const ChainStep& step = steps[start + i];
-    const bool follows = i == 0 || step.first == constants.size() + start + i;
-    if (step.op != kSnap[i] || step.from != ChainType::f32 || !follows) return std::nullopt;
-    if (step.op == ChainOp::round) continue;
-    if (step.second == 0 || step.second > constants.size()) return std::nullopt;
-    operands[i] = constants[step.second - 1];
-  }
-  const auto [step, none, zero, least, most, same_zero, same_step] = operands;
-  const auto is_level = [](float x) { return x == std::round(x) && std::abs(x) <= 65536; };
-  const bool fits = step == same_step && zero == same_zero && least <= most &&
-                    std::ranges::all_of(std::array{zero, least, most}, is_level);
-  return fits ? std::optional(std::array{step, least - zero, most - zero}) : std::nullopt;
+/// Runs of this length are read where they lie, and blocks end with them.
+constexpr std::int64_t kLongRun = 64;
+
+/// Whether a layout visits in `block` what it did in as many steps from `earlier` on.
+bool repeats(const StridedLayout& layout, std::int64_t earlier, Range block) {
+  if (layout.uniform({earlier, block.end})) return true;
+  const std::int64_t run = run_of(layout);
+  if (run == 0 || (block.begin - earlier) % run != 0) return false;
+  const auto [runs, stride] = layout.axes[layout.rank - 2];
+  return stride == 0 && earlier / (run * runs) == (block.end - 1) / (run * runs);
 }
 
 }  // namespace
 
 bool is_supported(const ChainStep& step) { return routine_of(step) != nullptr; }
 
-void evaluate_chain(std::span<const ChainStep> steps, std::span<const ChainInput> inputs,
-                    void* output, Range elements) {
+std::vector<ChainRoutine> routines_of(std::span<const ChainStep> steps) {
+  std::vector<ChainRoutine> routines;
+  for (const ChainStep& step : steps) routines.push_back(routine_of(step));
+  return routines;
+}
+
+void evaluate_chain(std::span<const ChainStep> steps, std::span<const ChainRoutine> routines,
+                    std::span<const ChainInput> inputs, void* output, Range elements,
+                    std::span<void* const> other_outputs) {
   Blocks memory;
   std::array<void*, kMaxChainValues> blocks;
-  std::array<ChainRoutine, kMaxChainValues> routines;
-  Values values{};
+  /// By input: the elements that its block holds.
+  std::array<Range, kMaxChainValues> held;
+  Values values;
+  std::int64_t longest = kBlock;
+  std::int64_t long_run = 0;
   std::size_t index = 0;
-  for (const ChainInput& input : inputs) blocks[index++] = memory.take(input.type);
-  for (const ChainStep& step : steps) {
-    routines[index] = routine_of(step);
-    blocks[index++] = memory.take(step.to);
+  for (const ChainInput& input : inputs) {
+    blocks[index++] = memory.take(input.type);
+    const std::int64_t run = run_of(*input.layout);
+    // Whole runs let the block of an operand that is the same for each pixel stay as it is.
+    if (run > 0 && run < kLongRun) longest = kBlock / run * run;
+    if (run >= kLongRun) long_run = long_run == 0 ? run : std::min(long_run, run);
   }
+  for (const ChainStep& step : steps) blocks[index++] = memory.take(step.to);
 
-  for (std::int64_t first = elements.begin; first < elements.end; first += kBlock) {
-    const std::int64_t count = std::min(kBlock, elements.end - first);
+  for (std::int64_t first = elements.begin, count = 0; first < elements.end; first += count) {
+    count = std::min(longest, elements.end - first);
+    // Each run is the size of some last axes, so the shortest divides the others.
+    if (long_run > 0) count = std::min(count, long_run - first % long_run);
     index = 0;
     for (const auto& [data, layout, type] : inputs) {
+      const auto* start = static_cast<const std::byte*>(data);
       if (layout->rank > 0 && layout->dense()) {
-        values[index] = static_cast<const std::byte*>(data) + first * size_of(type);
-      } else if (first == elements.begin || !layout->uniform({first - kBlock, first + count})) {
-        copy_strided(*layout, size_of(type), data, blocks[index], {first, first + count});
+        values[index] = start + first * size_of(type);
+      } else if (run_of(*layout) >= kLongRun) {
+        values[index] = start + layout->offset(first) * size_of(type);
+      } else if (held[index].size() < count ||
+                 !repeats(*layout, held[index].begin, {first, first + count})) {
+        held[index] = {first, first + count};
+        copy_strided(*layout, size_of(type), data, blocks[index], held[index]);
         values[index] = blocks[index];
       }
       ++index;
     }
+    auto other = other_outputs.begin();
     for (const ChainStep& step : steps) {
-      void* result = &step == &steps.back() ? static_cast<std::byte*>(output) +
-                                                  (first - elements.begin) * size_of(step.to)
-                                            : blocks[index];
-      routines[index](values[step.first], values[step.second], values[step.third], result, count);
+      void* result = blocks[index];
+      if (step.is_output) result = static_cast<std::byte*>(*other++) + first * size_of(step.to);
+      if (&step == &steps.back())
+        result = static_cast<std::byte*>(output) + (first - elements.begin) * size_of(step.to);
+      routines[index - inputs.size()](values[step.first], values[step.second], values[step.third],
+                                      result, count);
       values[index++] = result;
     }
   }
 }
 
 ActivationChain::ActivationChain(std::span<const float> constants, std::vector<ChainStep> steps)
-    : steps_(std::move(steps)) {
-  for (const float constant : constants) {
+    : formula_(find_formula(constants, steps)),
+      steps_(std::move(steps)),
+      routines_(routines_of(steps_)) {
+  for (const float constant : formula_ ? std::span<const float>() : constants) {
     constant_blocks_.insert(constant_blocks_.end(), kBlock, constant);
-  }
-  const auto grid = grid_at_end(constants, steps_);
-  if (grid) steps_.resize(steps_.size() - kSnap.size() + 1);
-  for (const ChainStep& step : steps_) routines_.push_back(routine_of(step));
-  if (grid) {
-    grid_ = *grid;
-    routines_.back() = snap_routine();
-    steps_.back().second = kMaxChainValues;
   }
 }
 
 void ActivationChain::apply(float* data, std::int64_t rows, std::int64_t columns,
                             std::int64_t stride) const {
+  if (formula_) return apply_formula(*formula_, data, rows, columns, stride);
   if (columns == stride) columns *= std::exchange(rows, 1);
   Blocks memory;
   std::array<void*, kMaxChainValues> results;
-  std::array<const void*, kMaxChainValues + 1> values;
-  values.back() = grid_.data();
+  Values values;
   std::size_t index = 1;
   for (std::size_t i = 0; i < constant_blocks_.size(); i += kBlock) {
     values[index++] = &constant_blocks_[i];

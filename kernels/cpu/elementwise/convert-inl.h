@@ -64,6 +64,19 @@ void narrow_elements(Narrow type, const float* from, void* to, Range elements) {
   }
 }
 
+void quantize_elements(Qparams qparams, const float* from, std::uint8_t* to, std::int64_t count) {
+  const Rounding rounding = Rounding::to({.zero = qparams.zero}, {});
+  for_each_vector(count, [&](std::int64_t i, auto lanes) HWY_ATTR {
+    store_bytes(rounding.apply(hn::Div(lanes.load(from + i), splat(qparams.scale))), lanes, to + i);
+  });
+}
+
+void dequantize_elements(Qparams qparams, const std::uint8_t* from, float* to, std::int64_t count) {
+  for_each_vector(count, [&](std::int64_t i, auto lanes) HWY_ATTR {
+    lanes.store(hn::Mul(load_steps(from + i, lanes, qparams.zero), splat(qparams.scale)), to + i);
+  });
+}
+
 Extremes find_extremes(const float* data, Range elements) {
   Vector lowest = zero();
   Vector highest = zero();
@@ -93,6 +106,16 @@ namespace plait::cpu {
 HWY_EXPORT(widen_elements);
 HWY_EXPORT(narrow_elements);
 HWY_EXPORT(find_extremes);
+HWY_EXPORT(quantize_elements);
+HWY_EXPORT(dequantize_elements);
+
+void quantize(Qparams qparams, const float* from, std::uint8_t* to, std::int64_t count) {
+  HWY_DYNAMIC_DISPATCH(quantize_elements)(qparams, from, to, count);
+}
+
+void dequantize(Qparams qparams, const std::uint8_t* from, float* to, std::int64_t count) {
+  HWY_DYNAMIC_DISPATCH(dequantize_elements)(qparams, from, to, count);
+}
 
 void widen(Narrow type, const void* from, float* to, Range elements) {
   HWY_DYNAMIC_DISPATCH(widen_elements)(type, from, to, elements);

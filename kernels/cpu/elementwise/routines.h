@@ -8,10 +8,6 @@ namespace plait::cpu {
 /// From f32 to f32, for the best instruction set.
 ChainRoutine vector_routine(ChainOp op);
 
-/// Moves each element of `first` to the nearest multiple of a step, within bounds. `second` is the
-/// step, and the least and the most multiple of it.
-ChainRoutine snap_routine();
-
 /// The rest, as loops for the compiler to vectorise.
 ChainRoutine plain_routine(const ChainStep& step);
 

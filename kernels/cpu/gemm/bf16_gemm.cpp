@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <string_view>
-#include <vector>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/gemm/bf16_gemm.cpp"
@@ -74,18 +73,6 @@ bool has_bf16_gemm() {
 
 void pair_panel(const float* panel, std::int64_t size_k, float* pairs) {
   HWY_DYNAMIC_DISPATCH(pair_down)(panel, size_k, pairs);
-}
-
-void pack_pairs(const MatrixView& matrix, Range panels, float* packed) {
-  const std::int64_t width = panel_width();
-  std::vector<float> panel(static_cast<std::size_t>(matrix.rows * width));
-  for (std::int64_t index = panels.begin; index < panels.end; ++index) {
-    MatrixView strip = matrix;
-    strip.data += index * width * matrix.column_stride;
-    strip.columns = std::min(width, matrix.columns - index * width);
-    pack(strip, {0, 1}, panel.data());
-    pair_panel(panel.data(), matrix.rows, packed + index * width * matrix.rows / 2);
-  }
 }
 
 void pair_rows(const float* rows, std::int64_t count, std::int64_t size_k, float* pairs) {

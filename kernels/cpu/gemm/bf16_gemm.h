@@ -16,9 +16,6 @@ bool has_bf16_gemm();
 /// Rounds a panel from `pack`, of even K, to half as many floats.
 void pair_panel(const float* panel, std::int64_t size_k, float* pairs);
 
-/// As `pack`, for a matrix of even K, into half as many floats.
-void pack_pairs(const MatrixView& matrix, Range panels, float* packed);
-
 /// Rounds dense rows of `size_k` floats for the left operand. An odd K is padded with a zero.
 void pair_rows(const float* rows, std::int64_t count, std::int64_t size_k, float* pairs);
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "kernels/cpu/elementwise/activation.h"
+#include "kernels/cpu/elementwise/chain.h"
 #include "kernels/cpu/gemm/matrix.h"
 #include "kernels/cpu/range.h"
 
@@ -21,15 +22,20 @@ std::int64_t packed_size(std::int64_t size_k, std::int64_t columns);
 /// Fills the given panels of `packed`, which is best aligned to a cache line.
 void pack(const MatrixView& matrix, Range panels, float* packed);
 
-class ActivationChain;
-
 /// What becomes of a sum before it is stored: chain(activation(sum + bias + residual)).
 struct Epilogue {
   const float* bias = nullptr;      ///< One for each column, or null.
   const float* residual = nullptr;  ///< Laid out like the output, or null.
   Activation activation = Activation::none;
-  const ActivationChain* fused_activation =
-      nullptr;  ///< Any other function of one element (chain.h), or null.
+  /// Any other function of one element, or null.
+  const ActivationChain* fused_activation = nullptr;
+
+  /// Null unless the two functions together only clamp.
+  [[nodiscard]] const Bounds* bounds() const {
+    static constexpr Bounds kRelu{.lowest = 0};
+    if (fused_activation == nullptr) return activation == Activation::relu ? &kRelu : nullptr;
+    return activation == Activation::none ? fused_activation->bounds() : nullptr;
+  }
 };
 
 /// Up to this value of K, a matmul stores each element once, so its output may be its residual.

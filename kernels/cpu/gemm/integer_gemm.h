@@ -3,7 +3,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
+#include "kernels/cpu/elementwise/convert.h"
 #include "kernels/cpu/gemm/gemm.h"
 
 namespace plait::cpu {
@@ -41,6 +43,34 @@ struct RowsToQuantize {
 std::int64_t quantized_row_bytes(IntegerForm form, std::int64_t size_k);
 void quantize_rows(IntegerForm form, const RowsToQuantize& from, std::byte* quantized, Range rows);
 
+/// Whether no column has a zero point, as most tools quantise weights.
+bool is_symmetric(const IntegerMatrix& matrix);
+
+/// Rows that are quantised already.
+struct ByteRows {
+  const std::uint8_t* data = nullptr;
+  std::int64_t stride = 0;
+  Qparams qparams;
+};
+
+/// Makes of them what `quantize_rows` would.
+void stage_rows(IntegerForm form, const ByteRows& from, std::int64_t size_k, std::byte* quantized,
+                Range rows);
+
+/// The rest of an epilogue that ends in bytes. Its sums have their bias.
+struct Requantization {
+  struct Stage {
+    Bounds bounds;
+    Qparams qparams;
+  };
+
+  /// The sums are clamped and quantised.
+  Stage sums;
+  /// Then a residual with these qparams may be added, and the total goes through the same.
+  std::optional<Qparams> residual;
+  Stage total;
+};
+
 /// output = epilogue(left × right), dequantised. The output is dense, and may be the residual.
 struct IntegerGemm {
   const std::byte* left = nullptr;   ///< From `quantize_rows`.
@@ -49,6 +79,14 @@ struct IntegerGemm {
   std::int64_t columns = 0;
   float* output = nullptr;
   Epilogue epilogue;
+
+  /// Read in place if `left` is null. That takes quads, a symmetric matrix, and rows that can be
+  /// read up to a multiple of 4.
+  ByteRows byte_rows;
+  /// If it is set, these two take the place of the output and of all the epilogue but its bias.
+  const Requantization* requantization = nullptr;
+  const std::uint8_t* byte_residual = nullptr;
+  std::uint8_t* byte_output = nullptr;
 };
 
 void integer_gemm(IntegerForm form, const IntegerGemm& problem, Range rows, Range panels);

@@ -10,14 +10,15 @@
 #include <cstdint>
 #include <utility>
 
-#include "kernels/cpu/elementwise/activation.h"
+#include "kernels/cpu/gemm/gemm.h"
 #include "kernels/cpu/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
 
-template <Vector (*function)(Vector)>
-void map_in_place(float* data, std::int64_t rows, std::int64_t columns, std::int64_t stride) {
+template <class Function>
+HWY_INLINE void map_in_place(const Function& function, float* data, std::int64_t rows,
+                             std::int64_t columns, std::int64_t stride) {
   for (std::int64_t row = 0; row < rows; ++row) {
     float* values = data + row * stride;
     // The functions are long chains of dependent steps. Written side by side, several overlap
@@ -36,6 +37,11 @@ void map_in_place(float* data, std::int64_t rows, std::int64_t columns, std::int
   }
 }
 
+template <Vector (*function)(Vector)>
+void map_in_place(float* data, std::int64_t rows, std::int64_t columns, std::int64_t stride) {
+  map_in_place([](Vector x) HWY_ATTR { return function(x); }, data, rows, columns, stride);
+}
+
 /// Applies `activation` to `rows` rows of `columns` floats that start `stride` apart.
 inline void activate(Activation activation, float* data, std::int64_t rows, std::int64_t columns,
                      std::int64_t stride) {
@@ -48,6 +54,15 @@ inline void activate(Activation activation, float* data, std::int64_t rows, std:
     case Activation::sigmoid: map_in_place<sigmoid>(data, rows, columns, stride); break;
     case Activation::tanh: map_in_place<tanh>(data, rows, columns, stride); break;
   }
+}
+
+/// The rest of the epilogue, for rows that have their bias and their residual.
+HWY_INLINE void finish_sums(const Epilogue& epilogue, float* data, std::int64_t rows,
+                            std::int64_t columns, std::int64_t stride) {
+  if (epilogue.activation != Activation::none)
+    activate(epilogue.activation, data, rows, columns, stride);
+  if (epilogue.fused_activation != nullptr)
+    epilogue.fused_activation->apply(data, rows, columns, stride);
 }
 
 }  // namespace plait::cpu::HWY_NAMESPACE

@@ -47,7 +47,9 @@ struct TileWork {
   float* output = nullptr;
   std::int64_t output_stride = 0;
   bool resume = false;  ///< The output holds the sums over K before this part.
-  bool relu = false;
+  /// How many lanes of each row's last vector exist.
+  std::size_t last_lanes = kLanes;
+  const Bounds* bounds = nullptr;
   const float* bias = nullptr;
   const float* residual = nullptr;
   const char* prefetch = nullptr;
@@ -92,71 +94,84 @@ HWY_INLINE void add_products(Tile<Rows, Vectors>& tile, const TileWork& work, Ra
   }
 }
 
-template <int Rows, int Vectors>
-HWY_INLINE void add_in_runs(Tile<Rows, Vectors>& tile, const TileWork& work) {
-  // The output may be the residual, so the sums so far wait elsewhere.
-  HWY_ALIGN float waiting[Rows * Vectors * kLanes];
-  const float* earlier = work.resume ? work.output : nullptr;
-  std::int64_t earlier_stride = work.output_stride;
-  for (std::int64_t first = 0;; first += work.sum_length) {
-    add_products<false>(tile, work, {first, std::min(first + work.sum_length, work.size_k)});
-    if (earlier != nullptr) {
-      tile.for_each([&](Vector& sum, int row, std::int64_t column) HWY_ATTR {
-        sum = hn::Add(sum, load(earlier + row * earlier_stride + column));
-      });
-    }
-    if (first + work.sum_length >= work.size_k) break;
-    earlier = waiting;
-    earlier_stride = Vectors * kLanes;
-    tile.for_each([&](Vector& sum, int row, std::int64_t column) HWY_ATTR {
-      store(sum, waiting + row * earlier_stride + column);
-      sum = zero();
-    });
-  }
+/// Calls `body(sum, row, column, lanes)`, where `last` reaches the last vector of each row.
+template <int Rows, int Vectors, class Last, class Body>
+HWY_INLINE void for_each_sum(Tile<Rows, Vectors>& tile, Last last, const Body& body) {
+  tile.for_each([&](Vector& sum, int row, std::int64_t column) HWY_ATTR {
+    column + kLanes < Vectors* kLanes ? body(sum, row, column, AllLanes{})
+                                      : body(sum, row, column, last);
+  });
 }
 
 template <bool kPairs, int Rows, int Vectors>
 struct MultiplyTile {
   static void run(const TileWork& work) {
-    float* const output = work.output;
-    const std::int64_t stride = work.output_stride;
-    const float* const residual = work.residual;
-
     Tile<Rows, Vectors> tile;
     tile.for_each([&](Vector& sum, int row, std::int64_t column) HWY_ATTR {
       sum = zero();
-      if (column % kLineFloats == 0) __builtin_prefetch(output + row * stride + column, 1);
+      if (column % kLineFloats == 0)
+        __builtin_prefetch(work.output + row * work.output_stride + column, 1);
     });
-    if (residual != nullptr) {
+    if (work.residual != nullptr) {
       tile.for_each([&](Vector& /*sum*/, int row, std::int64_t column) HWY_ATTR {
-        if (column % kLineFloats == 0) __builtin_prefetch(residual + row * stride + column);
+        if (column % kLineFloats == 0)
+          __builtin_prefetch(work.residual + row * work.output_stride + column);
       });
     }
 
     if constexpr (kPairs) {
-      if (work.resume) {
-        tile.for_each([&](Vector& sum, int row, std::int64_t column)
-                          HWY_ATTR { sum = load(output + row * stride + column); });
-      }
+      if (work.resume) add_rows(tile, work, work.output, work.output_stride);
       add_products<true>(tile, work, {0, work.size_k});
     } else {
       add_in_runs(tile, work);
     }
 
-    if (const float* bias = work.bias) {
-      tile.for_each([&](Vector& sum, int /*row*/, std::int64_t column)
-                        HWY_ATTR { sum = hn::Add(sum, load(bias + column)); });
+    if (work.bias != nullptr) add_rows(tile, work, work.bias, 0);
+    if (work.residual != nullptr) add_rows(tile, work, work.residual, work.output_stride);
+    if (work.bounds != nullptr) {
+      const Vector lowest = splat(work.bounds->lowest);
+      const Vector highest = splat(work.bounds->highest);
+      tile.for_each([&](Vector& sum, int /*row*/, std::int64_t /*column*/)
+                        HWY_ATTR { sum = clamp(sum, lowest, highest); });
     }
-    if (residual != nullptr) {
-      tile.for_each([&](Vector& sum, int row, std::int64_t column)
-                        HWY_ATTR { sum = hn::Add(sum, load(residual + row * stride + column)); });
+    for_each_lanes(tile, work,
+                   [output = work.output, stride = work.output_stride](
+                       Vector& sum, int row, std::int64_t column, auto lanes)
+                       HWY_ATTR { lanes.store(sum, output + row * stride + column); });
+  }
+
+ private:
+  template <class Body>
+  static HWY_INLINE void for_each_lanes(Tile<Rows, Vectors>& tile, const TileWork& work,
+                                        const Body& body) {
+    if (Vectors > kTileVectors || work.last_lanes == kLanes)
+      return for_each_sum(tile, AllLanes{}, body);
+    for_each_sum(tile, FirstLanes{work.last_lanes}, body);
+  }
+
+  static HWY_INLINE void add_rows(Tile<Rows, Vectors>& tile, const TileWork& work,
+                                  const float* rows, std::int64_t stride) {
+    for_each_lanes(tile, work, [&](Vector& sum, int row, std::int64_t column, auto lanes) HWY_ATTR {
+      sum = hn::Add(sum, lanes.load(rows + row * stride + column));
+    });
+  }
+
+  static HWY_INLINE void add_in_runs(Tile<Rows, Vectors>& tile, const TileWork& work) {
+    // The output may be the residual, so the sums so far wait elsewhere.
+    HWY_ALIGN float waiting[Rows * Vectors * kLanes];
+    const float* earlier = work.resume ? work.output : nullptr;
+    std::int64_t earlier_stride = work.output_stride;
+    for (std::int64_t first = 0;; first += work.sum_length) {
+      add_products<false>(tile, work, {first, std::min(first + work.sum_length, work.size_k)});
+      if (earlier != nullptr) add_rows(tile, work, earlier, earlier_stride);
+      if (first + work.sum_length >= work.size_k) break;
+      earlier = waiting;
+      earlier_stride = Vectors * kLanes;
+      tile.for_each([&](Vector& sum, int row, std::int64_t column) HWY_ATTR {
+        store(sum, waiting + row * earlier_stride + column);
+        sum = zero();
+      });
     }
-    if (work.relu) {
-      tile.for_each([](Vector& sum, int /*row*/, std::int64_t /*column*/)
-                        HWY_ATTR { sum = relu(sum); });
-    }
-    tile.for_each([&](Vector& sum, int row, std::int64_t column)
-                      HWY_ATTR { store(sum, output + row * stride + column); });
   }
 };
 
@@ -165,36 +180,6 @@ struct Tiles {
   template <int Rows, int Vectors>
   using Multiply = MultiplyTile<kPairs, Rows, Vectors>;
 };
-
-/// Runs a tile whose width is not a whole number of vectors, on padded copies of its rows.
-template <bool kPairs>
-HWY_NOINLINE void multiply_ragged_tile(std::int64_t rows, std::int64_t columns,
-                                       const TileWork& work) {
-  std::array<float, kTileRows * kPanelWidth> output{};
-  std::array<float, kTileRows * kPanelWidth> residual{};
-  std::array<float, kPanelWidth> bias{};
-  const auto copy_rows = [&](const float* from, std::int64_t from_stride, float* to,
-                             std::int64_t to_stride) {
-    for (std::int64_t row = 0; row < rows; ++row) {
-      std::copy_n(from + row * from_stride, columns, to + row * to_stride);
-    }
-  };
-
-  TileWork padded = work;
-  padded.output = output.data();
-  padded.output_stride = kPanelWidth;
-  if (work.resume) copy_rows(work.output, work.output_stride, output.data(), kPanelWidth);
-  if (work.residual != nullptr) {
-    copy_rows(work.residual, work.output_stride, residual.data(), kPanelWidth);
-    padded.residual = residual.data();
-  }
-  if (work.bias != nullptr) {
-    std::copy_n(work.bias, columns, bias.data());
-    padded.bias = bias.data();
-  }
-  run_tile<Tiles<kPairs>::template Multiply>(rows, ceil_div(columns, kLanes), padded);
-  copy_rows(output.data(), kPanelWidth, work.output, work.output_stride);
-}
 
 /// A part of the right operand, small enough to stay in the second-level cache while every row
 /// passes over it.
@@ -227,7 +212,7 @@ void multiply_block(const Gemm& problem, Range rows, const Block& block, const B
                 .sum_length = problem.short_sums ? kShortSumLength : kSumLength,
                 .output_stride = problem.output_stride,
                 .resume = block.size_k.begin > 0,
-                .relu = last && epilogue.activation == Activation::relu,
+                .bounds = last ? epilogue.bounds() : nullptr,
                 .prefetch_step = ceil_div(share * std::int64_t{sizeof(float)}, prefetches)};
   std::int64_t fetched_floats = 0;
   for_each_tile(rows.size(), [&](std::int64_t first, std::int64_t count) HWY_ATTR {
@@ -244,18 +229,12 @@ void multiply_block(const Gemm& problem, Range rows, const Block& block, const B
           reinterpret_cast<const char*>(panel_start(problem, next, fetched) + fetched_floats);
       if (last && epilogue.bias != nullptr) work.bias = epilogue.bias + column;
       if (last && epilogue.residual != nullptr) work.residual = epilogue.residual + offset;
-      if (width % kLanes == 0) {
-        run_tile<Tiles<kPairs>::template Multiply>(count, width / kLanes, work);
-      } else {
-        multiply_ragged_tile<kPairs>(count, width, work);
-      }
+      work.last_lanes = static_cast<std::size_t>(width - 1) % kLanes + 1;
+      run_tile<Tiles<kPairs>::template Multiply>(count, ceil_div(width, kLanes), work);
     }
-    float* results = problem.output + row * problem.output_stride + columns.begin;
-    if (last && !work.relu) {
-      activate(epilogue.activation, results, count, columns.size(), problem.output_stride);
-    }
-    if (last && epilogue.fused_activation != nullptr) {
-      epilogue.fused_activation->apply(results, count, columns.size(), problem.output_stride);
+    if (last && work.bounds == nullptr) {
+      finish_sums(epilogue, problem.output + row * problem.output_stride + columns.begin, count,
+                  columns.size(), problem.output_stride);
     }
     fetched_floats += share;
   });
@@ -296,7 +275,8 @@ void multiply_rows(const Gemm& problem, Range rows, Range panels) {
 template <bool kPairs, int Rows, int Panels>
 Range multiply_few_rows(const Gemm& problem, std::int64_t row, Range panels) {
   constexpr std::int64_t kWidth = Panels * kPanelWidth;
-  const auto [bias, residual, activation, fused_activation] = problem.epilogue;
+  const float* const bias = problem.epilogue.bias;
+  const float* const residual = problem.epilogue.residual;
   const std::int64_t end = std::min(panels.end * kPanelWidth, problem.columns);
   std::int64_t column = panels.begin * kPanelWidth;
   for (; column + kWidth <= end; column += kWidth) {
@@ -311,9 +291,7 @@ Range multiply_few_rows(const Gemm& problem, std::int64_t row, Range panels) {
          .output_stride = problem.output_stride,
          .bias = bias != nullptr ? bias + column : nullptr,
          .residual = residual != nullptr ? residual + offset : nullptr});
-    activate(activation, problem.output + offset, Rows, kWidth, problem.output_stride);
-    if (fused_activation != nullptr)
-      fused_activation->apply(problem.output + offset, Rows, kWidth, problem.output_stride);
+    finish_sums(problem.epilogue, problem.output + offset, Rows, kWidth, problem.output_stride);
   }
   return {column / kPanelWidth, panels.end};
 }

@@ -7,10 +7,12 @@
 #define PLAIT_KERNELS_CPU_NARROW_INL_H
 #endif
 
+#include <algorithm>
 #include <cstdint>
 #include <type_traits>
 
 #include "kernels/cpu/elementwise/chain.h"
+#include "kernels/cpu/elementwise/convert.h"
 #include "kernels/cpu/gemm/gemm.h"
 #include "kernels/cpu/simd/activation-inl.h"
 #include "kernels/cpu/simd/vector-inl.h"
@@ -56,6 +58,62 @@ HWY_INLINE Vector load_widened(const T* from) {
   }
 }
 
+inline constexpr hn::Rebind<std::uint8_t, Floats> kBytes;
+
+HWY_INLINE Ints load_bytes(const std::uint8_t* from, AllLanes /*lanes*/) {
+  return hn::PromoteTo(kInts, hn::LoadU(kBytes, from));
+}
+
+HWY_INLINE Ints load_bytes(const std::uint8_t* from, FirstLanes lanes) {
+  return hn::PromoteTo(kInts, hn::LoadN(kBytes, from, lanes.count));
+}
+
+/// Quantised values less their zero point.
+template <class Lanes>
+HWY_INLINE Vector load_steps(const std::uint8_t* from, Lanes lanes, std::uint8_t zero_point) {
+  return hn::ConvertTo(kFloats, hn::Sub(load_bytes(from, lanes), hn::Set(kInts, zero_point)));
+}
+
+/// Stores the lowest byte of each lane.
+HWY_INLINE void store_bytes(Ints values, AllLanes /*lanes*/, std::uint8_t* to) {
+  hn::StoreU(hn::TruncateTo(kBytes, hn::BitCast(kWords, values)), kBytes, to);
+}
+
+HWY_INLINE void store_bytes(Ints values, FirstLanes lanes, std::uint8_t* to) {
+  hn::StoreN(hn::TruncateTo(kBytes, hn::BitCast(kWords, values)), kBytes, to, lanes.count);
+}
+
+/// Takes multiples of a scale to quantised values.
+struct Rounding {
+  /// Adding this rounds a small number to an integer, and leaves that in the lowest bits.
+  static constexpr float kShifter = 0x1.8p23F;
+
+  /// For values that are first clamped to `bounds`. The scale is above 0.
+  static HWY_INLINE Rounding to(Qparams qparams, Bounds bounds) {
+    const float least = -static_cast<float>(qparams.zero);
+    return {splat(std::clamp(bounds.lowest / qparams.scale, least, least + 255)),
+            splat(std::clamp(bounds.highest / qparams.scale, least, least + 255)),
+            hn::Set(kInts, qparams.zero)};
+  }
+
+  /// The nearest whole number within the bounds, plus `kShifter`. NaN gives the lowest.
+  [[nodiscard]] HWY_INLINE Vector shifted(Vector steps) const {
+    const Vector raised = hn::IfThenElse(hn::Gt(steps, lowest), steps, lowest);
+    return hn::Add(hn::Min(raised, highest), splat(kShifter));
+  }
+  [[nodiscard]] HWY_INLINE Vector rounded(Vector steps) const {
+    return hn::Sub(shifted(steps), splat(kShifter));
+  }
+  /// For `store_bytes`.
+  [[nodiscard]] HWY_INLINE Ints apply(Vector steps) const {
+    return hn::Add(hn::BitCast(kInts, shifted(steps)), zero_point);
+  }
+
+  Vector lowest;
+  Vector highest;
+  Ints zero_point;
+};
+
 /// Stores `sums(i)`, the vector from column `column + i` on, with the bias and the residual, for
 /// `count` columns. They go `offset` floats into the output.
 template <class Sums>
@@ -69,14 +127,6 @@ HWY_INLINE void store_sums(const Sums& sums, const Epilogue& epilogue, float* ou
     if (residual != nullptr) value = hn::Add(value, lanes.load(residual + offset + i));
     lanes.store(value, output + offset + i);
   });
-}
-
-/// The rest of the epilogue, for rows that `store_sums` has written.
-inline void finish_sums(const Epilogue& epilogue, float* data, std::int64_t rows,
-                        std::int64_t columns, std::int64_t stride) {
-  activate(epilogue.activation, data, rows, columns, stride);
-  if (epilogue.fused_activation != nullptr)
-    epilogue.fused_activation->apply(data, rows, columns, stride);
 }
 
 }  // namespace plait::cpu::HWY_NAMESPACE

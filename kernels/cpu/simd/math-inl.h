@@ -65,6 +65,12 @@ HWY_INLINE Vector minimum(Vector a, Vector b) {
   return hn::IfThenElse(hn::Or(hn::Lt(a, b), hn::IsNaN(a)), a, b);
 }
 
+/// For bounds that are not NaN. On x86 each side is one instruction.
+HWY_INLINE Vector clamp(Vector x, Vector lowest, Vector highest) {
+  const Vector raised = hn::IfThenElse(hn::Gt(lowest, x), lowest, x);
+  return hn::IfThenElse(hn::Lt(highest, raised), highest, raised);
+}
+
 HWY_INLINE Vector relu(Vector x) { return hn::IfThenZeroElse(hn::Lt(x, zero()), x); }
 
 HWY_INLINE Vector exp(Vector x) {
@@ -99,9 +105,13 @@ HWY_INLINE Vector log(Vector x) {
 }
 
 HWY_INLINE Vector sigmoid(Vector x) {
-  const Vector small = exp_nonpositive(hn::Neg(hn::Abs(x)));
-  return hn::Div(hn::IfThenElse(hn::Lt(x, zero()), small, splat(1.0F)),
-                 hn::Add(splat(1.0F), small));
+  // From 20 on the result rounds to 1.
+  const Vector power = hn::Neg(hn::IfThenElse(hn::Lt(splat(20.0F), x), splat(20.0F), x));
+  const Vector shifted =
+      hn::MulAdd(power, splat(std::numbers::log2e_v<float>), splat(kExponentShifter));
+  const Vector n = hn::Sub(shifted, splat(kExponentShifter));
+  const Vector sum = hn::MulAdd(exp_of_remainder(power, n), power_of_two(shifted), splat(1.0F));
+  return hn::IfThenZeroElse(hn::Lt(x, splat(-87.3F)), hn::Div(splat(1.0F), sum));
 }
 
 HWY_INLINE Vector tanh(Vector x) {

@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "kernels/cpu/conv/im2col.h"
-#include "kernels/cpu/gemm/bf16_gemm.h"
 #include "plugins/cpu/conv/grouped_weights.h"
 #include "plugins/cpu/conv/windows.h"
 #include "plugins/cpu/epilogue.h"
@@ -25,11 +24,10 @@ class Im2colConvKernel {
 
   void run(const Params& params, const sdk::Bindings& io, sdk::Workspace& workspace) const {
     const std::int64_t size_k = weights_.size_k();
-    const std::int64_t pixels = std::min(kPixelsAtOnce, params.pixels());
+    const GemmKernel& kernel = weights_.kernel();
     const ThreadScratch scratch(
-        workspace, weights_.is_bf16()
-                       ? pixels * ceil_div(size_k, 2) + std::max(kUnroundedFloats, size_k)
-                       : pixels * size_k);
+        workspace, std::min(kPixelsAtOnce, params.pixels()) * kernel.packed_k(size_k) +
+                       (kernel.convert_rows != nullptr ? std::max(kUnroundedFloats, size_k) : 0));
     split_gemm(workspace.threads(), params.pixels(), weights_.panels(), size_k,
                [&](Range all, Range panels, int thread) {
                  const std::int64_t parts = ceil_div(all.size(), kPixelsAtOnce);
@@ -47,21 +45,22 @@ class Im2colConvKernel {
     const float* input = io.input<float>(0);
     const Range channels = weights_.channels_of(group);
     Gemm fused = weights_.fused(group, io.output<float>(), epilogue_.bind(io), pixels.begin);
-    if (weights_.is_bf16()) {
+    const GemmKernel& kernel = weights_.kernel();
+    if (kernel.convert_rows != nullptr) {
       // A few at a time, which are rounded before they leave the nearest cache.
       float* const unrounded = rows + pixels.size() * fused.size_k;
       const std::int64_t step = std::max<std::int64_t>(kUnroundedFloats / weights_.size_k(), 1);
       for (std::int64_t done = 0; done < pixels.size(); done += step) {
         const Range few{pixels.begin + done, std::min(pixels.begin + done + step, pixels.end)};
         im2col(params.windows, input, few, channels, unrounded);
-        pair_rows(unrounded, few.size(), weights_.size_k(), rows + done * fused.size_k);
+        kernel.convert_rows(unrounded, few.size(), weights_.size_k(), rows + done * fused.size_k);
       }
     } else {
       im2col(params.windows, input, pixels, channels, rows);
     }
     fused.left = rows;
     fused.left_stride = fused.size_k;
-    (weights_.is_bf16() ? bf16_gemm : gemm)(fused, {0, pixels.size()}, panels);
+    kernel.multiply(fused, {0, pixels.size()}, panels);
   }
 
   /// Enough to pay for a pass over the weights, and few enough for their rows to stay in the cache.
@@ -101,9 +100,8 @@ void add_conv(Compilation& compilation, const FusedGemm& fused) {
       side != compilation.winograd_sides.end()) {
     return add_winograd(compilation, fused, side->second);
   }
-  const GroupedWeights weights(compilation, node, true);
-  add_window_step<Im2colConvKernel>(compilation, fused, weights.is_bf16() ? "bf16 conv" : "conv",
-                                    weights);
+  add_window_step<Im2colConvKernel>(compilation, fused, base::str(compilation.gemm.prefix, "conv"),
+                                    GroupedWeights(compilation, node, compilation.gemm));
 }
 
 }  // namespace plait::cpu

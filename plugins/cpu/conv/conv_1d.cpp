@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "kernels/cpu/conv/im2col.h"
 #include "plugins/cpu/conv/grouped_weights.h"
 #include "plugins/cpu/conv/windows.h"
 #include "plugins/cpu/tasks.h"
@@ -22,6 +23,7 @@ class LineConvKernel {
 
   void run(const Params& params, const sdk::Bindings& io, sdk::Workspace& workspace) const {
     const WindowAxis& line = params.windows.width;
+    if (line.output < kFewestRows / 2) return run_short_lines(params, io, workspace);
     const std::int64_t step = line.stride * weights_.channels_of(0).size();
     const std::int64_t phases = std::min(line.dilation, line.output);
     const std::int64_t most_pixels = std::min(
@@ -50,6 +52,30 @@ class LineConvKernel {
   static constexpr std::int64_t kStagedFloats = 16384;
   // Audio models do little of their work on signals this short, and amplify its rounding the most.
   static constexpr std::int64_t kShortSignal = 512;
+
+  /// The windows of several lines share a pass over the weights.
+  void run_short_lines(const Params& params, const sdk::Bindings& io,
+                       sdk::Workspace& workspace) const {
+    const std::int64_t size_k = weights_.size_k();
+    const ThreadScratch scratch(workspace, std::min(kFewestRows, params.pixels()) * size_k);
+    split_gemm(workspace.threads(), params.pixels(), weights_.panels(), size_k,
+               [&](Range all, Range panels, int thread) {
+                 const std::int64_t parts = ceil_div(all.size(), kFewestRows);
+                 for (std::int64_t part = 0; part < parts; ++part) {
+                   const Range pixels = all.part(part, parts);
+                   weights_.for_each_group(panels, [&](std::int64_t group, Range own) {
+                     im2col(params.windows, io.input<float>(0), pixels, weights_.channels_of(group),
+                            scratch[thread]);
+                     Gemm fused = weights_.fused(group, io.output<float>(), epilogue_.bind(io),
+                                                 pixels.begin);
+                     fused.left = scratch[thread];
+                     fused.left_stride = size_k;
+                     fused.short_sums = true;
+                     gemm(fused, {0, pixels.size()}, own);
+                   });
+                 }
+               });
+  }
 
   /// `pixels` are of one image.
   void multiply(const Windows& windows, const sdk::Bindings& io, Range pixels, std::int64_t group,

@@ -2,26 +2,27 @@
 
 #include <vector>
 
-#include "kernels/cpu/gemm/bf16_gemm.h"
 #include "plugins/cpu/epilogue.h"
 
 namespace plait::cpu {
 
-GroupedWeights::GroupedWeights(Compilation& compilation, const ir::Node& node, bool may_round)
-    : groups_(node.attrs.integer("groups")) {
+GroupedWeights::GroupedWeights(Compilation& compilation, const ir::Node& node,
+                               const GemmKernel& kernel)
+    : kernel_(kernel), groups_(node.attrs.integer("groups")) {
   const std::vector<std::int64_t> extents = compilation.graph().extents(node.inputs[1]);
   const std::int64_t taps = base::element_count(std::span(extents).subspan(2));
   channels_ = extents[1];
   filters_ = extents[0] / groups_;
   size_k_ = taps * channels_;
   group_panels_ = panel_count(filters_);
-  bf16_ = may_round && compilation.bf16 && size_k_ > 0;
 
   const ir::Bytes source = compilation.lowering.take_constant(node.inputs[1]);
   const std::int64_t width = panel_width();
   const std::int64_t panel_floats = width * packed_k();
   packed_ = compilation.pack(panels() * panel_floats, [&](float* packed) {
-    std::vector<float> unrounded(static_cast<std::size_t>(bf16_ ? 2 * panel_floats : 0));
+    const bool converts = kernel.convert_panel != nullptr;
+    std::vector<float> unrounded(
+        static_cast<std::size_t>(converts ? kernel.terms * panel_floats : 0));
     std::vector<float> reordered(static_cast<std::size_t>(width * size_k_));
     for (std::int64_t panel = 0; panel < panels(); ++panel) {
       const std::int64_t first = panel % group_panels_ * width;
@@ -31,12 +32,12 @@ GroupedWeights::GroupedWeights(Compilation& compilation, const ir::Node& node, b
       pack({filters, size_k_, std::min(width, filters_ - first), 1, size_k_}, {0, 1},
            reordered.data());
       float* const place = packed + panel * panel_floats;
-      float* const rows = bf16_ ? unrounded.data() : place;
+      float* const rows = converts ? unrounded.data() : place;
       for (std::int64_t tap = 0; tap < taps; ++tap) {
         copy_matrix({reordered.data() + tap * width, channels_, width, taps * width},
                     rows + tap * channels_ * width, width);
       }
-      if (bf16_) pair_panel(rows, 2 * packed_k(), place);
+      if (converts) kernel.convert_panel(rows, kernel.terms * packed_k(), place);
     }
   });
 }

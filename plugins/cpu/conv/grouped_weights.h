@@ -12,11 +12,11 @@ namespace plait::cpu {
 /// channel]. Panels are counted through all the groups.
 class GroupedWeights {
  public:
-  /// Takes the node's constant weights. With `may_round`, they follow `Compilation::bf16`.
-  GroupedWeights(Compilation& compilation, const ir::Node& node, bool may_round = false);
+  /// Takes the node's constant weights.
+  GroupedWeights(Compilation& compilation, const ir::Node& node,
+                 const GemmKernel& kernel = gemm_kernel(GemmType::f32));
 
-  /// Whether `fused` is for `bf16_gemm`.
-  bool is_bf16() const { return bf16_; }
+  const GemmKernel& kernel() const { return kernel_; }
 
   /// The first group's matrix.
   const float* packed() const { return packed_.get(); }
@@ -41,11 +41,10 @@ class GroupedWeights {
   Gemm fused(std::int64_t group, float* output, const Epilogue& epilogue, std::int64_t pixel) const;
 
  private:
-  /// In floats. Pairs of an odd K end with a zero.
-  std::int64_t packed_k() const { return bf16_ ? ceil_div(size_k_, 2) : size_k_; }
+  std::int64_t packed_k() const { return kernel_.packed_k(size_k_); }
 
+  const GemmKernel& kernel_;
   Weights packed_;
-  bool bf16_;
   std::int64_t groups_;
   // These are of one group.
   std::int64_t channels_;

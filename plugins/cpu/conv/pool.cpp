@@ -22,19 +22,23 @@ class PoolKernel {
  public:
   using Params = WindowParams;
 
-  explicit PoolKernel(Pooling pooling) : pooling_(pooling) {}
+  PoolKernel(Pooling pooling, bool in_bytes) : pooling_(pooling), in_bytes_(in_bytes) {}
 
   void update(Params& params, const sdk::Shapes& shapes) const { params.update(shapes); }
 
   void run(const Params& params, const sdk::Bindings& io, sdk::Workspace& workspace) const {
     split(workspace.threads(), {0, params.pixels()}, params.windows.patch_size() * kElementWork / 2,
           [&](Range pixels, int /*thread*/) {
-            pool(pooling_, params.windows, io.input<float>(0), io.output<float>(), pixels);
+            in_bytes_
+                ? pool_bytes(params.windows, io.input<std::uint8_t>(0), io.output<std::uint8_t>(),
+                             pixels)
+                : pool(pooling_, params.windows, io.input<float>(0), io.output<float>(), pixels);
           });
   }
 
  private:
   Pooling pooling_;
+  bool in_bytes_;
 };
 
 /// The pools, their indices and col2im, with channels first. Its scalars are the padding before and
@@ -174,8 +178,9 @@ void add_pool(Compilation& compilation, const ir::Node& node) {
   const ir::Graph& graph = compilation.graph();
   const ir::Shape& window = node.attrs.dims("window");
   const bool channels_last = node.attrs.flag("channels_last");
-  if (graph.type(node.inputs[0]).dtype != ir::DType::f32 ||
-      window.size() > (channels_last ? 2 : 3)) {
+  const ir::DType dtype = graph.type(node.inputs[0]).dtype;
+  const bool in_bytes = dtype == ir::DType::u8 && channels_last;
+  if ((dtype != ir::DType::f32 && !in_bytes) || window.size() > (channels_last ? 2 : 3)) {
     return compilation.lowering.add_reference(node);
   }
   const Pooling pooling = pooling_of(node);
@@ -183,7 +188,7 @@ void add_pool(Compilation& compilation, const ir::Node& node) {
   sdk::StepSpec spec = spec_of(graph, node, node.op == ir::Op::max_pool_indices ? 0 : 1);
   spec.scalars = WindowParams::scalars(node);
   if (channels_last) {
-    return compilation.lowering.add(std::move(spec), PoolKernel(pooling),
+    return compilation.lowering.add(std::move(spec), PoolKernel(pooling, in_bytes),
                                     WindowParams::prototype(node, node.attrs.integers("window")));
   }
   spec.scalars.insert(spec.scalars.end(), window.begin(), window.end());

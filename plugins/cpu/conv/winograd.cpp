@@ -119,11 +119,12 @@ void list_upgrades(const Compilation& compilation, const ir::Node& node,
     return dim.is_constant() ? dim.constant()
                              : std::max<std::int64_t>(kUsualSideTimesChannels / weights[1], 7);
   };
+  const bool in_bf16 = compilation.gemm.type == GemmType::bf16;
   const auto time = [&](std::int64_t side) {
     const double rows = static_cast<double>(ceil_div(extent(1), side)) *
                         static_cast<double>(ceil_div(extent(2), side));
     // The method itself would lose too much in bf16.
-    const double speed = side == 1 && compilation.bf16 ? 2 : 1;
+    const double speed = side == 1 && in_bf16 ? 2 : 1;
     return static_cast<double>(winograd_points(side)) * std::max<double>(rows, kMemoryBoundRows) /
            speed;
   };
@@ -132,7 +133,7 @@ void list_upgrades(const Compilation& compilation, const ir::Node& node,
   std::int64_t from = 1;
   for (const std::int64_t side : {2, 4}) {
     // Small tiles save too little to pay for their transforms against bf16.
-    if (time(side) >= time(from) || (side == 2 && compilation.bf16)) continue;
+    if (time(side) >= time(from) || (side == 2 && in_bf16)) continue;
     if (side == 4 && !compilation.may_round) continue;
     // The direct method's weights stay.
     const std::int64_t points = winograd_points(side) - (from == 1 ? 0 : winograd_points(from));

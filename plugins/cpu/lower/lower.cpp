@@ -5,11 +5,11 @@
 #include <ranges>
 
 #include "graph/ir/quantized.h"
+#include "graph/passes/byte_activations.h"
 #include "graph/passes/channels_last.h"
 #include "graph/passes/passes.h"
 #include "graph/passes/widen.h"
 #include "kernels/cpu/elementwise/chain.h"
-#include "kernels/cpu/gemm/bf16_gemm.h"
 #include "kernels/reference/evaluate.h"
 #include "plugins/cpu/epilogue.h"
 #include "plugins/cpu/lower/low_precision.h"
@@ -40,7 +40,9 @@ bool wants_channels_last(const ir::Graph& graph, const ir::Node& node) {
   return is_f32(graph, node) && graph.type(node.output).rank() <= 4;
 }
 
-using Fuser = sdk::Fuser<Compilation>;
+const GemmKernel& gemm_kernel_for(const sdk::CompileSettings& settings) {
+  return gemm_kernel(settings.precision == PLAIT_PRECISION_BF16 ? GemmType::bf16 : GemmType::f32);
+}
 
 ir::NodeFilter chainable(const ir::Graph& graph) {
   return std::bind_front(fits_chain, std::cref(graph));
@@ -62,13 +64,17 @@ bool take_widening(Fuser& fuser, const ir::Node& node) {
 }
 
 void fuse_quantized_gemm(Fuser& fuser, const ir::Node& node) {
-  if (node.op == Op::quantized_matmul) {
+  if (multiplies_bytes(fuser, node)) {
+    const QuantizedGemm gemm = take_bytes(fuser, take_gemm(fuser, node));
+    fuser.place(gemm.output(), add_integer_gemm, gemm);
+  } else if (node.op == Op::quantized_matmul) {
     fuser.place_projection(take_gemm(fuser, node), 2, add_integer_linear);
-  } else if (node.op == Op::quantized_conv || node.op == Op::packed_matmul ||
-             take_widening(fuser, node)) {
+  } else if (node.op == Op::quantized_conv) {
+    const QuantizedGemm gemm{take_gemm(fuser, node)};
+    fuser.place(gemm.output(), add_integer_gemm, gemm);
+  } else if (node.op == Op::packed_matmul || take_widening(fuser, node)) {
     const FusedGemm fused = take_gemm(fuser, node);
-    fuser.place(fused.epilogue.output,
-                node.op == Op::quantized_conv ? add_integer_conv : add_weight_only_linear, fused);
+    fuser.place(fused.epilogue.output, add_weight_only_linear, fused);
   }
 }
 
@@ -81,14 +87,27 @@ void fuse_gemm(Fuser& fuser, const ir::Node& node) {
                                 (graph.is_constant(right) && graph.type(right).rank() == 2))) {
     return fuser.place_projection(fused, 1, add_linear);
   }
-  fuser.place(fused.epilogue.output, node.op == Op::conv ? add_conv : add_matmul, fused);
+  if (convolves_bytes(fuser, fused)) {
+    const QuantizedGemm gemm = take_bytes(fuser, fused);
+    return fuser.place(gemm.output(), add_quantized_depthwise, gemm);
+  }
+  if (node.op == Op::conv) return fuser.place(fused.epilogue.output, add_conv, fused);
+  const auto operand = [&](ir::ValueId id, bool dense_rows) {
+    const ir::Node* transposition = graph.producer(id, Op::transpose);
+    const bool fits =
+        transposition != nullptr && fuser.enabled("fuse-transposes") &&
+        (!dense_rows || transposition->attrs.integers("perm").back() == graph.type(id).rank() - 1);
+    return fits ? fuser.take_input_transpose(id) : ir::unpermuted(graph, id);
+  };
+  fuser.place(fused.epilogue.output, add_matmul, fused, operand(node.inputs[0], true),
+              operand(right, false));
 }
 
 /// Packing does these transpositions. A table that is packed anyway is not kept a second time.
 void fuse_packed_weights(Fuser& fuser, const ir::Node& node) {
   if (fuser.transposed_weights[node.output]) return fuser.take(node);
   if (node.op != Op::gather || node.attrs.integer("axis") != 0) return;
-  if (!fuser.enabled("share-tables") || fuser.compilation.bf16) return;
+  if (!fuser.enabled("share-tables") || fuser.compilation.gemm.type != GemmType::f32) return;
   for (const ir::Node* reader : fuser.readers(node.inputs[0]) | std::views::reverse) {
     if (!fuser.transposed_weights[reader->output]) continue;
     fuser.take(node);
@@ -113,12 +132,33 @@ void fuse_split_by_item(Fuser& fuser, const ir::Node& node) {
   fuser.place(output, add_split_by_item, std::cref(node), input, output);
 }
 
+void fuse_gather_elements(Fuser& fuser, const ir::Node& node) {
+  if (node.op != Op::gather_elements) return;
+  fuser.take(node);
+  const ir::ValueId indices = node.inputs[1];
+  fuser.place(node.output, add_gather_elements, std::cref(node),
+              fuser.enabled("fuse-transposes") ? fuser.take_input_broadcast(indices, 1) : indices);
+}
+
 void fuse_chain(Fuser& fuser, const ir::Node& node) {
   const ir::NodeFilter fusable = chainable(fuser.graph);
   const bool fuse = fuser.enabled("fuse-chains");
   if (fusable(node)) {
-    fuser.place(node.output, add_chain,
-                fuser.take_chain(node, fusable, fuse ? kMaxChainValues : 0));
+    const std::vector<const ir::Node*> nodes =
+        fuser.take_chain(node, fusable, fuse ? kMaxChainValues : 0, /*shares=*/true);
+    std::vector<const ir::Node*> slices;
+    for (const ir::ValueId id : ir::inputs_of(nodes)) {
+      const ir::Node* slice = fuser.graph.producer(id, Op::slice);
+      if (!fuse || slice == nullptr || fuser.is_taken(*slice) || fuser.is_used_outside(id, nodes) ||
+          !fits_chain_input(fuser.graph, *slice))
+        continue;
+      fuser.take(*slices.emplace_back(slice));
+    }
+    std::vector<ir::ValueId> outputs;
+    for (const ir::Node* inner : std::span(nodes).first(nodes.size() - 1)) {
+      if (fuser.is_used_outside(inner->output, nodes)) outputs.push_back(inner->output);
+    }
+    fuser.place(node.output, add_chain, nodes, slices, outputs);
   } else if (fuse && (can_reduce_chain(fuser.graph, node) || can_pool_chain(fuser.graph, node))) {
     const ir::Node* last = fuser.only_producer(node.inputs[0]);
     if (last == nullptr || !fusable(*last)) return;
@@ -131,10 +171,11 @@ void fuse_chain(Fuser& fuser, const ir::Node& node) {
 // In order of gain: a node that two steps could absorb goes to the first that asks.
 constexpr auto kFusions = std::to_array<Fuser::Rule>({
     {fuse_quantized_gemm, {"fuse-epilogues", "merge-projections"}},
-    {fuse_gemm, {"fuse-epilogues", "merge-projections"}},
+    {fuse_gemm, {"fuse-epilogues", "fuse-transposes"}},
     {fuse_packed_weights, {"share-tables"}},
     {fuse_attention, {"fuse-transposes"}},
     {fuse_split_by_item, {"fuse-transposes"}},
+    {fuse_gather_elements, {"fuse-transposes"}},
     {fuse_chain, {"fuse-chains"}, /*backwards=*/true},
 });
 
@@ -161,7 +202,7 @@ constexpr auto kKernels = std::to_array<Fuser::Kernel>({
     {Op::concat, add_concat},
     {Op::pad, add_pad},
     {Op::gather, add_gather},
-    {Op::gather_elements, add_gather_elements},
+    {Op::nonzero, add_nonzero},
     {Op::compress, add_compress},
     {Op::resample, add_resample},
     {Op::grid_sample, add_grid_sample},
@@ -207,6 +248,7 @@ std::string decline(const ir::Graph& graph, const ir::Node& node) {
 void prepare(ir::Graph& graph, const sdk::CompileSettings& settings) {
   const ir::PassEnabled& enabled = settings.pass_enabled;
 
+  if (enabled("fold-constants")) fold_constant_layers(graph);
   // A composite that has been claimed has no other kernel.
   const bool widen_all = enabled("widen-halves");
   ir::widen_halves(
@@ -225,18 +267,19 @@ void prepare(ir::Graph& graph, const sdk::CompileSettings& settings) {
     if (enabled("simplify")) ir::simplify(graph);
     if (enabled("merge-duplicates")) ir::merge_duplicates(graph);
   }
+  if (enabled("byte-activations")) ir::use_byte_activations(graph);
   split_reductions(graph);
   if (settings.precision == PLAIT_PRECISION_F16) round_weights(graph, ir::DType::f16);
-  if (settings.precision == PLAIT_PRECISION_BF16 && !has_bf16_gemm())
+  if (settings.precision == PLAIT_PRECISION_BF16 &&
+      gemm_kernel_for(settings).type != GemmType::bf16)
     round_weights(graph, ir::DType::bf16);
 }
 
 sdk::Lowering lower(ir::Graph graph, const sdk::CompileSettings& settings) {
   const ir::PassEnabled& enabled = settings.pass_enabled;
-  const bool bf16 = settings.precision == PLAIT_PRECISION_BF16 && has_bf16_gemm();
   Compilation compilation{.lowering = sdk::Lowering(std::move(graph)),
                           .threads = settings.threads,
-                          .bf16 = bf16,
+                          .gemm = gemm_kernel_for(settings),
                           .saved = settings.saved,
                           .weights = WeightStore(settings.shared)};
   compilation.may_round = settings.precision != PLAIT_PRECISION_F32;

@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "kernels/cpu/gemm/gemm_kernels.h"
 #include "plugins/cpu/weights.h"
 #include "plugins/sdk/backend/fuser.h"
 #include "plugins/sdk/backend/lowering.h"
@@ -19,7 +20,10 @@ namespace plait::cpu {
 struct Compilation {
   const ir::Graph& graph() const { return lowering.graph(); }
 
-  bool in_bf16(std::int64_t size_k) const { return bf16 && size_k % 2 == 0; }
+  /// For a matmul by a constant. Only convolutions pad K.
+  const GemmKernel& gemm_for(std::int64_t size_k) const {
+    return size_k % gemm.terms == 0 ? gemm : gemm_kernel(GemmType::f32);
+  }
 
   /// Packed weights of that many floats, which `fill` writes unless they are restored from the
   /// cache. Only `fill` and `decide`'s function may read the elements of a constant that is taken.
@@ -29,8 +33,8 @@ struct Compilation {
 
   sdk::Lowering lowering;
   int threads = 1;
-  /// Whether matmuls by constants are to be in bf16. Only convolutions pad an odd K.
-  bool bf16 = false;
+  /// What `precision` and the CPU allow.
+  const GemmKernel& gemm;
   /// As in `sdk::CompileSettings`.
   sdk::SavedParts* saved = nullptr;
   /// Whether `precision` allows methods that round more than f32 does.
@@ -44,17 +48,23 @@ struct Compilation {
 };
 
 using sdk::FusedGemm;
+using Fuser = sdk::Fuser<Compilation>;
+
+/// Folds what the device-neutral pass leaves: a norm or another composite of constants, and the
+/// matmuls after it, such as those of relative positions.
+void fold_constant_layers(ir::Graph& graph);
 
 /// The right operand of a matmul, packed once however many steps use it: a constant matrix, the
-/// transposition of one, or the weights of a pointwise convolution. Its floats are pairs where
-/// `Compilation::in_bf16` says so.
+/// transposition of one, or the weights of a pointwise convolution. It is for the kernel that
+/// `Compilation::gemm_for` gives.
 Weights packed_matrix(Compilation& compilation, ir::ValueId id);
 
 /// Matmuls of one input by constant matrices, or pointwise convolutions of one image. If there
 /// are several, none has a residual.
 void add_linear(Compilation& compilation, std::span<const FusedGemm> gemms);
-/// Any other matmul.
-void add_matmul(Compilation& compilation, const FusedGemm& fused);
+/// Any other matmul. The rows of its left operand are dense.
+void add_matmul(Compilation& compilation, const FusedGemm& fused, const ir::Permuted& left,
+                const ir::Permuted& right);
 void add_conv(Compilation& compilation, const FusedGemm& fused);
 /// The side of the tiles of each convolution, by its output, that is to use Winograd's method:
 /// those that gain most from the memory that it may take. The choice is final, since the methods
@@ -74,7 +84,12 @@ void add_attention(Compilation& compilation, const ir::Node& node,
 
 /// Whether `add_chain` can compute the node.
 bool fits_chain(const ir::Graph& graph, const ir::Node& node);
-void add_chain(Compilation& compilation, const std::vector<const ir::Node*>& nodes);
+/// Whether it can read a slice's elements where they lie.
+bool fits_chain_input(const ir::Graph& graph, const ir::Node& slice);
+/// `slices` give some of the nodes' inputs. `outputs` are the other values that it must store, in
+/// the order of their nodes.
+void add_chain(Compilation& compilation, const std::vector<const ir::Node*>& nodes,
+               const std::vector<const ir::Node*>& slices, const std::vector<ir::ValueId>& outputs);
 
 /// Whether `add_reduced_chain` can compute the node, from a chain that gives its operand.
 bool can_reduce_chain(const ir::Graph& graph, const ir::Node& node);
@@ -88,8 +103,7 @@ void add_pooled_chain(Compilation& compilation, const std::vector<const ir::Node
 /// for.
 void split_reductions(ir::Graph& graph);
 
-/// Whether it runs on a reference kernel, such as RoiAlign's or TopK's, whose items threads can
-/// share.
+/// Whether it is an irregular operator, such as RoiAlign or TopK, whose items threads can share.
 bool splits_by_item(const ir::Graph& graph, const ir::Node& node);
 /// `output` is the node's, or for `suppress` the start of each of its rows.
 void add_split_by_item(Compilation& compilation, const ir::Node& node,
@@ -111,11 +125,14 @@ void add_strided_copy(Compilation& compilation, const ir::Node& node);
 void add_concat(Compilation& compilation, const ir::Node& node);
 void add_pad(Compilation& compilation, const ir::Node& node);
 void add_gather(Compilation& compilation, const ir::Node& node);
-void add_gather_elements(Compilation& compilation, const ir::Node& node);
+void add_nonzero(Compilation& compilation, const ir::Node& node);
 void add_compress(Compilation& compilation, const ir::Node& node);
 void add_scatter(Compilation& compilation, const ir::Node& node);
 void add_iota(Compilation& compilation, const ir::Node& node);
 void add_dims(Compilation& compilation, const ir::Node& node);
+
+/// `indices` broadcast to the node's.
+void add_gather_elements(Compilation& compilation, const ir::Node& node, ir::ValueId indices);
 
 /// A look-up in a table that matmuls read as `transposed`, which then holds the only copy.
 void add_packed_gather(Compilation& compilation, const ir::Node& node, ir::ValueId transposed);

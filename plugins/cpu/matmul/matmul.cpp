@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "kernels/cpu/gemm/bf16_gemm.h"
 #include "plugins/cpu/epilogue.h"
 #include "plugins/cpu/extents.h"
 #include "plugins/cpu/lower/steps.h"
@@ -19,10 +18,11 @@ class LinearKernel {
     std::int64_t rows = 0;
   };
 
-  LinearKernel(std::int64_t size_k, std::vector<Projection> projections, bool short_sums, bool bf16)
-      : size_k_(size_k),
+  LinearKernel(const GemmKernel& kernel, std::int64_t size_k, std::vector<Projection> projections,
+               bool short_sums)
+      : kernel_(kernel),
+        size_k_(size_k),
         short_sums_(short_sums),
-        bf16_(bf16),
         projections_(std::move(projections)) {
     for (const Projection& projection : projections_) panels_ += panel_count(projection.columns);
   }
@@ -32,45 +32,48 @@ class LinearKernel {
   }
 
   void run(const Params& params, const sdk::Bindings& io, sdk::Workspace& workspace) const {
-    const ThreadScratch pairs(workspace,
-                              bf16_ ? std::min(params.rows, kPassRows) * size_k_ / 2 : 0);
-    split_gemm(workspace.threads(), params.rows, panels_, bf16_ ? size_k_ / 2 : size_k_,
+    const bool converts = kernel_.convert_rows != nullptr;
+    const std::int64_t packed_k = kernel_.packed_k(size_k_);
+    const ThreadScratch converted(workspace,
+                                  converts ? std::min(params.rows, kPassRows) * packed_k : 0);
+    split_gemm(workspace.threads(), params.rows, panels_, packed_k,
                [&](Range all, Range panels, int thread) {
-                 const std::int64_t passes = bf16_ ? ceil_div(all.size(), kPassRows) : 1;
+                 const std::int64_t passes = converts ? ceil_div(all.size(), kPassRows) : 1;
                  for (std::int64_t pass = 0; pass < passes; ++pass) {
                    const Range rows = all.part(pass, passes);
                    const float* left = io.input<float>(0) + rows.begin * size_k_;
-                   if (bf16_) pair_rows(left, rows.size(), size_k_, pairs[thread]);
-                   multiply(io, bf16_ ? pairs[thread] : left, rows, panels);
+                   if (converts)
+                     kernel_.convert_rows(left, rows.size(), size_k_, converted[thread]);
+                   multiply(io, converts ? converted[thread] : left, rows, panels);
                  }
                });
   }
 
  private:
-  /// How many rows are rounded to bf16 at a time.
+  /// How many rows are converted at a time.
   static constexpr std::int64_t kPassRows = 256;
 
   /// `left` starts at the first of `rows`.
   void multiply(const sdk::Bindings& io, const float* left, Range rows, Range panels) const {
-    const std::int64_t size_k = bf16_ ? size_k_ / 2 : size_k_;
+    const std::int64_t size_k = kernel_.packed_k(size_k_);
     for_each_projection(projections_, panels, [&](std::size_t i, Range own) {
       const auto& [weights, columns, epilogue] = projections_[i];
-      (bf16_ ? bf16_gemm : gemm)({.left = left,
-                                  .left_stride = size_k,
-                                  .right = weights.get(),
-                                  .size_k = size_k,
-                                  .columns = columns,
-                                  .output = io.output<float>(i) + rows.begin * columns,
-                                  .output_stride = columns,
-                                  .epilogue = advanced(epilogue.bind(io), rows.begin * columns),
-                                  .short_sums = short_sums_},
-                                 {0, rows.size()}, own);
+      kernel_.multiply({.left = left,
+                        .left_stride = size_k,
+                        .right = weights.get(),
+                        .size_k = size_k,
+                        .columns = columns,
+                        .output = io.output<float>(i) + rows.begin * columns,
+                        .output_stride = columns,
+                        .epilogue = advanced(epilogue.bind(io), rows.begin * columns),
+                        .short_sums = short_sums_},
+                       {0, rows.size()}, own);
     });
   }
 
+  const GemmKernel& kernel_;
   std::int64_t size_k_;
   bool short_sums_;
-  bool bf16_;
   std::int64_t panels_ = 0;
   std::vector<Projection> projections_;
 };
@@ -86,19 +89,36 @@ class MatmulKernel {
     /// Where each matrix starts.
     StridedLayout left;
     StridedLayout right;
+    std::int64_t left_stride = 0;
+    std::int64_t right_stride = 0;
+    std::int64_t column_stride = 0;
   };
 
-  explicit MatmulKernel(FusedEpilogue epilogue) : epilogue_(std::move(epilogue)) {}
+  /// `axes` are those of each operand, as in `ir::Permuted`.
+  MatmulKernel(std::array<std::vector<std::int64_t>, 2> axes, FusedEpilogue epilogue)
+      : axes_(std::move(axes)), epilogue_(std::move(epilogue)) {}
 
   void update(Params& params, const sdk::Shapes& shapes) const {
     const sdk::Extents output = shapes.outputs[0];
     const sdk::Extents stack = output.first(output.size() - 2);
+    const auto strides_of = [&](std::size_t operand) {
+      const Strides own = permuted_strides(shapes.inputs[operand], axes_[operand]);
+      Strides strides{};
+      std::copy_n(own.begin(), axes_[operand].size(),
+                  &strides[output.size() - axes_[operand].size()]);
+      return strides;
+    };
+    const Strides left = strides_of(0);
+    const Strides right = strides_of(1);
     params = {.matrices = volume(stack),
               .rows = output[stack.size()],
               .size_k = shapes.inputs[0].back(),
               .columns = output.back(),
-              .left = layout_of(stack, broadcast_strides(shapes.inputs[0], output.size())),
-              .right = layout_of(stack, broadcast_strides(shapes.inputs[1], output.size()))};
+              .left = layout_of(stack, left),
+              .right = layout_of(stack, right),
+              .left_stride = left[stack.size()],
+              .right_stride = right[stack.size()],
+              .column_stride = right[stack.size() + 1]};
   }
 
   void run(const Params& params, const sdk::Bindings& io, sdk::Workspace& workspace) const {
@@ -137,10 +157,11 @@ class MatmulKernel {
       const std::int64_t columns = std::min(part.end * panel_width(), params.columns - column);
       const std::int64_t offset = matrix * params.rows * params.columns + column;
       const Epilogue epilogue = advanced(epilogue_.bind(io), offset, column);
-      if (params.size_k > 0)
-        pack({right + column, params.size_k, columns, params.columns}, part, packed);
+      pack({right + column * params.column_stride, params.size_k, columns, params.right_stride,
+            params.column_stride},
+           part, packed);
       gemm({.left = left,
-            .left_stride = params.size_k,
+            .left_stride = params.left_stride,
             .right = packed,
             .size_k = params.size_k,
             .columns = columns,
@@ -152,6 +173,7 @@ class MatmulKernel {
     }
   }
 
+  std::array<std::vector<std::int64_t>, 2> axes_;
   FusedEpilogue epilogue_;
 };
 
@@ -170,11 +192,9 @@ Weights packed_matrix(Compilation& compilation, ir::ValueId id) {
   const MatrixView matrix = transposition != nullptr || extents.size() > 2
                                 ? MatrixView{data, extents[1], extents[0], 1, extents[1]}
                                 : MatrixView{data, extents[0], extents[1], extents[1], 1};
-  const bool bf16 = compilation.in_bf16(matrix.rows);
-  kept = compilation.pack(
-      packed_size(bf16 ? matrix.rows / 2 : matrix.rows, matrix.columns), [&](float* packed) {
-        (bf16 ? pack_pairs : pack)(matrix, {0, panel_count(matrix.columns)}, packed);
-      });
+  const GemmKernel& kernel = compilation.gemm_for(matrix.rows);
+  kept = compilation.pack(packed_size(kernel.packed_k(matrix.rows), matrix.columns),
+                          [&](float* packed) { kernel.pack(matrix, packed); });
   return kept;
 }
 
@@ -192,7 +212,7 @@ void add_linear(Compilation& compilation, std::span<const FusedGemm> gemms) {
     const std::int64_t columns = graph.extents(id)[is_conv ? 0 : 1];
     const Weights packed = packed_matrix(compilation, id);
     if (!projections.empty()) spec.kernel += ", ";
-    if (compilation.in_bf16(size_k)) spec.kernel += "bf16 ";
+    spec.kernel += compilation.gemm_for(size_k).prefix;
     spec.kernel += is_conv ? "pointwise conv" : "linear";
     projections.push_back({packed, columns, FusedEpilogue(graph, fused, spec)});
   }
@@ -202,14 +222,16 @@ void add_linear(Compilation& compilation, std::span<const FusedGemm> gemms) {
       compilation.lowering.root(*residual) != compilation.lowering.root(first.inputs[0])) {
     spec.in_place = static_cast<int>(spec.inputs.size()) - 1;
   }
-  compilation.lowering.add(std::move(spec), LinearKernel(size_k, std::move(projections), is_line,
-                                                         compilation.in_bf16(size_k)));
+  compilation.lowering.add(std::move(spec), LinearKernel(compilation.gemm_for(size_k), size_k,
+                                                         std::move(projections), is_line));
 }
 
-void add_matmul(Compilation& compilation, const FusedGemm& fused) {
+void add_matmul(Compilation& compilation, const FusedGemm& fused, const ir::Permuted& left,
+                const ir::Permuted& right) {
   sdk::StepSpec spec = gemm_spec(compilation.graph(), *fused.node, "matmul", 0);
-  spec.inputs.push_back(fused.node->inputs[1]);
-  const MatmulKernel kernel(FusedEpilogue(compilation.graph(), fused, spec));
+  spec.inputs = {left.stored, right.stored};
+  const MatmulKernel kernel({left.axes, right.axes},
+                            FusedEpilogue(compilation.graph(), fused, spec));
   compilation.lowering.add(std::move(spec), kernel);
 }
 

@@ -21,7 +21,7 @@ class ChainKernel {
   void update(Params& params, const sdk::Shapes& shapes) const { chain_.update(params, shapes); }
 
   void run(const Params& params, const sdk::Bindings& io, sdk::Workspace& workspace) const {
-    split(workspace.threads(), {0, volume(params.shape)}, chain_.work(),
+    split(workspace.threads(), {0, volume(params.shape())}, chain_.work(),
           [&](Range elements, int /*thread*/) {
             chain_.evaluate(params, io, io.output<std::byte>() + elements.begin * element_bytes_,
                             elements);
@@ -50,6 +50,8 @@ std::optional<ChainOp> chain_op(const ir::Node& node) {
     case ir::Op::less: return ChainOp::less;
     case ir::Op::less_equal: return ChainOp::less_equal;
     case ir::Op::select: return ChainOp::select;
+    case ir::Op::quantize: return ChainOp::quantize;
+    case ir::Op::dequantize: return ChainOp::dequantize;
     case ir::Op::cast: return ChainOp::cast;
     case ir::Op::bit_not: return ChainOp::bit_not;
     case ir::Op::sign: return ChainOp::sign;
@@ -112,14 +114,20 @@ bool is_at_least(const ir::Graph& graph, const ir::Node& test, const ir::Node& c
 
 /// `values` starts as the chain's inputs.
 std::vector<ChainStep> steps_of(const ir::Graph& graph, const std::vector<const ir::Node*>& nodes,
-                                std::vector<ir::ValueId> values) {
+                                std::vector<ir::ValueId> values,
+                                const std::vector<ir::ValueId>& outputs = {}) {
+  const auto is_output = [&](const ir::Node& node) {
+    return std::ranges::count(outputs, node.output) > 0;
+  };
   std::vector<ChainStep> steps;
   const ir::Node* previous = nullptr;
   for (const ir::Node* node : nodes) {
     if (const ir::Node* test = std::exchange(previous, node);
-        test != nullptr && is_at_least(graph, *test, *node, nodes)) {
-      steps.back() = {
-          .op = ChainOp::at_least, .first = steps.back().second, .second = steps.back().first};
+        test != nullptr && !is_output(*test) && is_at_least(graph, *test, *node, nodes)) {
+      steps.back() = {.op = ChainOp::at_least,
+                      .first = steps.back().second,
+                      .second = steps.back().first,
+                      .is_output = is_output(*node)};
       values.back() = node->output;
       continue;
     }
@@ -131,16 +139,38 @@ std::vector<ChainStep> steps_of(const ir::Graph& graph, const std::vector<const 
     step.first = operand(0);
     step.second = operand(1);
     step.third = operand(2);
+    step.is_output = is_output(*node);
     values.push_back(node->output);
   }
   return steps;
 }
 
+bool passes_whole(const ir::Graph& graph, const ir::Node& slice, std::size_t axis) {
+  return slice.attrs.dims("starts")[axis] == 0 &&
+         graph.shape(slice.output)[axis] == graph.shape(slice.inputs[0])[axis];
+}
+
 }  // namespace
 
-Chain::Chain(const ir::Graph& graph, const std::vector<const ir::Node*>& nodes)
-    : steps_(steps_of(graph, nodes, ir::inputs_of(nodes))) {
-  for (const ir::ValueId input : ir::inputs_of(nodes)) types_.push_back(*chain_type(graph, input));
+Chain::Chain(const ir::Graph& graph, const std::vector<const ir::Node*>& nodes,
+             const std::vector<const ir::Node*>& slices, const std::vector<ir::ValueId>& outputs)
+    : inputs_(ir::inputs_of(nodes)),
+      steps_(steps_of(graph, nodes, inputs_, outputs)),
+      routines_(routines_of(steps_)) {
+  for (ir::ValueId& input : inputs_) {
+    types_.push_back(*chain_type(graph, input));
+    std::vector<Cut>& cuts = cuts_.emplace_back();
+    const auto slice = std::ranges::find(slices, input, &ir::Node::output);
+    if (slice == slices.end()) continue;
+    for (std::size_t axis = 0; axis < graph.shape(input).size(); ++axis) {
+      if (passes_whole(graph, **slice, axis)) continue;
+      const ir::Dim& start = (*slice)->attrs.dims("starts")[axis];
+      cuts.push_back(
+          {axis, start.is_constant() ? start.constant() : -1, graph.shape(input)[axis].constant()});
+      if (cuts.back().start < 0) scalars_.push_back(start);
+    }
+    input = (*slice)->inputs[0];
+  }
   for (const ir::Node* node : nodes) {
     if (!name_.empty()) name_ += '+';
     name_ += ir::info(node->op).name;
@@ -150,26 +180,53 @@ Chain::Chain(const ir::Graph& graph, const std::vector<const ir::Node*>& nodes)
 std::int64_t Chain::work() const { return std::ssize(steps_) * kElementWork; }
 
 void Chain::update(Params& params, const sdk::Shapes& shapes) const {
-  std::size_t rank = 0;
-  for (const sdk::Extents input : shapes.inputs) rank = std::max(rank, input.size());
-  params.shape.assign(rank, 1);
-  for (const sdk::Extents input : shapes.inputs) {
-    for (std::size_t i = 0; i < input.size(); ++i) {
-      if (input[i] != 1) params.shape[rank - input.size() + i] = input[i];
+  const auto inputs = shapes.inputs.first(inputs_.size());
+  for (const sdk::Extents input : inputs) params.rank = std::max(params.rank, input.size());
+  params.sizes.fill(1);
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    auto cut = cuts_[i].begin();
+    for (std::size_t axis = 0; axis < inputs[i].size(); ++axis) {
+      const bool is_cut = cut != cuts_[i].end() && cut->axis == axis;
+      const std::int64_t size = is_cut ? cut++->size : inputs[i][axis];
+      if (size != 1) params.sizes[params.rank - inputs[i].size() + axis] = size;
     }
   }
-  params.inputs.reserve(shapes.inputs.size());
-  for (const sdk::Extents input : shapes.inputs) {
-    params.inputs.push_back(layout_of(params.shape, broadcast_strides(input, rank)));
+  params.inputs.reserve(inputs.size());
+  auto scalar = shapes.scalars.begin();
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    Strides strides = broadcast_strides(inputs[i], params.rank);
+    Params::Input& input = params.inputs.emplace_back();
+    for (const auto [axis, start, size] : cuts_[i]) {
+      std::int64_t& stride = strides[params.rank - inputs[i].size() + axis];
+      input.start += (start < 0 ? *scalar++ : start) * stride;
+      if (size == 1) stride = 0;
+    }
+    for (std::size_t axis = 0; axis < params.rank; ++axis)
+      input.layout.append({params.sizes[axis], strides[axis]});
   }
 }
 
 void Chain::evaluate(const Params& params, const sdk::Bindings& io, void* output,
                      Range elements) const {
   std::array<ChainInput, kMaxChainValues> inputs;
-  for (std::size_t i = 0; i < params.inputs.size(); ++i)
-    inputs[i] = {io.inputs[i], &params.inputs[i], types_[i]};
-  evaluate_chain(steps_, std::span(inputs).first(params.inputs.size()), output, elements);
+  for (std::size_t i = 0; i < params.inputs.size(); ++i) {
+    inputs[i] = {io.input<std::byte>(i) + params.inputs[i].start * size_of(types_[i]),
+                 &params.inputs[i].layout, types_[i]};
+  }
+  evaluate_chain(steps_, routines_, std::span(inputs).first(params.inputs.size()), output, elements,
+                 io.outputs.subspan(1));
+}
+
+bool fits_chain_input(const ir::Graph& graph, const ir::Node& slice) {
+  if (slice.op != ir::Op::slice || graph.is_constant(slice.inputs[0])) return false;
+  const ir::Shape& shape = graph.shape(slice.output);
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    const bool has_fixed_size = shape[axis].is_constant() && shape[axis] != 0;
+    if (slice.attrs.dims("steps")[axis] != 1 ||
+        !(has_fixed_size || passes_whole(graph, slice, axis)))
+      return false;
+  }
+  return true;
 }
 
 bool fits_chain(const ir::Graph& graph, const ir::Node& node) {
@@ -188,21 +245,34 @@ std::shared_ptr<const ActivationChain> activation_chain_of(
   return std::make_shared<const ActivationChain>(constants, steps_of(graph, nodes, inputs));
 }
 
-void add_chain(Compilation& compilation, const std::vector<const ir::Node*>& nodes) {
+void add_chain(Compilation& compilation, const std::vector<const ir::Node*>& nodes,
+               const std::vector<const ir::Node*>& slices,
+               const std::vector<ir::ValueId>& outputs) {
   const ir::Graph& graph = compilation.graph();
   const ir::ValueId output = nodes.back()->output;
-  sdk::StepSpec spec{.node = nodes[0]->name, .inputs = ir::inputs_of(nodes), .outputs = {output}};
+  Chain chain(graph, nodes, slices, outputs);
+  sdk::StepSpec spec{.kernel = chain.name(),
+                     .node = nodes[0]->name,
+                     .inputs = chain.inputs(),
+                     .outputs = {output},
+                     .scalars = chain.scalars()};
+  spec.outputs.insert(spec.outputs.end(), outputs.begin(), outputs.end());
   spec.row_axes = sdk::elementwise_row_axes(graph, spec.inputs, output);
+  for (const ir::Node* slice : slices) {
+    int whole = 0;
+    while (whole < graph.type(slice->output).rank() && passes_whole(graph, *slice, whole)) ++whole;
+    spec.row_axes = std::min(spec.row_axes, whole);
+  }
+  const std::vector<ir::ValueId> read = ir::inputs_of(nodes);
   for (int i = 0; i < std::ssize(spec.inputs) && spec.in_place < 0; ++i) {
     const ir::ValueId input = spec.inputs[i];
-    if (!graph.is_constant(input) && graph.type(input) == graph.type(output)) spec.in_place = i;
+    if (input == read[i] && !graph.is_constant(input) && graph.type(input) == graph.type(output))
+      spec.in_place = i;
   }
 
   // A loop that the compiler vectorised goes element by element where its arrays overlap.
   if (nodes.back()->op == ir::Op::select) spec.in_place = -1;
 
-  Chain chain(graph, nodes);
-  spec.kernel = chain.name();
   compilation.lowering.add(std::move(spec),
                            ChainKernel(std::move(chain), element_bytes(graph, *nodes.back())));
 }

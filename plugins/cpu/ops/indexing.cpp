@@ -1,5 +1,5 @@
-// Steps whose indices are elements of a tensor. None is row-wise: an index out of range must fail
-// its own request only.
+// Steps whose indices are elements of a tensor. None is row-wise unless those are constant: an
+// index out of range must fail its own request only.
 #include <algorithm>
 #include <cstring>
 #include <utility>
@@ -108,6 +108,8 @@ class GatherElementsKernel {
     std::int64_t stride = 0;
     std::int64_t step = 0;  ///< In x, from one element of a line to the next.
     StridedLayout lines;
+    std::int64_t indices = 0;
+    StridedLayout index_lines;
   };
 
   GatherElementsKernel(std::int64_t element_bytes, std::size_t axis, bool narrow)
@@ -122,18 +124,22 @@ class GatherElementsKernel {
     params.width = output.back();
     params.step = strides[output.size() - 1];
     params.lines = layout_of(output.first(output.size() - 1), strides);
+    params.indices = volume(shapes.inputs[1]);
+    params.index_lines = layout_of(output.first(output.size() - 1),
+                                   broadcast_strides(shapes.inputs[1], output.size()));
   }
 
   void run(const Params& params, const sdk::Bindings& io, sdk::Workspace& workspace) const {
     const Indices indices{io.inputs[1], narrow_, params.size};
-    indices.check(params.elements);
+    indices.check(params.indices);
     split(workspace.threads(), {0, params.elements}, 2 * kElementWork,
           [&](Range elements, int /*thread*/) {
             for_each_line(params.width, elements, [&](std::int64_t line, Range columns) {
-              with_size(element_bytes_, [&, stride = params.stride, step = params.step](auto size) {
+              with_size(element_bytes_, [&, indices, stride = params.stride,
+                                         step = params.step](auto size) {
                 const std::byte* from = io.input<std::byte>(0) + params.lines.offset(line) * size;
-                const std::int64_t start = line * params.width;
-                std::byte* to = io.output<std::byte>() + start * size;
+                const std::int64_t start = params.index_lines.offset(line);
+                std::byte* to = io.output<std::byte>() + line * params.width * size;
                 for (std::int64_t i = columns.begin; i < columns.end; ++i) {
                   std::memcpy(to + i * size, from + (indices[start + i] * stride + i * step) * size,
                               size);
@@ -296,6 +302,40 @@ class ScatterKernel {
   Combiner combiner_;
 };
 
+/// For bool.
+class NonzeroKernel {
+ public:
+  struct Params {
+    std::vector<std::int64_t> shape;
+    std::int64_t count = 0;
+  };
+
+  void update(Params& params, const sdk::Shapes& shapes) const {
+    params = {{shapes.inputs[0].begin(), shapes.inputs[0].end()}, shapes.outputs[0][1]};
+  }
+
+  void run(const Params& params, const sdk::Bindings& io, sdk::Workspace& /*workspace*/) const {
+    const std::int64_t count = params.count;
+    const std::int64_t elements = volume(params.shape);
+    const auto* mask = io.input<std::uint8_t>(0);
+    auto* first = io.output<std::int64_t>();
+    std::int64_t found = 0;
+    for (std::int64_t i = 0; i < elements && found < count; ++i) {
+      first[found] = i;
+      found += mask[i] != 0 ? 1 : 0;
+    }
+    std::fill(first + found, first + count, 0);
+    for (std::size_t axis = params.shape.size() - 1; axis > 0; --axis) {
+      const std::int64_t size = std::max<std::int64_t>(params.shape[axis], 1);
+      std::int64_t* row = first + static_cast<std::int64_t>(axis) * count;
+      for (std::int64_t i = 0; i < count; ++i) {
+        row[i] = first[i] % size;
+        first[i] /= size;
+      }
+    }
+  }
+};
+
 bool has_narrow_indices(const ir::Graph& graph, const ir::Node& node) {
   return graph.type(node.inputs[1]).dtype == ir::DType::i32;
 }
@@ -304,9 +344,10 @@ bool has_narrow_indices(const ir::Graph& graph, const ir::Node& node) {
 
 void add_gather(Compilation& compilation, const ir::Node& node) {
   const ir::Graph& graph = compilation.graph();
-  compilation.lowering.add(spec_of(graph, node),
-                           GatherKernel(element_bytes(graph, node), node.attrs.integer("axis"),
-                                        has_narrow_indices(graph, node)));
+  const auto axis = static_cast<int>(node.attrs.integer("axis"));
+  compilation.lowering.add(
+      spec_of(graph, node, graph.is_constant(node.inputs[1]) ? axis : 0),
+      GatherKernel(element_bytes(graph, node), axis, has_narrow_indices(graph, node)));
 }
 
 void add_packed_gather(Compilation& compilation, const ir::Node& node, ir::ValueId transposed) {
@@ -338,12 +379,20 @@ void add_scatter(Compilation& compilation, const ir::Node& node) {
   compilation.lowering.add(std::move(spec), ScatterKernel(element_bytes(graph, node), combiner));
 }
 
-void add_gather_elements(Compilation& compilation, const ir::Node& node) {
+void add_gather_elements(Compilation& compilation, const ir::Node& node, ir::ValueId indices) {
   const ir::Graph& graph = compilation.graph();
+  sdk::StepSpec spec = spec_of(graph, node);
+  spec.inputs[1] = indices;
   compilation.lowering.add(
-      spec_of(graph, node),
-      GatherElementsKernel(element_bytes(graph, node), node.attrs.integer("axis"),
-                           has_narrow_indices(graph, node)));
+      std::move(spec), GatherElementsKernel(element_bytes(graph, node), node.attrs.integer("axis"),
+                                            has_narrow_indices(graph, node)));
+}
+
+void add_nonzero(Compilation& compilation, const ir::Node& node) {
+  const ir::Graph& graph = compilation.graph();
+  if (graph.type(node.inputs[0]).dtype != ir::DType::boolean)
+    return compilation.lowering.add_reference(node);
+  compilation.lowering.add(spec_of(graph, node), NonzeroKernel());
 }
 
 void add_compress(Compilation& compilation, const ir::Node& node) {

@@ -1,9 +1,11 @@
-// The irregular operators, whose kernels are the reference's. The items of their batch are
+// The irregular operators, most of whose kernels are the reference's. The items of their batch are
 // independent, so these steps share them among the threads.
 #include <algorithm>
 #include <utility>
 #include <vector>
 
+#include "kernels/cpu/ranking/suppress.h"
+#include "kernels/cpu/ranking/top_k.h"
 #include "kernels/reference/checkpoint.h"
 #include "plugins/cpu/extents.h"
 #include "plugins/cpu/lower/steps.h"
@@ -16,6 +18,63 @@ using ir::Op;
 
 /// The elements that are gathered at once from an input that lies transposed.
 constexpr std::int64_t kGathered = 1 << 14;
+
+void pick_top(const ir::Call& call) {
+  const auto size = static_cast<std::size_t>(call.inputs[0].extents.end()[-2]);
+  const auto count = static_cast<std::size_t>(call.output.extents.back());
+  const auto* values = static_cast<const float*>(call.inputs[0].data);
+  auto* positions = static_cast<std::int64_t*>(call.output.data);
+  const bool largest = call.attrs.flag("largest");
+  std::vector<RankKey> keys;
+  for (const auto* end = positions + volume(call.output.extents); positions < end;
+       values += size, positions += count) {
+    top_k({values, size}, largest, {positions, count}, keys);
+  }
+}
+
+/// The rows of the output may be shorter than those of the scores, and are then cut.
+void suppress(const ir::Call& call, const reference::Checkpoint& checkpoint) {
+  const auto floats = [&](int i) { return static_cast<const float*>(call.inputs[i].data); };
+  const std::int64_t boxes = call.inputs[1].extents[2];
+  const std::int64_t classes = call.output.extents[1];
+  const std::int64_t room = call.output.extents[2];
+  const std::int64_t most = std::min(*static_cast<const std::int64_t*>(call.inputs[4].data), room);
+  const float least = *floats(3);
+  KeptBoxes kept(*floats(2));
+  std::vector<RankKey> waiting;
+  for (std::int64_t row = 0; row < call.output.extents[0] * classes; ++row) {
+    const float* scores = floats(1) + row * boxes;
+    const float* corners = floats(0) + row / classes * boxes * 4;
+    std::int64_t* positions = static_cast<std::int64_t*>(call.output.data) + row * room;
+    std::fill_n(positions, room, -1);
+    waiting.clear();
+    kept.clear();
+    for (std::int64_t i = 0; i < boxes; ++i) {
+      if (scores[i] > least) waiting.push_back(rank_key(scores[i], i, /*largest=*/true));
+    }
+    // Often only the first few are needed, so they are sorted in ever larger parts.
+    for (auto next = waiting.begin(), sorted = next; next != waiting.end() && kept.size() < most;
+         ++next) {
+      if (next == sorted) {
+        sorted += std::min(waiting.end() - next, std::max(next - waiting.begin(), 2 * most));
+        std::nth_element(next, sorted, waiting.end());
+        std::sort(next, sorted);
+      }
+      if (kept.offer(corners + position_of(*next) * 4)) *positions++ = position_of(*next);
+      checkpoint();
+    }
+  }
+}
+
+void evaluate_items(const ir::Call& call, const reference::Checkpoint& checkpoint) {
+  const auto& [dtype, extents, data] = call.inputs[0];
+  // Rank keys have 32 bits for a position.
+  const bool ranks_floats = (call.op == Op::top_k || call.op == Op::suppress) &&
+                            dtype == ir::DType::f32 && extents.end()[-2] >> 32 == 0;
+  if (ranks_floats && call.op == Op::suppress) return suppress(call, checkpoint);
+  if (ranks_floats && extents.back() == 1) return pick_top(call);
+  reference::evaluate_with(call, checkpoint);
+}
 
 class BatchedKernel {
  public:
@@ -96,8 +155,8 @@ class BatchedKernel {
     }
     if (gathered != nullptr) inputs[0].data = gathered;
     std::byte* output = io.output<std::byte>() + narrow_to_items(inputs.size());
-    reference::evaluate_with({op_, attrs, inputs, {operands_.back().dtype, shapes.back(), output}},
-                             checkpoint);
+    evaluate_items({op_, attrs, inputs, {operands_.back().dtype, shapes.back(), output}},
+                   checkpoint);
   }
 
   Op op_;
@@ -124,7 +183,7 @@ std::vector<int> batch_axes_of(const ir::Graph& graph, const ir::Node& node) {
 
 bool splits_by_item(const ir::Graph& graph, const ir::Node& node) {
   const std::vector<int> axes = batch_axes_of(graph, node);
-  return !axes.empty() && axes.back() > 0;
+  return !axes.empty() && (axes.back() > 0 || node.op == Op::top_k);
 }
 
 void add_split_by_item(Compilation& compilation, const ir::Node& node,

@@ -79,7 +79,7 @@ class ChainReduceKernel {
 
   void update(Params& params, const sdk::Shapes& shapes) const {
     chain_.update(params.chain, shapes);
-    params.reduction = reduction_.params_for(params.chain.shape);
+    params.reduction = reduction_.params_for(params.chain.shape());
   }
 
   void run(const Params& params, const sdk::Bindings& io, sdk::Workspace& workspace) const {

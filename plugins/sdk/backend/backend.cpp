@@ -137,6 +137,8 @@ void describe(PlaitDescribeArgs& args) {
     args.add_step(args.context, step.node.c_str(), step.kernel_name.c_str());
   }
   args.add_text(args.context, plan.report.c_str());
+  if (const auto* description = find_extension<Description>(args.next))
+    *description->traits = {.weaves = plan.group_rows > 0, .ignores_padding = plan.ignores_padding};
 }
 
 void weigh(PlaitWeighArgs& args) {

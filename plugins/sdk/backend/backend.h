@@ -44,6 +44,11 @@ struct GroupLimits {
   /// Whether the kernels give the same bits on any number of threads, so that a stream may have
   /// fewer while other work takes their cores.
   bool threads_may_vary = false;
+  /// Whether row-wise kernels take any sizes after the first axis. Then a step whose rows differ in
+  /// width between requests is still woven for neighbours in which they are the same.
+  bool weaves_alike = false;
+  /// As `Traits::ignores_padding`.
+  bool ignores_padding = false;
 };
 
 /// An open device, of any kind. The SDK adds the ABI, streams, memory planning, parameter cloning

@@ -60,6 +60,21 @@ struct StreamSharing {
   MemoryRelease* release = nullptr;
 };
 
+/// What holds for a partition at all sizes.
+struct Traits {
+  bool weaves = false;
+  /// Whether its kernels meet the conditions of `ir::Padding`.
+  bool ignores_padding = false;
+};
+
+/// In the chain of `PlaitDescribeArgs`.
+struct Description {
+  static constexpr std::uint32_t kKind = 0x204;
+
+  PlaitExtension header{sizeof(Description), nullptr, kKind};
+  Traits* traits = nullptr;
+};
+
 /// The first extension of that kind, or null.
 template <class Extension>
 const Extension* find_extension(const PlaitExtension* chain) {

@@ -27,7 +27,7 @@ std::string step_line(const ir::Graph& graph, const StepSpec& step, const Weavin
   std::string line =
       base::str("  ", step.kernel, " -> ", ir::to_text(graph.type(step.outputs[0]), graph));
   if (weaving.axes > 0) {
-    line += ", row-wise";
+    line += weaving.row_counts.empty() ? ", row-wise" : ", row-wise among equal shapes";
   } else if (step.flops != 0) {
     line += base::str(", per request: ", weaving.obstacle);
   }
@@ -56,6 +56,7 @@ Plan::Plan(const Lowering& lowering, const PlanOptions& options)
       group_bytes(std::min(options.limits.bytes, lowering.group_bytes())),
       queued_flops(options.limits.queued_flops),
       threads_may_vary(options.limits.threads_may_vary),
+      ignores_padding(options.limits.ignores_padding),
       symbol_count(lowering.graph().symbols.size()),
       input_count(lowering.graph().inputs.size()),
       output_count(lowering.graph().outputs.size()) {
@@ -66,16 +67,18 @@ Plan::Plan(const Lowering& lowering, const PlanOptions& options)
   double woven_flops = 0;
   double heaviest = 0;
   for (const auto& [spec, kernel] : lowering.steps()) {
-    const Weaving weaving = analyse_weaving(lowering, spec);
+    const Weaving weaving = analyse_weaving(lowering, spec, options.limits.weaves_alike);
     const auto row_axes = std::span(graph.shape(spec.outputs[0])).first(weaving.axes);
     steps.push_back({kernel, spec.kernel, spec.node, plan_operands(graph, spec.inputs, dims),
                      plan_operands(graph, spec.outputs, dims), dims.add(spec.scalars),
-                     dims.add(spec.flops), weaving.axes, dims.add(ir::product(row_axes))});
+                     dims.add(spec.flops), weaving.axes, dims.add(ir::product(row_axes)),
+                     dims.add(weaving.alike), dims.add(weaving.row_counts)});
     ignores_batch_size = ignores_batch_size && !spec.heeds_batch_size;
     is_woven.push_back(weaving.axes > 0);
     report += step_line(graph, spec, weaving);
 
-    const double flops = typical(spec.flops);
+    // A typical request may be too small for a window.
+    const double flops = std::abs(typical(spec.flops));
     all_flops += flops;
     if (weaving.axes == 0) continue;
     woven_flops += flops;

@@ -33,6 +33,9 @@ struct PlannedStep {
   /// `Weaving::axes`, and the register of their product.
   int woven_axes = 0;
   int rows = 0;
+  /// The registers of those in `Weaving`.
+  std::vector<int> alike;
+  std::vector<int> row_counts;
 };
 
 struct PlanOptions {
@@ -60,6 +63,7 @@ struct Plan {
   std::size_t group_bytes = 0;
   double queued_flops = 0;
   bool threads_may_vary = false;
+  bool ignores_padding = false;
   bool ignores_batch_size = true;
   std::size_t symbol_count = 0;
   std::size_t input_count = 0;

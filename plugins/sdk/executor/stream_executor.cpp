@@ -209,6 +209,19 @@ void StreamExecutor::fail_cancelled() {
   }
 }
 
+std::size_t StreamExecutor::count_woven(const PlannedStep& step, std::span<const Member> members) {
+  if (step.woven_axes == 0 || members.size() == 1) return 1;
+  if (step.row_counts.empty()) return members.size();
+  const auto joins = [&](const Member& member) {
+    const auto& own = member.registers;
+    return std::ranges::all_of(step.alike,
+                               [&](int size) { return own[size] == members[0].registers[size]; }) &&
+           std::ranges::all_of(step.row_counts,
+                               [&](int size) { return own[size] == own[step.rows]; });
+  };
+  return std::max<std::size_t>(std::ranges::find_if_not(members, joins) - members.begin(), 1);
+}
+
 void StreamExecutor::run_step(std::size_t index) {
   if (plan_.device != nullptr) {
     if (queued_flops_ > plan_.queued_flops) {
@@ -223,9 +236,9 @@ void StreamExecutor::run_step(std::size_t index) {
   fail_cancelled();
   // The rows of a member that has failed stay in a woven step: no other row depends on them.
   const PlannedStep& step = plan_.steps[index];
-  const std::size_t together = step.woven_axes > 0 ? member_count_ : 1;
-  for (std::size_t first = 0; first < member_count_; first += together) {
-    const std::span<Member> part = members().subspan(first, together);
+  for (std::span<Member> rest = members(); !rest.empty();) {
+    const std::span<Member> part = rest.first(count_woven(step, rest));
+    rest = rest.subspan(part.size());
     if (std::ranges::none_of(part, &Member::running)) continue;
     try {
       launch(index, part);

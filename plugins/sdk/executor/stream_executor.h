@@ -51,8 +51,10 @@ class StreamExecutor {
   void lay_out();
   void run_group();
   void fail_cancelled();
+  /// How many of the first members one launch of the step serves.
+  static std::size_t count_woven(const PlannedStep& step, std::span<const Member> members);
   void run_step(std::size_t index);
-  /// Runs a step for `members`: one, or all of the group if it is woven.
+  /// Runs a step for `members`, which are several if it is woven.
   void launch(std::size_t index, std::span<Member> members);
   void finish(Member& member);
   void fail(Member& member, const base::Fault& fault);

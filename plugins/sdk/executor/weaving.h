@@ -12,8 +12,13 @@ struct Weaving {
   int axes = 0;
   /// Why it cannot.
   std::string_view obstacle;
+  /// If there are any, it is woven only for requests that agree in each of these sizes.
+  ir::Shape alike;
+  /// If there are any, it is woven only for requests in which these sizes are equal.
+  ir::Shape row_counts;
 };
 
-Weaving analyse_weaving(const Lowering& lowering, const StepSpec& step);
+/// `weaves_alike` is as in `GroupLimits`.
+Weaving analyse_weaving(const Lowering& lowering, const StepSpec& step, bool weaves_alike);
 
 }  // namespace plait::sdk

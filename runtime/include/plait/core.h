@@ -72,6 +72,9 @@ struct CompileOptions {
   bool profile = false;
   /// Optimisations to leave out, by the names in `Model::describe`, or "all". For finding faults.
   std::vector<std::string> disabled_passes{};
+  /// Whether outputs may be zero at the positions that an attention mask hides, which spares
+  /// computing the padding of a batch.
+  bool skip_padding = false;
 };
 
 struct DeviceInfo {

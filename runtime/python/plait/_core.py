@@ -76,6 +76,7 @@ class Core:
         cache_dir_bytes: int = _options.CACHE_DIR_BYTES,
         profile: bool = False,
         disabled_passes: Sequence[str] | None = None,
+        skip_padding: bool = False,
     ) -> Model:
         """Compiles a path, an `hf:` name or the bytes of an ONNX file, for every shape.
 
@@ -88,6 +89,7 @@ class Core:
         that later loads are quick and processes share the weights. With "throughput", a request may
         wait `group_wait` seconds for others to fill its group. `profile` times every step.
         `disabled_passes` leaves out optimisations, by the names in `Model.describe`, or ["all"].
+        With `skip_padding`, outputs may be zero at the positions that an attention mask hides.
         """
         options = _options.checked(
             device=device,
@@ -103,6 +105,7 @@ class Core:
             cache_dir_bytes=cache_dir_bytes,
             profile=profile,
             disabled_passes=disabled_passes,
+            skip_padding=skip_padding,
         )
         return Model(*Recipe(plain_source(model), options).compile(self._core))
 

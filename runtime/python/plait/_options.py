@@ -66,6 +66,7 @@ def checked(
     outputs: object = None,
     profile: object = False,
     disabled_passes: object = None,
+    skip_padding: object = False,
 ) -> dict[str, Any]:
     """Plain values, which `Core.compile` takes again in any process and folder."""
     return {
@@ -82,6 +83,7 @@ def checked(
         "cache_dir_bytes": _checks.integer("cache_dir_bytes", cache_dir_bytes, 1),
         "profile": _checks.flag("profile", profile),
         "disabled_passes": _names("disabled_passes", disabled_passes or []),
+        "skip_padding": _checks.flag("skip_padding", skip_padding),
     }
 
 

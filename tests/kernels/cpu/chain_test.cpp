@@ -16,8 +16,9 @@ StridedLayout layout_of(std::initializer_list<StridedLayout::Axis> axes) {
 Floats applied(ChainOp op, const Floats& first, const Floats& second) {
   const StridedLayout dense = layout_of({{std::ssize(first), 1}});
   Floats output(first.size());
-  evaluate_chain({{{op, 0, 1}}}, {{{first.data(), &dense}, {second.data(), &dense}}}, output.data(),
-                 {0, std::ssize(first)});
+  const std::vector<ChainStep> steps{{op, 0, 1}};
+  evaluate_chain(steps, routines_of(steps), {{{first.data(), &dense}, {second.data(), &dense}}},
+                 output.data(), {0, std::ssize(first)});
   return output;
 }
 
@@ -103,7 +104,7 @@ TEST_P(ChainTest, BroadcastsInputsThroughSeveralStepsInAnySplit) {
     const Index parts = pick(1, 4);
     for (Index part = 0; part < parts; ++part) {
       const Range elements = Range{0, rows * columns}.part(part, parts);
-      evaluate_chain(steps, inputs, output.data() + elements.begin, elements);
+      evaluate_chain(steps, routines_of(steps), inputs, output.data() + elements.begin, elements);
     }
     ASSERT_TRUE(same_bits(output, expected)) << rows << " x " << columns;
   }

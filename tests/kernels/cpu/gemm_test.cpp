@@ -1,6 +1,7 @@
 #include "kernels/cpu/gemm/gemm.h"
 
 #include "kernels/cpu/gemm/bf16_gemm.h"
+#include "kernels/cpu/gemm/gemm_kernels.h"
 #include "tests/kernels/cpu/fixture.h"
 
 namespace plait::cpu {
@@ -178,7 +179,7 @@ TEST_P(Bf16GemmTest, SumsTheRoundedOperandsAndGivesARowTheSameBitsAlone) {
 
     const Range panels{0, panel_count(columns)};
     Floats weights(packed_size(pairs, columns), kNan);
-    pack_pairs({right.data(), size_k, columns, columns}, panels, weights.data());
+    gemm_kernel(GemmType::bf16).pack({right.data(), size_k, columns, columns}, weights.data());
     Floats paired(rows * pairs, kNan);
     pair_rows(left.data(), rows, size_k, paired.data());
     Floats together(rows * columns);
