@@ -18,8 +18,9 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from bench.drivers.runner import Runner, Timing
-from tests.support.traffic import Tensors, length_of, pad_together, sort_into_batches
+from bench import machine
+from bench.drivers.runner import Timing
+from tests.support.traffic import Tensors
 
 # Neither peer may report its use to its maker. OpenVINO does without that module if it is missing.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -106,6 +107,10 @@ class OnnxRuntime:
         self.requests = requests
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = setup.threads
+        options.log_severity_level = 3
+        # Without VNNI, its quantised matmuls would saturate. With it, this would only slow them.
+        if not {"avx512_vnni", "avx_vnni"} & set(machine.cpu_flags()):
+            options.add_session_config_entry("session.x64quantprecision", "1")
 
         def open_session() -> Any:
             return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
@@ -201,30 +206,3 @@ class OpenVinoQueue(OpenVino):
             queue.start_async(request, index, share_inputs=True)
         queue.wait_all()
         return outputs
-
-
-class SortedBatches:
-    """A peer whose sentences come sorted by length and padded into batches, at no cost to it."""
-
-    def __init__(
-        self,
-        start: Callable[[list[Tensors]], Runner],
-        requests: list[Tensors],
-        window: int,
-        size: int,
-    ) -> None:
-        self.requests = requests
-        self.batches = sort_into_batches(requests, window, size)
-        self.peer = start([pad_together([requests[i] for i in batch]) for batch in self.batches])
-        self.settings = f"{self.peer.settings}, batches of {size}"
-
-    def run(self, passes: int) -> Timing:
-        return self.peer.run(passes)
-
-    def outputs(self) -> list[Tensors]:
-        outputs = {}
-        for batch, padded in zip(self.batches, self.peer.outputs(), strict=True):
-            for row, index in enumerate(batch):
-                length = length_of(self.requests[index])
-                outputs[index] = {name: a[row : row + 1, :length] for name, a in padded.items()}
-        return [outputs[index] for index in range(len(self.requests))]

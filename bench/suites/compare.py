@@ -5,110 +5,32 @@ import math
 import os
 import statistics
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 from bench import machine
 from bench.drivers.plait_runner import PlaitRunner, peak_flops
 from bench.drivers.runner import Runner
-from bench.peers.runtimes import (
-    VERSIONS,
-    OnnxRuntime,
-    OpenVino,
-    OpenVinoQueue,
-    Setup,
-    SortedBatches,
-)
-from tests.support import traffic
+from bench.peers.batches import Batched
+from bench.peers.runtimes import VERSIONS, OnnxRuntime, OpenVino, OpenVinoQueue, Setup
+from bench.suites.workloads import MODEL_ROWS, SHIPPED_ROWS, WORKLOADS, Workload
 from tests.support.accuracy import Oracle
-from tests.support.models import MINILM, MODELS, RESNET50, Model, Precision
+from tests.support.models import Precision
 from tests.support.traffic import Tensors
 
 # The peers that each ratio in the summary is taken against.
 AS_THEY_COME = "faster peer"
-SORTED = "faster peer, sorted batches"
+BATCHED = "faster peer, batched by hand"
 UNWOVEN = "Plait without weaving"
-ONNX_RUNTIME = "ONNX Runtime"
-# The rows whose names start with this have a geometric mean in the summary.
-MODEL_ROWS = "model-"
-
 
 Start = Callable[[list[Tensors]], Runner]
 
 
-@dataclass(frozen=True)
-class Workload:
-    title: str
-    model: Model
-    requests: Callable[[], list[Tensors]]
-    # With 1, the figure is the median latency; with more, the throughput.
-    in_flight: int = 1
-    # The model's real traffic has one shape, so the peers may compile for it.
-    fixed_shape: bool = False
-    # The requests differ in length, so the peers are also given them sorted and batched.
-    mixed: bool = False
-    peers: tuple[str, ...] = tuple(VERSIONS)
-    # The runtimes are asked for bf16, and judged as for a model in 16 bits.
-    bf16: bool = False
-
-
-def model_latency(name: str, model: Model) -> Workload:
-    title = f"{name}, latency at {'x'.join(map(str, model.sizes[0]))}"
-    return Workload(title, model, lambda: model.requests()[:1], peers=(ONNX_RUNTIME,))
-
-
-def in_bf16(workload: Workload) -> Workload:
-    model = replace(workload.model, precision=Precision.F16)
-    title = f"{workload.title}, in bf16"
-    return replace(workload, title=title, model=model, peers=("OpenVINO",), bf16=True)
-
-
-WORKLOADS = {
-    "minilm-16": Workload(
-        "MiniLM, latency at 16 tokens", MINILM, lambda: traffic.sentences([16] * 32)
-    ),
-    "minilm-128": Workload(
-        "MiniLM, latency at 128 tokens", MINILM, lambda: traffic.sentences([128] * 8)
-    ),
-    "minilm-mixed": Workload(
-        "MiniLM, throughput at mixed lengths",
-        MINILM,
-        lambda: traffic.sentences(traffic.mixed_lengths(256)),
-        in_flight=64,
-        mixed=True,
-    ),
-    "distilbert-mixed": Workload(
-        "DistilBERT, throughput at mixed lengths",
-        MODELS["distilbert"],
-        lambda: traffic.sentences(traffic.mixed_lengths(128), segments=False),
-        in_flight=64,
-        mixed=True,
-    ),
-    "minilm-int8-mixed": Workload(
-        "MiniLM int8, throughput at mixed lengths",
-        MODELS["minilm-int8"],
-        lambda: traffic.sentences(traffic.mixed_lengths(256)),
-        in_flight=64,
-        mixed=True,
-    ),
-    "resnet50-latency": Workload(
-        "ResNet-50, latency", RESNET50, lambda: traffic.images(4), fixed_shape=True
-    ),
-    "resnet50-throughput": Workload(
-        "ResNet-50, throughput",
-        RESNET50,
-        lambda: traffic.images(16),
-        in_flight=64,
-        fixed_shape=True,
-    ),
-}
-WORKLOADS |= {
-    f"bf16-{name}": in_bf16(WORKLOADS[name])
-    for name in ("minilm-mixed", "resnet50-latency", "resnet50-throughput")
-}
-WORKLOADS |= {MODEL_ROWS + name: model_latency(name, model) for name, model in MODELS.items()}
+def span(ratios: list[float]) -> str:
+    return f"{min(ratios):.2f} to {max(ratios):.2f}"
 
 
 @dataclass
@@ -129,7 +51,7 @@ class Contest:
 
     def __init__(self, workload: Workload, cores: int) -> None:
         self.workload = workload
-        self.cores = cores
+        self.cores = 1 if workload.on_one_thread else cores
         self.model = workload.model.path()
         self.requests = workload.requests()
         self.for_latency = workload.in_flight == 1
@@ -170,31 +92,48 @@ class Contest:
             print(f"  tried {peer}, {runner.settings}: {self.figure(cost)}", file=sys.stderr)
             return cost
 
-        candidates = ((start, start(self.requests)) for start in starts)
-        return min(candidates, key=trial) if search else next(candidates)
+        options = list(starts)
+        candidates = ((start, start(self.requests)) for start in options)
+        return min(candidates, key=trial) if search and len(options) > 1 else next(candidates)
 
     def contenders_of(self, peer: str, search: bool) -> Iterator[Contender]:
         """One for each group.  Batches are searched by size, and then by streams and threads."""
         name = f"{peer} {VERSIONS[peer]}"
-        start, runner = self.best_of(peer, self.configurations(peer), search)
-        yield Contender(name, AS_THEY_COME if len(self.workload.peers) > 1 else peer, runner)
-        # Dynamic quantisation takes one range for a whole batch, so batching changes the results.
-        if self.workload.mixed and self.workload.model.precision is Precision.F32:
-            window = self.workload.in_flight
-            batches = (partial(SortedBatches, start, window=window, size=n) for n in (4, 2, 8, 16))
+        try:
+            start, runner = self.best_of(peer, self.configurations(peer), search)
+        except Exception as error:
+            if peer != "OpenVINO":
+                raise
+            print(f"  {name} cannot run it: {str(error).strip().splitlines()[-1][:80]}")
+            return
+        is_pooled = len(self.workload.peers) > 1 and not self.workload.on_one_thread
+        yield Contender(name, AS_THEY_COME if is_pooled else peer, runner)
+        if batching := self.workload.batching:
+            rules = {"batching": batching, "window": self.workload.in_flight}
+            batches = (partial(Batched, start, **rules, size=size) for size in batching.sizes)
             sized, _ = self.best_of(peer, batches, search)
             assert isinstance(sized, partial)
             setups = self.configurations(peer)
-            batches = (partial(SortedBatches, each, **sized.keywords) for each in setups)
-            yield Contender(name, SORTED, self.best_of(peer, batches, search)[1])
+            batches = (partial(Batched, each, **sized.keywords) for each in setups)
+            yield Contender(name, BATCHED, self.best_of(peer, batches, search)[1])
 
-    def check_outputs(self, contenders: list[Contender]) -> None:
-        oracle = Oracle(self.workload.model, self.requests)
-        for contender in contenders:
-            verdict = oracle.judge(contender.runner.outputs())
-            contender.error = verdict.error
+    def checked(self, contenders: list[Contender]) -> Iterator[Contender]:
+        """All but the peers whose 8-bit sums saturate, and which so do other work."""
+        model, batching = self.workload.model, self.workload.batching
+        oracle = Oracle(model, self.requests)
+        for each in contenders:
+            if each.group == BATCHED and batching and not batching.is_exact:
+                yield each
+                continue
+            verdict = oracle.judge(each.runner.outputs())
+            each.error = verdict.error
+            is_peer = not isinstance(each.runner, PlaitRunner)
+            if not verdict and is_peer and model.precision is Precision.QUANTISED:
+                print(f"  {each.name} is left out: {verdict}")
+                continue
             if not verdict:
-                self.misses.append(f"{self.workload.title}: for {contender.name}, {verdict}")
+                self.misses.append(f"{self.workload.title}: for {each.name}, {verdict}")
+            yield each
 
     def take_turns(self, contenders: list[Contender], rounds: int, seconds: float) -> None:
         """Everyone does the same work in each round, and a different one goes first."""
@@ -208,7 +147,7 @@ class Contest:
                 contender.costs.append(self.cost(contender.runner, passes))
 
     def figure(self, cost: float) -> str:
-        return f"{cost * 1e3:.2f} ms" if self.for_latency else f"{1 / cost:.1f} requests/s"
+        return f"{cost * 1e3:.3f} ms" if self.for_latency else f"{1 / cost:.1f} requests/s"
 
     def hold(self, rounds: int, seconds: float, search: bool) -> dict[str, float]:
         """Prints a table, and returns how many times faster Plait is than each group's best."""
@@ -217,12 +156,12 @@ class Contest:
             plait = Contender(f"Plait {runner.version}", "", runner)
             flops = runner.flops() / len(self.requests)
             others = []
-            if self.workload.mixed:
+            if self.workload.weaves:
                 runner = processes.enter_context(self.start_plait("weave"))
                 others.append(Contender(UNWOVEN, UNWOVEN, runner))
             for peer in self.workload.peers:
                 others += self.contenders_of(peer, search)
-            self.check_outputs([plait, *others])
+            _, *others = self.checked([plait, *others])
             self.take_turns([plait, *others], rounds, seconds)
 
         peak, burst = map(statistics.median, zip(*self.peaks, strict=True))
@@ -230,15 +169,15 @@ class Contest:
             f"  {flops / 1e9:.2f} GFLOP a request. The f32 peak is {peak / 1e9:.0f} GFLOP/s, "
             f"and {burst / 1e9:.0f} in bursts."
         )
-        columns = f"{'median':>18}{'spread':>8}{'of peak':>9}{'Plait is':>10}{'error':>9}"
+        columns = f"{'median':>18}{'of peak':>9}{'Plait is':>10}{'in rounds':>14}{'error':>9}"
         print(f"  {'':22}{columns}  settings")
         ratios: dict[str, float] = {}
         for each in [plait, *others]:
-            ratio = each.cost / plait.cost
-            spread = (max(each.costs) - min(each.costs)) / each.cost
+            paired = [cost / own for cost, own in zip(each.costs, plait.costs, strict=True)]
+            ratio = statistics.median(paired)
             print(
-                f"  {each.name:22}{self.figure(each.cost):>18}{spread:8.0%}"
-                f"{flops / each.cost / peak:9.0%}{ratio:9.2f}x{each.error:9.0e}"
+                f"  {each.name:22}{self.figure(each.cost):>18}{flops / each.cost / peak:9.0%}"
+                f"{ratio:9.2f}x{span(paired):>14}{each.error:9.0e}"
                 f"  {each.runner.settings}"
             )
             if each is not plait:
@@ -251,8 +190,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "rows", nargs="*", metavar="ROW", help=f"the start of any of {', '.join(WORKLOADS)}"
     )
-    parser.add_argument("--rounds", type=int, default=5, help="turns for each (default: 5)")
-    parser.add_argument("--seconds", type=float, default=2, help="a turn's length (default: 2)")
+    parser.add_argument("--runs", type=int, default=3, help="of all the rows (default: 3)")
+    parser.add_argument("--rounds", type=int, default=7, help="turns in a run (default: 7)")
+    parser.add_argument("--seconds", type=float, default=0.2, help="a turn's length (default: 0.2)")
     parser.add_argument("--cores", type=int, help="how many cores to use (default: all)")
     parser.add_argument(
         "--no-search",
@@ -264,41 +204,58 @@ def parse_arguments() -> argparse.Namespace:
     for row in arguments.rows:
         if not any(name.startswith(row) for name in WORKLOADS):
             parser.error(f"there is no row '{row}'; there are {', '.join(WORKLOADS)}")
-    if arguments.rounds < 1 or arguments.seconds <= 0:
-        parser.error("--rounds and --seconds must be above 0")
+    if min(arguments.runs, arguments.rounds) < 1 or arguments.seconds <= 0:
+        parser.error("--runs, --rounds and --seconds must be above 0")
     available = len(machine.physical_cores())
     if arguments.cores is not None and not 1 <= arguments.cores <= available:
         parser.error(f"--cores must be from 1 to {available}")
     return arguments
 
 
+def run_rows(
+    arguments: argparse.Namespace, cores: int, ratios: dict[tuple[str, str], list[float]]
+) -> list[str]:
+    """Adds one run to `ratios`, and returns the outputs that are not close enough."""
+    misses = []
+    families: dict[tuple[str, str], list[float]] = defaultdict(list)
+    for name, workload in WORKLOADS.items():
+        if not name.startswith(tuple(arguments.rows or [""])):
+            continue
+        print(f"\n{workload.title}", flush=True)
+        contest = Contest(workload, cores)
+        found = contest.hold(arguments.rounds, arguments.seconds, arguments.search)
+        misses += contest.misses
+        suffix = ", one thread" if workload.on_one_thread else ""
+        for group, ratio in found.items():
+            ratios[workload.title + suffix, group].append(ratio)
+            if name.startswith((MODEL_ROWS, SHIPPED_ROWS)):
+                families[suffix, group].append(ratio)
+    for (suffix, group), members in families.items():
+        if len(members) > 1:
+            title = f"Geometric mean of {len(members)} models' latencies{suffix}"
+            ratios[title, group].append(statistics.geometric_mean(members))
+    return misses
+
+
 def main() -> None:
     arguments = parse_arguments()
     cores = machine.physical_cores()[: arguments.cores]
     os.sched_setaffinity(0, cores)
-    print(f"{machine.cpu_name()}, {len(cores)} cores, medians of {arguments.rounds} rounds")
+    turns = f"runs: {arguments.runs}, rounds in each: {arguments.rounds}"
+    print(f"{machine.cpu_name()}, {len(cores)} cores; {turns}")
     if "avx512_bf16" not in machine.cpu_flags():
         print("This CPU has no bf16 arithmetic.")
     if not arguments.search:
         print("The peers' settings were not searched.")
 
-    summary = []
-    model_ratios = []
-    misses = []
-    for name, workload in WORKLOADS.items():
-        if name.startswith(tuple(arguments.rows or [""])):
-            print(f"\n{workload.title}", flush=True)
-            contest = Contest(workload, len(cores))
-            ratios = contest.hold(arguments.rounds, arguments.seconds, arguments.search)
-            summary += [f"| {workload.title} | {group} | {r:.2f}x |" for group, r in ratios.items()]
-            misses += contest.misses
-            if name.startswith(MODEL_ROWS):
-                model_ratios.append(ratios[ONNX_RUNTIME])
-    if len(model_ratios) > 1:
-        title = f"Geometric mean of {len(model_ratios)} models' latencies"
-        mean = statistics.geometric_mean(model_ratios)
-        summary.append(f"| {title} | {ONNX_RUNTIME} | {mean:.2f}x |")
-    print("\n| Work | Against | Plait's speed |\n|---|---|---|", *summary, sep="\n")
+    # By work and peer: the ratio in each run.
+    ratios: dict[tuple[str, str], list[float]] = defaultdict(list)
+    misses = [
+        miss for _ in range(arguments.runs) for miss in run_rows(arguments, len(cores), ratios)
+    ]
+    print("\n| Work | Against | Plait's speed | In runs |\n|---|---|---|---|")
+    for (title, group), runs in ratios.items():
+        print(f"| {title} | {group} | {statistics.median(runs):.2f}x | {span(runs)} |")
     if misses:
         sys.exit("\n  ".join(["error: outputs are not close enough:", *misses]))
 

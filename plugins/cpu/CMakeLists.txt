@@ -3,7 +3,7 @@ find_package(dnnl REQUIRED)
 plait_library(plait_cpu_lowering SANITIZED
   SOURCES epilogue.cpp tasks.cpp weights.cpp conv/conv.cpp conv/conv_1d.cpp conv/depthwise.cpp
           conv/grouped_weights.cpp conv/integer_conv.cpp conv/onednn_conv.cpp conv/pool.cpp
-          conv/windows.cpp conv/winograd.cpp lower/fold_layers.cpp
+          conv/separable.cpp conv/windows.cpp conv/winograd.cpp lower/fold_layers.cpp
           lower/low_precision.cpp lower/lower.cpp
           lower/round_weights.cpp matmul/integer_matmul.cpp matmul/matmul.cpp
           matmul/weight_only_matmul.cpp ops/attention.cpp ops/chain.cpp ops/from_sizes.cpp

@@ -126,7 +126,10 @@ void SizeChecks::add(const ir::Requirement& requirement) {
 
 const ir::Requirement* SizeChecks::first_unmet(std::span<const std::int64_t> symbols) const {
   if (checks_.empty()) return nullptr;
-  std::vector<std::int64_t> registers(dims_.size());
+  // A loop checks its body for each iteration.
+  std::array<std::int64_t, 64> few;
+  std::vector<std::int64_t> many(dims_.size() > few.size() ? dims_.size() : 0);
+  const std::span registers(many.empty() ? few.data() : many.data(), dims_.size());
   dims_.evaluate(symbols, registers);
   for (std::size_t i = 0; i < checks_.size(); ++i) {
     const auto [lhs, relation, rhs] = checks_[i];

@@ -99,6 +99,7 @@ class Oracle:
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 2
+        options.log_severity_level = 3
         # Without VNNI, its quantised matmuls would saturate.
         options.add_session_config_entry("session.x64quantprecision", "1")
         session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])

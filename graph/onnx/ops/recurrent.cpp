@@ -197,22 +197,22 @@ class Recurrence {
       for (const OnnxValue& state : carried) before.push_back(std::get<Expr>(state));
       States after = form_.step(
           {body, hidden_, functions, clip_, time, inputs, recurrence, bias, peepholes}, before);
-      Expr y = after[0];
       if (is_inside) {
         const Expr inside = slice_axis(body.local(*is_inside), 0, time, 1);
-        y = select(inside, y, y.scalar(0));
         for (std::size_t i = 0; i < after.size(); ++i)
           after[i] = select(inside, after[i], before[i]);
       }
       // Equal sizes may be written differently, and the loop would take them to change.
       for (Expr& state : after) state = reshape(state, {1, batch, hidden_});
-      return LoopState{truth(body, true), {after.begin(), after.end()}, {y}};
+      return LoopState{truth(body, true), {after.begin(), after.end()}, {after[0]}};
     };
     const LoopState last =
         repeat(op_.body(), size_value(op_.builder(), length), first_states(direction), step);
 
     const Expr y = reshape(last.stacked.at(0), {length, 1, batch, hidden_});
     States results{backwards ? reversed(y, 0) : y};
+    if (is_inside)
+      results[0] = select(reshape(*is_inside, {length, 1, batch, 1}), results[0], y.scalar(0));
     for (const OnnxValue& state : last.carried) {
       Expr end = reshape(std::get<Expr>(state), {1, batch, hidden_});
       // As in ONNX Runtime; the specification leaves it open.

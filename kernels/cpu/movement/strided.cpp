@@ -46,15 +46,6 @@ void copy_elements(const StridedLayout& layout, const void* from, void* to, Rang
 
 }  // namespace
 
-void StridedLayout::append(Axis axis) {
-  if (axis.size == 1) return;
-  if (rank > 0 && axes[rank - 1].stride == axis.size * axis.stride) {
-    axes[rank - 1] = {axes[rank - 1].size * axis.size, axis.stride};
-  } else {
-    axes.at(rank++) = axis;
-  }
-}
-
 std::int64_t StridedLayout::offset(std::int64_t index) const {
   std::int64_t result = 0;
   for (int axis = rank - 1; axis >= 0; --axis) {

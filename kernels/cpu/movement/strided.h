@@ -23,7 +23,14 @@ struct StridedLayout {
 
   /// Adds an axis inside the others, at most `kMaxRank` times. Axes that can be walked as one
   /// are merged, and those of size one dropped.
-  void append(Axis axis);
+  void append(Axis axis) {
+    if (axis.size == 1) return;
+    if (rank > 0 && axes[rank - 1].stride == axis.size * axis.stride) {
+      axes[rank - 1] = {axes[rank - 1].size * axis.size, axis.stride};
+    } else {
+      axes.at(rank++) = axis;
+    }
+  }
 
   /// Whether it visits consecutive elements.
   [[nodiscard]] bool dense() const { return rank == 0 || (rank == 1 && axes[0].stride == 1); }

@@ -3,8 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <cstdint>
+#include <functional>
+#include <span>
 
+#include "kernels/cpu/range.h"
 #include "kernels/cpu/ranking/suppress.h"
 #include "kernels/cpu/simd/vector-inl.h"
 
@@ -12,8 +16,8 @@ HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
 namespace {
 
-/// Whether one of `count` boxes overlaps `box` by more than `most`.
-bool any_hides(const std::array<std::vector<float>, 4>& sides, std::int64_t count,
+/// Whether one of those boxes overlaps `box` by more than `most`.
+bool any_hides(const std::array<std::vector<float>, 4>& sides, Range boxes,
                const std::array<float, 4>& box, float most) {
   const auto hides = [&](std::int64_t i) {
     const auto common = [&](int axis) {
@@ -31,14 +35,14 @@ bool any_hides(const std::array<std::vector<float>, 4>& sides, std::int64_t coun
     return hn::Or(hn::Le(load(sides[axis + 2].data() + i), splat(box[axis])),
                   hn::Ge(load(sides[axis].data() + i), splat(box[axis + 2])));
   };
-  std::int64_t i = 0;
-  for (; most >= 0 && i + kLanes <= count; i += kLanes) {
+  std::int64_t i = boxes.begin;
+  for (; most >= 0 && i + kLanes <= boxes.end; i += kLanes) {
     const auto touch = hn::Not(hn::Or(apart(i, 0), apart(i, 1)));
     for (std::uint64_t bits = hn::BitsFromMask(kFloats, touch); bits != 0; bits &= bits - 1) {
       if (hides(i + std::countr_zero(bits))) return true;
     }
   }
-  for (; i < count; ++i) {
+  for (; i < boxes.end; ++i) {
     if (hides(i)) return true;
   }
   return false;
@@ -53,16 +57,42 @@ namespace plait::cpu {
 
 HWY_EXPORT(any_hides);
 
+void KeptBoxes::clear() {
+  boxes_.clear();
+  for (std::vector<float>& side : sides_) side.clear();
+  sorted_ = 0;
+  widest_ = 0;
+}
+
 bool KeptBoxes::offer(const float* corners) {
-  const std::array box{std::min(corners[0], corners[2]), std::min(corners[1], corners[3]),
-                       std::max(corners[0], corners[2]), std::max(corners[1], corners[3])};
-  if (HWY_DYNAMIC_DISPATCH(any_hides)(sides_, size_, box, most_overlap_)) return false;
-  for (std::size_t side = 0; side < box.size(); ++side) {
-    sides_[side].resize(size_);
-    sides_[side].push_back(box[side]);
+  const Box box{std::min(corners[0], corners[2]), std::min(corners[1], corners[3]),
+                std::max(corners[0], corners[2]), std::max(corners[1], corners[3])};
+  Range near{0, sorted_};
+  if (most_overlap_ >= 0 && std::isfinite(widest_ + box[0] + box[2])) {
+    const auto starts = std::span(sides_[0]).first(sorted_);
+    near = {std::ranges::lower_bound(starts, box[0] - 2 * widest_, std::less<>()) - starts.begin(),
+            std::ranges::upper_bound(starts, box[2]) - starts.begin()};
   }
-  ++size_;
+  for (const Range boxes : {near, Range{sorted_, size()}}) {
+    if (HWY_DYNAMIC_DISPATCH(any_hides)(sides_, boxes, box, most_overlap_)) return false;
+  }
+  add(box);
   return true;
+}
+
+void KeptBoxes::add(const Box& box) {
+  constexpr std::int64_t kMostUnsorted = 512;
+  const double width = double{box[2]} - box[0];
+  widest_ = std::isnan(width) ? width : std::max(widest_, width);
+  boxes_.push_back(box);
+  for (std::size_t side = 0; side < box.size(); ++side) sides_[side].push_back(box[side]);
+  if (size() - sorted_ < kMostUnsorted || std::isnan(widest_)) return;
+  const auto start = [](const Box& any) { return any[0]; };
+  std::ranges::sort(std::span(boxes_).subspan(sorted_), {}, start);
+  std::ranges::inplace_merge(boxes_, boxes_.begin() + sorted_, {}, start);
+  sorted_ = size();
+  for (std::size_t side = 0; side < box.size(); ++side)
+    std::ranges::transform(boxes_, sides_[side].begin(), [&](const Box& any) { return any[side]; });
 }
 
 }  // namespace plait::cpu

@@ -300,6 +300,7 @@ Range multiply_few_rows(const Gemm& problem, std::int64_t row, Range panels) {
 template <bool kPairs>
 void multiply_blocks(const Gemm& problem, Range rows, Range panels) {
   if (rows.size() == 1) panels = multiply_few_rows<kPairs, 1, 4>(problem, rows.begin, panels);
+  if (rows.size() == 1) panels = multiply_few_rows<kPairs, 1, 2>(problem, rows.begin, panels);
   if (rows.size() == 2) panels = multiply_few_rows<kPairs, 2, 2>(problem, rows.begin, panels);
   if (rows.size() == 3) panels = multiply_few_rows<kPairs, 3, 2>(problem, rows.begin, panels);
   const std::int64_t parts = ceil_div(rows.size(), kMaxRows);

@@ -108,18 +108,22 @@ void add_quantized_depthwise(Compilation& compilation, const QuantizedGemm& gemm
                            WindowParams::prototype(node, std::span(extents).subspan(2)));
 }
 
-void add_depthwise(Compilation& compilation, const FusedGemm& fused) {
-  const ir::Node& node = *fused.node;
+Weights depthwise_weights(Compilation& compilation, const ir::Node& node) {
   const std::vector<std::int64_t> extents = compilation.graph().extents(node.inputs[1]);
   const std::int64_t filters = extents[0];
   const std::int64_t taps = base::element_count(extents) / filters;
   const ir::Bytes source = compilation.lowering.take_constant(node.inputs[1]);
-  const Weights weights = compilation.pack(taps * filters, [&](float* packed) {
+  return compilation.pack(taps * filters, [&](float* packed) {
     copy_matrix({reinterpret_cast<const float*>(source.get()), taps, filters, 1, taps}, packed,
                 filters);
   });
-  add_window_step<DepthwiseKernel>(compilation, fused, "depthwise conv", weights, filters,
-                                   node.attrs.integer("groups"));
+}
+
+void add_depthwise(Compilation& compilation, const FusedGemm& fused) {
+  const ir::Node& node = *fused.node;
+  add_window_step<DepthwiseKernel>(
+      compilation, fused, "depthwise conv", depthwise_weights(compilation, node),
+      compilation.graph().extents(node.inputs[1])[0], node.attrs.integer("groups"));
 }
 
 }  // namespace plait::cpu

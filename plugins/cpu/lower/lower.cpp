@@ -78,6 +78,17 @@ void fuse_quantized_gemm(Fuser& fuser, const ir::Node& node) {
   }
 }
 
+void place_conv(Fuser& fuser, const FusedGemm& first) {
+  std::vector convs{first};
+  while (fuser.enabled("fuse-convolutions") && fuser.compilation.gemm.type == GemmType::f32) {
+    const ir::Node* next = fuser.only_reader(convs.back().epilogue.output);
+    if (next == nullptr || !extends_separable(fuser.graph, convs, *next)) break;
+    convs.push_back(take_gemm(fuser, *next));
+  }
+  if (convs.size() == 1) return fuser.place(first.epilogue.output, add_conv, first);
+  fuser.place(convs.back().epilogue.output, add_separable, convs);
+}
+
 void fuse_gemm(Fuser& fuser, const ir::Node& node) {
   const ir::Graph& graph = fuser.graph;
   if (!(node.op == Op::matmul && is_f32(graph, node)) && !has_tuned_conv(graph, node)) return;
@@ -91,7 +102,7 @@ void fuse_gemm(Fuser& fuser, const ir::Node& node) {
     const QuantizedGemm gemm = take_bytes(fuser, fused);
     return fuser.place(gemm.output(), add_quantized_depthwise, gemm);
   }
-  if (node.op == Op::conv) return fuser.place(fused.epilogue.output, add_conv, fused);
+  if (node.op == Op::conv) return place_conv(fuser, fused);
   const auto operand = [&](ir::ValueId id, bool dense_rows) {
     const ir::Node* transposition = graph.producer(id, Op::transpose);
     const bool fits =
@@ -171,7 +182,7 @@ void fuse_chain(Fuser& fuser, const ir::Node& node) {
 // In order of gain: a node that two steps could absorb goes to the first that asks.
 constexpr auto kFusions = std::to_array<Fuser::Rule>({
     {fuse_quantized_gemm, {"fuse-epilogues", "merge-projections"}},
-    {fuse_gemm, {"fuse-epilogues", "fuse-transposes"}},
+    {fuse_gemm, {"fuse-epilogues", "fuse-convolutions"}},
     {fuse_packed_weights, {"share-tables"}},
     {fuse_attention, {"fuse-transposes"}},
     {fuse_split_by_item, {"fuse-transposes"}},

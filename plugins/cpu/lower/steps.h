@@ -75,6 +75,13 @@ std::map<ir::ValueId, std::int64_t> choose_winograd_sides(const Compilation& com
 void add_winograd(Compilation& compilation, const FusedGemm& fused, std::int64_t side);
 void add_conv_1d(Compilation& compilation, const FusedGemm& fused);
 void add_depthwise(Compilation& compilation, const FusedGemm& fused);
+/// Packs those of a depthwise convolution as taps × filters.
+Weights depthwise_weights(Compilation& compilation, const ir::Node& node);
+/// Whether `next`, which alone reads the last of `convs`, can share a step with them. They are a
+/// depthwise convolution, and pointwise ones on either side.
+bool extends_separable(const ir::Graph& graph, std::span<const FusedGemm> convs,
+                       const ir::Node& next);
+void add_separable(Compilation& compilation, const std::vector<FusedGemm>& convs);
 /// Any convolution: in either layout, of one to three axes, in groups, or by variable weights.
 void add_onednn_conv(Compilation& compilation, const FusedGemm& fused);
 

@@ -77,19 +77,17 @@ class GatherKernel {
     const std::int64_t bytes = params.row_bytes;
     split(workspace.threads(), {0, params.tables * params.indices},
           bytes * kByteWork + kElementWork, [&](Range rows, int /*thread*/) {
-            for (std::int64_t row = rows.begin; row < rows.end;) {
-              const std::int64_t first = row % params.indices;
-              const std::int64_t count = std::min(params.indices - first, rows.end - row);
-              const std::byte* table =
-                  io.input<std::byte>(0) + row / params.indices * params.table_rows * bytes;
-              std::byte* to = io.output<std::byte>() + row * bytes;
-              with_size(bytes, [=](auto size) {
-                for (std::int64_t i = 0; i < count; ++i) {
-                  std::memcpy(to + i * size, table + indices[first + i] * size, size);
-                }
-              });
-              row += count;
-            }
+            const std::int64_t table_bytes = params.table_rows * bytes;
+            with_size(bytes, [&, indices, count = params.indices](auto size) {
+              const std::byte* table = io.input<std::byte>(0) + rows.begin / count * table_bytes;
+              std::byte* to = io.output<std::byte>() + rows.begin * size;
+              for (std::int64_t left = rows.size(), i = rows.begin % count; left > 0; --left) {
+                std::memcpy(std::exchange(to, to + size), table + indices[i] * size, size);
+                if (++i < count) continue;
+                i = 0;
+                table += table_bytes;
+              }
+            });
           });
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstring>
+#include <utility>
 
 #include "base/memory.h"
 
@@ -263,31 +264,31 @@ void StreamExecutor::launch(std::size_t index, std::span<Member> members) {
   std::int64_t rows = 0;
   for (const Member& member : members) rows += member.registers[step.rows];
 
-  // Reserved first, because the spans below point into it.
-  numbers_.clear();
-  numbers_.reserve((step.inputs.size() + step.outputs.size()) * ir::kMaxRank + step.scalars.size());
-  const auto evaluate = [&](const std::vector<int>& registers) {
-    const std::size_t start = numbers_.size();
-    for (const int dim : registers) numbers_.push_back(first.registers[dim]);
-    return std::span(numbers_).subspan(start);
+  const std::size_t operands = step.inputs.size() + step.outputs.size();
+  numbers_.resize(std::max(numbers_.size(), operands * ir::kMaxRank + step.scalars.size()));
+  extents_.resize(operands);
+  input_data_.resize(step.inputs.size());
+  output_data_.resize(step.outputs.size());
+  std::int64_t* next_number = numbers_.data();
+  const std::int64_t* const registers = first.registers.data();
+  const auto evaluate = [&](const std::vector<int>& dims) {
+    const std::span values(std::exchange(next_number, next_number + dims.size()), dims.size());
+    for (std::size_t i = 0; i < dims.size(); ++i) values[i] = registers[dims[i]];
+    return values;
   };
-  const auto add_operand = [&](const Operand& operand) -> const Place& {
+  for (std::size_t i = 0; i < operands; ++i) {
+    const bool is_input = i < step.inputs.size();
+    const Operand& operand = is_input ? step.inputs[i] : step.outputs[i - step.inputs.size()];
     const Place& place = actual(memory_->places[operand.value]);
     const std::span<std::int64_t> extents = evaluate(operand.shape);
     if (members.size() > 1 && place.kind != Place::Kind::constant) {
       std::fill_n(extents.begin(), step.woven_axes, 1);
       extents[0] = rows;
     }
-    extents_.emplace_back(extents);
-    return place;
-  };
-  extents_.clear();
-  input_data_.clear();
-  output_data_.clear();
-  for (const Operand& input : step.inputs)
-    input_data_.push_back(readable(add_operand(input), first));
-  for (const Operand& output : step.outputs)
-    output_data_.push_back(writable(add_operand(output), first));
+    extents_[i] = extents;
+    if (is_input) input_data_[i] = readable(place, first);
+    if (!is_input) output_data_[i - step.inputs.size()] = writable(place, first);
+  }
 
   const Shapes shapes{std::span(extents_).first(step.inputs.size()),
                       std::span(extents_).last(step.outputs.size()), evaluate(step.scalars)};
