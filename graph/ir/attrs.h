@@ -45,6 +45,7 @@ class Attrs {
   /// Adds an attribute, or replaces the one of that name.
   void set(Attr attr);
 
+  bool has(std::string_view name) const { return find(name) != nullptr; }
   const Shape& dims(std::string_view name) const;
   /// The dimensions, which must be constant.
   std::vector<std::int64_t> integers(std::string_view name) const;

@@ -7,6 +7,7 @@
 #include "graph/ir/builder.h"
 #include "graph/ir/expansions.h"
 #include "graph/ir/quantized.h"
+#include "graph/ir/recurrence.h"
 
 namespace plait::ir {
 namespace {
@@ -129,6 +130,7 @@ expr::Expr pick(Builder& builder, const Node& node) {
 ValueId expand(Builder& builder, const Node& node) {
   if (picks_elements(node.op)) return pick(builder, node).id();
   if (is_quantized(node.op)) return expand_quantized(builder, node);
+  if (node.op == Op::recurrence) return expand_recurrence(builder, node);
   // Squares and sums overflow the 16-bit types, so those are computed in f32.
   const DType dtype = builder.dtype(node.inputs[0]);
   const DType wide = size_of(dtype) < 4 ? DType::f32 : dtype;

@@ -100,6 +100,7 @@ constexpr auto kOps = std::to_array<OpInfo>({
     {Op::quantized_matmul, "quantized_matmul", 5, 5, Domain::real, false, true},
     {Op::quantized_conv, "quantized_conv", 5, 5, Domain::real, false, true},
     {Op::packed_matmul, "packed_matmul", 4, 4, Domain::real, false, true},
+    {Op::recurrence, "recurrence", 4, 6, Domain::real, false, true},
 });
 
 constexpr bool in_enum_order() {

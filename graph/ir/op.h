@@ -204,6 +204,14 @@ enum class Op : std::uint8_t {
   /// unsigned fields, lowest first. Fields past K are padding. With int8, a back end may round each
   /// block of x to 8 bits.
   packed_matmul,
+
+  /// (x: [T, B, gates × H], weights: [H, gates × H], bias: [gates × H], states: [S, B, H], then
+  /// any of lengths: i64 [B] and peepholes: [3H]) {cell: rnn, gru or lstm, reverse?, linear_first?,
+  /// coupled?}: one direction of ONNX's operator of that name, whose inputs have been multiplied
+  /// by their weights. It gives [T + S, B, H]: the output of each step, with zeros past a length,
+  /// and then the last states. The real `clip` and the texts f, g and h, each with reals such as
+  /// f_alpha and f_beta, are there only if they are not the defaults. It expands to a loop.
+  recurrence,
 };
 
 /// The element types that an operator takes.

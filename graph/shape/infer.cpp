@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/fault.h"
+#include "graph/ir/recurrence.h"
 
 namespace plait::ir {
 namespace {
@@ -578,6 +579,25 @@ Type quantized_matmul_of(Rule& r) {
   return type;
 }
 
+Type recurrence(Rule& r) {
+  const CellKind& kind = CellKind::of(r.attrs);
+  const Type& x = r.in(0);
+  expect(x.rank() == 3 && r.in(1).rank() == 2, "an operand has the wrong rank");
+  const Dim hidden = r.in(1).shape[0];
+  const Dim width = hidden * kind.gates;
+  const auto is_real = [&](int index) { return r.in(index).dtype == x.dtype; };
+  r.require_axis("its input", 0, 2, width);
+  expect_operand(r, 1, "its weights", is_real(1), {hidden, width});
+  expect_operand(r, 2, "its bias", is_real(2), {width});
+  expect_operand(r, 3, "its initial states", is_real(3), {kind.states, x.shape[1], hidden});
+  for (int i = 4; i < r.arity(); ++i) {
+    expect(i == 4 || is_real(4) != is_real(i), "an optional operand is repeated");
+    is_real(i) ? expect_operand(r, i, "its peepholes", true, {hidden * 3})
+               : expect_operand(r, i, "its lengths", r.in(i).dtype == DType::i64, {x.shape[1]});
+  }
+  return {x.dtype, {x.shape[0] + kind.states, x.shape[1], hidden}};
+}
+
 Type apply_rule(Rule& r) {
   if (info(r.op()).elementwise) return elementwise(r);
   if (is_reduction(r.op())) return reduce(r);
@@ -640,6 +660,7 @@ Type apply_rule(Rule& r) {
     case Op::quantized_conv: return quantized_conv(r);
     case Op::quantized_matmul:
     case Op::packed_matmul: return quantized_matmul_of(r);
+    case Op::recurrence: return recurrence(r);
     default: fail(Code::internal, "the operator has no shape rule");
   }
 }

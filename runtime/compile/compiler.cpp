@@ -260,10 +260,10 @@ class Compiler::Run {
     ir::optimise(
         graph, [&](const std::string& name) { return passes_.ask(name, !is_oracle()); },
         reference::evaluate);
+    Placement placement = place(graph, compiler_.plugins_, compiler_.device_);
     for (ir::Node& node : graph.nodes) {
       if (!node.regions.empty()) move_constants_into_regions(graph, node);
     }
-    Placement placement = place(graph, compiler_.plugins_, compiler_.device_);
     ir::verify(graph);
     if (writer_ != nullptr) writer_->placed(graph, placement);
     return placement;

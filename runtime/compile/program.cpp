@@ -22,17 +22,21 @@ struct Loads {
         double& most = in_loop ? loops : others;
         most = std::max(most, stage.partition->weigh(values, footprint));
       }
-      if (stage.partition && !knows_sizes && stage.partition->traits().weaves) is_partial = true;
+      if (stage.partition && !knows_sizes) skip(stage.partition->traits().weaves);
       for (const Program& region : stage.regions) {
-        if (!region.weaves()) continue;
-        if (knows_sizes && !stage.has_open_sizes()) {
+        if (knows_sizes && !stage.has_open_sizes() && region.weaves()) {
           add_region(region, values, in_loop || stage.op == ir::Op::loop);
         } else {
-          is_partial = true;
+          skip(region.weaves());
         }
       }
       knows_sizes = knows_sizes && !stage.sets_sizes();
     }
+  }
+
+  void skip(bool weaves) {
+    has_skipped = true;
+    is_partial = is_partial || weaves;
   }
 
   void add_region(const Program& region, std::span<const std::int64_t> outer, bool in_loop) {
@@ -49,7 +53,8 @@ struct Loads {
 
   double others = 0;
   double loops = 0;
-  /// Whether a partition that weaves could not be weighed.
+  /// Whether any partition has not been weighed, and whether one that weaves has not.
+  bool has_skipped = false;
   bool is_partial = false;
 };
 
@@ -110,6 +115,7 @@ Program::Weight Program::weigh(std::span<const std::int64_t> values,
                                             std::span(extents).first(output.shape.size()));
     }
   }
+  weight.is_exact = loads.loops == 0 && !loads.has_skipped;
   if (loads.total() > 0) weight.load = loads.total();
   return weight;
 }

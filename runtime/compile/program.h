@@ -79,6 +79,8 @@ struct Program {
   struct Weight {
     /// The share of a group that it fills.
     double load = 1;
+    /// Whether a group whose loads add up to 1 overfills no partition.
+    bool is_exact = true;
     /// The bytes of the arenas, and of the outputs that have no buffer.
     std::size_t host_bytes = 0;
     std::size_t device_bytes = 0;

@@ -1,6 +1,6 @@
 set(cases
   cases/attention.cpp cases/elementwise.cpp cases/graph.cpp cases/irregular.cpp cases/matmul.cpp
-  cases/movement.cpp cases/normalization.cpp cases/quantized.cpp cases/reduction.cpp
+  cases/movement.cpp cases/normalization.cpp cases/quantized.cpp cases/recurrent.cpp cases/reduction.cpp
   cases/sampling.cpp cases/window.cpp)
 plait_library(plait_conform
   SOURCES case.cpp compare.cpp conform.cpp guarded_buffer.cpp inputs.cpp jitter.cpp judge.cpp

@@ -16,9 +16,9 @@ Case with_type(Case c, std::string_view type) {
 
 Cases all_cases() {
   Cases cases;
-  for (const auto family : {elementwise_cases, movement_cases, reduction_cases, irregular_cases,
-                            matmul_cases, quantized_cases, window_cases, normalization_cases,
-                            attention_cases, sampling_cases, graph_cases}) {
+  for (const auto family : {elementwise_cases, movement_cases, recurrent_cases, reduction_cases,
+                            irregular_cases, matmul_cases, quantized_cases, window_cases,
+                            normalization_cases, attention_cases, sampling_cases, graph_cases}) {
     for (const Case& c : family()) {
       for (std::size_t start = 0; start < c.types.size();) {
         const std::string_view type = c.types.substr(start, c.types.find(' ', start) - start);

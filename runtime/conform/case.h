@@ -67,6 +67,7 @@ inline Sizes awkward(const std::string& symbol) {
 
 Cases elementwise_cases();
 Cases movement_cases();
+Cases recurrent_cases();
 Cases reduction_cases();
 Cases irregular_cases();
 Cases matmul_cases();

@@ -203,7 +203,7 @@ void run_branch(const Stage& stage, std::span<Runner> regions, std::span<const M
       outer.push_back(frame);
     }
     if (inner.empty()) continue;
-    regions[side].run(inner, /*fits=*/false);
+    regions[side].run(inner, is_sure_to_fit(inner));
     for (std::size_t i = 0; i < inner.size(); ++i) {
       attempt(*inner[i].work, [&] {
         for (const Program::Produced& output : stage.outputs)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <deque>
 #include <memory>
 #include <span>
@@ -27,6 +28,12 @@ void attempt(Work& work, const Body& body) {
   } catch (...) {
     work.error = current_error();
   }
+}
+
+/// Whether the scheduler has already seen to it that the group overfills no partition.
+inline bool is_sure_to_fit(std::span<const Member> group) {
+  return std::ranges::all_of(group,
+                             [](const Member& member) { return member.work->has_exact_load; });
 }
 
 /// Throws if the request has been cancelled.

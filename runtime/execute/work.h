@@ -66,8 +66,9 @@ struct Work {
   std::vector<std::optional<NamedTensor>> buffers;
   /// For tensors that lie on a device.
   const Plugins* plugins = nullptr;
-  /// Its share of a group.
+  /// Its share of a group, as in `Program::Weight`.
   double load = 1;
+  bool has_exact_load = false;
   Need need;
   WaitsFor waits_for = WaitsFor::anything;
   /// How often it has started again, after it ran short of memory.

@@ -92,6 +92,7 @@ void ScheduledModel::weigh(Work& work, const Program& program) const {
   Program::Weight weight = program.weigh(work.frame.symbols, work.buffers);
   const std::size_t outputs = weight.output_bytes;
   if (groups_) work.load = weight.load;
+  work.has_exact_load = weight.is_exact;
   // Another device may have placed the nodes otherwise.
   const bool all_slice = std::ranges::all_of(variants_, [](const Variants& on_device) {
     return on_device.first().program.batch.has_value();

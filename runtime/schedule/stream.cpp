@@ -104,7 +104,7 @@ void Stream::run(Jobs group, const std::atomic<bool>& gives_way) noexcept {
 void Stream::run_whole(Jobs group, Runner& runner) {
   members_.clear();
   for (const auto& job : group) members_.push_back({&job->work, &job->work.frame});
-  runner.run(members_, /*fits=*/!runner.program().has_host_stage());
+  runner.run(members_, is_sure_to_fit(members_));
 }
 
 void Stream::release_memory(bool host_only) noexcept {

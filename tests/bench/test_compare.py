@@ -40,12 +40,13 @@ def test_a_wrong_output_never_passes_for_a_right_one(actual, error):
     ("row", "ratios"), [("minilm-16", 1), pytest.param("minilm-mixed", 3, marks=pytest.mark.slow)]
 )
 def test_the_comparison_runs_to_its_summary(row, ratios):
-    options = [row, "--rounds", "1", "--seconds", "0.01", "--no-search"]
+    options = [row, "--runs", "1", "--rounds", "1", "--seconds", "0.01", "--no-search"]
     command = [sys.executable, "-m", "bench.suites.compare", *options]
     text = subprocess.check_output(command, cwd=ROOT, text=True)
     for name in ("Plait", "ONNX Runtime", "OpenVINO"):
         assert re.search(rf"^  {name} \d", text, re.MULTILINE)
-    assert len(re.findall(r"^\| MiniLM.* \| \d+\.\d\dx \|$", text, re.MULTILINE)) == ratios
+    summary = re.findall(r"^\| MiniLM.* \| [\d.]+x \| [\d.]+ to [\d.]+ \|$", text, re.MULTILINE)
+    assert len(summary) == ratios
 
 
 @pytest.mark.slow

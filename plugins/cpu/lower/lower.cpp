@@ -218,6 +218,7 @@ constexpr auto kKernels = std::to_array<Fuser::Kernel>({
     {Op::resample, add_resample},
     {Op::grid_sample, add_grid_sample},
     {Op::scatter, add_scatter},
+    {Op::recurrence, add_recurrence},
     {Op::iota, add_iota},
     {Op::dims, add_dims},
     {Op::choose_grid, add_choose_qparams},
@@ -237,6 +238,7 @@ sdk::StepSpec spec_of(const ir::Graph& graph, const ir::Node& node, int row_axes
 std::string decline(const ir::Graph& graph, const ir::Node& node) {
   if (!ir::info(node.op).composite) return "";
   if (ir::is_quantized(node.op)) return decline_quantized(graph, node);
+  if (node.op == Op::recurrence) return decline_recurrence(graph, node);
   if (node.op == Op::gather_elements || node.op == Op::compress) return "";
   if (node.op == Op::resample) {
     return can_resample(graph, node) ? "" : "it blends f32, f64, u8 and i8";

@@ -116,6 +116,10 @@ bool splits_by_item(const ir::Graph& graph, const ir::Node& node);
 void add_split_by_item(Compilation& compilation, const ir::Node& node,
                        const ir::Permuted& first_input, ir::ValueId output);
 
+/// As `decline`.
+std::string decline_recurrence(const ir::Graph& graph, const ir::Node& node);
+void add_recurrence(Compilation& compilation, const ir::Node& node);
+
 bool can_resample(const ir::Graph& graph, const ir::Node& node);
 void add_resample(Compilation& compilation, const ir::Node& node);
 /// In f32.

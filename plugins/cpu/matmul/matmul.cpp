@@ -36,10 +36,9 @@ class LinearKernel {
     const std::int64_t packed_k = kernel_.packed_k(size_k_);
     const ThreadScratch converted(workspace,
                                   converts ? std::min(params.rows, kPassRows) * packed_k : 0);
-    // What a loop's last iteration read last is what is still in the cache.
     const std::int64_t floats = panels_ * panel_width() * packed_k;
     const bool may_turn =
-        params.rows <= kFewRows && floats >= kLeastTurned && floats <= kMostTurned;
+        params.rows <= kFewTurningRows && floats >= kLeastTurned && floats <= kMostTurned;
     bool* const turned = may_turn ? &workspace.handles<bool>(this) : nullptr;
     const bool backwards = may_turn && std::exchange(*turned, !*turned);
     split_gemm(workspace.threads(), params.rows, panels_, packed_k,
@@ -51,11 +50,7 @@ class LinearKernel {
                    if (converts)
                      kernel_.convert_rows(left, rows.size(), size_k_, converted[thread]);
                    if (converts) left = converted[thread];
-                   for (std::int64_t end = panels.end, begin = 0; end > panels.begin; end = begin) {
-                     begin = backwards ? end - 1 - (end - 1 - panels.begin) % kTurnPanels
-                                       : panels.begin;
-                     multiply(io, left, rows, {begin, end});
-                   }
+                   in_turns(panels, backwards, [&](Range part) { multiply(io, left, rows, part); });
                  }
                });
   }
@@ -63,12 +58,9 @@ class LinearKernel {
  private:
   /// How many rows are converted at a time.
   static constexpr std::int64_t kPassRows = 256;
-  /// Few rows pass over weights of about the size of a core's cache forwards and backwards in turn,
-  /// some panels at a time.
-  static constexpr std::int64_t kFewRows = 3;
+  /// Weights of about the size of a core's cache are read `in_turns`.
   static constexpr std::int64_t kLeastTurned = 1 << 16;
   static constexpr std::int64_t kMostTurned = 1 << 20;
-  static constexpr std::int64_t kTurnPanels = 4;
 
   /// `left` starts at the first of `rows`.
   void multiply(const sdk::Bindings& io, const float* left, Range rows, Range panels) const {

@@ -26,4 +26,18 @@ void for_each_projection(std::span<const Projection> projections, Range panels, 
   }
 }
 
+/// Up to this many rows, the time of a matmul goes in reading its weights.
+inline constexpr std::int64_t kFewTurningRows = 3;
+
+/// Calls `body(panels)`, or if `backwards`, for a few at a time from the end. A loop that turns
+/// round at each step starts with the weights that are still in the cache.
+template <class Body>
+void in_turns(Range panels, bool backwards, const Body& body) {
+  constexpr std::int64_t kPanels = 4;
+  for (std::int64_t end = panels.end, begin = 0; end > panels.begin; end = begin) {
+    begin = backwards ? end - 1 - (end - 1 - panels.begin) % kPanels : panels.begin;
+    body(Range{begin, end});
+  }
+}
+
 }  // namespace plait::cpu

@@ -33,7 +33,7 @@ class Fuser : public ir::Fusion {
   /// Takes and places a node, with what can share its step, or leaves it to later rules.
   struct Rule {
     void (*fuse)(Fuser&, const ir::Node&);
-    /// The names that it may ask `enabled` for. Users can switch them off even if it never does.
+    /// Names that any rule may ask `enabled` for. Users can switch them off even if none does.
     std::array<const char*, 2> passes{};
     /// Whether it is offered the last node first.
     bool backwards = false;
@@ -55,6 +55,8 @@ class Fuser : public ir::Fusion {
       for (const char* pass : rule.passes) {
         if (pass != nullptr) fuser.passes_[pass] = enabled(pass);
       }
+    }
+    for (const Rule& rule : rules) {
       for (std::size_t i = 0; i < nodes.size(); ++i) {
         const ir::Node& node = nodes[rule.backwards ? nodes.size() - 1 - i : i];
         if (!fuser.is_taken(node)) rule.fuse(fuser, node);

@@ -43,6 +43,7 @@ ir::Dim flops_of(const ir::Graph& graph, const ir::Node& node) {
     case ir::Op::matmul: return ir::product(out) * in(0).back() * 2;
     case ir::Op::conv: return ir::product(out) * ir::product(in(1).subspan(1)) * 2;
     case ir::Op::quantized_conv: return ir::product(out) * ir::product(in(2).subspan(1)) * 2;
+    case ir::Op::recurrence: return ir::product(in(0)) * out.back() * 2;
     case ir::Op::attention:
       return (ir::product(in(0)) + ir::product(out)) * in(1)[out.size() - 2] * 2;
     default: return 0;

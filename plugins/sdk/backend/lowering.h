@@ -34,6 +34,10 @@ struct StepSpec {
   ir::Dim flops;
   /// Whether an item's bits may depend on the size of its batch, which then never runs in slices.
   bool heeds_batch_size = false;
+  /// Whether one launch takes all of a group's requests, which have its inputs and its outputs in
+  /// turn. The promises of a row-wise step hold for each request. It has no scalars. The steps in
+  /// time of all its sequences count as rows, and a group gets many more of them.
+  bool is_joint = false;
 };
 
 struct LoweredStep {

@@ -14,6 +14,8 @@ namespace {
 
 // Grouping makes requests wait for each other, so it must speed up most of the work.
 constexpr double kWorthWeaving = 0.5;
+// Each pass over a joint step's weights serves only one row of each sequence.
+constexpr std::int64_t kJointFactor = 4;
 
 std::vector<Operand> plan_operands(const ir::Graph& graph, const std::vector<ir::ValueId>& values,
                                    ir::DimProgram& dims) {
@@ -26,7 +28,9 @@ std::vector<Operand> plan_operands(const ir::Graph& graph, const std::vector<ir:
 std::string step_line(const ir::Graph& graph, const StepSpec& step, const Weaving& weaving) {
   std::string line =
       base::str("  ", step.kernel, " -> ", ir::to_text(graph.type(step.outputs[0]), graph));
-  if (weaving.axes > 0) {
+  if (step.is_joint) {
+    line += ", woven by time step";
+  } else if (weaving.axes > 0) {
     line += weaving.row_counts.empty() ? ", row-wise" : ", row-wise among equal shapes";
   } else if (step.flops != 0) {
     line += base::str(", per request: ", weaving.obstacle);
@@ -66,13 +70,14 @@ Plan::Plan(const Lowering& lowering, const PlanOptions& options)
   double all_flops = 0;
   double woven_flops = 0;
   double heaviest = 0;
+  bool has_joint_step = false;
   for (const auto& [spec, kernel] : lowering.steps()) {
     const Weaving weaving = analyse_weaving(lowering, spec, options.limits.weaves_alike);
     const auto row_axes = std::span(graph.shape(spec.outputs[0])).first(weaving.axes);
     steps.push_back({kernel, spec.kernel, spec.node, plan_operands(graph, spec.inputs, dims),
                      plan_operands(graph, spec.outputs, dims), dims.add(spec.scalars),
                      dims.add(spec.flops), weaving.axes, dims.add(ir::product(row_axes)),
-                     dims.add(weaving.alike), dims.add(weaving.row_counts)});
+                     dims.add(weaving.alike), dims.add(weaving.row_counts), spec.is_joint});
     ignores_batch_size = ignores_batch_size && !spec.heeds_batch_size;
     is_woven.push_back(weaving.axes > 0);
     report += step_line(graph, spec, weaving);
@@ -80,12 +85,14 @@ Plan::Plan(const Lowering& lowering, const PlanOptions& options)
     // A typical request may be too small for a window.
     const double flops = std::abs(typical(spec.flops));
     all_flops += flops;
-    if (weaving.axes == 0) continue;
+    if (weaving.axes == 0 && !spec.is_joint) continue;
     woven_flops += flops;
+    has_joint_step = has_joint_step || spec.is_joint;
     if (flops > heaviest) {
       heaviest = flops;
       // A request of fixed shape has rows on more axes than the one that weaving folds.
-      rows = dims.add(ir::product(std::span(graph.shape(spec.outputs[0])).first(spec.row_axes)));
+      rows = dims.add(ir::product(
+          std::span(graph.shape(spec.outputs[0])).first(spec.is_joint ? 2 : spec.row_axes)));
     }
   }
 
@@ -107,6 +114,10 @@ Plan::Plan(const Lowering& lowering, const PlanOptions& options)
 
   const double share = all_flops > 0 ? woven_flops / all_flops : 0;
   if (share >= kWorthWeaving) group_rows = options.limits.rows;
+  if (has_joint_step) {
+    group_rows *= kJointFactor;
+    group_bytes = options.limits.bytes;
+  }
   report += base::str(
       "  ", steps.size(), " steps, whose activations share ", lone.slots.size(),
       " buffers.\n  About ", std::lround(100 * share), "% of the multiply-adds are row-wise; ",

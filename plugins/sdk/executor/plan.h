@@ -36,6 +36,7 @@ struct PlannedStep {
   /// The registers of those in `Weaving`.
   std::vector<int> alike;
   std::vector<int> row_counts;
+  bool is_joint = false;
 };
 
 struct PlanOptions {

@@ -211,6 +211,7 @@ void StreamExecutor::fail_cancelled() {
 }
 
 std::size_t StreamExecutor::count_woven(const PlannedStep& step, std::span<const Member> members) {
+  if (step.is_joint) return members.size();
   if (step.woven_axes == 0 || members.size() == 1) return 1;
   if (step.row_counts.empty()) return members.size();
   const auto joins = [&](const Member& member) {
@@ -264,34 +265,40 @@ void StreamExecutor::launch(std::size_t index, std::span<Member> members) {
   std::int64_t rows = 0;
   for (const Member& member : members) rows += member.registers[step.rows];
 
-  const std::size_t operands = step.inputs.size() + step.outputs.size();
-  numbers_.resize(std::max(numbers_.size(), operands * ir::kMaxRank + step.scalars.size()));
-  extents_.resize(operands);
-  input_data_.resize(step.inputs.size());
-  output_data_.resize(step.outputs.size());
+  const std::span<const Member> bound = step.is_joint ? members : members.first(1);
+  const std::size_t inputs = step.inputs.size() * bound.size();
+  const std::size_t outputs = step.outputs.size() * bound.size();
+  numbers_.resize(
+      std::max(numbers_.size(), (inputs + outputs) * ir::kMaxRank + step.scalars.size()));
+  extents_.resize(inputs + outputs);
+  input_data_.clear();
+  output_data_.clear();
   std::int64_t* next_number = numbers_.data();
-  const std::int64_t* const registers = first.registers.data();
-  const auto evaluate = [&](const std::vector<int>& dims) {
+  const auto evaluate = [&](const std::vector<int>& dims, const Member& member) {
     const std::span values(std::exchange(next_number, next_number + dims.size()), dims.size());
-    for (std::size_t i = 0; i < dims.size(); ++i) values[i] = registers[dims[i]];
+    for (std::size_t i = 0; i < dims.size(); ++i) values[i] = member.registers[dims[i]];
     return values;
   };
-  for (std::size_t i = 0; i < operands; ++i) {
-    const bool is_input = i < step.inputs.size();
-    const Operand& operand = is_input ? step.inputs[i] : step.outputs[i - step.inputs.size()];
+  const auto bind = [&](const Operand& operand, const Member& member,
+                        std::size_t position) -> const Place& {
     const Place& place = actual(memory_->places[operand.value]);
-    const std::span<std::int64_t> extents = evaluate(operand.shape);
-    if (members.size() > 1 && place.kind != Place::Kind::constant) {
+    const std::span<std::int64_t> extents = evaluate(operand.shape, member);
+    if (members.size() > bound.size() && place.kind != Place::Kind::constant) {
       std::fill_n(extents.begin(), step.woven_axes, 1);
       extents[0] = rows;
     }
-    extents_[i] = extents;
-    if (is_input) input_data_[i] = readable(place, first);
-    if (!is_input) output_data_[i - step.inputs.size()] = writable(place, first);
+    extents_[position] = extents;
+    return place;
+  };
+  for (const Member& member : bound) {
+    for (const Operand& input : step.inputs)
+      input_data_.push_back(readable(bind(input, member, input_data_.size()), member));
+    for (const Operand& output : step.outputs)
+      output_data_.push_back(writable(bind(output, member, inputs + output_data_.size()), member));
   }
 
-  const Shapes shapes{std::span(extents_).first(step.inputs.size()),
-                      std::span(extents_).last(step.outputs.size()), evaluate(step.scalars)};
+  const Shapes shapes{std::span(extents_).first(inputs), std::span(extents_).last(outputs),
+                      evaluate(step.scalars, first)};
   const auto is_empty = [](Extents extents) {
     return std::ranges::find(extents, 0) != extents.end();
   };

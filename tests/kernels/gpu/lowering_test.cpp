@@ -17,7 +17,8 @@ Names steps_of(Recorder& device, std::string_view text) {
   const sdk::Lowering lowering = device.compile(text).value();
   Names names;
   for (const sdk::LoweredStep& step : lowering.steps())
-    names.push_back(step.spec.kernel + (analyse_weaving(lowering, step.spec).axes > 0 ? "*" : ""));
+    names.push_back(step.spec.kernel +
+                    (analyse_weaving(lowering, step.spec, false).axes > 0 ? "*" : ""));
   return names;
 }
 
