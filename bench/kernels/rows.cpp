@@ -19,10 +19,11 @@ void attention(benchmark::State& state) {
   const Floats projections = random_floats(tokens * 3 * kWidth);
   const Floats mask = random_floats(tokens);
   Floats output = random_floats(tokens * kWidth);
-  Floats scratch = random_floats(cpu::attention_scratch_size(tokens, kHeadWidth, kHeadWidth));
   const auto columns_from = [&](std::int64_t first) {
     return cpu::MatrixView{projections.data() + first, tokens, kHeadWidth, 3 * kWidth};
   };
+  const cpu::MatrixView head = columns_from(0);
+  Floats scratch = random_floats(cpu::attention_scratch_size({head, head, head}));
   for ([[maybe_unused]] auto iteration : state) {
     for (std::int64_t first = 0; first < kWidth; first += kHeadWidth) {
       cpu::attend({columns_from(first),

@@ -163,6 +163,7 @@ ValueId expand_recurrence(Builder& builder, const Node& node) {
   const auto operand = [&](std::size_t index) { return Expr(builder, node.inputs[index]); };
   const Shape shape = builder.shape(node.output);
   const Dim steps = operand(0).size(0);
+  if (steps == 0) return node.inputs[3];
   const Shape state{1, shape[1], shape[2]};
   const int states = CellKind::of(node.attrs).states;
   std::vector<Expr> operands;

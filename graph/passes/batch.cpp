@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/ir/recurrence.h"
 #include "graph/shape/last_symbol.h"
 
 namespace plait::ir {
@@ -260,6 +261,11 @@ class Tracer {
       case Op::max_pool:
       case Op::avg_pool:
       case Op::col2im: return axis == 0 && only(0, 0);
+      case Op::recurrence:
+        return axis == 1 && all_operands([&](std::size_t i) {
+                 if (i == lengths_operand(graph_, node)) return matches(node, i, 0, result);
+                 return i == 0 || i == 3 ? matches(node, i, 1, result) : is_shared(i);
+               });
       case Op::grid_sample: return axis == 0 && all_match();
       default: return false;
     }

@@ -355,9 +355,7 @@ void attend_queries(const AttentionHead& head, Range queries, float* scratch) {
     return;
   }
   std::int64_t checked = keys;
-  constexpr std::int64_t kFewQueries = 2;
-  if (head.query.rows <= kFewQueries && head.query.column_stride == 1 &&
-      head.key.column_stride == 1 && head.value.column_stride == 1) {
+  if (head.takes_queries_singly()) {
     for (std::int64_t query = queries.begin; query < queries.end; ++query) {
       attend_one(without_hidden_keys(head, {query, query + 1}, checked), query, scratch);
     }
@@ -402,9 +400,11 @@ namespace plait::cpu {
 
 HWY_EXPORT(attend_queries);
 
-std::int64_t attention_scratch_size(std::int64_t keys, std::int64_t head_size, std::int64_t width) {
-  return (head_size + keys) * panel_width() + packed_size(panel_width() + keys, width) +
-         keys * head_size;
+std::int64_t attention_scratch_size(const AttentionHead& head) {
+  const std::int64_t keys = head.key.rows;
+  if (head.takes_queries_singly()) return keys;
+  return (head.key.columns + keys) * panel_width() +
+         packed_size(panel_width() + keys, head.value.columns) + keys * head.key.columns;
 }
 
 void attend(const AttentionHead& head, Range queries, float* scratch) {

@@ -20,6 +20,8 @@ struct Heads {
             columns == 1 ? 1 : strides[stack.size() + 1]};
   }
 
+  MatrixView shape() const { return {nullptr, rows, columns, row_stride, column_stride}; }
+
   MatrixView view(const float* data, std::int64_t head) const {
     return {data + starts.offset(head), rows, columns, row_stride, column_stride};
   }
@@ -90,7 +92,8 @@ class AttentionKernel {
     const std::int64_t width = panel_width();
     const std::int64_t blocks = ceil_div(queries, width);
     const ThreadScratch scratch(
-        workspace, attention_scratch_size(keys, params.key.columns, params.value.columns));
+        workspace,
+        attention_scratch_size({params.query.shape(), params.key.shape(), params.value.shape()}));
     const std::int64_t block_work = std::min(queries, width) * keys *
                                     (params.key.columns + params.value.columns + kElementWork);
 

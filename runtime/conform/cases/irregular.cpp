@@ -95,6 +95,14 @@ Cases irregular_cases() {
          %y = slice(%all) {starts = [0, 0, 0], steps = [1, 1, 1], shape = [b, 3, 2]}
          output %y)",
        {{"b", {2, 1, 0}}, {"n", {40, 2, 5}}}},
+      {"suppress/many_kept",
+       R"(
+         input %boxes: f32[1, n, 4]  input %scores: f32[1, 1, n]  constant %most: i64[] = 700
+         constant %overlap: f32[] = 0.5  constant %least: f32[] = -1
+         %y = suppress(%boxes, %scores, %overlap, %least, %most)
+         output %y)",
+       {{"n", {650, 1100}}},
+       Tolerance::exact},
       {"suppress/crowded",
        R"(
          input %boxes: f32[b, n, 4]  input %scores: f32[b, 3, n]  input %most: i64[]

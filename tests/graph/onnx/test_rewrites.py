@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.graph.onnx.runner import assert_matches, parse
+from tests.graph.onnx.runner import assert_matches, onnx_runtime, parse
 
 
 def test_every_reader_of_a_floored_f16_sees_the_same_number(infer):
@@ -58,3 +58,17 @@ def test_an_f64_gelu_keeps_its_rounded_constant(infer):
     x = np.linspace(-2, 2, 9)
     expected = x / 2 * (1 + np.tanh(0.797885 * (x + 0.044715 * x**3)))
     assert_matches(infer(model, {"x": x})[0], expected, rtol=1e-12, atol=1e-14)
+
+
+@pytest.mark.parametrize("odd", [1, np.inf])
+def test_one_hot_rows_pick_weights_unless_zeros_times_them_show(infer, odd):
+    model = parse(
+        f"""(int64[n] ids) => (float[n, 2] y) {{
+        depth = Constant<value_int=3>() values = Constant<value_floats=[0.0, 1.0]>()
+        w = Constant<value = float[3, 2] {{1, 2, 3, 4, 5, {odd}}}>()
+        rows = OneHot(ids, depth, values)
+        y = MatMul(rows, w)
+    }}"""
+    )
+    inputs = {"ids": np.array([0, 2, -1, 1, 3, -4, 2**40])}
+    np.testing.assert_array_equal(infer(model, inputs)[0], onnx_runtime(model, inputs)[0])

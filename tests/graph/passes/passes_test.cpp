@@ -45,6 +45,14 @@ TEST(FoldConstants, LeavesAHugeBroadcast) {
       ElementsAre("broadcast"));
 }
 
+TEST(HoistSelection, TakesTheRowBeforeTheWorkUnlessOthersAreRead) {
+  const std::string text = R"(input %x: f32[b, 9, 4]  constant %w: f32[4, 4] = random
+      %p = matmul(%x, %w)  %e = exp(%p)
+      constant %i: i64[] = 2  %y = gather(%e, %i) {axis = 1})";
+  EXPECT_THAT(ops(optimised(text)), ElementsAre("gather", "matmul", "exp", "reshape"));
+  EXPECT_THAT(ops(optimised(text + " output %e")), ElementsAre("matmul", "exp", "gather"));
+}
+
 TEST(Simplify, CancelsMovementThatChangesNothing) {
   EXPECT_THAT(ops(optimised(R"(input %x: f32[n, 2, 3]
       %a = transpose(%x) {perm = [1, 2, 0]}  %b = transpose(%a) {perm = [2, 0, 1]}

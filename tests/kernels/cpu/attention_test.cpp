@@ -34,7 +34,7 @@ Doubles attention_of(const AttentionHead& head) {
 
 Floats attended(AttentionHead head, Index parts) {
   Floats output(head.query.rows * head.value.columns, kNan);
-  Floats scratch(attention_scratch_size(head.key.rows, head.key.columns, head.value.columns), kNan);
+  Floats scratch(attention_scratch_size(head), kNan);
   head.output = output.data();
   head.output_stride = head.value.columns;
   for (Index part = 0; part < parts; ++part) {

@@ -75,7 +75,7 @@ TEST(Fusion, KeepsAValueThatIsReadElsewhere) {
     output %r
   )",
                     {{3}, {4}}),
-              ElementsAre("linear+bias", "relu", "exp+mul"));
+              ElementsAre("linear+bias", "relu+exp+mul"));
 }
 
 TEST(Fusion, TakesOnlyAConstantOfOneRowForABias) {
@@ -150,10 +150,9 @@ TEST(Fusion, AnEpilogueTakesAnyFunctionOfOneElement) {
   )";
   const std::vector<Request> rows{{1}, {0}, {3}, {20}};
   EXPECT_THAT(check(swish, rows), ElementsAre("linear+sigmoid+mul+less+select"));
-  EXPECT_THAT(check(swish + "output %low", rows),
-              ElementsAre("linear+sigmoid+mul", "less", "select"));
+  EXPECT_THAT(check(swish + "output %low", rows), ElementsAre("linear+sigmoid+mul", "less+select"));
   EXPECT_THAT(check(swish + "output %gate", rows),
-              ElementsAre("linear", "sigmoid", "mul+less+select"));
+              ElementsAre("linear", "sigmoid+mul+less+select"));
 }
 
 TEST(Fusion, AChainFollowsAPerChannelOperandOverPlanesOfAnySize) {

@@ -61,7 +61,7 @@ TEST(Narrow, MatmulsApplyAnyFusedActivation) {
     %q = packed_matmul(%x, %w, %scale, %one) {bits = 4}  %h = sigmoid(%q)  %z = mul(%q, %h)
     output %y  output %z)",
                     sentences()),
-              ElementsAre("int8 linear+sigmoid+mul", "4-bit linear+sigmoid+mul"));
+              ElementsAre("quantize", "int8 linear+sigmoid+mul", "4-bit linear+sigmoid+mul"));
 }
 
 TEST(Narrow, AMatmulQuantisesAndDequantisesItsResult) {

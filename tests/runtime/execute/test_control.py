@@ -132,7 +132,7 @@ def test_an_endless_loop_can_be_cancelled(build):
     model = build(
         """(bool endless) => (bool y) {
         y = Loop("", endless, endless) <body = b (int64 i, bool c, bool v) => (bool go, bool w) {
-            go = Identity(c) w = Identity(v)
+            go = Identity(c) w = Not(v)
         }>
     }""",
         streams=1,

@@ -163,8 +163,15 @@ TEST(Generator, CachesOfSeveralGeneratorsShareTheMemoryBudget) {
 TEST(Generator, APromptThatOtherCachesLeaveNoMemoryGivesWay) {
   const Generator generator = load(TinyDecoder());
   const Ids expected = ids_of(generator.generate(prompt_of(200), {.max_tokens = 3}));
-  // One such prompt's activations take over half of this.
-  const MemoryLimit limit(4000 * TinyDecoder::kTokenBytes);
+  // What one such prompt needs depends on the width of the CPU's vectors, and on its cores.
+  const auto fits_alone = [&](std::size_t room) {
+    const MemoryLimit limit(room);
+    return error_of([&] { ids_of(generator.generate(prompt_of(200), {.max_tokens = 3})); }) ==
+           "no error";
+  };
+  std::size_t room = 400 * TinyDecoder::kTokenBytes;
+  for (int tries = 0; tries < 30 && !fits_alone(room); ++tries) room += room / 4;
+  const MemoryLimit limit(room + room / 2);
   std::vector<Generation> running;
   for (int i = 0; i < 16; ++i)
     running.push_back(generator.generate(prompt_of(200), {.max_tokens = 3}));

@@ -89,6 +89,7 @@ def test_every_option_travels(monkeypatch, tmp_path):
         "cache_dir": str(tmp_path),
         "cache_dir_bytes": 1 << 20,
         "profile": True,
+        "skip_padding": True,
         "disabled_passes": ["all"],
     }
     assert {"self", "model", *options} == set(inspect.signature(plait.Core.compile).parameters)
