@@ -13,6 +13,10 @@ namespace {
 using Found = std::optional<ValueId>;
 /// A loop's operands before its region's inputs.
 constexpr std::size_t kControls = 2;
+/// A loop may never run, so what is hoisted may be only this many times as large as an operand, or
+/// else have at most so many elements.
+constexpr std::int64_t kMostGrowth = 16;
+constexpr std::int64_t kFewElements = 1 << 16;
 
 /// Whether elements can make it fail, which they must not in a loop that never runs.
 bool may_fail(Op op) {
@@ -84,7 +88,18 @@ class Hoister {
     return !is_host(node.op) && !may_fail(node.op) && node.op != Op::broadcast &&
            std::ranges::all_of(node.inputs, is_at_hand) &&
            (node.inputs.empty() || std::ranges::any_of(node.inputs, varies)) &&
-           is_inherited(node.attrs.symbolic_dims()) && needs_nothing(node);
+           is_inherited(node.attrs.symbolic_dims()) && needs_nothing(node) && stays_small(node);
+  }
+
+  bool stays_small(const Node& node) const {
+    try {
+      const Dim size = product(region_.shape(node.output));
+      return size.upper() <= kFewElements || std::ranges::any_of(node.inputs, [&](ValueId id) {
+               return always_at_most(size, product(region_.shape(id)) * kMostGrowth);
+             });
+    } catch (const Fault&) {
+      return false;  // A product of sizes is too long to compare.
+    }
   }
 
   /// The region's requirements are checked only if it runs.
@@ -142,7 +157,8 @@ class Hoister {
     if (!outside_.contains(sequence) || is_constant(sequence) || !counts_steps(step.inputs[1]) ||
         step.attrs.integer("axis") + 1 == b.rank(sequence) ||
         outer_.shape(outside(sequence)) != b.shape(sequence) ||
-        b.shape(sequence).back() != b.shape(matmul.inputs[1])[0])
+        b.shape(sequence).back() != b.shape(matmul.inputs[1])[0] ||
+        !always_at_most(b.shape(matmul.output).back(), b.shape(sequence).back() * kMostGrowth))
       return std::nullopt;
     ValueId right = outside(weights);
     if (turn != nullptr) right = outer_.transpose(right, turn->attrs.integers("perm"));

@@ -53,7 +53,12 @@ bool keeps_apart(const Graph& graph, const Node& node, int axis) {
     return false;
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
     const int own = operand_axis(graph, node, i, axis);
-    if (own >= 0 && graph.shape(node.inputs[i])[own] != shape[axis]) return false;
+    if (own < 0) continue;
+    // A gather checks its index unless its result is empty, so the rows must be the same.
+    const Shape& other = graph.shape(node.inputs[i]);
+    if (other.size() != shape.size() || other[own] != shape[axis] ||
+        !std::equal(shape.begin(), shape.end() - 1, other.begin()))
+      return false;
   }
   return true;
 }

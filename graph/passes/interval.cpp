@@ -73,6 +73,13 @@ Interval arithmetic(Op op, DType dtype, const Interval& a, const Interval& b) {
   }
 }
 
+/// Rounds in the direction of `towards`.
+double to_f32(double x, double towards) {
+  const auto nearest = static_cast<float>(x);
+  const bool is_short = towards < x ? nearest > x : nearest < x;
+  return is_short ? std::nextafter(nearest, static_cast<float>(towards)) : nearest;
+}
+
 }  // namespace
 
 double Interval::size() const {
@@ -122,6 +129,10 @@ Interval stored_as(DType dtype, Interval x) {
   if (size_of(dtype) < 4 || !x.is_known()) return {};
   if (x.lowest < lowest) x.lowest = -kInfinity;
   if (x.highest > highest) x.highest = kInfinity;
+  if (dtype == DType::f32) {
+    x.lowest = to_f32(std::min(x.lowest, highest), -kInfinity);
+    x.highest = to_f32(std::max(x.highest, lowest), kInfinity);
+  }
   return x;
 }
 

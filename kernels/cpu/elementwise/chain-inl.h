@@ -49,7 +49,8 @@ HWY_INLINE Vector square_root(Vector x) { return hn::Sqrt(x); }
 template <bool kSine>
 HWY_INLINE Vector wave(Vector x) {
   constexpr float kLargest = HWY_NATIVE_FMA ? 39000 : 200;
-  const Vector near = kSine ? hn::Sin(kFloats, x) : hn::Cos(kFloats, x);
+  const Vector near =
+      kSine ? hn::IfThenElse(hn::Eq(x, splat(0)), x, hn::Sin(kFloats, x)) : hn::Cos(kFloats, x);
   if (hn::AllTrue(kFloats, hn::Le(hn::Abs(x), splat(kLargest)))) return near;
   std::array<float, kLanes> angles;
   std::array<float, kLanes> results;

@@ -43,7 +43,9 @@ Term scaled(const Term& term, double factor) {
   if (term.is_clamp_to({.highest = 0})) return {Kind::negative_part, static_cast<float>(factor)};
   Formula formula = term.formula;
   auto& [lowest, highest] = formula.bounds;
-  const bool is_gate = factor > 0 && is_moderate(double{highest} - lowest);
+  // The scaled shift is rounded, which must be small beside the result's range.
+  const double range = double{highest} - lowest;
+  const bool is_gate = factor > 0 && is_moderate(range) && std::abs(formula.shift) <= range;
   if (!is_gate && (formula.bounds != Bounds() || formula.shift != 0)) return {};
   for (float* part : {&formula.scale, &formula.shift, &lowest, &highest}) {
     if (is_gate || part == &formula.scale) *part = static_cast<float>(*part * factor);

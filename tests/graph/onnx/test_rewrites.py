@@ -72,3 +72,37 @@ def test_one_hot_rows_pick_weights_unless_zeros_times_them_show(infer, odd):
     )
     inputs = {"ids": np.array([0, 2, -1, 1, 3, -4, 2**40])}
     np.testing.assert_array_equal(infer(model, inputs)[0], onnx_runtime(model, inputs)[0])
+
+
+def test_a_narrow_window_far_from_zero_keeps_its_digits(infer):
+    model = parse(
+        """(float[n, 1] x) => (float[n, 1] y) {
+        w = Constant<value = float[1, 1] {1}>() level = Constant<value_float=1e6>()
+        low = Constant<value_float=0.0>() high = Constant<value_float=1.0>()
+        gain = Constant<value_float=0.1>()
+        h = MatMul(x, w) d = Sub(h, level) c = Clip(d, low, high) y = Mul(c, gain)
+    }"""
+    )
+    assert_matches(infer(model, {"x": np.float32([[1000000.5]])})[0], np.float32([[0.05]]))
+
+
+def test_a_sine_keeps_the_sign_of_zero_and_takes_any_angle(infer):
+    model = parse("(float[n] x) => (float[n] s, float[n] c) { s = Sin(x) c = Cos(x) }")
+    x = np.float32([-0.0, *np.geomspace(1e-9, 1e30, 500), *np.linspace(-700, 700, 2001)])
+    sines, cosines = infer(model, {"x": x})
+    assert np.signbit(sines[0])
+    assert_matches(sines, np.sin(x.astype(float)).astype(np.float32), rtol=1e-6, atol=1e-7)
+    assert_matches(cosines, np.cos(x.astype(float)).astype(np.float32), rtol=1e-6, atol=1e-7)
+
+
+def test_a_loop_that_never_runs_takes_no_memory_for_its_body(infer):
+    model = parse(
+        """(int64 count, float[n, 1] x, float start) => (float y) {
+        y = Loop(count, "", start) <body = b (int64 i, bool c, float v) => (bool go, float w) {
+            go = Identity(c) row = Transpose(x) all = MatMul(x, row)
+            sum = ReduceSum<keepdims=0>(all) w = Add(v, sum)
+        }>
+    }"""
+    )
+    inputs = {"count": np.array(0), "x": np.ones((10**6, 1), "f4"), "start": np.array(7, "f4")}
+    assert infer(model, inputs)[0] == 7

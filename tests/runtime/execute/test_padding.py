@@ -91,6 +91,15 @@ def test_a_mean_over_all_positions_skips_nothing():
     assert share_of_work(graph, padded(LENGTHS)) == 1
 
 
+def test_weights_that_are_zero_only_without_rounding_skip_nothing():
+    encoder = Encoder()
+    x, shares = layers(encoder), encoder.add("Unsqueeze", encoder.kept, encoder.ints(2))
+    for op, value in ("Add", 0.1), ("Add", 1000), ("Sub", 1000), ("Sub", 0.1):
+        shares = encoder.add(op, shares, encoder.real(value))
+    graph = encoder.model(encoder.add("ReduceSum", encoder.add("Mul", x, shares), encoder.ints(1)))
+    assert share_of_work(graph, padded(LENGTHS)) == 1
+
+
 def test_a_bad_index_in_the_padding_is_still_an_error():
     inputs = padded(LENGTHS)
     inputs["ids"][1, -1] = WORDS
