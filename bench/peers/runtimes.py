@@ -151,6 +151,8 @@ class OpenVino:
         self.requests = requests
         core = openvino.Core()
         graph = core.read_model(model)
+        # A port also takes the names of the values that are merged into it.
+        self.names = [end.friendly_name.removesuffix("/sink_port_0") for end in graph.get_results()]
         if setup.fixed_shape:
             graph.reshape({name: list(array.shape) for name, array in requests[0].items()})
         properties = {
@@ -175,7 +177,7 @@ class OpenVino:
     def outputs(self) -> list[Tensors]:
         # A copy would go into the array that the stream last shared, which is another request.
         results = (self.streams[0].infer(each, share_inputs=True) for each in self.requests)
-        return [{port.any_name: array for port, array in result.items()} for result in results]
+        return [dict(zip(self.names, result.values(), strict=True)) for result in results]
 
 
 class OpenVinoQueue(OpenVino):
@@ -197,7 +199,7 @@ class OpenVinoQueue(OpenVino):
         outputs: list[Tensors] = [{} for _ in self.requests]
 
         def keep(finished: Any, index: int) -> None:
-            outputs[index] = {port.any_name: array for port, array in finished.results.items()}
+            outputs[index] = dict(zip(self.names, finished.results.values(), strict=True))
 
         # A queue of its own, so that the timed one has no callback to run.
         queue = openvino.AsyncInferQueue(self.compiled, len(self.queue))
