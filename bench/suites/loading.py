@@ -19,7 +19,9 @@ from bench.drivers.plait_runner import PlaitRunner
 from bench.peers.runtimes import OnnxRuntime, Setup
 from tests.support import graphs
 from tests.support.models import MODELS
+from tests.support.shipped import SHIPPED
 
+ALL_MODELS = MODELS | SHIPPED
 MOST_TIME = 2
 MOST_MEMORY = 1.3
 # How many times faster than ONNX Runtime a load of this model from the cache must be.
@@ -63,7 +65,7 @@ def print_heading(*cells: str) -> None:
 
 
 def measure_model(name: str, threads: int, rounds: int) -> bool:
-    path = MODELS[name].path()
+    path = ALL_MODELS[name].path()
     # This also brings the file into the page cache, for both.
     weights = weight_bytes(path)
     loads, cached_seconds, peer_seconds = [], [], []
@@ -102,7 +104,7 @@ def measure_form(form: str, threads: int, rounds: int) -> bool:
 
 
 def main() -> int:
-    names = [*MODELS, *graphs.FORMS]
+    names = [*ALL_MODELS, *graphs.FORMS]
     parser = argparse.ArgumentParser(prog="./plait loading", description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(names)}")
     parser.add_argument("--rounds", type=int, default=3, help="loads of each (default: 3)")
@@ -116,7 +118,7 @@ def main() -> int:
     print(f"{machine.cpu_name()}, {threads} cores, medians of {arguments.rounds} rounds")
 
     passed: dict[str, bool] = {}
-    if models := [row for row in rows if row in MODELS]:
+    if models := [row for row in rows if row in ALL_MODELS]:
         ratio = f"Ratio (at most {MOST_TIME}x)"
         print_heading(
             "Model",
