@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 from bench import machine
 from bench.drivers.plait_runner import PlaitRunner, peak_flops
@@ -109,7 +110,7 @@ class Contest:
         is_pooled = len(self.workload.peers) > 1 and not self.workload.on_one_thread
         yield Contender(name, AS_THEY_COME if is_pooled else peer, runner)
         if batching := self.workload.batching:
-            rules = {"batching": batching, "window": self.workload.in_flight}
+            rules: dict[str, Any] = {"batching": batching, "window": self.workload.in_flight}
             batches = (partial(Batched, start, **rules, size=size) for size in batching.sizes)
             sized, _ = self.best_of(peer, batches, search)
             assert isinstance(sized, partial)
