@@ -21,6 +21,9 @@ dependencies:
   - simdjson=4.6
   - zlib=1.3
   - xxhash=0.8.3
+  - re2=2025.11.05
+  # Headers for the execution provider, and the library for its tests.
+  - onnxruntime-cpp ==1.24.2 *_cpu
   # Headers for the GPU plugins, which load their drivers at run time.
   - opencl-headers=2025.06.13
   - ocl-icd=2.3.4

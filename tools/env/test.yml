@@ -19,14 +19,21 @@ dependencies:
   - pocl-cpu=7.1
   - level-zero=1.33.1
   - pip:
+      - cohere==7.4.0
+      - lightgbm==4.7.0
+      - magika==1.0.3
       - matplotlib==3.11.2
       - mypy==2.5.0
       - onnx==1.24.0
+      - onnxmltools==1.16.0
       - onnxruntime==1.32.0
       - openai==3.76.1
       - openvino==2026.5.1
+      - piper-tts==1.8.0
       - prometheus_client==0.27.0
       - pytest==9.2.0
       - ruff==0.17.8
+      - scikit-learn==1.9.1
+      - skl2onnx==1.20.0
       - sympy==1.14.0
       - tritonclient[grpc,http]==2.75.0
