@@ -14,6 +14,7 @@
 #include <tuple>
 
 #include "base/fault.h"
+#include "base/file.h"
 #include "base/memory.h"
 
 namespace plait::base {
@@ -151,13 +152,10 @@ void CacheFolder::Draft::write(std::string_view bytes) {
   if (failure_.empty() && size_ > folder_.most_bytes_)
     failure_ = str("it needs more than the folder's limit of ", folder_.most_bytes_, " bytes");
   if (failure_.empty()) digest_.add(bytes);
-  while (failure_.empty() && !bytes.empty()) {
-    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
-    if (written >= 0) {
-      bytes.remove_prefix(static_cast<std::size_t>(written));
-    } else if (errno != EINTR) {
-      failure_ = last_error();
-    }
+  try {
+    if (failure_.empty()) write_all(descriptor_, bytes);
+  } catch (const Fault& fault) {
+    failure_ = fault.what();
   }
 }
 

@@ -1,6 +1,7 @@
 #include "base/file.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -37,13 +38,24 @@ Descriptor::~Descriptor() {
 
 // Without O_NONBLOCK, opening a named pipe would wait for a writer.
 File::File(const std::filesystem::path& path)
-    : descriptor_(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+    : File(Descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK))) {}
+
+File::File(Descriptor opened) : descriptor_(std::move(opened)) {
   struct stat status{};
   if (::fstat(descriptor(), &status) != 0) fail_with_errno(errno);
   if (S_ISDIR(status.st_mode)) fail(Code::invalid_model, "it is a directory, not a file");
   if (!S_ISREG(status.st_mode)) fail(Code::invalid_model, "it is not a regular file");
   size_ = static_cast<std::uint64_t>(status.st_size);
   stamp_ = stamp_of(status);
+}
+
+bool File::has_changed() const {
+  struct stat status{};
+  if (::fstat(descriptor(), &status) != 0) return true;
+  const std::string now = stamp_of(status);
+  // Losing its last name sets the time of the inode's change, which is the last field.
+  const std::size_t compared = status.st_nlink == 0 ? now.rfind(' ') + 1 : now.size();
+  return now.compare(0, compared, stamp_, 0, compared) != 0;
 }
 
 bool File::is_sealed() const {
@@ -60,6 +72,28 @@ void File::read(std::uint64_t offset, std::span<std::byte> to) const {
     if (count < 0) fail_with_errno(errno);
     offset += static_cast<std::uint64_t>(count);
     to = to.subspan(static_cast<std::size_t>(count));
+  }
+}
+
+Descriptor temporary_file(std::span<const std::string_view> pieces) {
+  const auto filled = [&](Descriptor file) {
+    for (const std::string_view piece : pieces) write_all(file.number(), piece);
+    return file;
+  };
+  std::error_code ignored;
+  const std::filesystem::path folder = std::filesystem::temp_directory_path(ignored);
+  try {
+    return filled(Descriptor(::open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600)));
+  } catch (const Fault&) {
+    return filled(Descriptor(::memfd_create("plait", MFD_CLOEXEC)));
+  }
+}
+
+void write_all(int descriptor, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = ::write(descriptor, bytes.data(), bytes.size());
+    if (count < 0 && errno != EINTR) fail_with_errno(errno);
+    bytes.remove_prefix(std::max<ssize_t>(count, 0));
   }
 }
 

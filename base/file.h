@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 
 namespace plait::base {
@@ -31,11 +32,14 @@ class Descriptor {
 class File {
  public:
   explicit File(const std::filesystem::path& path);
+  explicit File(Descriptor opened);
 
   int descriptor() const { return descriptor_.number(); }
   /// These two are as of the opening.
   std::uint64_t size() const { return size_; }
   const std::string& stamp() const { return stamp_; }
+  /// Whether it may have been written to since. Deleting or replacing it changes nothing.
+  bool has_changed() const;
   /// Whether the kernel keeps everyone from changing it.
   bool is_sealed() const;
 
@@ -47,6 +51,12 @@ class File {
   std::uint64_t size_ = 0;
   std::string stamp_;
 };
+
+/// A file without a name that holds the pieces, end to end. It is in the folder for temporary
+/// files, or in memory where that has no room.
+Descriptor temporary_file(std::span<const std::string_view> pieces);
+
+void write_all(int descriptor, std::string_view bytes);
 
 /// Differs once the file at `path` has been written to or replaced. Empty if there is none.
 std::string file_stamp(const std::filesystem::path& path);

@@ -1,5 +1,6 @@
 add_library(plait_headers INTERFACE)
 target_include_directories(plait_headers INTERFACE include)
+target_link_libraries(plait_headers INTERFACE plait_plugin_headers)
 
 find_package(CLI11 2.3 REQUIRED)
 
@@ -23,7 +24,8 @@ add_custom_command(OUTPUT source_digest.cpp
 
 # The runtime with its internals in reach, for the command line and the tests.
 plait_library(plait_core SANITIZED
-  SOURCES source_digest.cpp api/compiled_model.cpp api/core.cpp api/model.cpp api/model_lookup.cpp
+  SOURCES source_digest.cpp api/c_api.cpp api/compiled_model.cpp api/core.cpp api/model.cpp
+          api/model_lookup.cpp api/named_options.cpp
           api/request.cpp api/tensor.cpp cache/cache_key.cpp cache/model_cache.cpp
           compile/compiler.cpp compile/partition.cpp compile/placement.cpp compile/program.cpp
           compile/record.cpp compile/region_passes.cpp compile/size_checks.cpp compile/split.cpp
@@ -42,7 +44,7 @@ plait_library(plait_core SANITIZED
   LINKS plait_headers plait_abi plait_base plait_passes
   PRIVATE_LINKS plait_sdk plait_hub plait_onnx plait_kernels_reference
                 nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
-set_source_files_properties(api/core.cpp PROPERTIES
+set_source_files_properties(api/c_api.cpp api/core.cpp PROPERTIES
                             COMPILE_DEFINITIONS "PLAIT_VERSION=\"${PROJECT_VERSION}\"")
 
 # What programs link to. It exports the public API alone.
@@ -61,6 +63,7 @@ add_subdirectory(generate)
 add_subdirectory(conform)
 add_subdirectory(server)
 add_subdirectory(cli)
+add_subdirectory(onnxruntime)
 if(PLAIT_BUILD_PYTHON OR PLAIT_FOR_WHEEL)
   add_subdirectory(python)
 endif()

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from bench.peers.batches import Batching, PaddedSentences, VoiceStreams
 from bench.peers.runtimes import VERSIONS
-from tests.support import traffic
+from tests.support import classical, traffic
 from tests.support.models import MINILM, MODELS, RESNET50, Model, Precision
 from tests.support.shipped import RESNET50_QDQ, SHIPPED, voice_activity
 from tests.support.traffic import Tensors
@@ -134,6 +134,16 @@ WORKLOADS |= {
     f"bf16-{name}": in_bf16(WORKLOADS[name])
     for name in ("minilm-mixed", "resnet50-latency", "resnet50-throughput")
 }
+for name, ensemble in classical.ENSEMBLES.items():
+    WORKLOADS[f"trees-{name}-batch"] = model_latency(name, ensemble)
+    WORKLOADS[f"trees-{name}-rows"] = Workload(
+        f"{name}, throughput of single rows",
+        ensemble,
+        lambda: [classical.rows(1, seed) for seed in range(1024)],
+        in_flight=64,
+        weaves=True,
+        peers=(ONNX_RUNTIME,),
+    )
 WORKLOADS |= {MODEL_ROWS + name: model_latency(name, model) for name, model in MODELS.items()}
 WORKLOADS |= {
     SHIPPED_ROWS + name: replace(

@@ -58,14 +58,17 @@ std::vector<int> symbols_set_by(const Node& node);
 /// What a user gives or gets at a port. All but a `tensor` are *packed* into three ports in a row,
 /// of one name: whether the value is there (bool []), a row for each of its tensors with the rank
 /// and then the sizes (i64 [n, 1 + kMaxRank], filled up with ones), and all the elements, end to
-/// end.
+/// end. For maps the three are true, the keys [k], and the values [k] or [maps, k].
 enum class Form : std::uint8_t {
   tensor,
   any_rank,
   optional_tensor,
   sequence,
   optional_sequence,
+  map,
+  map_sequence,
 };
+inline bool has_maps(Form form) { return form == Form::map || form == Form::map_sequence; }
 inline constexpr int kPackedPorts = 3;
 inline constexpr int kPackedRow = 1 + kMaxRank;
 

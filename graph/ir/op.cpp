@@ -77,6 +77,7 @@ constexpr auto kOps = std::to_array<OpInfo>({
     {Op::first_equal, "first_equal", 1, 1, Domain::any},
     {Op::stft, "stft", 2, 2, Domain::real},
     {Op::roi_pool, "roi_pool", 3, 3, Domain::real},
+    {Op::forest, "forest", 5, 5, Domain::real},
     {Op::matmul, "matmul", 2, 2, Domain::number},
     {Op::conv, "conv", 2, 3, Domain::real},
     {Op::max_pool, "max_pool", 1, 1, Domain::number},

@@ -20,8 +20,8 @@ enum class Op : std::uint8_t {
   bind,   ///< (x: i64 [n]) {symbols}: x, whose elements become the values of those new symbols.
   nonce,  ///< An i64 of rank 0 that differs from run to run.
   /// (x) or (x, y of the same shape) {function, to}: element-wise work on strings. The functions
-  /// are concat, lower, upper, parse, format, and with {delimiter, splits}, count_parts and part
-  /// (y: i64).
+  /// are concat, lower, upper, parse, format, match {pattern}, and with {delimiter, splits},
+  /// count_parts and part (y: i64).
   text,
   /// (condition: bool [], operands...): runs the first of two regions if the condition holds, else
   /// the second. Each has its own operands, in that order. The output is only for `result`.
@@ -131,6 +131,10 @@ enum class Op : std::uint8_t {
   /// mode, samples?, centred?}: [R, C, bins...]. The modes average and weighted_max are those of
   /// ONNX's RoiAlign, and max is MaxRoiPool. The images are indices, as in gather.
   roi_pool,
+  /// (x: f32 or f64 [R, F], trees: i32 [T, 2], splits: i32 [M, 4], thresholds: [M], leaves: [L, W])
+  /// {width, combine: add, min or max}: [R, width], the leaves that each row reaches in an ensemble
+  /// of decision trees. See graph/ir/forest.h.
+  forest,
 
   matmul,  ///< (a: [..., M, K], b: [..., K, N]); the leading axes broadcast.
 

@@ -10,6 +10,7 @@ plait_library(plait_onnx SANITIZED
           ops/movement.cpp ops/ngrams.cpp ops/normalization.cpp ops/packing.cpp ops/quantized.cpp
           ops/random.cpp ops/ranking.cpp ops/recurrent.cpp ops/reduction.cpp ops/resize.cpp
           ops/sampling.cpp ops/selection.cpp ops/sequence.cpp ops/shape.cpp ops/signal.cpp
-          ops/sliding.cpp ops/strings.cpp ops/table.cpp ops/window.cpp proto/messages.cpp
-          proto/tensor_search.cpp proto/wire.cpp
+          ops/sliding.cpp ops/strings.cpp ops/table.cpp ops/window.cpp ops/withdrawn.cpp
+          ops/lookup.cpp ops/ml/ensemble.cpp ops/ml/features.cpp ops/ml/linear.cpp ops/ml/scores.cpp
+          ops/ml/trees.cpp files/kept_model.cpp proto/messages.cpp proto/tensor_search.cpp proto/wire.cpp
   LINKS plait_ir)

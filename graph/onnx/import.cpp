@@ -6,6 +6,7 @@
 
 #include "base/fault.h"
 #include "graph/onnx/files/foreign.h"
+#include "graph/onnx/files/kept_model.h"
 #include "graph/onnx/files/model_files.h"
 #include "graph/onnx/node_order.h"
 #include "graph/onnx/proto/messages.h"
@@ -74,16 +75,18 @@ class Source : public std::enable_shared_from_this<Source> {
   /// model's, so their tensors are read now, and all of them share that one copy.
   Import import_first(ModelFiles* files) {
     Import result = import({}, files);
-    if (result.resume && owner_) TensorLoader(files, tensors_).load_all(model_);
+    if (result.resume && owner_ && !options_.shapes_only)
+      TensorLoader(files, tensors_).load_all(model_);
     return result;
   }
 
  private:
   Import import(const std::vector<ir::Value>& key_values, ModelFiles* files) {
-    TensorLoader tensors(files, tensors_);
+    TensorLoader tensors(files, tensors_, options_.shapes_only);
     Import result = translate(model_, options_, key_values, tensors, evaluator_);
     result.strings = tensors.take_strings();
     for (const auto& [key, value] : model_.metadata) result.metadata.emplace(key, value);
+    result.defaults = inputs_with_defaults(model_);
     if (result.needed_key.empty()) return result;
     std::unordered_set<std::string_view> listed;
     for (const std::string_view name : model_.graph.outputs) {
@@ -137,6 +140,15 @@ Import import_bytes(std::string_view bytes, ir::Evaluator evaluator, const Impor
   } catch (const std::exception&) {
     fail_to_load("the model");
   }
+}
+
+Import import_again(const KeptModel& model, ir::Evaluator evaluator, const ImportOptions& options) {
+  Import result;
+  model.read([&](std::string_view bytes, std::shared_ptr<const void> owner, ModelFiles* files) {
+    result =
+        std::make_shared<Source>(bytes, std::move(owner), evaluator, options)->import_first(files);
+  });
+  return result;
 }
 
 std::vector<NodeOutput> node_outputs(const std::filesystem::path& path) {

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -18,6 +19,7 @@
 namespace plait::onnx {
 
 class CustomOperators;
+class KeptModel;
 
 /// By the name of a dynamic dimension: the least and the most that it may be.
 using Bounds = std::map<std::string, std::pair<std::int64_t, std::int64_t>>;
@@ -29,6 +31,21 @@ struct Declared {
   std::optional<ir::DType> dtype;
   /// A size, or -1 and a name.
   std::vector<std::pair<std::int64_t, std::string>> shape;
+  /// For maps.
+  std::optional<ir::DType> key_dtype;
+};
+
+/// How a request's inputs differ from those that a model is first compiled for.
+struct Departure {
+  using OtherSizes = std::map<std::pair<std::string, std::size_t>, int>;
+
+  bool empty() const { return fed.empty() && other_sizes.empty(); }
+
+  /// The inputs with a default that it gives.
+  std::set<std::string, std::less<>> fed;
+  /// By input and axis, those whose size is not that of the first axis of their name: which other
+  /// size it is, from 1.
+  OtherSizes other_sizes;
 };
 
 struct ImportOptions {
@@ -39,6 +56,9 @@ struct ImportOptions {
   std::function<ir::ValueId(ir::Builder&, const Declared&)> supply_input;
   /// May be null.
   std::shared_ptr<const CustomOperators> custom;
+  Departure departure;
+  /// Gives a graph with zeros for its weights, which is quick, and good for its requirements alone.
+  bool shapes_only = false;
 };
 
 /// The options do not fit the model.
@@ -52,6 +72,8 @@ struct Import {
   /// The texts of its constants.
   ir::Strings strings;
   std::map<std::string, std::string> metadata;
+  /// The inputs that have an initializer.
+  std::vector<Declared> defaults;
 
   /// Set where the model's graph depends on elements that only a request has, such as axes. `graph`
   /// then has those as its one output, and this imports the model for some values of them, with the
@@ -61,6 +83,9 @@ struct Import {
   std::string needed_key;
   std::vector<Declared> outputs;
 };
+
+/// Imports a model again, with those two of its `ImportOptions` changed.
+using Reimport = std::function<Import(const Departure&, bool shapes_only)>;
 
 /// Reads an ONNX file, and its external data, into the IR. `evaluator` computes the constants that
 /// shapes depend on. Throws an `base::Fault` that names the file.
@@ -73,6 +98,9 @@ Import import_model(const std::filesystem::path& path, ir::Evaluator evaluator,
 /// The same for a model in memory, which can have no external data and is not used afterwards.
 Import import_bytes(std::string_view bytes, ir::Evaluator evaluator,
                     const ImportOptions& options = {});
+
+/// The same for a model that has been loaded before. Throws if its files have changed since.
+Import import_again(const KeptModel& model, ir::Evaluator evaluator, const ImportOptions& options);
 
 /// A value that a node of the model's own graph computes.
 struct NodeOutput {

@@ -23,7 +23,8 @@ Producers producers_of(const GraphMessage& graph) {
   };
   for (const ValueMessage& input : graph.inputs) define(input.name, kGiven);
   for (const TensorMessage& tensor : graph.initializers) producers.emplace(tensor.name, kGiven);
-  for (const std::string_view name : graph.sparse_initializers) producers.emplace(name, kGiven);
+  for (const SparseMessage& sparse : graph.sparse_initializers)
+    producers.emplace(sparse.values.name, kGiven);
   for (std::size_t node = 0; node < graph.nodes.size(); ++node) {
     for (const std::string_view name : graph.nodes[node].outputs) define(name, node);
   }

@@ -88,6 +88,14 @@ void check_operators(const NodeOrder& plan, const Functions& functions,
   for (const auto& [op_type, users] : missing) {
     text += base::str("\n  ", op_type, " (", list_nodes(users), ")");
   }
+  const auto is_blocked = [](const auto& entry) {
+    return entry.first.starts_with("com.microsoft.nchwc.");
+  };
+  if (std::ranges::any_of(missing, is_blocked)) {
+    text +=
+        "\nONNX Runtime has saved this file in its nchwc layout, which is for one kind of CPU. Use "
+        "the original model, or save it with graph_optimization_level = ORT_ENABLE_EXTENDED.";
+  }
   base::fail(base::Code::unsupported, text, custom != nullptr ? custom->remarks() : "");
 }
 

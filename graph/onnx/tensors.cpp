@@ -1,5 +1,7 @@
 #include "graph/onnx/tensors.h"
 
+#include <sys/mman.h>
+
 #include <array>
 #include <cstring>
 
@@ -157,6 +159,20 @@ ir::Bytes read_elements(const TensorMessage& tensor, DType dtype, ModelFiles* fi
   return bits == 6 ? data : unpacked(data);
 }
 
+/// Whether no shape can depend on its elements.
+bool is_weight(DType dtype, const Integers& dims) {
+  constexpr std::int64_t kMostSizes = 1 << 16;
+  return dtype != DType::i64 && dtype != DType::i32 && base::element_count(dims) > kMostSizes;
+}
+
+/// They take no memory.
+ir::Bytes untouched_zeros(std::size_t bytes) {
+  void* const memory = ::mmap(nullptr, bytes, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) throw std::bad_alloc();
+  return {static_cast<const std::byte*>(memory),
+          [memory, bytes](const std::byte*) { ::munmap(memory, bytes); }};
+}
+
 }  // namespace
 
 DType element_type(std::int64_t number) {
@@ -198,6 +214,8 @@ ir::Value TensorLoader::load(const TensorMessage& tensor) {
     const ir::Type type{element_type(tensor.data_type), {tensor.dims.begin(), tensor.dims.end()}};
     checked_size(type.dtype, tensor.dims);
     if (type.dtype == DType::string) return {type, encode(listed_strings(tensor))};
+    if (skips_weights_ && is_weight(type.dtype, tensor.dims))
+      return {type, untouched_zeros(ir::byte_count(type.dtype, tensor.dims))};
     const auto& elements = find_or_read(tensor);
     if (const auto* error = std::get_if<std::exception_ptr>(&elements))
       std::rethrow_exception(*error);
@@ -207,6 +225,37 @@ ir::Value TensorLoader::load(const TensorMessage& tensor) {
         tensor.name.empty() ? "a tensor" : base::str("tensor '", tensor.name, "'");
     base::fail(fault.code(), which, ": ", fault.what());
   }
+}
+
+ir::Value TensorLoader::load(const SparseMessage& sparse) {
+  const ir::Value values = load(sparse.values);
+  const ir::Value indices = load(sparse.indices);
+  const std::int64_t count = base::element_count(sparse.values.dims);
+  // An index is a position in the flattened tensor, or one on each axis.
+  const Integers limits =
+      sparse.indices.dims.size() == 2 ? sparse.dims : Integers{base::element_count(sparse.dims)};
+  const std::size_t size = ir::size_of(values.type.dtype);
+  const std::size_t bytes = checked_size(values.type.dtype, sparse.dims);
+  if (!ir::is_integer(indices.type.dtype) ||
+      base::element_count(sparse.indices.dims) != count * std::ssize(limits)) {
+    base::fail(Code::invalid_model, "the indices of sparse tensor '", sparse.values.name,
+               "' do not fit its values");
+  }
+  const auto dense = base::allocate(bytes);
+  std::memset(dense.get(), 0, bytes);
+  for (std::int64_t i = 0, next = 0; i < count; ++i) {
+    std::int64_t position = 0;
+    for (const std::int64_t limit : limits) {
+      const std::int64_t index = ir::load_integer(indices.type.dtype, indices.data.get(), next++);
+      if (index < 0 || index >= limit) {
+        base::fail(Code::invalid_model, "sparse tensor '", sparse.values.name, "' has the index ",
+                   index, ", which is outside its shape ", sparse.dims);
+      }
+      position = position * limit + index;
+    }
+    std::memcpy(dense.get() + position * size, values.data.get() + i * size, size);
+  }
+  return {{values.type.dtype, {sparse.dims.begin(), sparse.dims.end()}}, dense};
 }
 
 }  // namespace plait::onnx

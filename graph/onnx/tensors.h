@@ -24,10 +24,13 @@ using LoadedTensors = std::unordered_map<const char*, std::variant<ir::Bytes, st
 class TensorLoader {
  public:
   /// `files` is null for a model in memory, or one whose tensors are all in `loaded`. Tensors that
-  /// are not there yet are added to it.
-  TensorLoader(ModelFiles* files, LoadedTensors& loaded) : files_(files), loaded_(loaded) {}
+  /// are not there yet are added to it. `skips_weights` is `ImportOptions::shapes_only`.
+  TensorLoader(ModelFiles* files, LoadedTensors& loaded, bool skips_weights = false)
+      : files_(files), loaded_(loaded), skips_weights_(skips_weights) {}
 
   ir::Value load(const TensorMessage& tensor);
+  /// With its zeros filled in.
+  ir::Value load(const SparseMessage& sparse);
   /// After this, loaders for the model neither need its files nor change `loaded`.
   void load_all(const ModelMessage& model);
 
@@ -41,6 +44,7 @@ class TensorLoader {
 
   ModelFiles* files_;
   LoadedTensors& loaded_;
+  bool skips_weights_;
   ir::Strings strings_;
 };
 

@@ -5,6 +5,7 @@
 
 #include "base/fault.h"
 #include "graph/ir/builder.h"
+#include "graph/onnx/builder/regions.h"
 #include "graph/onnx/node_order.h"
 #include "graph/onnx/ops/table.h"
 #include "graph/onnx/support.h"
@@ -40,8 +41,9 @@ struct Scope {
   Attributes arguments;
   /// An optional input that a call leaves out has no value.
   std::unordered_map<std::string_view, std::optional<OnnxValue>> values;
-  /// Initializers, which are loaded at their first use. A sparse one is null.
-  std::unordered_map<std::string_view, const TensorMessage*> initializers;
+  /// Initializers, which are loaded at their first use.
+  std::unordered_map<std::string_view, std::variant<const TensorMessage*, const SparseMessage*>>
+      initializers;
 };
 
 /// A node's attributes, with references to those of the call replaced by their values.
@@ -106,19 +108,32 @@ class Translator {
   }
 
   std::vector<OnnxValue> run(const GraphMessage& graph, const NodeOrder& plan, Scope& scope) {
-    if (scope.depth > 0 && (inlined_ += plan.nodes.size()) > kMaxInlinedNodes) throw TooLarge();
-    for (const std::string_view name : graph.sparse_initializers)
-      scope.initializers[name] = nullptr;
+    for (const SparseMessage& sparse : graph.sparse_initializers)
+      scope.initializers[sparse.values.name] = &sparse;
     for (const TensorMessage& tensor : graph.initializers)
       scope.initializers[tensor.name] = &tensor;
-    for (const NodeMessage* node : plan.nodes) {
-      const std::string name = scope.prefix + std::string(node->name);
+    return run_from(0, graph, plan, scope);
+  }
+
+  std::vector<OnnxValue> run_from(std::size_t first, const GraphMessage& graph,
+                                  const NodeOrder& plan, Scope& scope) {
+    if (scope.depth > 0 && (inlined_ += plan.nodes.size()) > kMaxInlinedNodes) throw TooLarge();
+    for (std::size_t i = first; i < plan.nodes.size(); ++i) {
+      const NodeMessage& node = *plan.nodes[i];
+      const std::string name = scope.prefix + std::string(node.name);
       try {
-        run_node(*node, name, plan, scope);
+        try {
+          run_node(node, name, plan, scope);
+        } catch (const Diverges& diverges) {
+          return fork(*scope.body, diverges, [&](Body& body) {
+            Scope rest{&scope, &body, scope.depth, scope.opset, scope.prefix, scope.arguments};
+            return run_from(i, graph, plan, rest);
+          });
+        }
       } catch (const base::Fault& fault) {
         // Shape inference, and the nodes of a function or a subgraph, name themselves.
         if (std::string_view(fault.what()).starts_with("node '")) throw;
-        base::fail(fault.code(), "node '", name, "' (", node->op_type, "): ", fault.what());
+        base::fail(fault.code(), "node '", name, "' (", node.op_type, "): ", fault.what());
       }
     }
     std::vector<OnnxValue> outputs;
@@ -139,10 +154,10 @@ class Translator {
       }
       const auto initializer = scope->initializers.find(name);
       if (initializer == scope->initializers.end()) continue;
-      if (initializer->second == nullptr) {
-        base::fail(Code::unsupported, "'", name, "' is a sparse tensor, which is not supported");
-      }
-      const Expr value = constant(scope->body->builder(), tensors_.load(*initializer->second));
+      const Expr value =
+          constant(scope->body->builder(),
+                   std::visit([&](const auto* tensor) { return tensors_.load(*tensor); },
+                              initializer->second));
       scope->values[name] = value;
       return innermost.body->local(value);
     }

@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "base/fault.h"
+#include "graph/onnx/builder/operation.h"
 #include "graph/onnx/tensors.h"
 
 namespace plait::onnx {
@@ -19,6 +20,7 @@ using ir::Form;
 constexpr auto kPlaceholders = std::to_array<std::string_view>({"", "?", "*", "-1", "None"});
 
 Form form_of(const TypeMessage& type) {
+  if (type.key_type != 0) return type.is_sequence ? Form::map_sequence : Form::map;
   if (type.is_sequence) return type.is_optional ? Form::optional_sequence : Form::sequence;
   if (type.is_optional) return Form::optional_tensor;
   return type.shape ? Form::tensor : Form::any_rank;
@@ -26,6 +28,7 @@ Form form_of(const TypeMessage& type) {
 
 Declared declared_as(std::string_view name, const TypeMessage& type) {
   Declared declared{std::string(name), form_of(type), ir::dtype_numbered(type.data_type)};
+  declared.key_dtype = ir::dtype_numbered(type.key_type);
   if (declared.form != Form::tensor || !type.shape) return declared;
   for (const auto& [size, symbol] : *type.shape) {
     declared.shape.emplace_back(std::max<std::int64_t>(size, -1), symbol);
@@ -35,8 +38,8 @@ Declared declared_as(std::string_view name, const TypeMessage& type) {
 
 class InputDeclarer {
  public:
-  InputDeclarer(const GraphMessage& graph, const Bounds& bounds, ir::Builder& builder)
-      : bounds_(bounds), builder_(builder) {
+  InputDeclarer(const GraphMessage& graph, const ImportOptions& options, ir::Builder& builder)
+      : bounds_(options.bounds), other_sizes_(options.departure.other_sizes), builder_(builder) {
     for (const ValueMessage& input : graph.inputs) {
       if (!input.type.shape) continue;
       for (const DimensionMessage& dimension : *input.type.shape) taken_.emplace(dimension.name);
@@ -50,6 +53,12 @@ class InputDeclarer {
       return Expr(builder_, builder_.input(name, {dtype, shape}, kind.form));
     };
     if (kind.form == Form::tensor) return port(kind.dtype, shape_of(input));
+    if (kind.form == Form::map_sequence) refuse("a sequence of maps as an input");
+    if (kind.form == Form::map) {
+      const Shape entries{builder_.symbol(unique(name + "_length"))};
+      port(DType::boolean, {});
+      return Map{port(element_type(input.type.key_type), entries), port(kind.dtype, entries)};
+    }
     const std::array parts{
         port(DType::boolean, {}),
         port(DType::i64, {builder_.symbol(unique(name + "_length")), ir::kPackedRow}),
@@ -71,13 +80,16 @@ class InputDeclarer {
     return name;
   }
 
-  Dim open_size(const std::string& name) {
+  /// For an axis that has the `nth` other size of those with its name.
+  Dim open_size(const std::string& name, int nth) {
     open_.insert(name);
+    std::string& symbol = symbols_[{name, nth}];
+    if (symbol.empty()) symbol = nth == 0 ? name : unique(name);
     const auto found = bounds_.find(name);
-    if (found == bounds_.end()) return builder_.symbol(name);
+    if (found == bounds_.end()) return builder_.symbol(symbol);
     const auto [least, most] = found->second;
     if (least == most) return least;
-    const Dim size = builder_.symbol(name);
+    const Dim size = builder_.symbol(symbol);
     builder_.set_name({}, base::str("the bound on '", name, "'"));
     builder_.require(need::that(least, ir::Relation::at_most, size,
                                 "the model was compiled for sizes from ", least));
@@ -91,10 +103,11 @@ class InputDeclarer {
     Integers fixed;
     for (const auto& [size, name] : input.type.shape.value_or(std::vector<DimensionMessage>())) {
       const bool unnamed = std::ranges::find(kPlaceholders, name) != kPlaceholders.end();
-      shape.push_back(size >= 0
-                          ? size
-                          : open_size(unnamed ? unique(base::str(input.name, "_dim", shape.size()))
-                                              : std::string(name)));
+      const auto other = other_sizes_.find({std::string(input.name), shape.size()});
+      shape.push_back(size >= 0 ? size
+                      : unnamed ? open_size(unique(base::str(input.name, "_dim", shape.size())), 0)
+                                : open_size(std::string(name),
+                                            other != other_sizes_.end() ? other->second : 0));
       if (shape.back().is_constant()) fixed.push_back(shape.back().constant());
     }
     base::element_count(fixed);  // Refuses sizes whose product overflows.
@@ -102,17 +115,26 @@ class InputDeclarer {
   }
 
   const Bounds& bounds_;
+  const Departure::OtherSizes& other_sizes_;
   ir::Builder& builder_;
+  std::map<std::pair<std::string, int>, std::string> symbols_;
   std::set<std::string> taken_;
   std::set<std::string> open_;
 };
 
+std::unordered_set<std::string_view> initializer_names(const GraphMessage& graph) {
+  std::unordered_set<std::string_view> names;
+  for (const TensorMessage& tensor : graph.initializers) names.insert(tensor.name);
+  for (const SparseMessage& sparse : graph.sparse_initializers) names.insert(sparse.values.name);
+  return names;
+}
+
 }  // namespace
 
 Kind kind_declared(const TypeMessage& type) {
-  if (!type.holds_tensors) {
+  if (!type.holds_tensors || (type.key_type != 0 && type.is_optional)) {
     base::fail(Code::unsupported,
-               "types other than tensors, their sequences and their optionals are not supported");
+               "types other than tensors, their sequences, optionals and maps are not supported");
   }
   if (type.shape && std::ssize(*type.shape) > ir::kMaxRank) {
     base::fail(Code::unsupported, "it has ", type.shape->size(), " axes, and the limit is ",
@@ -127,15 +149,13 @@ Kind kind_declared(const TypeMessage& type) {
 std::vector<std::pair<std::string_view, OnnxValue>> declare_inputs(const GraphMessage& graph,
                                                                    const ImportOptions& options,
                                                                    Body& body) {
-  std::unordered_set<std::string_view> initialized(graph.sparse_initializers.begin(),
-                                                   graph.sparse_initializers.end());
-  for (const TensorMessage& tensor : graph.initializers) initialized.insert(tensor.name);
-  InputDeclarer declarer(graph, options.bounds, body.builder());
+  const std::unordered_set<std::string_view> initialized = initializer_names(graph);
+  InputDeclarer declarer(graph, options, body.builder());
   std::vector<std::pair<std::string_view, OnnxValue>> inputs;
   std::vector<std::size_t> without_rank;
   for (const ValueMessage& input : graph.inputs) {
     if (input.name.empty()) base::fail(Code::invalid_model, "an input has no name");
-    if (initialized.contains(input.name)) continue;
+    if (initialized.contains(input.name) && !options.departure.fed.contains(input.name)) continue;
     if (options.supply_input) {
       const Declared declared = declared_as(input.name, input.type);
       inputs.emplace_back(input.name,
@@ -156,6 +176,18 @@ std::vector<std::pair<std::string_view, OnnxValue>> declare_inputs(const GraphMe
     body.builder().set_name(std::string(name), base::str("input '", name, "'"));
     onnx_value =
         item_at(body, std::get<Optional>(onnx_value).content, size_value(body.builder(), 0));
+  }
+  return inputs;
+}
+
+std::vector<Declared> inputs_with_defaults(const ModelMessage& model) {
+  // Until then, every initializer had to be listed as an input.
+  constexpr std::int64_t kFirstWithDefaults = 4;
+  std::vector<Declared> inputs;
+  if (model.ir_version < kFirstWithDefaults) return inputs;
+  const std::unordered_set<std::string_view> initialized = initializer_names(model.graph);
+  for (const auto& [name, type] : model.graph.inputs) {
+    if (initialized.contains(name)) inputs.push_back(declared_as(name, type));
   }
   return inputs;
 }

@@ -256,6 +256,7 @@ class Tracer {
         return axis < rank - 1 && matches(node, 0, axis, result) && broadcasts(node, 1, result) &&
                is_shared(2) && is_shared(3) && is_shared(4);
       case Op::attention: return axis < rank - 2 && all_broadcast();
+      case Op::forest:
       case Op::conv:
       case Op::quantized_conv:
       case Op::max_pool:

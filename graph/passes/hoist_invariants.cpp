@@ -21,7 +21,7 @@ constexpr std::int64_t kFewElements = 1 << 16;
 /// Whether elements can make it fail, which they must not in a loop that never runs.
 bool may_fail(Op op) {
   return op == Op::gather || op == Op::scatter || op == Op::gather_elements || op == Op::compress ||
-         op == Op::roi_pool;
+         op == Op::roi_pool || op == Op::forest;
 }
 
 /// Rebuilds one loop in the graph around it.

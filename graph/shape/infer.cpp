@@ -338,6 +338,20 @@ Type roi_pool(Rule& r) {
   return {x.dtype, {count, x.shape[1], bins[0], bins[1]}};
 }
 
+Type forest(Rule& r) {
+  const Type& x = r.in(0);
+  const std::string& how = r.attrs.text("combine");
+  expect(how == "add" || how == "min" || how == "max", "there is no way to combine named '", how,
+         "'");
+  expect(x.dtype == DType::f32 || x.dtype == DType::f64, "it takes f32 or f64");
+  for (const int i : {0, 1, 2, 4}) expect(r.in(i).rank() == 2, "operand ", i, " needs two axes");
+  expect_operand(r, 1, "its trees", r.in(1).dtype == DType::i32, {r.in(1).shape[0], 2});
+  expect_operand(r, 2, "its splits", r.in(2).dtype == DType::i32, {r.in(2).shape[0], 4});
+  expect_operand(r, 3, "its thresholds", r.in(3).dtype == x.dtype, {r.in(2).shape[0]});
+  expect(r.in(4).dtype == x.dtype, "the element types differ");
+  return {x.dtype, {x.shape[0], r.positive_list("width", 1)[0]}};
+}
+
 /// The input's shape, with another size along its axis.
 Shape resized(Rule& r, const Dim& size) {
   Shape shape = r.in(0).shape;
@@ -633,6 +647,7 @@ Type apply_rule(Rule& r) {
       return {DType::i64, {r.in(0).shape[0]}};
     case Op::stft: return stft(r);
     case Op::roi_pool: return roi_pool(r);
+    case Op::forest: return forest(r);
     case Op::arg_max: return {DType::i64, resized(r, 1)};
     case Op::gather_elements: return gather_elements(r);
     case Op::compress: return compress(r);

@@ -4,7 +4,7 @@ plait_library(plait_kernels_cpu ARITHMETIC SANITIZED
   SOURCES dispatch.cpp dispatch_integer.cpp dispatch_loops.cpp dispatch_low_precision.cpp
           dispatch_windows.cpp elementwise/chain.cpp elementwise/find_formula.cpp
           gemm/bf16_gemm.cpp gemm/gemm_kernels.cpp gemm/peak.cpp movement/grid_sample.cpp
-          movement/resample.cpp movement/strided.cpp ranking/top_k.cpp
+          movement/resample.cpp movement/strided.cpp ranking/top_k.cpp trees/forest.cpp
   LINKS hwy::hwy)
 
 # What remains is AVX-512, AVX2 and SSE2 on x86, and NEON on Arm. The variants of these add nothing

@@ -42,6 +42,7 @@ void evaluate_with(const ir::Call& call, const Checkpoint& checkpoint) {
     case Op::col2im: return col2im(call);
     case Op::stft: return stft(call, checkpoint);
     case Op::roi_pool: return roi_pool(call, checkpoint);
+    case Op::forest: return forest(call, checkpoint);
     case Op::max_pool_indices: return max_pool_indices(call, checkpoint);
     case Op::matmul: return matmul(call, checkpoint);
     case Op::conv: return conv(call, checkpoint);

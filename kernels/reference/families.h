@@ -34,6 +34,7 @@ void suppress(const ir::Call& call, const Checkpoint& checkpoint);
 void nonzero(const ir::Call& call);
 void first_equal(const ir::Call& call);
 void roi_pool(const ir::Call& call, const Checkpoint& checkpoint);
+void forest(const ir::Call& call, const Checkpoint& checkpoint);
 void stft(const ir::Call& call, const Checkpoint& checkpoint);
 void det(const ir::Call& call, const Checkpoint& checkpoint);
 void fft(const ir::Call& call);

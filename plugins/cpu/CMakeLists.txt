@@ -8,7 +8,7 @@ plait_library(plait_cpu_lowering SANITIZED
           lower/round_weights.cpp matmul/integer_matmul.cpp matmul/matmul.cpp
           matmul/weight_only_matmul.cpp ops/attention.cpp ops/chain.cpp ops/from_sizes.cpp
           ops/indexing.cpp ops/irregular.cpp ops/movement.cpp ops/normalization.cpp ops/pad.cpp
-          ops/recurrence.cpp ops/reduction.cpp ops/image_sampling.cpp
+          ops/forest.cpp ops/recurrence.cpp ops/reduction.cpp ops/image_sampling.cpp
   LINKS plait_sdk
   PRIVATE_LINKS plait_kernels_cpu plait_kernels_reference DNNL::dnnl)
 

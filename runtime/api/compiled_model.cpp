@@ -95,8 +95,10 @@ Model compile_source(const Source& source, const CompileOptions& options, const 
               .c_str());
     }
     CompiledModel::Metadata metadata = std::move(loaded.model.metadata);
+    const onnx::Reimport reimport =
+        source.keep && Signature::allows_departures(loaded.model) ? source.keep() : nullptr;
     Model model = CompiledModel::make_model(
-        std::make_shared<ScheduledModel>(compiler, std::move(loaded.model), schedule,
+        std::make_shared<ScheduledModel>(compiler, std::move(loaded.model), reimport, schedule,
                                          std::move(loaded.programs)),
         std::move(metadata), std::move(loaded.report));
     renew_exit_handler();

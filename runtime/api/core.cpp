@@ -1,5 +1,6 @@
 #include "plait/core.h"
 
+#include "graph/onnx/files/kept_model.h"
 #include "graph/onnx/files/model_files.h"
 #include "graph/onnx/import.h"
 #include "kernels/reference/evaluate.h"
@@ -27,6 +28,17 @@ onnx::ImportOptions import_options(const CompileOptions& options, const core::Pl
   return result;
 }
 
+onnx::Reimport reimport_of(std::shared_ptr<onnx::KeptModel> model, onnx::ImportOptions options) {
+  model->confirm();
+  return [model = std::move(model), options = std::move(options)](const onnx::Departure& departure,
+                                                                  bool shapes_only) {
+    onnx::ImportOptions changed = options;
+    changed.departure = departure;
+    changed.shapes_only = shapes_only;
+    return onnx::import_again(*model, reference::evaluate, changed);
+  };
+}
+
 }  // namespace
 
 Core::Core() : plugins_(core::translating([] { return std::make_shared<core::Plugins>(); })) {}
@@ -42,9 +54,11 @@ Model Core::compile(const std::string& model, const CompileOptions& options) con
     plugins_->open_all(options.device);
     const onnx::ImportOptions wanted = import_options(options, *plugins_);
     const std::filesystem::path file = hub::resolve(model);
+    const auto kept = onnx::KeptModel::of_file(file);
     return core::compile_source(
         {[&] { return onnx::model_checksum(file); },
-         [&] { return onnx::import_model(file, reference::evaluate, wanted); }, file},
+         [&] { return onnx::import_model(file, reference::evaluate, wanted); }, file,
+         [&] { return reimport_of(kept, wanted); }},
         options, *plugins_);
   });
 }
@@ -55,7 +69,9 @@ Model Core::compile_bytes(std::span<const std::byte> model, const CompileOptions
     const onnx::ImportOptions wanted = import_options(options, *plugins_);
     return core::compile_source(
         {[&] { return core::content_digest_of_bytes(bytes); },
-         [&] { return onnx::import_bytes(bytes, reference::evaluate, wanted); }},
+         [&] { return onnx::import_bytes(bytes, reference::evaluate, wanted); },
+         {},
+         [&] { return reimport_of(onnx::KeptModel::of_bytes(bytes), wanted); }},
         options, *plugins_);
   });
 }

@@ -13,6 +13,10 @@ const std::vector<TensorInfo>& Model::outputs() const noexcept {
   return model_->scheduled()->signature().outputs();
 }
 
+const std::vector<TensorInfo>& Model::inputs_with_defaults() const noexcept {
+  return model_->scheduled()->signature().defaults();
+}
+
 const std::map<std::string, std::string>& Model::metadata() const noexcept {
   return model_->metadata();
 }

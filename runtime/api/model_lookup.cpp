@@ -1,6 +1,8 @@
 #include "runtime/api/model_lookup.h"
 
 #include "graph/onnx/files/model_files.h"
+#include "graph/onnx/import.h"
+#include "kernels/reference/evaluate.h"
 #include "runtime/process/process.h"
 #include "runtime/process/status.h"
 
@@ -36,6 +38,10 @@ std::vector<fs::path> model_files(const std::string& model, const hub::Progress&
 
 std::string model_checksum(const fs::path& file) {
   return as_load([&] { return onnx::model_checksum(file); });
+}
+
+void check_import(std::string_view model) {
+  as_load([&] { return onnx::import_bytes(model, reference::evaluate); });
 }
 
 }  // namespace plait::core

@@ -8,8 +8,8 @@
 #include "plait/export.h"
 #include "runtime/hub/hub.h"
 
-// Which files a model's name stands for. The library exports these for the Python package alone.
-// All throw `Error`.
+// Which files a model's name stands for, and whether they load. The library exports these for the
+// Python package and the execution provider alone. All throw `Error`.
 namespace plait::core {
 
 /// As `hub::pin` and `hub::find_file`.
@@ -24,5 +24,8 @@ PLAIT_API std::vector<std::filesystem::path> model_files(const std::string& mode
 
 /// Of the content of an ONNX file and its external data.
 PLAIT_API std::string model_checksum(const std::filesystem::path& file);
+
+/// Throws unless the content of an ONNX file can be imported.
+PLAIT_API void check_import(std::string_view model);
 
 }  // namespace plait::core

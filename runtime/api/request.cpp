@@ -55,7 +55,7 @@ Request Model::create_request() const {
 }
 
 void Request::set_input(std::string_view name, Tensor tensor) {
-  core::translating([&] { return state_->model->signature().input_index(name); });
+  core::translating([&] { state_->model->signature().check_input_name(name); });
   const std::lock_guard lock(state_->mutex);
   state_->inputs.set(name, std::move(tensor));
 }

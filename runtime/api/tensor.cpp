@@ -20,6 +20,11 @@ template <class... Parts>
   throw Error(ErrorCode::invalid_argument, base::str(parts...));
 }
 
+bool is_plain(const Tensor& tensor) {
+  return (tensor.kind() == Tensor::Kind::dense || tensor.kind() == Tensor::Kind::strings) &&
+         tensor.device().empty();
+}
+
 }  // namespace
 
 std::string_view to_string(DataType type) {
@@ -94,14 +99,30 @@ std::span<const std::string> Tensor::texts() const& noexcept {
 Tensor Tensor::sequence(DataType type, std::vector<Tensor> items) {
   to_ir(type);
   for (const Tensor& item : items) {
-    if (item.kind_ == Kind::sequence || item.kind_ == Kind::none || item.device_)
-      reject("a sequence can hold only plain tensors, on the host");
+    if (!is_plain(item)) reject("a sequence can hold only plain tensors, on the host");
     if (item.type_ != type) {
       reject("a sequence of ", to_string(type), " cannot hold ", to_string(item.type_));
     }
   }
   Tensor tensor(type, {0}, std::make_shared<std::vector<Tensor>>(std::move(items)));
   tensor.kind_ = Kind::sequence;
+  return tensor;
+}
+
+Tensor Tensor::map(Tensor keys, Tensor values) {
+  if (!is_plain(keys) || !is_plain(values))
+    reject("a map can hold only plain tensors, on the host");
+  if (keys.type_ != DataType::i64 && keys.type_ != DataType::string)
+    reject("the keys of a map must be i64 or strings, not ", to_string(keys.type_));
+  const Shape& shape = values.shape_;
+  if (keys.shape_.size() != 1 || shape.empty() || shape.size() > 2 ||
+      shape.back() != keys.shape_[0])
+    reject("a map cannot have keys of shape ", keys.shape_, " and values of shape ", shape);
+  const DataType type = values.type_;
+  Tensor tensor(
+      type, {0},
+      std::make_shared<std::vector<Tensor>>(std::vector{std::move(keys), std::move(values)}));
+  tensor.kind_ = Kind::map;
   return tensor;
 }
 
@@ -112,7 +133,7 @@ Tensor Tensor::none() {
 }
 
 std::span<const Tensor> Tensor::items() const& noexcept {
-  if (kind_ != Kind::sequence || data_ == nullptr) return {};
+  if ((kind_ != Kind::sequence && kind_ != Kind::map) || data_ == nullptr) return {};
   return *static_cast<const std::vector<Tensor>*>(data());
 }
 

@@ -18,6 +18,8 @@ struct Source {
   std::function<onnx::Import()> import;
   /// The ONNX file, unless the model is in memory.
   std::filesystem::path file;
+  /// Called once the model is loaded, if requests may depart from its inputs. May be null.
+  std::function<onnx::Reimport()> keep;
 };
 
 /// What became of `CompileOptions::cache_dir`.

@@ -85,6 +85,9 @@ InputGenerator::InputGenerator(std::vector<TensorInfo> inputs,
     if (input.type == DataType::string)
       throw Error(ErrorCode::invalid_argument,
                   "input '" + input.name + "' holds strings, which only C++ and Python can give");
+    if (input.key_type != DataType::unknown)
+      throw Error(ErrorCode::invalid_argument,
+                  "input '" + input.name + "' is a map, which only C++ and Python can give");
     if (!input.has_shape) input.shape = open_shape(input, ranges);
     for (Dimension& axis : input.shape) {
       if (axis.size < 0 && axis.name.empty()) axis.name = "?" + std::to_string(unnamed++);

@@ -47,14 +47,17 @@ void print_statistics(const Tensor& tensor, std::ostream& out) {
   if (finite < tensor.size()) out << "  NaN or infinite: " << tensor.size() - finite << '\n';
 }
 
-/// The items of a sequence go by NAME[0], NAME[1], and so on.
+/// The items of a sequence go by NAME[0], NAME[1] and so on, and maps by NAME.keys and NAME.values.
 Tensors dense_tensors(const Tensors& outputs) {
   std::vector<NamedTensor> dense;
   for (const auto& [name, tensor] : outputs) {
     if (tensor.kind() == Tensor::Kind::dense || tensor.kind() == Tensor::Kind::strings)
       dense.push_back({name, tensor});
     for (std::size_t i = 0; i < tensor.items().size(); ++i) {
-      dense.push_back({name + "[" + std::to_string(i) + "]", tensor.items()[i]});
+      const std::string part = tensor.kind() != Tensor::Kind::map ? "[" + std::to_string(i) + "]"
+                               : i == 0                           ? ".keys"
+                                                                  : ".values";
+      dense.push_back({name + part, tensor.items()[i]});
     }
   }
   return Tensors(std::move(dense));

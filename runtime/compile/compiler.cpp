@@ -187,7 +187,7 @@ class Compiler::Run {
         writer_(writer),
         reader_(reader),
         is_whole_(role == Role::whole),
-        shares_weights_(role != Role::whole),
+        shares_weights_(role != Role::whole || compiler.shares_weights_),
         passes_(compiler.options_.disabled_passes) {}
 
   const PassChoice& passes() const { return passes_; }
@@ -339,6 +339,12 @@ Compiler::Compiler(Plugins plugins, CompileOptions options, int threads)
 Compiler Compiler::on(std::shared_ptr<const Device> device) const {
   Compiler copy = *this;
   copy.device_ = std::move(device);
+  return copy;
+}
+
+Compiler Compiler::sharing_weights() const {
+  Compiler copy = *this;
+  copy.shares_weights_ = true;
   return copy;
 }
 

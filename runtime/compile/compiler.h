@@ -22,6 +22,9 @@ class Compiler {
   /// A copy for that device. The copies share weights, and warn of fallbacks once.
   Compiler on(std::shared_ptr<const Device> device) const;
 
+  /// A copy whose every program lets later ones find its weights.
+  Compiler sharing_weights() const;
+
   /// Leaves out the warning that nodes fall back.
   void keep_quiet() { warned_->test_and_set(); }
 
@@ -44,6 +47,7 @@ class Compiler {
   Plugins plugins_;
   CompileOptions options_;
   int threads_;
+  bool shares_weights_ = false;
   std::shared_ptr<const Device> device_;
   std::shared_ptr<WeightTable> weights_;
   std::shared_ptr<std::atomic_flag> warned_ = std::make_shared<std::atomic_flag>();

@@ -36,6 +36,15 @@ RecordWriter::RecordWriter(base::CacheFolder::Draft& draft, const onnx::Import& 
     archive_.text(item.first);
     archive_.text(item.second);
   });
+  archive_.list(model.defaults, [&](const onnx::Declared& input) {
+    archive_.text(input.name);
+    archive_.number(static_cast<std::int64_t>(input.form));
+    archive_.number(input.dtype ? static_cast<std::int64_t>(*input.dtype) : 0);
+    archive_.list(input.shape, [&](const auto& axis) {
+      archive_.number(axis.first);
+      archive_.text(axis.second);
+    });
+  });
 }
 
 onnx::Import RecordReader::model() {
@@ -45,6 +54,12 @@ onnx::Import RecordReader::model() {
        archive_.list([&] { return std::pair{archive_.text(), archive_.text()}; })) {
     model.metadata.emplace(key, value);
   }
+  model.defaults = archive_.list([&] {
+    return onnx::Declared{std::string(archive_.text()), static_cast<ir::Form>(archive_.number()),
+                          ir::dtype_numbered(archive_.number()), archive_.list([&] {
+                            return std::pair{archive_.number(), std::string(archive_.text())};
+                          })};
+  });
   return model;
 }
 

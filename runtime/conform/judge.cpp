@@ -54,7 +54,7 @@ Model Judge::compile(const Case& c) const {
   compiler.keep_quiet();
   return core::CompiledModel::make_model(
       std::make_shared<core::ScheduledModel>(compiler, onnx::Import{.graph = ir::parse(c.text)},
-                                             schedule),
+                                             nullptr, schedule),
       {});
 }
 

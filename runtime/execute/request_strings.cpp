@@ -1,6 +1,7 @@
 #include "runtime/execute/request_strings.h"
 
 #include "base/fault.h"
+#include "graph/ir/pattern.h"
 #include "kernels/reference/text.h"
 #include "runtime/execute/packing.h"
 
@@ -14,7 +15,9 @@ template <class Convert>
 Tensor for_each_item(const Tensor& sequence, const Convert& convert) {
   std::vector<Tensor> items;
   for (const Tensor& item : sequence.items()) items.push_back(convert(item));
-  return Tensor::sequence(DataType::string, std::move(items));
+  return sequence.kind() == Tensor::Kind::map
+             ? Tensor::map(items[0], items[1])
+             : Tensor::sequence(DataType::string, std::move(items));
 }
 
 }  // namespace
@@ -36,8 +39,8 @@ const std::string& Texts::text_at(const Tensor& tensor, std::size_t index) const
 }
 
 Tensor Texts::encode(const Tensor& tensor) {
-  if (tensor.type() != DataType::string) return tensor;
-  if (tensor.kind() == Tensor::Kind::sequence) {
+  if (!may_have_strings(tensor)) return tensor;
+  if (tensor.kind() == Tensor::Kind::sequence || tensor.kind() == Tensor::Kind::map) {
     return for_each_item(tensor, [this](const Tensor& item) { return encode(item); });
   }
   if (tensor.kind() != Tensor::Kind::strings) {
@@ -50,8 +53,8 @@ Tensor Texts::encode(const Tensor& tensor) {
 }
 
 Tensor Texts::decode(const Tensor& tensor, base::Charge& charge) const {
-  if (tensor.type() != DataType::string) return tensor;
-  if (tensor.kind() == Tensor::Kind::sequence) {
+  if (!may_have_strings(tensor)) return tensor;
+  if (tensor.kind() == Tensor::Kind::sequence || tensor.kind() == Tensor::Kind::map) {
     return for_each_item(tensor, [&](const Tensor& item) { return decode(item, charge); });
   }
   std::size_t bytes = tensor.size() * sizeof(std::string);
@@ -77,6 +80,7 @@ Tensor Texts::apply(const ir::Attrs& attrs, std::span<const Tensor> operands,
     }
     return parts;
   };
+  const auto matches = function == "match" ? ir::full_matcher(attrs.text("pattern")) : nullptr;
   for (std::int64_t i = 0; std::cmp_less(i, x.size()); ++i) {
     const auto give = [&](std::string_view text) {
       const std::size_t known = own_.texts().size();
@@ -87,6 +91,8 @@ Tensor Texts::apply(const ir::Attrs& attrs, std::span<const Tensor> operands,
       give(reference::format_number(static_cast<ir::DType>(x.type()), x.data(), i));
     } else if (function == "parse") {
       reference::parse_number(text_at(x, i), type, result.data(), i);
+    } else if (matches) {
+      ir::store_integer(type, result.data(), i, matches(text_at(x, i)) ? 1 : 0);
     } else if (function == "concat") {
       give(text_at(x, i) + text_at(operands[1], i));
     } else if (function == "count_parts") {

@@ -10,14 +10,18 @@
 
 namespace plait::core {
 
+inline bool may_have_strings(const Tensor& tensor) {
+  return tensor.type() == DataType::string || tensor.kind() == Tensor::Kind::map;
+}
+
 /// The strings of one request. Its tensors hold their elements, as `ir::Strings` describes.
 class Texts {
  public:
   /// Sets where the constants of the program that runs next are found. They must outlive that use.
   void use_constants(const ir::Strings& constants);
 
-  /// Turn tensors of `Tensor::Kind::strings` into dense ones and back, also inside a sequence. Any
-  /// other is returned as it is. `charge` grows by the texts that are made.
+  /// Turn tensors of `Tensor::Kind::strings` into dense ones and back, also inside a sequence or a
+  /// map. Any other is returned as it is. `charge` grows by the texts that are made.
   Tensor encode(const Tensor& tensor);
   Tensor decode(const Tensor& tensor, base::Charge& charge) const;
 

@@ -1,6 +1,8 @@
 #include "runtime/execute/signature.h"
 
 #include <algorithm>
+#include <map>
+#include <set>
 
 #include "base/fault.h"
 #include "graph/shape/last_symbol.h"
@@ -17,7 +19,8 @@ TensorInfo info_of(const std::string& name, DataType type, Form form) {
   return {.name = name,
           .type = type,
           .has_shape = form == Form::tensor,
-          .is_sequence = form == Form::sequence || form == Form::optional_sequence,
+          .is_sequence = form == Form::sequence || form == Form::optional_sequence ||
+                         form == Form::map_sequence,
           .is_optional = form == Form::optional_tensor || form == Form::optional_sequence};
 }
 
@@ -29,6 +32,8 @@ std::vector<TensorInfo> infos_of(const ir::Graph& graph, const std::vector<ir::P
     const auto& [name, value, form] = ports[i];
     TensorInfo& info =
         infos.emplace_back(info_of(name, static_cast<DataType>(graph.type(value).dtype), form));
+    if (ir::has_maps(form))
+      info.key_type = static_cast<DataType>(graph.type(ports[i - 1].value).dtype);
     if (!info.has_shape) continue;
     for (const ir::Dim& dim : graph.shape(value)) {
       // The inputs' symbols come before the internal ones.
@@ -42,14 +47,28 @@ std::vector<TensorInfo> infos_of(const ir::Graph& graph, const std::vector<ir::P
   return infos;
 }
 
-std::vector<TensorInfo> outputs_of(const onnx::Import& model) {
-  if (!model.resume) return infos_of(model.graph, model.graph.outputs);
+std::vector<TensorInfo> infos_of(const std::vector<onnx::Declared>& ports) {
+  const auto type_of = [](std::optional<ir::DType> dtype) {
+    return dtype ? static_cast<DataType>(*dtype) : DataType::unknown;
+  };
   std::vector<TensorInfo> infos;
-  for (const auto& [name, form, dtype, shape] : model.outputs) {
-    infos.push_back(info_of(name, dtype ? static_cast<DataType>(*dtype) : DataType::unknown, form));
-    for (const auto& [size, symbol] : shape) infos.back().shape.push_back({size, symbol});
+  for (const auto& [name, form, dtype, shape, key_dtype] : ports) {
+    TensorInfo& info = infos.emplace_back(info_of(name, type_of(dtype), form));
+    info.key_type = type_of(key_dtype);
+    for (const auto& [size, symbol] : shape) info.shape.push_back({size, symbol});
   }
   return infos;
+}
+
+void place_map(const TensorInfo& wanted, const Tensor& given, std::span<Tensor> ports) {
+  const std::span<const Tensor> parts = given.items();
+  if (given.kind() != Tensor::Kind::map || parts[0].type() != wanted.key_type ||
+      given.type() != wanted.type || parts[1].shape().size() != 1) {
+    fail(Code::invalid_argument, "input '", wanted.name, "' must be a map from ",
+         to_string(wanted.key_type), " to ", to_string(wanted.type));
+  }
+  ports[0] = Tensor::copy(std::array{true}, {});
+  std::ranges::copy(parts, ports.begin() + 1);
 }
 
 std::string shape_text(const TensorInfo& info) {
@@ -83,7 +102,8 @@ bool overlap(const Tensor& a, const Tensor& b) {
 
 Signature::Signature(const onnx::Import& model)
     : inputs_(infos_of(model.graph, model.graph.inputs)),
-      outputs_(outputs_of(model)),
+      outputs_(model.resume ? infos_of(model.outputs) : infos_of(model.graph, model.graph.outputs)),
+      defaults_(infos_of(model.defaults)),
       symbols_(model.graph) {
   const ir::Graph& graph = model.graph;
   std::vector<bool> is_set(graph.symbols.size());
@@ -104,8 +124,41 @@ Signature::Signature(const onnx::Import& model)
   }
 }
 
-std::size_t Signature::input_index(std::string_view name) const {
-  return index_of(inputs_, name, "input");
+void Signature::check_input_name(std::string_view name) const {
+  if (std::ranges::count(defaults_, name, &TensorInfo::name) == 0) index_of(inputs_, name, "input");
+}
+
+bool Signature::allows_departures(const onnx::Import& model) {
+  std::set<int> seen;
+  for (const ir::Port& port : model.graph.inputs) {
+    for (const ir::Dim& dim : model.graph.shape(port.value)) {
+      const std::optional<int> symbol = dim.as_symbol();
+      if (symbol && port.form == Form::tensor && !seen.insert(*symbol).second) return true;
+    }
+  }
+  return !model.defaults.empty();
+}
+
+onnx::Departure Signature::departure_of(const Tensors& given) const {
+  onnx::Departure departure;
+  std::map<std::string_view, Shape> sizes_by_name;
+  for (const auto* inputs : {&inputs_, &defaults_}) {
+    for (const TensorInfo& input : *inputs) {
+      const auto found = std::ranges::find(given, input.name, &NamedTensor::name);
+      if (found == given.end()) continue;
+      if (inputs == &defaults_) departure.fed.insert(input.name);
+      const Shape& shape = found->tensor.shape();
+      for (std::size_t axis = 0; axis < shape.size() && shape.size() == input.shape.size();
+           ++axis) {
+        if (input.shape[axis].size >= 0) continue;
+        Shape& sizes = sizes_by_name[input.shape[axis].name];
+        const auto nth = static_cast<int>(std::ranges::find(sizes, shape[axis]) - sizes.begin());
+        if (nth == std::ssize(sizes)) sizes.push_back(shape[axis]);
+        if (nth > 0) departure.other_sizes[{input.name, axis}] = nth;
+      }
+    }
+  }
+  return departure;
 }
 
 std::size_t Signature::output_index(std::string_view name) const {
@@ -114,6 +167,10 @@ std::size_t Signature::output_index(std::string_view name) const {
 
 void Signature::place(std::size_t input, const Tensor& tensor, std::span<Tensor> ports) const {
   const TensorInfo& wanted = inputs_[input];
+  if (wanted.key_type != DataType::unknown)
+    return place_map(wanted, tensor, ports.subspan(first_ports_[input]));
+  if (tensor.kind() == Tensor::Kind::map)
+    fail(Code::invalid_argument, "input '", wanted.name, "' must not be a map");
   if (tensor.kind() == Tensor::Kind::none) {
     if (!wanted.is_optional)
       fail(Code::invalid_argument, "input '", wanted.name, "' is not optional");
@@ -143,7 +200,7 @@ void Signature::order(const Tensors& given, std::span<Tensor> ports, Texts& text
   std::size_t position = 0;
   for (const auto& [name, tensor] : given) {
     const bool in_place = position < inputs_.size() && inputs_[position].name == name;
-    const std::size_t index = in_place ? position : input_index(name);
+    const std::size_t index = in_place ? position : index_of(inputs_, name, "input");
     if (found[index] != nullptr) fail(Code::invalid_argument, "input '", name, "' is given twice");
     found[index] = &tensor;
     ++position;
@@ -157,7 +214,7 @@ void Signature::order(const Tensors& given, std::span<Tensor> ports, Texts& text
   }
   if (!missing.empty()) fail(Code::invalid_argument, missing);
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
-    if (found[i] != nullptr && found[i]->type() != DataType::string) {
+    if (found[i] != nullptr && !may_have_strings(*found[i])) {
       place(i, *found[i], ports);
     } else {
       place(i, found[i] != nullptr ? texts.encode(*found[i]) : Tensor::none(), ports);
@@ -193,7 +250,8 @@ std::vector<std::optional<NamedTensor>> Signature::order_buffers(const Tensors& 
     };
     if (ordered[index]) reject("is given twice");
     if (buffer.tensor.kind() != Tensor::Kind::dense || outputs_[index].is_sequence ||
-        outputs_[index].is_optional || buffer.tensor.type() == DataType::string) {
+        outputs_[index].is_optional || outputs_[index].key_type != DataType::unknown ||
+        buffer.tensor.type() == DataType::string) {
       reject("cannot be used: only plain tensors of numbers have buffers");
     }
     ordered[index] = buffer;

@@ -21,9 +21,15 @@ class Signature {
   const std::vector<TensorInfo>& inputs() const { return inputs_; }
   const std::vector<TensorInfo>& outputs() const { return outputs_; }
 
-  /// The position of an input or an output. Throws if there is none of that name.
-  std::size_t input_index(std::string_view name) const;
+  const std::vector<TensorInfo>& defaults() const { return defaults_; }
+
+  /// These two throw if there is none of that name.
+  void check_input_name(std::string_view name) const;
   std::size_t output_index(std::string_view name) const;
+
+  /// Whether a request can have a departure that is not empty.
+  static bool allows_departures(const onnx::Import& model);
+  onnx::Departure departure_of(const Tensors& given) const;
 
   /// Checks a request's inputs, puts them in the order of the graph's ports at the start of
   /// `ports`, and returns the value of each symbol. Those that nodes set are 0.
@@ -60,6 +66,7 @@ class Signature {
 
   std::vector<TensorInfo> inputs_;
   std::vector<TensorInfo> outputs_;
+  std::vector<TensorInfo> defaults_;
   SymbolNames symbols_;
   /// By input.
   std::vector<std::size_t> first_ports_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fault.h"
+#include "graph/shape/last_symbol.h"
 #include "runtime/execute/packing.h"
 
 namespace plait::core {
@@ -15,6 +16,20 @@ ir::Value constant_of(const Tensor& tensor) {
   const auto copy = std::make_shared<const Tensor>(duplicate(tensor));
   return {{static_cast<ir::DType>(tensor.type()), {tensor.shape().begin(), tensor.shape().end()}},
           {copy, static_cast<const std::byte*>(copy->data())}};
+}
+
+/// Throws unless the inputs meet the requirements that their own sizes decide.
+void check_sizes(const onnx::Import& model, const Tensors& inputs) {
+  std::vector<Tensor> ports(model.graph.inputs.size());
+  Texts texts;
+  const std::vector<std::int64_t> symbols = Signature(model).bind(inputs, ports, texts);
+  SizeChecks checks;
+  ir::LastSymbol last;
+  for (const ir::Requirement& requirement : model.graph.requirements) {
+    const int symbol = last.of(std::array{requirement.lhs, requirement.rhs});
+    if (symbol < 0 || !ir::is_internal(model.graph.symbols, symbol)) checks.add(requirement);
+  }
+  checks.check(symbols, SymbolNames(model.graph));
 }
 
 }  // namespace
@@ -32,8 +47,20 @@ Variant::Variant(const Compiler& compiler, onnx::Import model, std::string key_v
                                                                 : Compiler::Role::variant)),
       runners(streams) {}
 
-Variants::Variants(Compiler compiler, onnx::Import model, int streams, Program* ready)
-    : compiler_(std::move(compiler)), first_(compiler_, std::move(model), {}, streams, ready) {}
+void Variant::bind(const Signature& ports, const Tensors& inputs, Work& work) const {
+  Frame& frame = work.frame;
+  work.input_count = program.input_count;
+  frame.tensors.resize(program.tensor_count);
+  frame.symbols = ports.bind(inputs, frame.tensors, work.texts);
+  work.texts.use_constants(strings);
+  program.checks.check(frame.symbols, program.symbols);
+}
+
+Variants::Variants(const Compiler& compiler, onnx::Import model, onnx::Reimport reimport,
+                   int streams, Program* ready)
+    : compiler_(reimport ? compiler.sharing_weights() : compiler),
+      reimport_(std::move(reimport)),
+      first_(compiler_, std::move(model), {}, streams, ready) {}
 
 std::shared_ptr<Variant> Variants::find(const std::string& key) {
   const std::lock_guard lock(mutex_);
@@ -76,6 +103,27 @@ std::shared_ptr<Variant> Variants::next(const Variant& parent, const Tensor& key
                "the model cannot run with what this request makes of ", parent.needed_key, ": ",
                fault.what());
   }
+}
+
+std::shared_ptr<Variant> Variants::depart(const Departing& request) {
+  // Any other key starts with a shape.
+  std::string key = "departure";
+  for (const std::string& name : request.departure.fed)
+    key += base::str(" ", name.size(), ":", name);
+  for (const auto& [axis, nth] : request.departure.other_sizes)
+    key += base::str(" ", axis.first.size(), ":", axis.first, " ", axis.second, "=", nth);
+  key += ";";
+  if (auto variant = find(key)) return variant;
+  check_sizes(reimport_(request.departure, /*shapes_only=*/true), request.inputs);
+  const std::lock_guard lock(compiling_);
+  if (auto variant = find(key)) return variant;
+  onnx::Import model = reimport_(request.departure, /*shapes_only=*/false);
+  auto signature = std::make_unique<const Signature>(model);
+  auto variant = std::make_shared<Variant>(compiler_, std::move(model), key,
+                                           static_cast<int>(first_.runners.size()));
+  variant->signature = std::move(signature);
+  keep(variant);
+  return variant;
 }
 
 std::string Variants::describe() const {

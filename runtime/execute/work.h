@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "base/charge.h"
 #include "base/counter.h"
+#include "graph/onnx/import.h"
 #include "plait/error.h"
 #include "plait/request.h"
 #include "plait/tensor.h"
@@ -40,6 +42,14 @@ struct Need {
   std::size_t on_host() const { return std::max(outputs + host, learnt); }
 };
 
+/// A request whose inputs fit only a variant of the model.
+struct Departing {
+  Tensors inputs;
+  onnx::Departure departure;
+  /// What does not fit the model as it is declared. Empty if it only gives inputs with a default.
+  std::string mismatch;
+};
+
 /// What a stream needs of one request, and what it leaves there.
 struct Work {
   /// Whose memory it may wait for, before it starts.
@@ -58,6 +68,8 @@ struct Work {
 
   Frame frame;
   std::size_t input_count = 0;
+  /// If set, the frame is filled only when it runs.
+  std::unique_ptr<const Departing> departing;
   Texts texts;
   /// For random operators: 0 until one runs, and by node, how often it has in this variant.
   std::uint64_t seed = 0;

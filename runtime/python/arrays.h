@@ -42,8 +42,9 @@ class Buffer {
 /// drops them on threads that must not take the GIL; so this has to outlive the request.
 class Borrowed {
  public:
-  /// Each item is a name, ONNX's number for the type, and an array, a list of them, None, or for
-  /// memory on a device a tuple of its name, the shape, the address, the size and an owner.
+  /// Each item is a name, ONNX's number for the type, and an array, a list of them, None, for a map
+  /// a dict of "keys", with their type, and "values", or for memory on a device a tuple of its
+  /// name, the shape, the address, the size and an owner.
   explicit Borrowed(const nb::list& items) {
     for (const nb::handle item : items) {
       tensors_.set(nb::cast<std::string>(item[0]),
@@ -60,6 +61,11 @@ class Borrowed {
       std::vector<Tensor> items;
       for (const nb::handle item : value) items.push_back(borrow(type, item));
       return Tensor::sequence(type, std::move(items));
+    }
+    if (nb::isinstance<nb::dict>(value)) {
+      const nb::object keys = value["keys"];
+      return Tensor::map(borrow(static_cast<DataType>(nb::cast<int>(keys[0])), keys[1]),
+                         borrow(type, value["values"]));
     }
     if (nb::isinstance<nb::tuple>(value)) {
       on_devices_.push_back(nb::borrow(value));
@@ -93,14 +99,20 @@ nb::capsule owner_of(const T& value) {
   return owner;
 }
 
-/// A tensor's type, shape and bytes, strings, or device, address and owner; a list of those; or
-/// None.
+/// A tensor's type, shape and bytes, strings, or device, address and owner; a list of those; a dict
+/// of a map's "keys" and "values"; or None.
 inline nb::object to_python(Tensor tensor) {
   if (tensor.kind() == Tensor::Kind::none) return nb::none();
   if (tensor.kind() == Tensor::Kind::sequence) {
     nb::list items;
     for (const Tensor& item : tensor.items()) items.append(to_python(item));
     return items;
+  }
+  if (tensor.kind() == Tensor::Kind::map) {
+    nb::dict parts;
+    parts["keys"] = to_python(tensor.items()[0]);
+    parts["values"] = to_python(tensor.items()[1]);
+    return parts;
   }
   if (tensor.kind() == Tensor::Kind::strings) {
     nb::list texts;

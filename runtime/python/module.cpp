@@ -13,6 +13,7 @@
 #include <memory>
 
 #include "plait/plait.h"
+#include "runtime/api/named_options.h"
 #include "runtime/python/arrays.h"
 #include "runtime/python/completions.h"
 #include "runtime/python/files.h"
@@ -115,7 +116,8 @@ nb::list describe(const std::vector<TensorInfo>& tensors) {
     }
     items.append(nb::make_tuple(text_of(tensor.name), static_cast<int>(tensor.type),
                                 tensor.has_shape ? nb::object(shape) : nb::none(),
-                                tensor.is_sequence, tensor.is_optional));
+                                tensor.is_sequence, tensor.is_optional,
+                                static_cast<int>(tensor.key_type)));
   }
   return items;
 }
@@ -213,6 +215,10 @@ void define(nb::module_& module) {
   define_generation(module);
   define_log(module);
   module.def("version", &version);
+  module.def("check_option", [](std::string_view name, std::string_view value) {
+    CompileOptions options;
+    core::set_option(options, name, value);
+  });
   module.def("bfloat16_bits", &bfloat16_bits);
   module.def("from_cuda_capsule", &from_cuda_capsule);
   module.def("to_cuda_capsule", &to_cuda_capsule);
@@ -236,6 +242,8 @@ void define(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def("inputs", [](const Model& self) { return describe(self.inputs()); })
       .def("outputs", [](const Model& self) { return describe(self.outputs()); })
+      .def("inputs_with_defaults",
+           [](const Model& self) { return describe(self.inputs_with_defaults()); })
       .def("metadata", &metadata)
       .def("streams", &Model::streams)
       .def("describe", &report<&Model::describe>)

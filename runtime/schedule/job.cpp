@@ -27,6 +27,7 @@ void Job::publish() { phase_.advance(); }
 
 void Job::finish() {
   work.frame.tensors.clear();
+  work.departing.reset();
   work.buffers.clear();
   work.texts = {};
   if (!callback_) {

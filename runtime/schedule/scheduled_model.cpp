@@ -16,7 +16,8 @@ void check_room(const Budget* budget, std::size_t bytes) {
 
 }  // namespace
 
-ScheduledModel::ScheduledModel(const Compiler& compiler, onnx::Import model, Schedule schedule,
+ScheduledModel::ScheduledModel(const Compiler& compiler, onnx::Import model,
+                               const onnx::Reimport& reimport, Schedule schedule,
                                std::vector<Program> programs)
     : state{JobQueue(schedule.queue_limit), IdleStreams(schedule.devices.size()),
             Share{.most_cores = std::max(schedule.threads, schedule.streams)}},
@@ -27,10 +28,11 @@ ScheduledModel::ScheduledModel(const Compiler& compiler, onnx::Import model, Sch
   const int count = schedule_.streams * (schedule_.has_spare_streams() ? 2 : 1);
   const auto ready = [&] { return programs.empty() ? nullptr : &programs[variants_.size()]; };
   for (const auto& device : std::span(schedule_.devices).first(schedule_.devices.size() - 1)) {
-    variants_.emplace_back(compiler.on(device), model, count, ready());
+    variants_.emplace_back(compiler.on(device), model, reimport, count, ready());
   }
   // The last takes the weights, and can free each as it packs it.
-  variants_.emplace_back(compiler.on(schedule_.devices.back()), std::move(model), count, ready());
+  variants_.emplace_back(compiler.on(schedule_.devices.back()), std::move(model), reimport, count,
+                         ready());
   for (const auto& device : schedule_.devices)
     budgets_.push_back(Budget::of_device(device->name()));
   for (int i = 0; i < count; ++i) {
@@ -73,19 +75,26 @@ std::shared_ptr<Job> ScheduledModel::prepare(const Tensors& inputs, const Tensor
   if (StreamScope::active()) work.waits_for = Work::WaitsFor::nothing;
   try {
     work.plugins = &plugins_;
-    const Program& program = variants_[0].first().program;
-    Frame& frame = work.frame;
-    work.input_count = program.input_count;
-    frame.tensors.resize(program.tensor_count);
-    frame.symbols = signature_.bind(inputs, frame.tensors, work.texts);
-    work.texts.use_constants(variants_[0].first().strings);
-    program.checks.check(frame.symbols, program.symbols);
+    bind(inputs, work);
     work.buffers = signature_.order_buffers(buffers, inputs, overlap);
-    weigh(work, program);
+    if (!work.departing) weigh(work, variants_[0].first().program);
   } catch (...) {
     work.error = current_error();
   }
   return job;
+}
+
+void ScheduledModel::bind(const Tensors& inputs, Work& work) const {
+  try {
+    variants_[0].first().bind(signature_, inputs, work);
+  } catch (const base::Fault& fault) {
+    if (!variants_[0].allows_departures()) throw;
+    onnx::Departure departure = signature_.departure_of(inputs);
+    if (departure.empty()) throw;
+    std::string mismatch = departure.fed.empty() ? fault.what() : "";
+    work.departing =
+        std::make_unique<Departing>(Departing{inputs, std::move(departure), std::move(mismatch)});
+  }
 }
 
 void ScheduledModel::weigh(Work& work, const Program& program) const {

@@ -41,8 +41,8 @@ struct Schedule {
 class ScheduledModel : public std::enable_shared_from_this<ScheduledModel> {
  public:
   /// `programs` are the model's for each device, if it has been compiled already.
-  ScheduledModel(const Compiler& compiler, onnx::Import model, Schedule schedule,
-                 std::vector<Program> programs = {});
+  ScheduledModel(const Compiler& compiler, onnx::Import model, const onnx::Reimport& reimport,
+                 Schedule schedule, std::vector<Program> programs = {});
   ~ScheduledModel();
   ScheduledModel(const ScheduledModel&) = delete;
   ScheduledModel& operator=(const ScheduledModel&) = delete;
@@ -87,6 +87,8 @@ class ScheduledModel : public std::enable_shared_from_this<ScheduledModel> {
  private:
   friend class Scheduler;
 
+  /// Fills in the frame, or else `Work::departing`.
+  void bind(const Tensors& inputs, Work& work) const;
   void weigh(Work& work, const Program& program) const;
 
   // Before all that holds the plugins' objects, so that it ends after them.

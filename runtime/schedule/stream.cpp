@@ -38,11 +38,13 @@ void deliver(const Program& program, Work& work) {
     }
     const std::array parts{work.frame.tensors[rest[0].tensor], work.frame.tensors[rest[1].tensor],
                            owned(rest[2], work)};
-    outputs.push_back({rest[0].name, unpack(form != ir::Form::optional_tensor, parts)});
+    outputs.push_back({rest[0].name, ir::has_maps(form)
+                                         ? Tensor::map(owned(rest[1], work), parts[2])
+                                         : unpack(form != ir::Form::optional_tensor, parts)});
     rest = rest.subspan(ir::kPackedPorts);
   }
   for (auto& [name, tensor] : outputs) {
-    if (tensor.type() == DataType::string) tensor = work.texts.decode(tensor, work.charge);
+    if (may_have_strings(tensor)) tensor = work.texts.decode(tensor, work.charge);
   }
   work.outputs = Tensors(std::move(outputs));
 }
@@ -65,40 +67,68 @@ void Stream::run(Jobs group, const std::atomic<bool>& gives_way) noexcept {
   kept_ = total_need(group);
   {
     const StreamScope scope;
-    Variant& first = variants_.first();
-    for (const auto& job : group) {
-      Work& work = job->work;
-      // A job is prepared for the first device's program, and may have passed through others since.
-      if (device_ == 0 && work.retries + work.restarts == 0 && !work.is_half_done()) continue;
-      attempt(work, [&] {
-        fit(first.program, work.frame);
-        work.texts.use_constants(first.strings);
-        work.draws.clear();
-      });
-    }
-    Work& lone = group[0]->work;
-    try {
-      Runner& runner = runner_of(first);
-      if (group.size() > 1 || lone.slice_size == 0) {
-        run_whole(group, runner);
-      } else {
-        do {
-          attempt(lone, [&] { run_slice(runner, lone); });
-        } while (!lone.error && lone.is_half_done() && !gives_way.load(std::memory_order_relaxed));
-      }
-    } catch (...) {
-      for (const auto& job : group) job->work.error = current_error();
-    }
-    for (const auto& job : group) {
-      Work& work = job->work;
-      if (!work.error && work.is_half_done()) continue;
-      attempt(work, [&] { run_to_the_end(work); });
-      work.drop_results();
+    if (Work& lone = group[0]->work; lone.departing) {
+      attempt(lone, [&] { run_departing(lone); });
+      lone.drop_results();
+    } else {
+      run_declared(group, gives_way);
     }
   }
   if (profile_) timeline_.add_group(group.size(), Clock::now() - start);
   // By now the kernels have made their statics.
   if (!std::exchange(has_run_, true)) renew_exit_handler();
+}
+
+void Stream::run_declared(Jobs group, const std::atomic<bool>& gives_way) {
+  Variant& first = variants_.first();
+  for (const auto& job : group) {
+    Work& work = job->work;
+    // A job is prepared for the first device's program, and may have passed through others since.
+    if (device_ == 0 && work.retries + work.restarts == 0 && !work.is_half_done()) continue;
+    attempt(work, [&] {
+      fit(first.program, work.frame);
+      work.texts.use_constants(first.strings);
+      work.draws.clear();
+    });
+  }
+  Work& lone = group[0]->work;
+  try {
+    Runner& runner = runner_of(first);
+    if (group.size() > 1 || lone.slice_size == 0) {
+      run_whole(group, runner);
+    } else {
+      do {
+        attempt(lone, [&] { run_slice(runner, lone); });
+      } while (!lone.error && lone.is_half_done() && !gives_way.load(std::memory_order_relaxed));
+    }
+  } catch (...) {
+    for (const auto& job : group) job->work.error = current_error();
+  }
+  for (const auto& job : group) {
+    Work& work = job->work;
+    if (!work.error && work.is_half_done()) continue;
+    attempt(work, [&] { run_to_the_end(first, work); });
+    work.drop_results();
+  }
+}
+
+void Stream::run_departing(Work& work) {
+  const Departing& request = *work.departing;
+  std::shared_ptr<Variant> variant;
+  try {
+    variant = variants_.depart(request);
+    variant->bind(*variant->signature, request.inputs, work);
+  } catch (const base::Fault& fault) {
+    const bool blames_model = fault.code() == base::Code::invalid_model;
+    const bool is_repeated = request.mismatch.empty() || request.mismatch == fault.what();
+    base::fail(blames_model ? base::Code::invalid_argument : fault.code(),
+               is_repeated ? "" : request.mismatch + "; ", fault.what());
+  }
+  keep_warm(variant);
+  work.draws.clear();
+  const Member member{&work, &work.frame};
+  runner_of(*variant).run({&member, 1}, /*fits=*/true);
+  if (!work.error) run_to_the_end(*variant, work);
 }
 
 void Stream::run_whole(Jobs group, Runner& runner) {
@@ -147,10 +177,10 @@ void Stream::keep_warm(const std::shared_ptr<Variant>& variant) {
   warm_.insert(warm_.begin(), variant);
 }
 
-void Stream::run_to_the_end(Work& work) {
+void Stream::run_to_the_end(const Variant& start, Work& work) {
   Frame& frame = work.frame;
   std::shared_ptr<Variant> held;
-  for (const Variant* variant = &variants_.first();; variant = held.get()) {
+  for (const Variant* variant = &start;; variant = held.get()) {
     if (!variant->resume) return deliver(variant->program, work);
     Tensor& key_value = frame.tensors[variant->program.results[0].tensor];
     bring_within_reach(*work.plugins, key_value, nullptr);

@@ -43,9 +43,11 @@ class Stream {
 
  private:
   Runner& runner_of(Variant& variant);
+  void run_declared(Jobs group, const std::atomic<bool>& gives_way);
+  void run_departing(Work& work);
   void run_whole(Jobs group, Runner& runner);
   static void fit(const Program& program, Frame& frame);
-  void run_to_the_end(Work& work);
+  void run_to_the_end(const Variant& start, Work& work);
   /// Drops its runners, and so their activations, for all but the latest variants.
   void keep_warm(const std::shared_ptr<Variant>& variant);
 

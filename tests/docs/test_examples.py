@@ -40,8 +40,20 @@ def assert_prints_its_comments(text, capsys):
     assert capsys.readouterr().out.splitlines() == expected
 
 
-def lines_of(plait, example):
-    return subprocess.check_output([plait.with_name(f"example_{example}")], text=True).splitlines()
+def lines_of(plait, example, *arguments):
+    command = [plait.with_name(f"example_{example}"), *arguments]
+    return subprocess.check_output(command, text=True).splitlines()
+
+
+def test_the_c_example_prints_what_onnx_runtime_computes(plait, first_state):
+    found = {label: float(value) for label, value in map(str.split, lines_of(plait, "c"))}
+    assert found == dict.fromkeys(["inferred", "submitted"], first_state([HELLO, WORLD]))
+
+
+def test_the_providers_example_prints_what_onnx_runtime_computes(plait, first_state):
+    library = plait.parents[1] / "lib/libplait_onnxruntime.so"
+    (line,) = lines_of(plait, "provider", library, models.minilm())
+    assert float(line) == first_state([HELLO, WORLD])
 
 
 def test_infer_prints_what_onnx_runtime_computes(plait, first_state):
@@ -56,7 +68,9 @@ def test_serve_prints_each_result_and_the_refusal(plait, first_state):
     assert [float(line) for line in lines] == [first_state([HELLO] * n) for n in (1, 20, 5, 3)]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/api.md", "docs/guides/embed.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/api.md", "docs/guides/embed.md", "docs/onnxruntime.md"]
+)
 def test_the_code_on_a_page_is_from_the_examples(page):
     examples = "".join(file.read_text() for file in (ROOT / "docs/examples").glob("*.cpp"))
     blocks = blocks_of((ROOT / page).read_text(), "cpp")

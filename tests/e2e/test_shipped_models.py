@@ -4,9 +4,10 @@ import pytest
 
 import plait
 from tests.support.accuracy import Oracle
-from tests.support.shipped import RESNET50_QDQ, SHIPPED
+from tests.support.classical import ENSEMBLES
+from tests.support.shipped import QUANTISED_LSTMS, RESNET50_QDQ, SHIPPED
 
-MODELS = SHIPPED | {"resnet50-qdq": RESNET50_QDQ}
+MODELS = SHIPPED | QUANTISED_LSTMS | ENSEMBLES | {"resnet50-qdq": RESNET50_QDQ}
 
 
 @pytest.mark.slow

@@ -36,7 +36,10 @@ def relative_error(actual: Tensors, expected: Tensors) -> float:
     """The largest difference, as a share of the largest value of the output that has it."""
     if {n: a.shape for n, a in actual.items()} != {n: e.shape for n, e in expected.items()}:
         return np.inf
-    errors = [np.abs(actual[n] - e).max() / np.abs(e).max() for n, e in expected.items()]
+    errors = [
+        np.abs(actual[n] - e).max() / np.abs(e).max() if (actual[n] != e).any() else 0
+        for n, e in expected.items()
+    ]
     return np.inf if np.isnan(errors).any() else float(max(errors))
 
 

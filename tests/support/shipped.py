@@ -171,4 +171,8 @@ SHIPPED |= {
     "mobilenet-v2-qdq": quantised("mobilenet-v2-qdq", SHIPPED["mobilenet-v2"]),
     "deberta-int8": quantised("deberta-int8", SHIPPED["deberta"], dynamic=True),
 }
+# What `quantize_dynamic` makes of an LSTM.
+QUANTISED_LSTMS = {
+    "bilstm-int8": quantised("bilstm-int8", SHIPPED["bilstm"], dynamic=True),
+}
 RESNET50_QDQ = quantised("resnet50-qdq", RESNET50)

@@ -23,6 +23,7 @@ LAYERS = [
     "runtime/generate",
     "runtime/conform",
     "runtime/options",
+    "runtime/onnxruntime",
     "runtime/python",
     "runtime/server",
     "runtime/cli",
@@ -31,7 +32,12 @@ LAYERS = [
 ]
 # These run models through the public API. Besides its headers, they may include only these.
 CLIENTS = {
-    "runtime/python": ["runtime/api/model_lookup.h", "runtime/process/fork_wait.h"],
+    "runtime/onnxruntime": ["base", "runtime/api/model_lookup.h", "runtime/api/named_options.h"],
+    "runtime/python": [
+        "runtime/api/model_lookup.h",
+        "runtime/api/named_options.h",
+        "runtime/process/fork_wait.h",
+    ],
     "runtime/server": [
         "base",
         "graph/ir/dtype.h",

@@ -53,6 +53,16 @@ Expr Body::local(Expr x) {
   return {builder_, result};
 }
 
+std::optional<bool> Body::assumed(ir::ValueId condition) const {
+  if (const auto found = assumed_.find(condition); found != assumed_.end()) return found->second;
+  const auto outside = outer_of_.find(condition);
+  return outside != outer_of_.end() ? outer_->assumed(outside->second) : std::nullopt;
+}
+
+std::size_t Body::assumptions() const {
+  return assumed_.size() + (outer_ != nullptr ? outer_->assumptions() : 0);
+}
+
 std::int64_t Body::count_of(Expr x) {
   const std::int64_t count = fixed(ir::product(x.shape()), "the length of a list of sizes");
   if (count > kMostSizes) {

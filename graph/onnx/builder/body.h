@@ -45,6 +45,12 @@ class Body {
   std::optional<int> guessed_rank() const { return guessed_rank_; }
   void guess_rank(int rank) { guessed_rank_ = rank; }
 
+  /// What a condition is taken to be from now on, here and in the regions inside.
+  void assume(Expr condition, bool holds) { assumed_[condition.id()] = holds; }
+  std::optional<bool> assumed(ir::ValueId condition) const;
+  /// How many conditions are so taken.
+  std::size_t assumptions() const;
+
   /// The elements of an integer tensor. Those that do not follow from sizes are bound in mid-run;
   /// with `Sign::any` they are first clamped to ±2^48.
   Shape sizes(Expr x, Sign sign);
@@ -76,6 +82,7 @@ class Body {
   std::map<ir::ValueId, ir::ValueId> local_of_;
   std::map<ir::ValueId, ir::ValueId> outer_of_;
   std::map<ir::ValueId, Shape> bound_;
+  std::map<ir::ValueId, bool> assumed_;
 
   std::span<const ir::Value> key_values_;
   std::map<std::string, ir::ValueId> specialised_;

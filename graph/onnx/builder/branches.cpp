@@ -43,25 +43,42 @@ std::vector<OnnxValue> choose_at_run_time(Body& outer, Expr condition, const Bra
 }  // namespace
 
 std::vector<OnnxValue> choose(Body& outer, Expr condition, const Branch& branch) {
-  condition = as_condition(condition);
-  if (!decided(condition)) {
+  if (const std::optional<bool> holds = outer.assumed(condition.id())) return branch(outer, *holds);
+  Expr scalar = as_condition(condition);
+  if (!decided(scalar)) {
     try {
-      return choose_at_run_time(outer, condition, branch);
+      return choose_at_run_time(outer, scalar, branch);
     } catch (const base::Fault& fault) {
       try {
-        condition = outer.constant_value(condition, "the condition");
+        scalar = outer.constant_value(scalar, "the condition");
       } catch (const base::Fault&) {
-        // NOLINTNEXTLINE(*-catch-by-reference): the first fault names the cause.
-        if (!is_squeeze(outer, branch)) throw fault;
-        const Dim holds = outer.sizes(cast(condition, DType::i64), Sign::never_negative)[0];
-        outer.builder().require(
-            need::that(holds, ir::Relation::equal, 1,
-                       "the axis that it squeezes must have size 1 inside a loop"));
-        return branch(outer, true);
+        // NOLINTNEXTLINE(*-exception-baseclass): no handler of failures may catch it.
+        throw Diverges{condition, is_squeeze(outer, branch), fault};
       }
     }
   }
-  return branch(outer, decided(condition) == true);
+  return branch(outer, decided(scalar) == true);
+}
+
+std::vector<OnnxValue> fork(Body& outer, const Diverges& node,
+                            const std::function<std::vector<OnnxValue>(Body&)>& rest) {
+  // Each doubles the nodes after it.
+  constexpr std::size_t kMostForks = 4;
+  const Expr condition = as_condition(node.condition);
+  const Branch one_way = [&](Body& body, bool taken) {
+    body.assume(body.local(node.condition), taken);
+    return rest(body);
+  };
+  try {
+    if (outer.assumptions() < kMostForks) return choose_at_run_time(outer, condition, one_way);
+  } catch (const base::Fault&) {
+    if (!node.is_squeeze) throw;
+  }
+  if (!node.is_squeeze) base::fail(node.cause.code(), node.cause.what());
+  const Dim holds = outer.sizes(cast(condition, DType::i64), Sign::never_negative)[0];
+  outer.builder().require(need::that(holds, ir::Relation::equal, 1,
+                                     "the axis that it squeezes must have size 1 inside a loop"));
+  return one_way(outer, true);
 }
 
 }  // namespace plait::onnx

@@ -82,6 +82,8 @@ Kind kind_of(const OnnxValue& onnx_value) {
   if (const auto* sequence = std::get_if<Sequence>(&onnx_value)) {
     return {Form::sequence, sequence->dtype, sequence->rank};
   }
+  if (const auto* map = std::get_if<Map>(&onnx_value))
+    return {map->values.rank() == 1 ? Form::map : Form::map_sequence, map->values.dtype(), 0};
   const auto& [present, holds_sequence, content] = std::get<Optional>(onnx_value);
   return {holds_sequence ? Form::optional_sequence : Form::optional_tensor, content.dtype,
           content.rank};
@@ -89,11 +91,13 @@ Kind kind_of(const OnnxValue& onnx_value) {
 
 std::string describe(const Kind& kind) {
   if (kind.form == Form::tensor) return base::str(kind.dtype, " of rank ", kind.rank);
+  if (ir::has_maps(kind.form)) return kind.form == Form::map ? "a map" : "a sequence of maps";
   return base::str(kind.form == Form::sequence ? "a" : "an optional",
                    is_sequence(kind.form) ? " sequence of " : " ", kind.dtype);
 }
 
 std::optional<Kind> common_kind(Kind a, Kind b) {
+  if (ir::has_maps(a.form) || ir::has_maps(b.form)) refuse("a map in a branch or a loop");
   if (a.dtype != b.dtype || is_sequence(a.form) != is_sequence(b.form)) return std::nullopt;
   if (a.form != b.form)
     a.form = is_sequence(a.form) ? Form::optional_sequence : Form::optional_tensor;
@@ -104,6 +108,8 @@ std::optional<Kind> common_kind(Kind a, Kind b) {
 
 std::vector<Expr> parts_of(Body& body, const OnnxValue& onnx_value, const Kind& kind) {
   if (kind.form == Form::tensor) return {std::get<Expr>(onnx_value)};
+  if (const auto* map = std::get_if<Map>(&onnx_value))
+    return {truth(body, true), map->keys, map->values};
   const Optional optional = as_optional(body, onnx_value);
   const auto [shapes, elements] = packed(body, optional.content);
   return {optional.present, shapes, elements};
@@ -113,6 +119,7 @@ OnnxValue assemble(const Kind& kind, std::span<const Expr>& parts) {
   const auto own = parts.first(kind.form == Form::tensor ? 1 : ir::kPackedPorts);
   parts = parts.subspan(own.size());
   if (kind.form == Form::tensor) return own[0];
+  if (ir::has_maps(kind.form)) return Map{own[1], own[2]};
   const Sequence content{kind.dtype, kind.rank, Packed{own[1], own[2]}};
   if (kind.form == Form::sequence) return content;
   return Optional{own[0], is_sequence(kind.form), content};
@@ -120,6 +127,8 @@ OnnxValue assemble(const Kind& kind, std::span<const Expr>& parts) {
 
 OnnxValue local(Body& body, OnnxValue onnx_value) {
   if (auto* tensor = std::get_if<Expr>(&onnx_value)) return body.local(*tensor);
+  if (auto* map = std::get_if<Map>(&onnx_value))
+    return Map{body.local(map->keys), body.local(map->values)};
   auto* optional = std::get_if<Optional>(&onnx_value);
   if (optional != nullptr) optional->present = body.local(optional->present);
   auto& items = (optional != nullptr ? optional->content : std::get<Sequence>(onnx_value)).items;

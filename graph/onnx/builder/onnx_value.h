@@ -7,7 +7,7 @@
 
 #include "graph/onnx/builder/body.h"
 
-// ONNX's sequences and optionals, made of the IR's tensors.
+// ONNX's sequences, optionals and maps, made of the IR's tensors.
 namespace plait::onnx {
 
 /// Tensors whose number only a request knows, laid out as `ir::Form` says.
@@ -37,8 +37,14 @@ struct Optional {
   Sequence content;
 };
 
+/// With values of two axes, a sequence of maps that have the same keys.
+struct Map {
+  Expr keys;
+  Expr values;
+};
+
 /// What an ONNX name stands for.
-using OnnxValue = std::variant<Expr, Sequence, Optional>;
+using OnnxValue = std::variant<Expr, Sequence, Optional, Map>;
 
 /// All that is known of an ONNX value but for the shapes of its parts.
 struct Kind {

@@ -179,6 +179,11 @@ Expr Operation::tensor(std::string_view name) {
   return constant(builder(), tensors_.load(parse_tensor(encoded)));
 }
 
+Expr Operation::sparse_tensor(std::string_view name) {
+  const std::string_view encoded = attribute(name, AttributeKind::sparse, "a sparse tensor").bytes;
+  return constant(builder(), tensors_.load(parse_sparse(encoded)));
+}
+
 std::vector<OnnxValue> Operation::subgraph(std::string_view name, Body& body,
                                            const std::vector<OnnxValue>& inputs) {
   return run_subgraph_(attribute(name, AttributeKind::graph, "a graph").bytes, body, inputs);

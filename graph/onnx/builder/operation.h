@@ -106,6 +106,7 @@ class Operation {
   /// A text that must be one of `options`; the first is the default.
   std::string_view choice(std::string_view name, std::initializer_list<std::string_view> options);
   Expr tensor(std::string_view name);
+  Expr sparse_tensor(std::string_view name);
   /// Adds the nodes of a graph attribute to `body`, and returns its outputs.
   std::vector<OnnxValue> subgraph(std::string_view name, Body& body,
                                   const std::vector<OnnxValue>& inputs);

@@ -36,9 +36,9 @@ void Extent::for_each_piece(const std::function<void(std::string_view)>& visit) 
   }
 }
 
-ModelFiles::ModelFiles(const fs::path& model)
+ModelFiles::ModelFiles(const fs::path& model, std::shared_ptr<const base::File> opened)
     : path_(model.empty() ? model : fs::absolute(model)), origin_(model) {
-  const std::shared_ptr<const base::File> file = open(path_);
+  const std::shared_ptr<const base::File> file = opened ? std::move(opened) : open(path_);
   model_ = {.file = file, .size = file->size()};
   if (const std::optional<SnapshotIndex> index = read_snapshot_index(*file)) {
     const Extent whole{file, std::make_shared<const base::MappedFile>(*file), 0, file->size()};

@@ -41,7 +41,9 @@ struct Extent {
 /// not the model's path.
 class ModelFiles {
  public:
-  explicit ModelFiles(const std::filesystem::path& model);
+  /// `opened` is the ONNX file, if it is open already.
+  explicit ModelFiles(const std::filesystem::path& model,
+                      std::shared_ptr<const base::File> opened = {});
 
   /// For messages: the path, or for a snapshot the one that it was taken from.
   const std::string& origin() const { return origin_; }

@@ -18,7 +18,8 @@ namespace plait::onnx {
 /// keeps changing. Damage to a model, and external data that is missing, show when it is loaded.
 base::Descriptor take_snapshot(const std::filesystem::path& model);
 
-/// Valid in this process while `descriptor` is open. A loaded model does not need it any more.
+/// Valid in this process while `descriptor` is open. A loaded model does not need that one any
+/// more.
 std::string snapshot_path(int descriptor);
 
 /// Where a snapshot has its files. The ONNX file comes first.

@@ -37,9 +37,9 @@ Expr thresholded_relu(Operation& op, Expr x) {
 Expr elu(Operation& op, Expr x) { return below_zero(x, expm1(x) * op.real("alpha", 1)); }
 
 Expr selu(Operation& op, Expr x) {
-  op.needs_opset(6);
-  return below_zero(x, expm1(x) * op.real("alpha", 1.67326319217681884765625)) *
-         op.real("gamma", 1.05070102214813232421875);
+  const bool is_old = op.opset() < 6;
+  return below_zero(x, expm1(x) * op.real("alpha", is_old ? 1.6732 : 1.67326319217681884765625)) *
+         op.real("gamma", is_old ? 1.0507 : 1.05070102214813232421875);
 }
 
 Expr celu(Operation& op, Expr x) {

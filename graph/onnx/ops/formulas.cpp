@@ -11,12 +11,18 @@ Expr log_softmax(Expr x, int axis) {
   return cast(make(Op::log_softmax, {widened(x)}, {{"axis", axis}}), x.dtype());
 }
 
-Expr real_list(ir::Builder& builder, const std::vector<double>& values) {
-  auto data = base::allocate(values.size() * sizeof(float));
-  for (std::int64_t i = 0; i < std::ssize(values); ++i) {
-    ir::store_real(DType::f32, data.get(), i, values[i]);
-  }
-  return constant(builder, {{DType::f32, {std::ssize(values)}}, std::move(data)});
+Expr real_list(ir::Builder& builder, const std::vector<double>& values, DType dtype) {
+  auto data = base::allocate(values.size() * ir::size_of(dtype));
+  for (std::int64_t i = 0; i < std::ssize(values); ++i)
+    ir::store_real(dtype, data.get(), i, values[i]);
+  return constant(builder, {{dtype, {std::ssize(values)}}, std::move(data)});
+}
+
+Expr integer_list(ir::Builder& builder, const Integers& values, DType dtype) {
+  auto data = base::allocate(values.size() * ir::size_of(dtype));
+  for (std::int64_t i = 0; i < std::ssize(values); ++i)
+    ir::store_integer(dtype, data.get(), i, values[i]);
+  return constant(builder, {{dtype, {std::ssize(values)}}, std::move(data)});
 }
 
 Dim one_size(Operation& op, std::size_t index, std::string_view role) {

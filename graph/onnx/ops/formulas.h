@@ -10,8 +10,9 @@ Expr expm1(Expr x);
 
 Expr log_softmax(Expr x, int axis);
 
-/// A constant of f32 with one axis.
-Expr real_list(ir::Builder& builder, const std::vector<double>& values);
+/// Constants with one axis.
+Expr real_list(ir::Builder& builder, const std::vector<double>& values, DType dtype = DType::f32);
+Expr integer_list(ir::Builder& builder, const Integers& values, DType dtype = DType::i64);
 
 /// An input that holds one size.
 Dim one_size(Operation& op, std::size_t index, std::string_view role);

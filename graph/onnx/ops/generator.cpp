@@ -12,14 +12,11 @@ namespace {
 Expr literal(Operation& op) {
   if (op.has("value_int")) return size_value(op.builder(), op.integer("value_int"));
   if (op.has("value_float")) return reshape(real_list(op.builder(), {op.real("value_float")}), {});
-  if (op.has("value_ints")) {
-    const Integers values = op.integers("value_ints");
-    return {op.builder(), op.builder().dims({values.begin(), values.end()}, {std::ssize(values)})};
-  }
+  if (op.has("value_ints")) return integer_list(op.builder(), op.integers("value_ints"));
   if (op.has("value_floats")) return real_list(op.builder(), op.reals("value_floats"));
   if (op.has("value_string")) return reshape(op.strings({op.text("value_string")}), {});
   if (op.has("value_strings")) return op.strings(op.texts("value_strings"));
-  if (op.has("sparse_value")) refuse("a sparse tensor");
+  if (op.has("sparse_value")) return op.sparse_tensor("sparse_value");
   return op.tensor("value");
 }
 

@@ -1,8 +1,11 @@
 // Operators that copy elements to places that the sizes alone decide.
+#include "graph/onnx/ops/movement.h"
+
 #include <algorithm>
 #include <array>
 #include <limits>
 #include <numeric>
+#include <ranges>
 
 #include "graph/onnx/ops/table.h"
 
@@ -18,9 +21,45 @@ Expr permute(Operation& op) {
   return transpose(x, op.integers("perm", backwards));
 }
 
+/// The size on an axis of those parts that add something to the joined one.
+Dim filled_size(const std::vector<Expr>& parts, int joined_axis, int axis) {
+  const auto adds = [&](Expr part) {
+    return part.builder().lower_bound(part.size(joined_axis)) > 0;
+  };
+  const auto is_fixed = [&](Expr part) { return part.size(axis).is_constant(); };
+  auto sure = std::ranges::find_if(parts, adds);
+  if (sure != parts.end() && is_fixed(*sure)) return sure->size(axis);
+  if (const auto fixed = std::ranges::find_if(parts, is_fixed); fixed != parts.end()) sure = fixed;
+  if (sure != parts.end()) return sure->size(axis);
+  Dim size = parts.back().size(axis);
+  for (const Expr part : parts | std::views::reverse)
+    size = size + ir::min(part.size(joined_axis), 1) * (part.size(axis) - size);
+  return size;
+}
+
+/// As in ONNX Runtime, a part that adds nothing to the axis may have any other sizes.
 Expr concatenate(Operation& op) {
-  const std::vector<Expr> parts = op.inputs();
-  return concat(parts, checked_axis(op.integer("axis"), parts[0].rank()));
+  std::vector<Expr> parts = op.inputs();
+  const int rank = parts[0].rank();
+  const int axis = checked_axis(op.opset() < 4 ? op.integer("axis", 1) : op.integer("axis"), rank);
+  const auto is_empty = [&](Expr part) { return part.rank() == rank && part.size(axis) == 0; };
+  if (!std::ranges::all_of(parts, is_empty)) std::erase_if(parts, is_empty);
+  if (!std::ranges::all_of(parts, [&](Expr part) { return part.rank() == rank; }))
+    return concat(parts, axis);
+  Shape shape;
+  for (int a = 0; a < rank; ++a) shape.push_back(a == axis ? 0 : filled_size(parts, axis, a));
+  for (Expr& part : parts) {
+    shape[axis] = part.size(axis);
+    if (op.builder().lower_bound(shape[axis]) > 0) continue;
+    const Dim adds = ir::min(shape[axis], 1);
+    for (int a = 0; a < rank; ++a) {
+      op.require(need::that(part.size(a) * adds, Relation::equal, shape[a] * adds, "cannot join ",
+                            part.shape(), " along axis ", axis, ": sizes ", shape[a], " and ",
+                            part.size(a), " of axis ", a, " must be equal"));
+    }
+    part = reshape(part, shape);
+  }
+  return concat(parts, axis);
 }
 
 Shape even_parts(Operation& op, const Dim& size, std::int64_t count) {
@@ -63,37 +102,7 @@ Dim slice_bound(Operation& op, const Dim& given, const Dim& size, const Dim& low
   return ir::min(ir::max(given + from_the_end * size, low), high);
 }
 
-Expr slice_ranges(Operation& op) {
-  const Expr x = op.input(0);
-  const auto starts = op.sizes("starts", 10, 1, Sign::any);
-  const auto ends = op.sizes("ends", 10, 2, Sign::any);
-  if (!starts || !ends) reject("'starts' or 'ends' is missing");
-  const std::size_t count = starts->size();
-  const Integers axes = checked_axes(
-      op.integers("axes", 10, 3).value_or(axis_range(0, std::ssize(*starts))), x.rank());
-  const Integers steps = op.integers("steps", 10, 4).value_or(Integers(count, 1));
-  if (ends->size() != count || axes.size() != count || steps.size() != count) {
-    reject("its starts, ends, axes and steps differ in number");
-  }
-
-  Shape first(x.rank(), 0);
-  Integers strides(x.rank(), 1);
-  Shape shape = x.shape();
-  for (std::size_t i = 0; i < count; ++i) {
-    if (steps[i] == 0) reject("a step is 0");
-    // No axis is this long, so a larger step reads the same one element.
-    constexpr std::int64_t kLongest = std::int64_t{1} << 48;
-    const std::int64_t step = std::clamp(steps[i], -kLongest, kLongest);
-    const Dim size = shape[axes[i]];
-    const Dim high = step > 0 ? size : size - 1;
-    const Dim start = slice_bound(op, (*starts)[i], size, 0, high);
-    const Dim end = slice_bound(op, (*ends)[i], size, step > 0 ? 0 : -1, high);
-    first[axes[i]] = start;
-    strides[axes[i]] = step;
-    shape[axes[i]] = ir::ceil_div(ir::max(step > 0 ? end - start : start - end, 0), std::abs(step));
-  }
-  return slice(x, first, strides, shape);
-}
+Expr slice_ranges(Operation& op) { return slice_by_ranges(op, 10); }
 
 Expr pad_axes(Operation& op) {
   const Expr x = op.input(0);
@@ -207,6 +216,38 @@ constexpr auto kOperators = std::to_array<Operator>({
 });
 
 }  // namespace
+
+Expr slice_by_ranges(Operation& op, int moved) {
+  const Expr x = op.input(0);
+  const auto starts = op.sizes("starts", moved, 1, Sign::any);
+  const auto ends = op.sizes("ends", moved, 2, Sign::any);
+  if (!starts || !ends) reject("'starts' or 'ends' is missing");
+  const std::size_t count = starts->size();
+  const Integers axes = checked_axes(
+      op.integers("axes", moved, 3).value_or(axis_range(0, std::ssize(*starts))), x.rank());
+  const Integers steps = op.integers("steps", moved, 4).value_or(Integers(count, 1));
+  if (ends->size() != count || axes.size() != count || steps.size() != count) {
+    reject("its starts, ends, axes and steps differ in number");
+  }
+
+  Shape first(x.rank(), 0);
+  Integers strides(x.rank(), 1);
+  Shape shape = x.shape();
+  for (std::size_t i = 0; i < count; ++i) {
+    if (steps[i] == 0) reject("a step is 0");
+    // No axis is this long, so a larger step reads the same one element.
+    constexpr std::int64_t kLongest = std::int64_t{1} << 48;
+    const std::int64_t step = std::clamp(steps[i], -kLongest, kLongest);
+    const Dim size = shape[axes[i]];
+    const Dim high = step > 0 ? size : size - 1;
+    const Dim start = slice_bound(op, (*starts)[i], size, 0, high);
+    const Dim end = slice_bound(op, (*ends)[i], size, step > 0 ? 0 : -1, high);
+    first[axes[i]] = start;
+    strides[axes[i]] = step;
+    shape[axes[i]] = ir::ceil_div(ir::max(step > 0 ? end - start : start - end, 0), std::abs(step));
+  }
+  return slice(x, first, strides, shape);
+}
 
 Family movement_operators() { return kOperators; }
 

@@ -1,53 +1,20 @@
 // TfIdfVectorizer. The pool becomes a trie, which every position of the input walks at once.
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <limits>
-#include <map>
 
 #include "graph/onnx/ops/formulas.h"
 #include "graph/onnx/ops/indexing.h"
+#include "graph/onnx/ops/lookup.h"
 #include "graph/onnx/ops/table.h"
 
 namespace plait::onnx {
 namespace {
 
-using Table = std::map<std::int64_t, std::int64_t>;
+using Table = Lookup::Table;
 
 /// Each length of n-gram at each skip adds to the graph.
 constexpr std::int64_t kMostWalks = 1024;
-
-/// A table in the graph, which is searched by bisection.
-class Lookup {
- public:
-  Lookup(ir::Builder& builder, const Table& table)
-      : size_(static_cast<std::int64_t>(std::bit_ceil(table.size()))),
-        keys_(column(builder, table, true)),
-        values_(column(builder, table, false)) {}
-
-  /// The value of each key, or 0 if it has none.
-  Expr operator()(Expr keys) const {
-    Expr at = keys.scalar(0);
-    for (std::int64_t step = size_ / 2; step > 0; step /= 2) {
-      const Expr next = at + static_cast<double>(step);
-      at = select(less_equal(gather(keys_, next, 0), keys), next, at);
-    }
-    return select(equal(gather(keys_, at, 0), keys), gather(values_, at, 0), keys.scalar(0));
-  }
-
- private:
-  /// The last entry repeats, up to a power of 2.
-  Expr column(ir::Builder& builder, const Table& table, bool of_keys) const {
-    Shape entries;
-    for (const auto& [key, value] : table) entries.emplace_back(of_keys ? key : value);
-    entries.resize(size_, entries.empty() ? Dim(0) : entries.back());
-    return {builder, builder.dims(entries, {size_})};
-  }
-
-  std::int64_t size_;
-  Expr keys_;
-  Expr values_;
-};
 
 /// Words and states count from 1, so that 0 is an unknown word, or a walk that has left the trie.
 struct Trie {
@@ -67,10 +34,7 @@ struct Trie {
 /// Strings count as the integers that stand for them.
 Integers pool_of(Operation& op) {
   if (op.input(0).dtype() != DType::string) return op.integers("pool_int64s");
-  const Expr words = op.strings(op.texts("pool_strings"));
-  const auto* first =
-      reinterpret_cast<const std::int64_t*>(op.builder().graph().values[words.id()].data.get());
-  return {first, first + words.size(0).constant()};
+  return keys_of(op.strings(op.texts("pool_strings")));
 }
 
 Trie trie_of(Operation& op) {

@@ -59,11 +59,15 @@ Expr rms_norm(Operation& op) {
 }
 
 Expr mean_variance_norm(Operation& op, Expr x) {
-  Integers axes = checked_axes(op.integers("axes", Integers{0, 2, 3}), x.rank());
+  const bool is_old = op.opset() < 9;
+  const Integers usual =
+      is_old && op.flag("across_channels") ? Integers{0, 1, 2, 3} : Integers{0, 2, 3};
+  Integers axes = checked_axes(op.integers("axes", usual), x.rank());
   if (axes.empty()) axes = axis_range(0, x.rank());
   // A large mean is rounded; centring a second time takes that error out.
   const Expr rough = x - mean(x, axes);
   const Expr centred = rough - mean(rough, axes);
+  if (is_old && !op.flag("normalize_variance", true)) return centred;
   // Unlike the other normalisations, it adds epsilon to the deviation and not to the variance.
   return centred / (sqrt(mean(centred * centred, axes)) + op.real("epsilon", 1e-9F));
 }

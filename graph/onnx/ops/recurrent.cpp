@@ -44,14 +44,16 @@ std::vector<ir::Attrs> with_functions(Operation& op, const ir::Attrs& cell, int 
 /// The inputs as they are with layout 0.
 class Recurrence {
  public:
-  Recurrence(Operation& op, ir::Attrs cell)
+  /// `weights` stand for W and R.
+  Recurrence(Operation& op, ir::Attrs cell, std::array<Expr, 2> weights)
       : op_(op),
+        weights_(weights),
         kind_(ir::CellKind::of(cell)),
         batch_first_(op.flag("layout")),
         direction_(op.choice("direction", {"forward", "reverse", "bidirectional"})),
         directions_(direction_ == "bidirectional" ? 2 : 1),
         x_(time_first(widened(op.input(0)))),
-        hidden_(op.input(2).size(-1)) {
+        hidden_(weights[1].size(-1)) {
     op.ignore("output_sequence");
     if (op.has("hidden_size"))
       op.require(need::equal("the hidden size of R", hidden_, op.integer("hidden_size")));
@@ -115,11 +117,11 @@ class Recurrence {
 
   Expr run(int direction, std::optional<Expr> lengths) {
     const Dim width = hidden_ * kind_.gates;
-    const Expr weights = swap_last_axes(part(op_.input(1), direction, {width, x_.size(2)}));
+    const Expr weights = swap_last_axes(part(weights_[0], direction, {width, x_.size(2)}));
     const Expr biases = op_.has_input(3) ? part(op_.input(3), direction, {width * 2})
                                          : broadcast(x_.scalar(0), {width * 2});
     std::vector operands{make(Op::matmul, {x_, weights}) + slice_axis(biases, 0, 0, width),
-                         swap_last_axes(part(op_.input(2), direction, {width, hidden_})),
+                         swap_last_axes(part(weights_[1], direction, {width, hidden_})),
                          slice_axis(biases, 0, width, width), first_states(direction)};
     if (lengths) operands.push_back(*lengths);
     if (kind_.states == 2 && op_.has_input(7))
@@ -130,6 +132,7 @@ class Recurrence {
   }
 
   Operation& op_;
+  std::array<Expr, 2> weights_;
   const ir::CellKind& kind_;
   bool batch_first_;
   std::string_view direction_;
@@ -139,21 +142,41 @@ class Recurrence {
   std::vector<ir::Attrs> cells_;
 };
 
-Expr rnn(Operation& op) { return Recurrence(op, {{"cell", "rnn"}}).lower(); }
-
-Expr gru(Operation& op) {
-  return Recurrence(op, {{"cell", "gru"}, {"linear_first", op.flag("linear_before_reset")}})
-      .lower();
+Expr recur(Operation& op, ir::Attrs cell) {
+  return Recurrence(op, std::move(cell), {op.input(1), op.input(2)}).lower();
 }
 
-Expr lstm(Operation& op) {
-  return Recurrence(op, {{"cell", "lstm"}, {"coupled", op.flag("input_forget")}}).lower();
+Expr rnn(Operation& op) { return recur(op, {{"cell", "rnn"}}); }
+
+Expr gru(Operation& op) {
+  return recur(op, {{"cell", "gru"}, {"linear_first", op.flag("linear_before_reset")}});
+}
+
+ir::Attrs lstm_cell(Operation& op) {
+  return {{"cell", "lstm"}, {"coupled", op.flag("input_forget")}};
+}
+
+Expr lstm(Operation& op) { return recur(op, lstm_cell(op)); }
+
+/// Its inputs and states are not rounded, so a sequence's result does not depend on its batch.
+Expr quantized_lstm(Operation& op) {
+  const auto weights = [&](std::size_t index, std::size_t scale) {
+    const Expr q = op.input(index);
+    const auto by_column = [&](Expr x) {
+      return reshape(cast(x, DType::f32), {x.size(0), 1, ir::product(x.shape_from(1))});
+    };
+    if (q.rank() != 3) reject("its weights must have 3 axes");
+    return swap_last_axes((cast(q, DType::f32) - by_column(op.input(scale + 1))) *
+                          by_column(op.input(scale)));
+  };
+  return Recurrence(op, lstm_cell(op), {weights(1, 8), weights(2, 10)}).lower();
 }
 
 constexpr auto kOperators = std::to_array<Operator>({
     {"GRU", gru},
     {"LSTM", lstm},
     {"RNN", rnn},
+    {"com.microsoft.DynamicQuantizeLSTM", quantized_lstm},
 });
 
 }  // namespace

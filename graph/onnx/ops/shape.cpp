@@ -116,8 +116,11 @@ Shape target_shape(Operation& op, Expr x, bool literal_zeros) {
 }
 
 Expr reshape_to(Operation& op) {
-  op.needs_opset(5);
   const Expr x = op.input(0);
+  if (op.opset() < 5) {
+    const Integers sizes = op.integers("shape");
+    return reshape(x, resolved(op, x, {sizes.begin(), sizes.end()}, false));
+  }
   return reshape(x, target_shape(op, x, op.flag("allowzero")));
 }
 

@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "graph/ir/pattern.h"
 #include "graph/onnx/ops/selection.h"
 #include "graph/onnx/ops/table.h"
 
@@ -69,7 +70,14 @@ Expr normalize(Operation& op) {
   return reshape(words, joined(Shape(x.rank() - 1, 1), words.shape()));
 }
 
+Expr full_match(Operation& op) {
+  const std::string_view pattern = op.has("pattern") ? op.text("pattern") : "";
+  ir::full_matcher(pattern);
+  return text("match", {strings_input(op, 0)}, DType::boolean, {{"pattern", pattern}});
+}
+
 constexpr auto kOperators = std::to_array<Operator>({
+    {"RegexFullMatch", full_match},
     {"StringConcat", concatenate},
     {"StringNormalizer", normalize},
     {"StringSplit", split},

@@ -22,6 +22,9 @@ constexpr std::array kFamilies{
     loss_operators,
     microsoft_attention_operators,
     microsoft_fused_operators,
+    ml_feature_operators,
+    ml_linear_operators,
+    ml_tree_operators,
     movement_operators,
     ngram_operators,
     normalization_operators,
@@ -40,6 +43,7 @@ constexpr std::array kFamilies{
     string_operators,
     signal_operators,
     window_operators,
+    withdrawn_operators,
 };
 
 }  // namespace

@@ -41,6 +41,7 @@ void read_opset(std::string_view bytes, std::optional<std::int64_t>& default_ver
 
 AttributeKind kind_numbered(std::int64_t number) {
   const bool known = (number > 0 && number <= static_cast<std::int64_t>(AttributeKind::texts)) ||
+                     number == static_cast<std::int64_t>(AttributeKind::sparse) ||
                      number == static_cast<std::int64_t>(AttributeKind::type);
   return known ? static_cast<AttributeKind>(number) : AttributeKind::other;
 }
@@ -55,6 +56,7 @@ AttributeMessage parse_attribute(std::string_view bytes) {
       case 4:
       case 5:
       case 6:
+      case 22:
       case 14: attribute.bytes = field->bytes(); break;
       case 7: append_reals(*field, attribute.reals); break;
       case 8: append_integers(*field, attribute.integers); break;
@@ -138,12 +140,24 @@ TensorMessage parse_tensor(std::string_view bytes) {
   return tensor;
 }
 
+SparseMessage parse_sparse(std::string_view bytes) {
+  SparseMessage sparse{parse_tensor(part(bytes, 1)), parse_tensor(part(bytes, 2))};
+  while (const auto field = take_field(bytes)) {
+    if (field->number() == 3) append_integers(*field, sparse.dims);
+  }
+  return sparse;
+}
+
 TypeMessage parse_type(std::string_view bytes) {
   TypeMessage type;
   type.is_optional = !part(bytes, 9).empty();
   if (type.is_optional) bytes = part(part(bytes, 9), 1);
   type.is_sequence = !part(bytes, 4).empty();
   if (type.is_sequence) bytes = part(part(bytes, 4), 1);
+  for (std::string_view map = part(bytes, 5); const auto field = take_field(map);) {
+    if (field->number() == 1) type.key_type = field->integer();
+    if (field->number() == 2) bytes = field->bytes();
+  }
   std::string_view tensor_type = part(bytes, 1);
   type.holds_tensors = !tensor_type.empty();
   while (const auto field = take_field(tensor_type)) {
@@ -168,7 +182,7 @@ GraphMessage parse_graph(std::string_view bytes) {
         graph.outputs.push_back(part(field->bytes(), 1));
         graph.output_types.push_back(parse_type(part(field->bytes(), 2)));
         break;
-      case 15: graph.sparse_initializers.push_back(part(part(field->bytes(), 1), 8)); break;
+      case 15: graph.sparse_initializers.push_back(parse_sparse(field->bytes())); break;
       default: break;
     }
   }
@@ -181,6 +195,7 @@ ModelMessage parse_model(std::string_view bytes) {
   bool has_opsets = false;
   while (const auto field = take_field(bytes)) {
     switch (field->number()) {
+      case 1: model.ir_version = field->integer(); break;
       case 7:
         model.graph = parse_graph(field->bytes());
         has_graph = true;

@@ -25,6 +25,13 @@ struct TensorMessage {
   std::string_view encoded;
 };
 
+struct SparseMessage {
+  /// Its name is the tensor's.
+  TensorMessage values;
+  TensorMessage indices;
+  Integers dims;
+};
+
 /// Numbered as AttributeProto.AttributeType.
 enum class AttributeKind : std::uint8_t {
   other = 0,
@@ -36,6 +43,7 @@ enum class AttributeKind : std::uint8_t {
   reals = 6,
   integers = 7,
   texts = 8,
+  sparse = 11,
   type = 13,
 };
 
@@ -46,7 +54,7 @@ struct AttributeMessage {
   AttributeKind kind = AttributeKind::other;
   float real = 0;
   std::int64_t integer = 0;
-  /// A text, or an encoded tensor, graph or type.
+  /// A text, or an encoded tensor, sparse tensor, graph or type.
   std::string_view bytes;
   std::vector<float> reals;
   Integers integers;
@@ -73,8 +81,10 @@ struct DimensionMessage {
 };
 
 struct TypeMessage {
-  /// Whether it is a tensor, a sequence of tensors, or an optional of either.
+  /// Whether it is a tensor, a map of them, a sequence of either, or an optional of any of those.
   bool holds_tensors = false;
+  /// 0 unless it has maps.
+  std::int64_t key_type = 0;
   bool is_sequence = false;
   bool is_optional = false;
   std::int64_t data_type = 0;
@@ -89,7 +99,7 @@ struct ValueMessage {
 struct GraphMessage {
   std::vector<NodeMessage> nodes;
   std::vector<TensorMessage> initializers;
-  Names sparse_initializers;
+  std::vector<SparseMessage> sparse_initializers;
   std::vector<ValueMessage> inputs;
   Names outputs;
   /// One for each output, except in a function.
@@ -108,6 +118,7 @@ struct FunctionMessage {
 };
 
 struct ModelMessage {
+  std::int64_t ir_version = 0;
   std::optional<std::int64_t> opset;
   GraphMessage graph;
   std::vector<FunctionMessage> functions;
@@ -117,6 +128,7 @@ struct ModelMessage {
 ModelMessage parse_model(std::string_view bytes);
 GraphMessage parse_graph(std::string_view bytes);
 TensorMessage parse_tensor(std::string_view bytes);
+SparseMessage parse_sparse(std::string_view bytes);
 TypeMessage parse_type(std::string_view bytes);
 
 /// The operator's name, after its domain and a dot unless that is the default one.

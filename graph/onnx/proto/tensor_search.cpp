@@ -36,11 +36,20 @@ class Search {
 
   void search(const AttributeMessage& attribute) {
     if (attribute.kind == AttributeKind::graph) subgraphs_.push_back(attribute.bytes);
+    if (attribute.kind == AttributeKind::sparse) {
+      if (const auto sparse = parsed(parse_sparse, attribute.bytes)) search(*sparse);
+    }
     if (attribute.kind != AttributeKind::tensor) return;
     if (const auto tensor = parsed(parse_tensor, attribute.bytes)) visit_(*tensor);
   }
 
+  void search(const SparseMessage& sparse) {
+    visit_(sparse.values);
+    visit_(sparse.indices);
+  }
+
   void search(const GraphMessage& graph) {
+    for (const SparseMessage& sparse : graph.sparse_initializers) search(sparse);
     for (const TensorMessage& tensor : graph.initializers) visit_(tensor);
     for (const NodeMessage& node : graph.nodes) {
       for (const AttributeMessage& attribute : node.attributes) search(attribute);

@@ -219,6 +219,7 @@ constexpr auto kKernels = std::to_array<Fuser::Kernel>({
     {Op::grid_sample, add_grid_sample},
     {Op::scatter, add_scatter},
     {Op::recurrence, add_recurrence},
+    {Op::forest, add_forest},
     {Op::iota, add_iota},
     {Op::dims, add_dims},
     {Op::choose_grid, add_choose_qparams},

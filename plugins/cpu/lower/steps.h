@@ -139,6 +139,7 @@ void add_gather(Compilation& compilation, const ir::Node& node);
 void add_nonzero(Compilation& compilation, const ir::Node& node);
 void add_compress(Compilation& compilation, const ir::Node& node);
 void add_scatter(Compilation& compilation, const ir::Node& node);
+void add_forest(Compilation& compilation, const ir::Node& node);
 void add_iota(Compilation& compilation, const ir::Node& node);
 void add_dims(Compilation& compilation, const ir::Node& node);
 

@@ -44,6 +44,8 @@ ir::Dim flops_of(const ir::Graph& graph, const ir::Node& node) {
     case ir::Op::conv: return ir::product(out) * ir::product(in(1).subspan(1)) * 2;
     case ir::Op::quantized_conv: return ir::product(out) * ir::product(in(2).subspan(1)) * 2;
     case ir::Op::recurrence: return ir::product(in(0)) * out.back() * 2;
+    // A walk through a tree takes about as long as a hundred multiply-adds do.
+    case ir::Op::forest: return out[0] * in(1)[0] * 200;
     case ir::Op::attention:
       return (ir::product(in(0)) + ir::product(out)) * in(1)[out.size() - 2] * 2;
     default: return 0;

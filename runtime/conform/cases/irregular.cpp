@@ -37,6 +37,23 @@ Cases irregular_cases() {
        Tolerance::exact,
        "f32 i8",
        {{.extremes = true}}},
+      {"forest/splits",
+       R"(
+         input %x: $T[n, 3]
+         constant %trees: i32[3, 2] = [0, 0, 2, 1, -4, 0]
+         constant %mixed: i32[4, 4] = [0, 3, 1, -1, 1, 2, -2, -3, 2, 12, -4, 3, 0, 13, -1, -2]
+         constant %plain: i32[4, 4] = [0, 3, 1, -1, 1, 9, -2, -3, 2, 4, -4, 3, 0, 6, -1, -2]
+         constant %at: $T[4] = [0.5, 0, -1, 0]
+         constant %pairs: $T[4, 2] = [1, 2, 4, 8, 16, 32, -3, 0.5]
+         constant %ones: $T[4, 1] = [1, 2, 4, 8]
+         %a = forest(%x, %trees, %mixed, %at, %pairs) {width = 3, combine = "add"}
+         %b = forest(%x, %trees, %plain, %at, %ones) {width = 2, combine = "add"}
+         %c = forest(%x, %trees, %mixed, %at, %ones) {width = 3, combine = "max"}
+         output %a  output %b  output %c)",
+       {awkward("n")},
+       Tolerance::exact,
+       "f32 f64",
+       {{.extremes = true}}},
       {"det/sizes",
        "input %x: $T[m, n, n]  %y = det(%x)  output %y",
        {{"m", {5, 3, 0, 2}}, {"n", {3, 1, 2, 0, 7}}},

@@ -30,11 +30,13 @@ struct TensorInfo {
   std::string name;
   DataType type = DataType::f32;
   std::vector<Dimension> shape{};
-  /// False, with `shape` empty, where the rank is open, and for sequences and optionals.
+  /// False, with `shape` empty, where the rank is open, and for all but plain tensors.
   bool has_shape = true;
   bool is_sequence = false;
   /// It may be `Tensor::none()`. Such an input may also be left out.
   bool is_optional = false;
+  /// Known only for a map, or a sequence of maps. `type` is then that of the values.
+  DataType key_type = DataType::unknown;
 };
 
 struct InferOptions {
@@ -81,6 +83,10 @@ class PLAIT_API Model {
  public:
   const std::vector<TensorInfo>& inputs() const noexcept;
   const std::vector<TensorInfo>& outputs() const noexcept;
+
+  /// The further inputs that have a default in the file. They are constants, and a request that
+  /// gives one runs a variant of the model.
+  const std::vector<TensorInfo>& inputs_with_defaults() const noexcept;
 
   /// The file's `metadata_props`.
   const std::map<std::string, std::string>& metadata() const noexcept;

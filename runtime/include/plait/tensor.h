@@ -67,10 +67,10 @@ constexpr DataType data_type_of() {
 using Shape = std::vector<std::int64_t>;
 
 /// A dense, row-major array of numbers. For the few models that need it, it can also be one of
-/// strings, a sequence of tensors, or nothing. Copies of a `Tensor` share its elements.
+/// strings, a sequence of tensors, a map, or nothing. Copies of a `Tensor` share its elements.
 class PLAIT_API Tensor {
  public:
-  enum class Kind { dense, strings, sequence, none };
+  enum class Kind { dense, strings, sequence, none, map };
 
   /// An f32 tensor of shape [0].
   Tensor();
@@ -109,8 +109,13 @@ class PLAIT_API Tensor {
   static Tensor sequence(DataType type, std::vector<Tensor> items);
   static Tensor none();
 
+  /// An ONNX map, from a list of i64 or strings to a list of as many values. With values of two
+  /// axes it is a sequence of maps, one for each row. It has the type of the values, and shape [0].
+  static Tensor map(Tensor keys, Tensor values);
+
   Kind kind() const noexcept { return kind_; }
-  /// The elements of strings and of a sequence; empty for the others.
+  /// The elements of strings and of a sequence, or the keys and the values of a map; empty for the
+  /// others.
   std::span<const std::string> texts() const& noexcept;
   void texts() const&& = delete;
   std::span<const Tensor> items() const& noexcept;

@@ -43,7 +43,7 @@ __version__: str = _native.version()
 
 
 def __getattr__(name: str) -> _types.ModuleType:
-    # On demand, because nothing else needs the onnx package.
-    if name == "backend":
-        return _importlib.import_module("plait.backend")
+    # On demand, because nothing else needs the packages that they are for.
+    if name in ("backend", "onnxruntime"):
+        return _importlib.import_module(f"plait.{name}")
     raise AttributeError(f"module 'plait' has no attribute {name!r}")

@@ -10,7 +10,7 @@ from plait import _native
 from plait._error import Error
 
 Array: TypeAlias = NDArray[Any]
-# Nearly always arrays. A sequence is a list of them, and an optional without a value is None.
+# Nearly always arrays. A sequence is a list of them, a map a dict, and an empty optional None.
 Outputs: TypeAlias = dict[str, Any]
 
 

@@ -87,6 +87,11 @@ class Model:
         return list(self._signature.inputs.values())
 
     @property
+    def inputs_with_defaults(self) -> list[TensorInfo]:
+        """The further inputs that have a default in the file. Giving one runs a variant."""
+        return list(self._signature.defaults.values())
+
+    @property
     def outputs(self) -> list[TensorInfo]:
         return list(self._signature.outputs)
 

@@ -44,6 +44,8 @@ class ModelMetadata:
 
 def _node_arg(info: TensorInfo) -> NodeArg:
     kind = f"tensor({'undefined' if info.dtype is None else ELEMENT_TYPES[info.dtype].onnx_name})"
+    if info.key_dtype is not None:
+        kind = f"map({ELEMENT_TYPES[info.key_dtype].onnx_name},{kind})"
     kind = f"seq({kind})" if info.is_sequence else kind
     kind = f"optional({kind})" if info.is_optional else kind
     return NodeArg(info.name, kind, [None if size == "" else size for size in info.shape or ()])

@@ -18,8 +18,9 @@ class TensorInfo:
     """An input or output of a model. A size that varies is a symbol, or an expression of them.
 
     It is empty where the inputs' shapes do not decide it.
-    `shape` is None where the rank is open, and for sequences and optionals. `dtype` is None only
-    for an output whose type the file leaves open.
+    `shape` is None where the rank is open, and for all but plain tensors. `dtype` is None only
+    for an output whose type the file leaves open. `key_dtype` is set for a map, or a sequence of
+    maps.
     """
 
     __module__ = "plait"
@@ -29,13 +30,19 @@ class TensorInfo:
     shape: tuple[int | str, ...] | None
     is_sequence: bool = False
     is_optional: bool = False
+    key_dtype: np.dtype[Any] | None = None
 
 
 def _describe(
-    name: str, number: int, shape: list[int | str] | None, is_sequence: bool, is_optional: bool
+    name: str,
+    number: int,
+    shape: list[int | str] | None,
+    is_sequence: bool,
+    is_optional: bool,
+    keys: int,
 ) -> TensorInfo:
     sizes = None if shape is None else tuple(shape)
-    return TensorInfo(name, DTYPES.get(number), sizes, is_sequence, is_optional)
+    return TensorInfo(name, DTYPES.get(number), sizes, is_sequence, is_optional, DTYPES.get(keys))
 
 
 def _as_value(
@@ -43,6 +50,12 @@ def _as_value(
 ) -> "_native._Value":
     if value is None:
         return None
+    if wanted.key_dtype is not None:
+        if not isinstance(value, Mapping):
+            raise Error(f"input '{wanted.name}' must be a dict, not {type(value).__name__}")
+        keys = as_array(wanted.name, list(value), wanted.key_dtype)
+        values = as_array(wanted.name, list(value.values()), dtype)
+        return {"keys": (ELEMENT_TYPES[wanted.key_dtype].number, keys), "values": values}
     if not wanted.is_sequence:
         if (remote := on_device(f"input '{wanted.name}'", value)) is None:
             return as_array(wanted.name, value, dtype, shares=shares)
@@ -80,12 +93,17 @@ def from_native(value: Any) -> Any:
             device, address, owner = data
             return DeviceArray(device, DTYPES[number], tuple(shape), address, owner)
         return np.ndarray(shape, DTYPES[number], data)
+    if isinstance(value, dict):
+        keys, values = from_native(value["keys"]).tolist(), from_native(value["values"])
+        maps = [dict(zip(keys, row, strict=True)) for row in np.atleast_2d(values).tolist()]
+        return maps if values.ndim == 2 else maps[0]
     return value and [from_native(item) for item in value]
 
 
 class Signature:
     def __init__(self, model: _native.Model) -> None:
         self.inputs = {port[0]: _describe(*port) for port in model.inputs()}
+        self.defaults = {port[0]: _describe(*port) for port in model.inputs_with_defaults()}
         self.outputs = [_describe(*port) for port in model.outputs()]
 
 
@@ -113,7 +131,8 @@ class Call:
         }
         self.inputs: _native._Inputs = []
         for name, value in inputs.items():
-            if (wanted := known.get(name)) is None or (dtype := wanted.dtype) is None:
+            wanted = known.get(name) or signature.defaults.get(name)
+            if wanted is None or (dtype := wanted.dtype) is None:
                 raise Error(f"the model has no input {name!r}; its inputs are {list(known)}")
             self.inputs.append(
                 (name, ELEMENT_TYPES[dtype].number, _as_value(value, wanted, dtype, shares))

@@ -44,6 +44,8 @@ struct Port {
 struct Ports {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
+  /// Inputs with a default. Clients may give only those that config.pbtxt lists.
+  std::vector<Port> defaults;
 };
 
 struct Outcome {

@@ -78,6 +78,14 @@ std::vector<Entry> entries(const std::vector<Port>& ports, const std::vector<Con
   return result;
 }
 
+std::vector<Port> served_inputs(const Ports& model, const ModelConfig& config) {
+  std::vector<Port> inputs = model.inputs;
+  std::ranges::copy_if(model.defaults, std::back_inserter(inputs), [&](const Port& port) {
+    return std::ranges::count(config.inputs, port.name, &ConfigTensor::name) > 0;
+  });
+  return inputs;
+}
+
 Tensor reshaped(const Tensor& tensor, const Shape& from, Shape to) {
   if (!fits(tensor.shape(), from)) {
     fail(Status::internal, "config.pbtxt reshapes ", from, ", but the model gave ", tensor.shape());
@@ -97,7 +105,7 @@ Tensor reshaped(const Tensor& tensor, const Shape& from, Shape to) {
 
 Interface::Interface(const Ports& model, const ModelConfig& config)
     : max_batch_size_(config.max_batch_size),
-      inputs_(entries(model.inputs, config.inputs, max_batch_size_ > 0, "input")),
+      inputs_(entries(served_inputs(model, config), config.inputs, max_batch_size_ > 0, "input")),
       outputs_(entries(model.outputs, config.outputs, max_batch_size_ > 0, "output")) {}
 
 Tensors Interface::accept(const InferRequest& request) const {

@@ -19,6 +19,11 @@ namespace {
 std::vector<Port> ports_of(const std::vector<TensorInfo>& tensors) {
   std::vector<Port> ports;
   for (const TensorInfo& tensor : tensors) {
+    if (tensor.key_type != DataType::unknown) {
+      fail(Status::unsupported, "the protocol cannot carry ", quote(tensor.name),
+           ", which holds maps: convert the model with zipmap=False, or list only its other "
+           "outputs in config.pbtxt");
+    }
     if (tensor.is_sequence || find_datatype(tensor.type) == nullptr) {
       fail(Status::unsupported, "the protocol cannot carry ", quote(tensor.name), ", which is ",
            tensor.is_sequence ? "a sequence" : base::str("of the type ", to_string(tensor.type)));
@@ -30,12 +35,22 @@ std::vector<Port> ports_of(const std::vector<TensorInfo>& tensors) {
   return ports;
 }
 
+/// Those that the protocol can carry.
+std::vector<Port> defaults_of(const Model& model) {
+  std::vector<TensorInfo> tensors = model.inputs_with_defaults();
+  std::erase_if(tensors,
+                [](const TensorInfo& tensor) { return find_datatype(tensor.type) == nullptr; });
+  for (TensorInfo& tensor : tensors) tensor.is_optional = true;
+  return ports_of(tensors);
+}
+
 /// A model, compiled for one device or several.
 class LocalModel final : public Runnable {
  public:
   explicit LocalModel(std::vector<Model> models)
       : models_(std::move(models)),
-        ports_{ports_of(models_[0].inputs()), ports_of(models_[0].outputs())} {}
+        ports_{ports_of(models_[0].inputs()), ports_of(models_[0].outputs()),
+               defaults_of(models_[0])} {}
 
   const Ports& ports() const override { return ports_; }
 

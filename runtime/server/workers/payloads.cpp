@@ -58,6 +58,7 @@ Body encode(const Ports& ports) {
   pb::Ports message;
   for (const Port& port : ports.inputs) encode_port(port, *message.add_inputs());
   for (const Port& port : ports.outputs) encode_port(port, *message.add_outputs());
+  for (const Port& port : ports.defaults) encode_port(port, *message.add_defaults());
   return Body(message.SerializeAsString());
 }
 
@@ -66,6 +67,7 @@ Ports decode_ports(std::string_view payload) {
   Ports ports;
   for (const auto& port : message.inputs()) ports.inputs.push_back(decode_port(port));
   for (const auto& port : message.outputs()) ports.outputs.push_back(decode_port(port));
+  for (const auto& port : message.defaults()) ports.defaults.push_back(decode_port(port));
   return ports;
 }
 

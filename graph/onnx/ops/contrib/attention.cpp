@@ -92,6 +92,9 @@ Expr attention_after_past(Operation& op, Projections p, std::size_t mask_input,
 Expr attention(Operation& op) {
   needs_off(op, "do_rotary");
   needs_off(op, "past_present_share_buffer");
+  // These matter only with those two.
+  op.ignore("rotary_embedding_dim");
+  op.ignore_input(6);
   const std::int64_t heads = head_count(op, "num_heads");
   const Expr weights = op.input(1);
   const Integers given = op.integers("qkv_hidden_sizes", Integers());
@@ -149,14 +152,22 @@ Projections multi_head_inputs(Operation& op) {
 
 Expr multi_head_attention(Operation& op) {
   Projections p = multi_head_inputs(op);
-  Dim past = 0;
-  if (op.has_input(6) || op.has_input(7)) {
-    past = op.input(6).size(2);
-    p.k = concat({op.input(6), p.k}, 2);
-    p.v = concat({op.input(7), p.v}, 2);
+  const bool has_past = op.has_input(6) || op.has_input(7);
+  // The past is then a buffer that is filled that far, and the present has its size.
+  const bool has_room = has_past && op.has_input(8);
+  op.ignore_input(8);
+  const Dim past = has_room   ? one_size(op, 8, "past_sequence_length")
+                   : has_past ? op.input(6).size(2)
+                              : 0;
+  for (const auto& [index, x] : {std::pair(1, &p.k), std::pair(2, &p.v)}) {
+    op.set_output(index, *x);
+    if (!has_past) continue;
+    const Expr buffer = op.input(5 + index);
+    *x = concat({has_room ? slice_axis(buffer, 2, 0, past) : buffer, *x}, 2);
+    const Dim end = x->size(2);
+    op.set_output(
+        index, has_room ? concat({*x, slice_axis(buffer, 2, end, buffer.size(2) - end)}, 2) : *x);
   }
-  op.set_output(1, p.k);
-  op.set_output(2, p.v);
   return masked_attention(op, p, past, 4);
 }
 
@@ -221,6 +232,10 @@ Expr group_query_attention(Operation& op) {
   ir::Builder& builder = op.builder();
   for (const auto* name : {"qk_output", "sliding_window_cache"}) needs_off(op, name);
   for (const auto* name : {"k_quant_type", "v_quant_type"}) op.choice(name, {"NONE"});
+  // These matter only with a quantised cache, or with the inputs for norms.
+  for (const auto* name :
+       {"kv_cache_bit_width", "q_norm_epsilon", "k_norm_epsilon", "qk_norm_epsilon"})
+    op.ignore(name);
   Projections p = group_query_inputs(op);
   const Dim batch = p.q.size(0);
   const Dim queries = p.q.size(2);

@@ -42,16 +42,23 @@ Expr layer_norm(Operation& op, Expr x, std::size_t first) {
   return make(Op::layer_norm, {x, scale, shift}, over_last_axis(op, x));
 }
 
-Expr skip_sum(Operation& op, Expr x, std::size_t bias) {
+/// It also sets the optional outputs.
+Expr skip_sum(Operation& op, Expr x, std::size_t bias, bool centres) {
   const Expr sum = plus_input(op, x, bias) + widened(op.input(1));
   op.set_output(3, cast(sum, op.input(0).dtype()));
+  if (!op.wants(1) && !op.wants(2)) return sum;
+  const auto mean = [](Expr y) { return reduce(Op::reduce_mean, y, {y.rank() - 1}); };
+  const Expr centre = centres ? mean(sum) : broadcast(sum.scalar(0), mean(sum).shape());
+  const Expr variance = mean((sum - centre) * (sum - centre));
+  op.set_output(1, cast(centre, DType::f32));
+  op.set_output(2, cast(1 / sqrt(variance + op.real("epsilon", 1e-12)), DType::f32));
   return sum;
 }
 
-Expr skip_layer_norm(Operation& op, Expr x) { return layer_norm(op, skip_sum(op, x, 4), 2); }
+Expr skip_layer_norm(Operation& op, Expr x) { return layer_norm(op, skip_sum(op, x, 4, true), 2); }
 
 Expr skip_rms_norm(Operation& op, Expr x) {
-  return make(Op::rms_norm, {skip_sum(op, x, 3), cast(op.input(2), x.dtype())},
+  return make(Op::rms_norm, {skip_sum(op, x, 3, false), cast(op.input(2), x.dtype())},
               over_last_axis(op, x));
 }
 
@@ -121,6 +128,7 @@ Expr as_standard(Operation& op, std::string_view name) {
 }
 
 Expr fused_gemm(Operation& op) {
+  op.ignore("activation_gamma");
   std::vector<double> settings;
   for (const auto* name : {"activation_alpha", "activation_beta"}) {
     if (!op.has(name)) break;

@@ -11,5 +11,5 @@ HERE = Path(__file__).parent
 @pytest.mark.slow
 @pytest.mark.parametrize("file", ["interplay.py", "resize.py", "speech.py"])
 def test_in_the_export_environment(file):
-    python = HERE.parents[3] / "tools/torch-python"
-    subprocess.run([python, "-m", "pytest", "-q", HERE / file], check=True)
+    python = HERE.parents[3] / "tools/python-in"
+    subprocess.run([python, "export", "-m", "pytest", "-q", HERE / file], check=True)
