@@ -13,6 +13,7 @@ namespace {
 using ir::Split;
 
 constexpr int kLanes = 8;
+using Lanes = std::array<std::int32_t, kLanes>;
 constexpr std::int32_t kAtMost = Split::kLess | Split::kEqual;
 /// A block of rows stays in the core's cache while all the trees pass over it.
 constexpr std::int64_t kBlockFloats = 16 << 10;
@@ -28,20 +29,22 @@ std::uint32_t answer(const PackedSplit& split, const float* row) {
   return split.test >> (kPositions >> 2 * both & 3) & 1;
 }
 
-/// Takes each lane from its root to `~leaf`.
+/// Takes each lane from its root to `~leaf`. A lane that has ended reads the idle split.
 template <bool kPlain, class RowOf>
-void walk(const PackedSplit* splits, std::array<std::int32_t, kLanes>& at, const RowOf& row_of) {
+[[gnu::always_inline]] inline Lanes walk(const PackedSplit* splits, Lanes at, const RowOf& row_of) {
   for (std::int32_t ended = 0; ended >= 0;) {
     ended = -1;
 #pragma GCC unroll 8
     for (int lane = 0; lane < kLanes; ++lane) {
-      const std::int32_t stays = at[lane] >> 31;
-      const PackedSplit& split = splits[static_cast<std::uint32_t>(at[lane] & ~stays)];
-      const std::int32_t next = split.children[answer<kPlain>(split, row_of(lane))];
-      at[lane] = __builtin_unpredictable(stays != 0) ? at[lane] : next;
+      const PackedSplit& split = splits[std::max(at[lane], -1)];
+      // Among unsigned numbers, a child is above its parent and a leaf above every split.
+      const auto next =
+          static_cast<std::uint32_t>(split.children[answer<kPlain>(split, row_of(lane))]);
+      at[lane] = static_cast<std::int32_t>(std::max(next, static_cast<std::uint32_t>(at[lane])));
       ended &= at[lane];
     }
   }
+  return at;
 }
 
 void add_leaf(const Forest& forest, std::int32_t leaf, float* scores) {
@@ -57,12 +60,12 @@ void add_leaf(const Forest& forest, std::int32_t leaf, float* scores) {
 template <bool kPlain>
 void score_block(const Forest& forest, const float* x, std::int64_t features, float* scores,
                  std::int64_t rows) {
-  std::array<std::int32_t, kLanes> at{};
+  Lanes at{};
   const std::int64_t whole = rows / kLanes * kLanes;
   for (const auto [root, column] : forest.trees.first(whole > 0 ? forest.trees.size() : 0)) {
     for (std::int64_t row = 0; row < whole; row += kLanes) {
       at.fill(root);
-      walk<kPlain>(forest.splits, at, [&](int lane) { return x + (row + lane) * features; });
+      at = walk<kPlain>(forest.splits, at, [&](int lane) { return x + (row + lane) * features; });
       for (int lane = 0; lane < kLanes; ++lane)
         add_leaf(forest, at[lane], scores + (row + lane) * forest.width + column);
     }
@@ -72,7 +75,7 @@ void score_block(const Forest& forest, const float* x, std::int64_t features, fl
     for (std::int64_t row = whole; row < rows; ++row) {
       for (std::size_t lane = 0; lane < kLanes; ++lane)
         at[lane] = lane < count ? trees[lane].root : -1;
-      walk<kPlain>(forest.splits, at, [&](int /*lane*/) { return x + row * features; });
+      at = walk<kPlain>(forest.splits, at, [&](int /*lane*/) { return x + row * features; });
       for (std::size_t lane = 0; lane < count; ++lane)
         add_leaf(forest, at[lane], scores + row * forest.width + trees[lane].column);
     }

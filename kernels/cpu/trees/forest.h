@@ -30,7 +30,7 @@ bool tests_at_most(const PackedSplit& split);
 
 struct Forest {
   std::span<const ir::Tree> trees;
-  /// At least one.
+  /// Before the first lies an idle one, which is all zeros.
   const PackedSplit* splits = nullptr;
   const float* leaves = nullptr;
   std::int64_t leaf_width = 0;

@@ -36,7 +36,7 @@ class ForestKernel {
     // In multiply-adds.
     constexpr std::int64_t kWalk = 400;
     const Forest forest{{io.input<ir::Tree>(1), params.trees},
-                        reinterpret_cast<const PackedSplit*>(splits_.get()),
+                        reinterpret_cast<const PackedSplit*>(splits_.get()) + 1,
                         io.input<float>(2),
                         params.leaf_width,
                         params.width,
@@ -81,7 +81,7 @@ void add_forest(Compilation& compilation, const ir::Node& node) {
   const ir::Bytes splits = compilation.lowering.take_constant(node.inputs[2]);
   const ir::Bytes thresholds = compilation.lowering.take_constant(node.inputs[3]);
   constexpr auto kFloats = static_cast<std::int64_t>(sizeof(PackedSplit) / sizeof(float));
-  Weights packed = compilation.pack(count * kFloats, [&](float* to) {
+  Weights packed = compilation.pack((1 + count) * kFloats, [&](float* to) {
     const std::span given = rows_of<ir::Split>(splits, count);
     const std::int64_t features = ir::check_forest(
         rows_of<ir::Tree>(graph.values[node.inputs[1]].data, graph.extents(node.inputs[1])[0]),
@@ -90,10 +90,11 @@ void add_forest(Compilation& compilation, const ir::Node& node) {
       base::fail(base::Code::unsupported, ir::label(node), " reads ", features,
                  " features, and the limit is ", PackedSplit::kMostFeatures);
     }
+    std::fill_n(to, kFloats, 0.0F);
     std::ranges::transform(given, rows_of<float>(thresholds, count),
-                           reinterpret_cast<PackedSplit*>(to), pack_split);
+                           reinterpret_cast<PackedSplit*>(to) + 1, pack_split);
   });
-  const std::span all(reinterpret_cast<const PackedSplit*>(packed.get()), count);
+  const std::span all(reinterpret_cast<const PackedSplit*>(packed.get()) + 1, count);
   const std::int64_t features =
       (std::ranges::max(all, {}, &PackedSplit::test).test >> PackedSplit::kOutcomeBits) + 1;
   const bool is_plain = std::ranges::all_of(all, tests_at_most);
