@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdlib>
 #include <system_error>
 
 #include "base/fault.h"
@@ -49,12 +50,13 @@ File::File(Descriptor opened) : descriptor_(std::move(opened)) {
   stamp_ = stamp_of(status);
 }
 
-bool File::has_changed() const {
+bool File::has_changed(const std::filesystem::path& path) const {
   struct stat status{};
   if (::fstat(descriptor(), &status) != 0) return true;
   const std::string now = stamp_of(status);
-  // Losing its last name sets the time of the inode's change, which is the last field.
-  const std::size_t compared = status.st_nlink == 0 ? now.rfind(' ') + 1 : now.size();
+  // Losing a name sets the time of the inode's change, which is the last field.
+  const bool has_left = status.st_nlink == 0 || file_stamp(path) != now;
+  const std::size_t compared = has_left ? now.rfind(' ') + 1 : now.size();
   return now.compare(0, compared, stamp_, 0, compared) != 0;
 }
 
@@ -80,10 +82,10 @@ Descriptor temporary_file(std::span<const std::string_view> pieces) {
     for (const std::string_view piece : pieces) write_all(file.number(), piece);
     return file;
   };
-  std::error_code ignored;
-  const std::filesystem::path folder = std::filesystem::temp_directory_path(ignored);
+  const char* chosen = std::getenv("TMPDIR");
+  const char* folder = chosen != nullptr && *chosen != '\0' ? chosen : "/var/tmp";
   try {
-    return filled(Descriptor(::open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600)));
+    return filled(Descriptor(::open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600)));
   } catch (const Fault&) {
     return filled(Descriptor(::memfd_create("plait", MFD_CLOEXEC)));
   }

@@ -38,8 +38,9 @@ class File {
   /// These two are as of the opening.
   std::uint64_t size() const { return size_; }
   const std::string& stamp() const { return stamp_; }
-  /// Whether it may have been written to since. Deleting or replacing it changes nothing.
-  bool has_changed() const;
+  /// Whether it may have been written to since. Deleting, replacing or renaming the file at `path`
+  /// changes nothing.
+  bool has_changed(const std::filesystem::path& path) const;
   /// Whether the kernel keeps everyone from changing it.
   bool is_sealed() const;
 
@@ -52,8 +53,8 @@ class File {
   std::string stamp_;
 };
 
-/// A file without a name that holds the pieces, end to end. It is in the folder for temporary
-/// files, or in memory where that has no room.
+/// A file without a name that holds the pieces, end to end. It is in `TMPDIR`, or else in
+/// /var/tmp, which unlike /tmp is seldom in memory. It is in memory where those have no room.
 Descriptor temporary_file(std::span<const std::string_view> pieces);
 
 void write_all(int descriptor, std::string_view bytes);

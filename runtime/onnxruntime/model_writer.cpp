@@ -112,7 +112,9 @@ Message attribute_message(Ort::ConstOpAttr attribute) {
   }
 }
 
-Message graph_message(const Cut& cut, bool trusts_sizes);
+using Trust = bool (*)(Ort::ConstValueInfo);
+
+Message graph_message(const Cut& cut, Trust trusts_sizes);
 
 Message node_message(Ort::ConstNode node) {
   const auto name_of = [](Ort::ConstValueInfo value) {
@@ -128,23 +130,31 @@ Message node_message(Ort::ConstNode node) {
   for (const auto& [name, graph] : node.GetSubgraphs()) {
     const Cut whole{graph.GetNodes(), graph.GetInputs(), graph.GetInitializers(),
                     graph.GetOutputs()};
-    message.nested(5, Message().text(1, name).integer(20, 5).nested(6, graph_message(whole, true)));
+    const Message body = graph_message(whole, [](Ort::ConstValueInfo) { return true; });
+    message.nested(5, Message().text(1, name).integer(20, 5).nested(6, body));
   }
   return message;
 }
 
-Message graph_message(const Cut& cut, bool trusts_sizes) {
+Message graph_message(const Cut& cut, Trust trusts_sizes) {
   Message graph;
   for (const Ort::ConstNode node : cut.nodes) graph.nested(1, node_message(node));
   for (const auto constant : cut.constants) graph.nested(5, initializer_message(constant));
-  for (const auto input : cut.inputs) graph.nested(11, value_message(input, trusts_sizes));
-  for (const auto output : cut.outputs) graph.nested(12, value_message(output, trusts_sizes));
+  for (const auto input : cut.inputs) graph.nested(11, value_message(input, trusts_sizes(input)));
+  for (const auto output : cut.outputs)
+    graph.nested(12, value_message(output, trusts_sizes(output)));
   return graph;
 }
 
 }  // namespace
 
-Message write_model(Ort::ConstGraph graph, const Cut& cut, bool trusts_sizes) {
+Message write_model(Ort::ConstGraph graph, const Cut& cut) {
+  // ONNX Runtime enforces only the sizes of the model's own inputs. Those of other values may be of
+  // one batch size or of one iteration.
+  Trust trusts_sizes = [](Ort::ConstValueInfo value) {
+    return value.IsRequiredGraphInput() || value.IsOptionalGraphInput();
+  };
+  if (graph.GetParentNode() != nullptr) trusts_sizes = [](Ort::ConstValueInfo) { return false; };
   Message model;
   model.integer(1, kIrVersion);
   for (const auto& [domain, version] : graph.GetOperatorSets())

@@ -17,9 +17,8 @@ struct Cut {
   std::vector<Ort::ConstValueInfo> outputs;
 };
 
-/// An ONNX file for the cut, which borrows the graph's weights. Without `trusts_sizes` the inputs
-/// keep only their ranks.
-Message write_model(Ort::ConstGraph graph, const Cut& cut, bool trusts_sizes);
+/// An ONNX file for the cut, which borrows the graph's weights.
+Message write_model(Ort::ConstGraph graph, const Cut& cut);
 
 /// A node's inputs that are not left out, and what its subgraphs take from outside.
 std::vector<Ort::ConstValueInfo> reads_of(Ort::ConstNode node);

@@ -51,9 +51,9 @@ void copy(const Tensor& tensor, Ort::UnownedValue to) {
 }  // namespace
 
 Partition::Partition(const Core& core, const CompileOptions& options, Ort::ConstGraph graph,
-                     const Cut& cut, bool trusts_sizes)
+                     const Cut& cut)
     : OrtNodeComputeInfo{.ort_version_supported = ORT_API_VERSION},
-      model_(compile(core, options, write_model(graph, cut, trusts_sizes))) {
+      model_(compile(core, options, write_model(graph, cut))) {
   CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void** state) -> OrtStatus* {
     // By now ONNX Runtime has freed its copies of the weights, into the heap.
     malloc_trim(0);

@@ -14,8 +14,7 @@ namespace plait::onnxruntime {
 /// threads may run it at once, and their requests weave.
 class Partition : public OrtNodeComputeInfo {
  public:
-  Partition(const Core& core, const CompileOptions& options, Ort::ConstGraph graph, const Cut& cut,
-            bool trusts_sizes);
+  Partition(const Core& core, const CompileOptions& options, Ort::ConstGraph graph, const Cut& cut);
 
   /// Learns where that node has the model's inputs and outputs.
   void attach(Ort::ConstNode fused);

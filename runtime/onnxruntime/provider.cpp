@@ -64,8 +64,6 @@ void Provider::warn_once(const std::string& cause) {
 void Provider::claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* support) {
   claimed_.clear();
   if (goes_with_parent(graph)) return;
-  // The sizes that a subgraph declares are often those of one iteration.
-  const bool trusts_sizes = graph.GetParentNode() == nullptr;
   Placement placement(graph);
   std::vector<std::pair<Cut, std::shared_ptr<Partition>>> compiled;
   // Most graphs compile whole, so nodes are tried alone only after a failure.
@@ -73,8 +71,7 @@ void Provider::claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* support) {
     std::string failure;
     for (const Cut& cut : placement.cuts()) {
       try {
-        compiled.emplace_back(
-            cut, std::make_shared<Partition>(core_, options_, graph, cut, trusts_sizes));
+        compiled.emplace_back(cut, std::make_shared<Partition>(core_, options_, graph, cut));
       } catch (const std::exception& error) {
         failure = error.what();
         if (!is_last_try) break;

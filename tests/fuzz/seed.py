@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import seed_extensions
 import seed_requests
 from onnx.backend.test.case.node import collect_testcases
 
@@ -66,11 +67,13 @@ def main():
     arguments = parser.parse_args()
     with warnings.catch_warnings(action="ignore"):
         cases = collect_testcases()
+        seeds = [content for case in cases for content in targets[arguments.target](case)]
+        if arguments.target == "importer":
+            seeds += [model.SerializeToString() for model in seed_extensions.models()]
     arguments.folder.mkdir(parents=True, exist_ok=True)
-    for case in cases:
-        for content in targets[arguments.target](case):
-            if len(content) <= LARGEST:
-                (arguments.folder / hashlib.sha1(content).hexdigest()).write_bytes(content)
+    for content in seeds:
+        if len(content) <= LARGEST:
+            (arguments.folder / hashlib.sha1(content).hexdigest()).write_bytes(content)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,8 @@ foreach(plugin plait_remote plait_future)
 endforeach()
 
 plait_test(core_test SANITIZED_IN_CI
-  SOURCES ../support/onnx_writer.cpp ../support/random_graph.cpp execute/control_flow_test.cpp
+  SOURCES ../support/onnx_writer.cpp ../support/random_graph.cpp api/c_api_test.cpp
+          execute/control_flow_test.cpp
           execute/inputs_test.cpp execute/random_graph_test.cpp loader/devices_test.cpp
           process/float_mode_test.cpp execute/slices_test.cpp schedule/core_shares_test.cpp
           schedule/memory_test.cpp schedule/mixed_shapes_test.cpp schedule/queue_order_test.cpp

@@ -42,7 +42,8 @@ void KeptModel::check_unchanged() const {
   const auto is_unchanged = [](const auto& entry) {
     return base::file_stamp(entry.first) == entry.second;
   };
-  if (file_ && !file_->has_changed() && std::ranges::all_of(external_stamps_, is_unchanged)) return;
+  if (file_ && !file_->has_changed(path_) && std::ranges::all_of(external_stamps_, is_unchanged))
+    return;
   base::fail(base::Code::unavailable,
              "the model's files have changed since it was loaded: load it again");
 }

@@ -52,7 +52,7 @@ def _with_plait(
     providers: Sequence[Any], provider_options: Sequence[Any] | None, options: dict[str, str]
 ) -> list[tuple[str, Any]]:
     """Each provider with its options. Plait stands just before the CPU's, or earlier if named."""
-    if provider_options is not None:
+    if providers and provider_options:
         providers = list(zip(providers, provider_options, strict=True))
     pairs = [(each, {}) if isinstance(each, str) else each for each in providers]
     own = next((given for name, given in pairs if name == _NAME), {})
@@ -93,7 +93,11 @@ def _wrap(ort: Any, create: Callable[..., None]) -> Callable[..., None]:
         settings = session._sess_options = session._sess_options or ort.SessionOptions()
         # A saved model can hold no compiled nodes, and a fallback means that a provider has failed.
         falls_back = providers is getattr(session, "_fallback_providers", object())
-        if settings.optimized_model_filepath or falls_back or isinstance(providers, str):
+        # ONNX Runtime has its own messages for these.
+        is_wrong = isinstance(providers, str) or (
+            providers and provider_options and len(providers) != len(provider_options)
+        )
+        if settings.optimized_model_filepath or falls_back or is_wrong:
             return create(session, providers, provider_options, *args, **kwargs)
         options = {"threads": str(max(settings.intra_op_num_threads, 0))} | _options
         reports = _log.isEnabledFor(logging.INFO)

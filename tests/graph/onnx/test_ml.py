@@ -216,6 +216,27 @@ def stump(x, **changes):
     return single("TreeEnsembleRegressor", x, **attributes | changes)
 
 
+@pytest.mark.parametrize(
+    ("column", "weights", "base"),
+    [(0, [-0.4, 0.3], [0.1, 0.1]), (0, [0.2, 0.8], [0.1, 0.1]), (1, [0.2, 0.8], None)],
+)
+def test_the_only_score_of_two_classes_is_the_seconds(column, weights, base):
+    x = F([[0], [1]])
+    (node,) = stump(x).graph.node
+    splits = {a.name: helper.get_attribute_value(a) for a in node.attribute if "nodes_" in a.name}
+    leaves = {"class_treeids": [0, 0], "class_nodeids": [1, 2], "class_weights": weights}
+    leaves |= {"class_ids": [column] * 2, "classlabels_int64s": [7, 9], "base_values": base}
+    model = Compiled(single("TreeEnsembleClassifier", x, 2, **splits, **leaves))
+    assert model(x=x)[0].tolist() == model.peer.run(None, {"x": x})[0].tolist() == [7, 9]
+
+
+def test_an_imputer_with_too_few_values_uses_the_first():
+    x = np.array([[0, 4, 0]])
+    model = single("Imputer", x, imputed_value_int64s=[7, 8])
+    model.graph.input[0].type.tensor_type.shape.dim[1].dim_value = 3
+    check(model, x=x)
+
+
 @pytest.mark.parametrize("takes_nan", [0, 1])
 @pytest.mark.parametrize("threshold", [0.5, -np.inf, np.inf])
 @pytest.mark.parametrize("mode", ["LEQ", "LT", "GTE", "GT", "EQ", "NEQ"])

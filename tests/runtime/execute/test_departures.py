@@ -83,7 +83,7 @@ def halved(model):
     return model.infer({"x": np.ones((1, 2048), F), "keep": F(0.5)})["y"][0, 0]
 
 
-@pytest.mark.parametrize("fate", ["bytes", "cached", "deleted", "replaced", "external"])
+@pytest.mark.parametrize("fate", ["bytes", "cached", "deleted", "renamed", "replaced", "external"])
 def test_a_variant_has_the_weights_that_were_loaded(fate, tmp_path):
     file = tmp_path / "model.onnx"
     onnx.save(weighted(1), file, save_as_external_data=fate == "external")
@@ -92,6 +92,8 @@ def test_a_variant_has_the_weights_that_were_loaded(fate, tmp_path):
         model = plait.Core().compile(file.read_bytes() if fate == "bytes" else file, **options)
     if fate == "deleted":
         file.unlink()
+    if fate == "renamed":
+        file.rename(tmp_path / "old.onnx")
     if fate == "replaced":
         onnx.save(weighted(3), tmp_path / "new.onnx")
         (tmp_path / "new.onnx").replace(file)

@@ -78,6 +78,7 @@ for arguments in [
     {}, {"providers": [CPU]}, {"providers": [(CPU, {})]},
     {"providers": ort.get_available_providers()},
     {"providers": [azure, CPU], "provider_options": [{}, {}]}, {"providers": [PLAIT, CPU]},
+    {"provider_options": [{}]}, {"providers": [CPU], "provider_options": []},
     {"sess_options": shared}, {"sess_options": shared},
 ]:
     session = ort.InferenceSession(model, **arguments)
@@ -87,7 +88,7 @@ session.set_providers([CPU])
 assert session.get_providers() == [PLAIT, CPU]
 """
     lines = launched(tmp_path, code).stderr.splitlines()
-    assert lines == ["Plait runs 1 of 1 nodes of a model, in 1 partition"] * 9
+    assert lines == ["Plait runs 1 of 1 nodes of a model, in 1 partition"] * 11
 
 
 def test_a_session_that_saves_its_model_is_left_alone(tmp_path):

@@ -43,6 +43,13 @@ def test_what_plait_lacks_is_left_with_one_warning_and_the_fewest_partitions(cap
     assert "com.microsoft.Inverse" in warning
 
 
+def test_a_size_that_the_file_notes_for_an_inner_value_binds_nothing():
+    graph = """(float[n, 2, 2] x) => (float[n, 2, 2] y) <float[1, 2, 2] t> {
+        t = com.microsoft.Inverse(x)  y = Relu(t) }"""
+    requests = [{"x": F([[[2, 0], [0, -4]]] * count)} for count in (1, 3)]
+    assert check(graph, *requests) == ([["Relu"]], ["Inverse"])
+
+
 def test_a_form_that_plait_refuses_is_left(capfd):
     graph = """(float[1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 2] x, float[2] z)
         => (float[?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 2] y, float[2] w) {

@@ -47,12 +47,20 @@ Expr impute(Operation& op) {
   const Expr x = op.input(0);
   const double real = op.real("replaced_value_float", 0);
   const std::int64_t whole = op.integer("replaced_value_int64", 0);
+  // As in ONNX Runtime, the first value serves all features unless each has its own.
+  const auto fitted = [&](auto values) {
+    const bool is_known = x.rank() > 0 && x.size(-1).is_constant();
+    if (is_known && !values.empty() && std::ssize(values) != x.size(-1).constant())
+      values.resize(1);
+    return values;
+  };
   if (!ir::is_float(x.dtype())) {
-    return select(equal(x, size_value(op.builder(), whole, x.dtype())),
-                  integer_list(op.builder(), op.integers("imputed_value_int64s"), x.dtype()), x);
+    return select(
+        equal(x, size_value(op.builder(), whole, x.dtype())),
+        integer_list(op.builder(), fitted(op.integers("imputed_value_int64s")), x.dtype()), x);
   }
   return select(std::isnan(real) ? is_nan(x) : equal(x, x.scalar(real)),
-                real_list(op.builder(), op.reals("imputed_value_floats"), x.dtype()), x);
+                real_list(op.builder(), fitted(op.reals("imputed_value_floats")), x.dtype()), x);
 }
 
 Expr normalize(Operation& op) {

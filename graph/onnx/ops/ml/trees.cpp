@@ -200,19 +200,29 @@ Expr classifier(Operation& op) {
     return std::ranges::all_of(ensemble.leaves,
                                [&](const auto& leaf) { return std::ranges::all_of(leaf, test); });
   };
-  // Converters give two classes one score, which is the second's but stands in the first column.
-  const bool is_binary = labels.size(0) == 2 && base.size() < 2 &&
-                         all_weights([](const auto& entry) { return entry.first == 0; });
-  const Expr scores =
-      plus_base(aggregated(op, ensemble, is_binary ? 1 : labels.size(0).constant(), "SUM"), base);
-  if (!is_binary) {
-    op.set_output(1, cast(transformed(scores, transform), DType::f32));
-    return best_label(labels, scores);
-  }
+  const auto all_for = [&](std::int64_t column) {
+    return labels.size(0) == 2 &&
+           all_weights([&](const auto& entry) { return entry.first == column; });
+  };
   const bool is_probability = transform != Transform::logistic &&
                               all_weights([](const auto& entry) { return entry.second >= 0; });
-  op.set_output(1, cast(both_classes(scores, transform, is_probability), DType::f32));
-  return either_label(labels, less(scores.scalar(is_probability ? 0.5 : 0), scores));
+  const auto by_threshold = [&](Expr score) {
+    return either_label(labels, less(score.scalar(is_probability ? 0.5 : 0), score));
+  };
+  // Converters give two classes one score, which is the second's, in whichever column it stands.
+  const bool has_one_column = all_for(0) && base.size() < 2;
+  const Expr scores = plus_base(
+      aggregated(op, ensemble, has_one_column ? 1 : labels.size(0).constant(), "SUM"), base);
+  if (has_one_column) {
+    op.set_output(1, cast(both_classes(scores, transform, is_probability), DType::f32));
+    return by_threshold(scores);
+  }
+  op.set_output(1, cast(transformed(scores, transform), DType::f32));
+  for (const std::int64_t column : {0, 1}) {
+    if (all_for(column))
+      return by_threshold(gather(scores, integer_list(op.builder(), {column}), 1));
+  }
+  return best_label(labels, scores);
 }
 
 Expr tree_ensemble(Operation& op) {
