@@ -1,4 +1,4 @@
-"""Sends a server mixed requests, while they are cancelled, versions change and workers die.
+"""Sends a server mixed requests, while they are cancelled, versions change and processes die.
 
 It fails if an answer is wrong, missing or another's, if an error has no cause, or if memory grows.
 """
@@ -19,10 +19,12 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
+import aiohttp
 import numpy as np
 import tritonclient.grpc.aio as grpc_client
 import tritonclient.http.aio as http_client
 from numpy.typing import NDArray
+from tokenizers import Tokenizer, models, pre_tokenizers
 from tritonclient.utils import InferenceServerException
 
 from tests.support.server_process import ServerProcess, resident_bytes, save_model
@@ -35,7 +37,20 @@ MOST_GROWTH = 1.05
 # Small whole numbers, so that every matmul and sum is exact. The table makes a lost model show.
 WEIGHTS = np.random.default_rng(0).integers(-3, 4, (WIDTH, WIDTH)).astype(np.float32)
 TABLE = np.random.default_rng(1).integers(-3, 4, (8192, WIDTH)).astype(np.float32)
-GRAPH = "(int64[b, n] ids) => (y) { x = Gather(table, ids)  p = MatMul(x, w)  y = Add(p, version) }"
+GRAPH = """(int64[b, n] input_ids) => (last_hidden_state) {
+    x = Gather(table, input_ids)  p = MatMul(x, w)  last_hidden_state = Add(p, version) }"""
+INPUT, OUTPUT = "input_ids", "last_hidden_state"
+# Each word is its own id, and any other is one past the table.
+TOKENIZER = Tokenizer(models.WordLevel({str(i): i for i in range(len(TABLE) + 1)}, str(len(TABLE))))
+TOKENIZER.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+
+
+def cause_of(message: str, fate: str) -> str | None:
+    """None if a request with that fate should not fail so."""
+    causes = {"worker": "lost two workers", "text process": "lost two workers"}
+    causes |= {"timeout expired": "timed out"} if fate == "timeout" else {}
+    causes |= {"out of range": "refused"} if fate == "bad" else {}
+    return next((kind for words, kind in causes.items() if words in message), None)
 
 
 class Soak:
@@ -53,6 +68,7 @@ class Soak:
         path = self.folder / f"soak/{self.newest_version}/model.onnx"
         version = np.array(self.newest_version, np.float32)
         save_model(path, GRAPH, table=TABLE, w=WEIGHTS, version=version)
+        TOKENIZER.save(str(path.with_name("tokenizer.json")))
         if damaged:
             path.write_bytes(path.read_bytes()[:1000])
         if self.oldest_version > 1:
@@ -60,10 +76,11 @@ class Soak:
 
     async def run(self, server: ServerProcess, seconds: float, rate: float, period: float) -> None:
         self.server = server
-        self.memory: list[tuple[int, int, int]] = []
+        self.memory: list[tuple[int, ...]] = []
         async with (
             http_client.InferenceServerClient(server.http, conn_timeout=2 * PATIENCE) as self.http,
             grpc_client.InferenceServerClient(server.grpc) as self.grpc,
+            aiohttp.ClientSession(f"http://{server.http}") as self.text,
         ):
             end = time.monotonic() + seconds
             await asyncio.gather(
@@ -80,7 +97,34 @@ class Soak:
             )
 
     async def burst(self) -> None:
-        await asyncio.gather(*(self.request() for _ in range(self.random.integers(1, 16))))
+        await asyncio.gather(
+            *(self.request() for _ in range(self.random.integers(1, 16))), self.embed()
+        )
+
+    async def embed(self) -> None:
+        lengths = self.random.integers(1, 40, self.random.integers(1, 8))
+        texts = [self.random.integers(0, len(TABLE), length) for length in lengths]
+        body = {"inputs": [" ".join(map(str, ids)) for ids in texts], "normalize": False}
+        fate = self.random.choice(["plain", "cancel", "timeout", "bad"], p=[0.8, 0.1, 0.05, 0.05])
+        body |= {"timeout": self.random.uniform(1e-6, 2e-3)} if fate == "timeout" else {}
+        body |= {"inputs": "1 word"} if fate == "bad" else {}
+        self.counts["sent"] += 1
+        oldest = self.oldest_version
+
+        async def ask() -> Any:
+            async with self.text.post("/embed", json=body) as response:
+                return await response.json()
+
+        try:
+            patience = self.random.uniform(0, 0.01) if fate == "cancel" else PATIENCE
+            reply = await asyncio.wait_for(ask(), patience)
+        except asyncio.TimeoutError:
+            return self.note("cancelled" if fate == "cancel" else None, "a text has no answer")
+        if isinstance(reply, dict):
+            return self.note(cause_of(reply["error"], fate), f"a text failed: {reply}")
+        versions = np.array(reply) - [(TABLE[ids] @ WEIGHTS).mean(0) for ids in texts]
+        right = np.allclose(versions, version := round(versions[0, 0]), rtol=0, atol=1e-3)
+        return self.note("right texts" if right and version >= oldest else None, "a text is wrong")
 
     async def request(self) -> None:
         shape = self.random.integers(1, 4), int(self.random.lognormal(2.5, 1.2)) % 600
@@ -99,11 +143,7 @@ class Soak:
         except asyncio.TimeoutError:
             self.note("cancelled" if fate == "cancel" else None, f"request {name} has no answer")
         except InferenceServerException as error:
-            causes = {"worker": "lost two workers"}
-            causes |= {"timeout expired": "timed out"} if fate == "timeout" else {}
-            causes |= {"out of range": "refused"} if fate == "bad" else {}
-            found = (kind for words, kind in causes.items() if words in error.message())
-            self.note(next(found, None), f"request {name} failed: {error}")
+            self.note(cause_of(error.message(), fate), f"request {name} failed: {error}")
         else:
             right = fate != "bad" and np.array_equal(y, TABLE[ids] @ WEIGHTS + version)
             right = right and echo == name and version >= oldest
@@ -113,15 +153,15 @@ class Soak:
         way = self.random.choice(["grpc", "binary", "json"], p=[0.5, 0.45, 0.05])
         if way == "grpc":
             result = await self.grpc.infer(
-                "soak", triton_inputs(grpc_client, {"ids": ids}), **options
+                "soak", triton_inputs(grpc_client, {INPUT: ids}), **options
             )
             reply = result.get_response()
-            return reply.id, int(reply.model_version), result.as_numpy("y")
-        inputs = triton_inputs(http_client, {"ids": ids}, binary_data=way == "binary")
-        outputs = [http_client.InferRequestedOutput("y", binary_data=way == "binary")]
+            return reply.id, int(reply.model_version), result.as_numpy(OUTPUT)
+        inputs = triton_inputs(http_client, {INPUT: ids}, binary_data=way == "binary")
+        outputs = [http_client.InferRequestedOutput(OUTPUT, binary_data=way == "binary")]
         result = await self.http.infer("soak", inputs, outputs=outputs, **options)
         reply = result.get_response()
-        return reply["id"], int(reply["model_version"]), result.as_numpy("y")
+        return reply["id"], int(reply["model_version"]), result.as_numpy(OUTPUT)
 
     async def reload(self) -> None:
         damaged = self.newest_version % 4 == 2
@@ -136,8 +176,9 @@ class Soak:
             self.note(None if damaged else "reloads", "a damaged version has loaded")
 
     async def kill(self) -> None:
-        """Worker 0 is spared, so that its memory has a history."""
-        for pid in self.random.permutation(self.server.workers()[1:])[: self.random.integers(1, 3)]:
+        """The first of each kind is spared, so that its memory has a history."""
+        victims = self.server.workers()[1:] + self.server.workers("text")[1:]
+        for pid in self.random.permutation(victims)[: self.random.integers(1, 3)]:
             with contextlib.suppress(ProcessLookupError):
                 # Stopped first, so that it dies with requests in hand.
                 os.kill(pid, signal.SIGSTOP)
@@ -146,9 +187,9 @@ class Soak:
                 self.counts["kills"] += 1
 
     async def sample(self) -> None:
-        front, worker = self.server.pid, self.server.workers()[0]
-        files = len(list(Path(f"/proc/{front}/fd").iterdir()))
-        self.memory.append((resident_bytes(front), resident_bytes(worker), files))
+        pids = self.server.pid, self.server.workers()[0], self.server.workers("text")[0]
+        files = len(list(Path(f"/proc/{self.server.pid}/fd").iterdir()))
+        self.memory.append((*map(resident_bytes, pids), files))
 
     def note(self, outcome: str | None, otherwise: str) -> None:
         if outcome is None:
@@ -160,7 +201,8 @@ class Soak:
         """The median of each figure in each fifth of the run."""
         edges = [len(self.memory) * fifth // 5 for fifth in range(6)]
         parts = [self.memory[start:end] for start, end in itertools.pairwise(edges)]
-        units = {"server, MB": 1e6, "worker 0, MB": 1e6, "server, open files": 1}
+        units = {"server, MB": 1e6, "worker 0, MB": 1e6, "text process 0, MB": 1e6}
+        units["server, open files"] = 1
         return {
             name: [statistics.median(row[column] for row in part) / unit for part in parts]
             for column, (name, unit) in enumerate(units.items())

@@ -27,9 +27,13 @@ std::string pin_model(const std::string& model) {
   return as_load([&] { return hub::pin(model); });
 }
 
-std::optional<fs::path> find_hub_file(const std::string& pinned, const std::string& file,
-                                      const hub::Progress& progress) {
-  return as_load([&] { return hub::find_file(pinned, file, progress); });
+hub::ModelPlace locate_model(const std::string& model) {
+  return as_load([&] { return hub::locate(model); });
+}
+
+std::optional<fs::path> find_text_file(const hub::ModelPlace& place, const std::string& name,
+                                       const hub::Progress& progress) {
+  return as_load([&] { return hub::find_text_file(place, name, progress); });
 }
 
 std::vector<fs::path> model_files(const std::string& model, const hub::Progress& progress) {

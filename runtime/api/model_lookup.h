@@ -6,17 +6,18 @@
 #include <vector>
 
 #include "plait/export.h"
-#include "runtime/hub/hub.h"
+#include "runtime/hub/text_files.h"
 
 // Which files a model's name stands for, and whether they load. The library exports these for the
 // Python package and the execution provider alone. All throw `Error`.
 namespace plait::core {
 
-/// As `hub::pin` and `hub::find_file`.
+/// As `hub::pin`, `hub::locate` and `hub::find_text_file`.
 PLAIT_API std::string pin_model(const std::string& model);
-PLAIT_API std::optional<std::filesystem::path> find_hub_file(const std::string& pinned,
-                                                             const std::string& file,
-                                                             const hub::Progress& progress);
+PLAIT_API hub::ModelPlace locate_model(const std::string& model);
+PLAIT_API std::optional<std::filesystem::path> find_text_file(const hub::ModelPlace& place,
+                                                              const std::string& name,
+                                                              const hub::Progress& progress);
 
 /// As `onnx::files_of_model`, after any download.
 PLAIT_API std::vector<std::filesystem::path> model_files(const std::string& model,

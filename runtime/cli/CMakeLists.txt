@@ -6,8 +6,8 @@ plait_library(plait_cli_parts
   LINKS plait_core plait_ir)
 
 add_executable(plait_cli
-  bench.cpp check.cpp compile.cpp conform.cpp devices.cpp generate.cpp inspect.cpp json_reports.cpp
-  main.cpp model_options.cpp python.cpp run.cpp serve.cpp)
+  bench.cpp check.cpp compile.cpp conform.cpp devices.cpp inspect.cpp json_reports.cpp
+  main.cpp model_options.cpp python.cpp run.cpp serve.cpp text_command.cpp)
 target_link_libraries(plait_cli PRIVATE
   plait_cli_parts plait_conform plait_hub plait_onnx CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_target_properties(plait_cli PROPERTIES OUTPUT_NAME plait)

@@ -29,20 +29,18 @@ struct BenchOptions {
 };
 void bench(const BenchOptions& options);
 
-/// Into the cache. Prints the files.
+/// Into the cache, if there is one, after downloading all that serving needs. Prints the files.
 void compile(const ModelOptions& options);
 
 void inspect(const ModelOptions& options);
 
-struct GenerateOptions {
+struct TextOptions {
   ModelOptions model;
-  std::size_t kv_cache_bytes = GeneratorOptions().kv_cache_bytes;
-  bool chat = false;
-  /// The request's options in order, each as NAME=TEXT.
+  /// The command's own options in order, each as NAME=TEXT.
   std::vector<std::string> request;
 };
 /// Becomes a Python process, which has the tokenizers and chat templates.
-void generate(const GenerateOptions& options);
+void run_text_command(const char* module, const TextOptions& options);
 
 void devices(bool json);
 

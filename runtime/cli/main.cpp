@@ -105,24 +105,73 @@ void add_bench(CLI::App& app) {
   });
 }
 
-void add_generate(CLI::App& app) {
-  const auto options = std::make_shared<GenerateOptions>();
-  CLI::App& command = *app.add_subcommand("generate", "Continue a prompt with a language model");
-  command.footer("Defaults come from the model's generation_config.json.");
-  add_model_options(command, options->model);
-  for (const char* name : {"--hint", "--streams", "--disable-pass"}) {
-    command.remove_option(command.get_option(name));
+/// One that Python carries out.
+class TextCommand {
+ public:
+  TextCommand(CLI::App& app, const char* name, const char* help)
+      : command(*app.add_subcommand(name, help)) {
+    add_model_options(command, options->model);
+    for (const char* unused : {"--hint", "--streams", "--disable-pass"}) {
+      command.remove_option(command.get_option(unused));
+    }
+    command.get_option("MODEL")->description(
+        "A folder with tokenizer.json, an ONNX file in one, or hf:OWNER/REPO[/FILE]");
   }
-  command.get_option("MODEL")->description(
-      "A folder with tokenizer.json, an ONNX file in one, or hf:OWNER/REPO[/FILE]");
-  const auto add = [&](const std::string& name, const char* form, const char* help) {
-    const auto keep = [options, name](const std::string& text) {
+
+  CLI::Option* operator()(const std::string& name, const char* form, const char* help) const {
+    const auto keep = [options = options, name](const std::string& text) {
       options->request.push_back(name + "=" + text);
     };
     return add_repeated(command, "--" + name, form, keep, help);
-  };
+  }
+
+  void flag(const std::string& name, const char* help) const {
+    const auto keep = [options = options, name] { options->request.push_back(name + "=1"); };
+    command.add_flag_callback("--" + name, keep, help);
+  }
+
+  const std::shared_ptr<TextOptions> options = std::make_shared<TextOptions>();
+  CLI::App& command;
+};
+
+/// What `embed`, `rerank` and `classify` have in common.
+TextCommand add_encoder_command(CLI::App& app, const char* name, const char* help) {
+  const TextCommand add(app, name, help);
+  const auto file = std::make_shared<std::string>("-");
+  add.command
+      .add_option("FILE", *file,
+                  "Text with one input on each line, or JSON Lines (default: -, standard input)")
+      ->option_text(" ");
+  add("field", "NAME", "Read JSON Lines, with the text in this field (default for .jsonl: text)");
+  add.flag("no-truncate", "Fail at a text that is too long for the model, instead of cutting it");
+  add.command.footer("It prints one JSON object a line.");
+  add.command.callback([options = add.options, file, name] {
+    options->request.insert(options->request.end(),
+                            {std::string("command=") + name, "file=" + *file});
+    run_text_command("plait._text.encode_command", *options);
+  });
+  return add;
+}
+
+void add_encoder_commands(CLI::App& app) {
+  const TextCommand embed = add_encoder_command(app, "embed", "Turn each text into a vector");
+  embed("prompt-name", "NAME", "One of the model's prompts, such as query");
+  embed("dimensions", "N", "Keep the first so many")->check(CLI::TypeValidator<int>());
+  const TextCommand rerank = add_encoder_command(app, "rerank", "Score each text against a query");
+  rerank("query", "TEXT", "")->required();
+  rerank("top-n", "N", "Print only so many, the best first")->check(CLI::TypeValidator<int>());
+  const TextCommand classify =
+      add_encoder_command(app, "classify", "Label each text, or its words");
+  classify("aggregation", "HOW",
+           "Of tokens into entities: simple (default), first, average, max or none");
+}
+
+void add_generate(CLI::App& app) {
+  const TextCommand add(app, "generate", "Continue a prompt with a language model");
+  CLI::App& command = add.command;
+  command.footer("Defaults come from the model's generation_config.json.");
   add("prompt", "TEXT", "- reads standard input")->required();
-  command.add_flag("--chat", options->chat, "Answer the prompt, through the chat template");
+  add.flag("chat", "Answer the prompt, through the chat template");
   for (const auto& [name, help] : std::initializer_list<std::pair<const char*, const char*>>{
            {"max-tokens", "The most to generate (default: 256)"},
            {"temperature", "0 takes the likeliest token"},
@@ -136,8 +185,12 @@ void add_generate(CLI::App& app) {
   add("stop", "TEXT", "End before this; may be repeated");
   add("logits-processor", "module:Class[=JSON]",
       "Apply it, with that object as its parameters; may be repeated");
-  options::add_kv_cache_size(command, options->kv_cache_bytes);
-  command.callback([options] { generate(*options); });
+  const auto kv_cache_bytes = std::make_shared<std::size_t>(GeneratorOptions().kv_cache_bytes);
+  options::add_kv_cache_size(command, *kv_cache_bytes);
+  command.callback([options = add.options, kv_cache_bytes] {
+    options->request.push_back("kv-cache-bytes=" + std::to_string(*kv_cache_bytes));
+    run_text_command("plait._text.generate_command", *options);
+  });
 }
 
 void add_inspect(CLI::App& app) {
@@ -150,14 +203,18 @@ void add_inspect(CLI::App& app) {
 
 void add_compile(CLI::App& app) {
   const auto options = std::make_shared<ModelOptions>();
-  CLI::App& command =
-      *app.add_subcommand("compile", "Put a model in the cache, so that it loads quickly");
+  CLI::App& command = *app.add_subcommand(
+      "compile", "Download a model, or put it in the cache so that it loads quickly");
   add_model_options(command, *options);
   const auto refuse_empty = [](const std::string& folder) {
     return folder.empty() ? "name a folder" : "";
   };
-  command.get_option("--cache-dir")->required()->check(refuse_empty);
-  command.callback([options] { compile(*options); });
+  command.get_option("--cache-dir")->check(refuse_empty);
+  command.callback([options] {
+    if (options->compile.cache_dir.empty() && !options->name.starts_with("hf:"))
+      throw CLI::RequiredError("--cache-dir");
+    compile(*options);
+  });
 }
 
 void add_devices(CLI::App& app) {
@@ -204,6 +261,7 @@ int parse_and_run(int argc, char** argv) {
   add_bench(app);
   app.add_subcommand("serve", "Serve models over HTTP and gRPC");
   add_generate(app);
+  add_encoder_commands(app);
   add_compile(app);
   add_inspect(app);
   add_devices(app);

@@ -17,10 +17,6 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kUnfinished = ".incomplete";
 
-[[noreturn]] void fail_to_write(const fs::path& path) {
-  throw std::system_error(errno, std::generic_category(), "cannot write " + path.string());
-}
-
 /// Holds the lock that `huggingface_hub` takes too. It only saves a second download, so a file
 /// system without locks is no error.
 class FileLock {
@@ -59,26 +55,14 @@ void publish(const fs::path& path, const std::function<void(const fs::path&)>& c
   }
 }
 
-void publish_file(const fs::path& path, const std::function<void(std::ostream&)>& write) {
-  publish(path, [&](const fs::path& draft) {
-    std::ofstream file;
-    file.exceptions(std::ios::failbit | std::ios::badbit);
-    try {
-      file.open(draft, std::ios::binary);
-      write(file);
-      file.close();
-    } catch (const std::ios::failure&) {
-      fail_to_write(path);
-    }
-  });
-}
-
-/// Removes what killed downloads of `blob` have left. The caller holds its lock.
-void remove_drafts(const fs::path& blob) {
+/// Removes what killed downloads of `blob` have left under names of their own. The caller holds its
+/// lock.
+void remove_drafts(const fs::path& blob, const fs::path& kept) {
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::directory_iterator(blob.parent_path(), ignored)) {
     const std::string name = entry.path().filename();
-    if (name.starts_with(blob.filename().string() + ".") && name.ends_with(kUnfinished)) {
+    if (name.starts_with(blob.filename().string() + ".") && name.ends_with(kUnfinished) &&
+        entry.path() != kept) {
       fs::remove(entry, ignored);
     }
   }
@@ -101,7 +85,10 @@ std::string Cache::commit_of(const std::string& revision) const {
 
 void Cache::set_commit(const std::string& revision, const std::string& commit) const {
   if (commit == commit_of(revision)) return;
-  publish_file(folder_ / "refs" / revision, [&](std::ostream& out) { out << commit; });
+  publish(folder_ / "refs" / revision, [&](const fs::path& draft) {
+    if (std::ofstream(draft) << commit << std::flush) return;
+    throw std::system_error(errno, std::generic_category(), "cannot write " + draft.string());
+  });
 }
 
 std::optional<fs::path> Cache::find(const std::string& commit, const std::string& file) const {
@@ -129,13 +116,20 @@ void Cache::set_missing(const std::string& commit, const std::string& file) cons
 }
 
 fs::path Cache::add(const std::string& commit, const std::string& file, const std::string& etag,
-                    const std::function<void(std::ostream&)>& write) const {
+                    const std::function<void(const fs::path&)>& write) const {
   const fs::path blob = folder_ / "blobs" / etag;
   if (!fs::exists(blob)) {
     fs::create_directories(locks_);
     const FileLock lock(locks_ / (etag + ".lock"));
-    if (lock.held()) remove_drafts(blob);
-    if (!fs::exists(blob)) publish_file(blob, write);
+    if (!lock.held()) {
+      publish(blob, write);
+    } else if (!fs::exists(blob)) {
+      const fs::path draft = blob.string() + std::string(kUnfinished);
+      fs::create_directories(blob.parent_path());
+      remove_drafts(blob, draft);
+      write(draft);
+      fs::rename(draft, blob);
+    }
   }
   fs::path link = folder_ / "snapshots" / commit / file;
   publish(link, [&](const fs::path& draft) {

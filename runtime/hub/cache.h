@@ -3,7 +3,6 @@
 #include <filesystem>
 #include <functional>
 #include <optional>
-#include <ostream>
 #include <string>
 
 namespace plait::hub {
@@ -31,11 +30,12 @@ class Cache {
   bool is_known_missing(const std::string& commit, const std::string& file) const;
   void set_missing(const std::string& commit, const std::string& file) const;
 
-  /// Adds a file and returns its path. Calls `write` for the contents unless the blob is there,
-  /// after waiting for anyone who is writing it. If `write` throws, nothing is added.
+  /// Adds a file and returns its path. Unless the blob is there after waiting for anyone who is
+  /// writing it, `write` makes it in a draft, which may hold what an earlier call has left. If
+  /// `write` throws, nothing is added.
   std::filesystem::path add(const std::string& commit, const std::string& file,
                             const std::string& etag,
-                            const std::function<void(std::ostream&)>& write) const;
+                            const std::function<void(const std::filesystem::path&)>& write) const;
 
  private:
   std::filesystem::path folder_;

@@ -6,9 +6,12 @@
 #include <array>
 #include <cctype>
 #include <charconv>
+#include <chrono>
 #include <exception>
+#include <fstream>
 #include <memory>
 #include <nlohmann/json.hpp>
+#include <thread>
 
 #include "plait/error.h"
 #include "runtime/hub/model_name.h"
@@ -17,7 +20,16 @@
 namespace plait::hub {
 namespace {
 
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
 using Receiver = std::function<void(std::string_view)>;
+
+constexpr int kMostRetries = 4;
+constexpr std::chrono::milliseconds kFirstPause = 250ms;
+/// For all the retries of one request.
+constexpr std::chrono::seconds kLongestWait = 60s;
+/// In seconds.
+constexpr long kTimeToConnect = 10;
 
 /// One request, with the redirects that follow from it.
 class Transfer {
@@ -33,7 +45,7 @@ class Transfer {
     set(CURLOPT_MAXREDIRS, 10L);
     set(CURLOPT_FAILONERROR, 1L);
     set(CURLOPT_NOSIGNAL, 1L);
-    set(CURLOPT_CONNECTTIMEOUT, settings.timeout_seconds);
+    set(CURLOPT_CONNECTTIMEOUT, std::min(settings.timeout_seconds, kTimeToConnect));
     set(CURLOPT_LOW_SPEED_TIME, settings.timeout_seconds);
     set(CURLOPT_LOW_SPEED_LIMIT, 1L);
     set(CURLOPT_ERRORBUFFER, message_.data());
@@ -53,7 +65,7 @@ class Transfer {
   /// Returns the HTTP status. Throws if there is none.
   long head() {
     set(CURLOPT_NOBODY, 1L);
-    const CURLcode result = curl_easy_perform(curl_.get());
+    const CURLcode result = perform();
     // The hub describes a large file in its redirect, whatever the storage behind it says to HEAD.
     if (!header("X-Linked-Etag").empty()) return 200;
     return status(result);
@@ -64,9 +76,19 @@ class Transfer {
     receive_ = &receive;
     set(CURLOPT_WRITEDATA, this);
     set(CURLOPT_WRITEFUNCTION, &Transfer::on_data);
-    const CURLcode result = curl_easy_perform(curl_.get());
+    const CURLcode result = perform();
     if (thrown_) std::rethrow_exception(thrown_);
     return status(result);
+  }
+
+  /// Asks for the bytes from there on. A server that honours that answers 206.
+  void start_at(std::int64_t offset) { set(CURLOPT_RANGE, (std::to_string(offset) + "-").c_str()); }
+
+  /// That of the last response so far, or 0.
+  long last_status() const {
+    long code = 0;
+    curl_easy_getinfo(curl_.get(), CURLINFO_RESPONSE_CODE, &code);
+    return code;
   }
 
   /// The value in the first response that has the header; empty if none has.
@@ -123,13 +145,33 @@ class Transfer {
     curl_easy_setopt(curl_.get(), option, value);
   }
 
+  /// Tries again while the server is busy or at fault. One that cannot be reached fails at once.
+  CURLcode perform() {
+    std::chrono::milliseconds waited{0};
+    for (int retries = 0;; ++retries) {
+      const CURLcode result = curl_easy_perform(curl_.get());
+      const long code = last_status();
+      const bool may_pass = result == CURLE_HTTP_RETURNED_ERROR && (code == 429 || code >= 500);
+      const bool is_described = receive_ == nullptr && !header("X-Linked-Etag").empty();
+      if (!may_pass || is_described || retries == kMostRetries) return result;
+      curl_off_t asked = 0;
+      curl_easy_getinfo(curl_.get(), CURLINFO_RETRY_AFTER, &asked);
+      if (asked > (kLongestWait - waited) / 1s) {
+        fail("the server answered HTTP " + std::to_string(code) + ", and asks to wait " +
+             std::to_string(asked) + " s");
+      }
+      const auto pause =
+          std::max<std::chrono::milliseconds>(asked * 1s, kFirstPause * (1 << retries));
+      std::this_thread::sleep_for(pause);
+      waited += pause;
+    }
+  }
+
   long status(CURLcode result) const {
     if (result != CURLE_OK && result != CURLE_HTTP_RETURNED_ERROR) {
       fail(message_[0] != '\0' ? message_.data() : curl_easy_strerror(result));
     }
-    long code = 0;
-    curl_easy_getinfo(curl_.get(), CURLINFO_RESPONSE_CODE, &code);
-    return code;
+    return last_status();
   }
 
   std::string url_;
@@ -140,7 +182,7 @@ class Transfer {
 };
 
 void require_success(const Transfer& transfer, long status, const std::string& repository) {
-  if (status == 200) return;
+  if (status == 200 || status == 206) return;
   // The hub does not tell a stranger whether a repository is missing or private.
   if (status == 401 || status == 403 || status == 404) {
     throw Error(ErrorCode::not_found,
@@ -162,6 +204,36 @@ bool is_identifier(std::string_view text) {
   return !text.empty() && std::ranges::all_of(text, [](unsigned char c) {
     return std::isalnum(c) != 0 || c == '-' || c == '_';
   });
+}
+
+std::string digest_of(const fs::path& file) {
+  Sha256 digest;
+  std::ifstream stream(file, std::ios::binary);
+  std::string piece(1 << 20, '\0');
+  while (stream.read(piece.data(), std::ssize(piece)).gcount() > 0)
+    digest.add(std::string_view(piece).substr(0, stream.gcount()));
+  return digest.finish();
+}
+
+/// One request for all that follows the `size` bytes in `out`, which it counts on.
+void append_rest(Transfer& transfer, const RemoteFile& file, std::ostream& out, std::int64_t& size,
+                 const std::function<void(std::int64_t)>& progress) {
+  if (size > 0) transfer.start_at(size);
+  auto repeated = static_cast<std::size_t>(size);
+  const long status = transfer.get([&](std::string_view bytes) {
+    if (transfer.last_status() != 206) {
+      const std::size_t skipped = std::min(repeated, bytes.size());
+      bytes.remove_prefix(skipped);
+      repeated -= skipped;
+    }
+    out << bytes;
+    progress(size += std::ssize(bytes));
+  });
+  require_success(transfer, status, file.repository);
+  if (file.size >= 0 && size != file.size) {
+    transfer.fail("received " + std::to_string(size) + " bytes, but the file has " +
+                  std::to_string(file.size));
+  }
 }
 
 }  // namespace
@@ -219,23 +291,40 @@ std::optional<std::vector<std::string>> list_files(const Settings& settings,
   return std::nullopt;
 }
 
-void download(const Settings& settings, const RemoteFile& file, const Receiver& receive) {
-  Transfer transfer(settings, file.repository + "/resolve/" + file.commit + "/" + file.name);
-  std::int64_t received = 0;
-  Sha256 digest;
-  const long status = transfer.get([&](std::string_view bytes) {
-    received += std::ssize(bytes);
-    if (file.has_digest) digest.add(bytes);
-    receive(bytes);
-  });
-  require_success(transfer, status, file.repository);
-  if (file.size >= 0 && received != file.size) {
-    transfer.fail("received " + std::to_string(received) + " bytes, but the file has " +
-                  std::to_string(file.size));
+void download(const Settings& settings, const RemoteFile& file, const fs::path& draft,
+              const std::function<void(std::int64_t)>& progress) {
+  const std::string path = file.repository + "/resolve/" + file.commit + "/" + file.name;
+  std::error_code ignored;
+  auto size = fs::exists(draft) ? static_cast<std::int64_t>(fs::file_size(draft)) : 0;
+  // Only a digest shows that what an earlier process has left is sound.
+  if (!file.has_digest || size > file.size) size = 0;
+  const bool has_resumed = size > 0;
+  try {
+    std::ofstream out;
+    out.exceptions(std::ios::failbit | std::ios::badbit);
+    out.open(draft, has_resumed ? std::ios::app : std::ios::trunc);
+    for (bool is_whole = size == file.size; !is_whole;) {
+      const std::int64_t before = size;
+      try {
+        Transfer transfer(settings, path);
+        append_rest(transfer, file, out, size, progress);
+        is_whole = true;
+      } catch (const Error& error) {
+        const bool has_advanced = before < size && size < file.size;
+        if (error.code() != ErrorCode::unavailable || !has_advanced) throw;
+      }
+    }
+    out.close();
+  } catch (const std::ios::failure&) {
+    throw std::system_error(errno, std::generic_category(), "cannot write " + draft.string());
+  } catch (...) {
+    if (!file.has_digest || size == 0) fs::remove(draft, ignored);
+    throw;
   }
-  if (file.has_digest && digest.finish() != file.etag) {
-    transfer.fail("the download is damaged: its SHA-256 is not " + file.etag);
-  }
+  if (!file.has_digest || digest_of(draft) == file.etag) return;
+  fs::remove(draft);
+  if (has_resumed) return download(settings, file, draft, progress);
+  Transfer(settings, path).fail("the download is damaged: its SHA-256 is not " + file.etag);
 }
 
 }  // namespace plait::hub

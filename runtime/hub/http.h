@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <optional>
 #include <string>
@@ -23,7 +24,8 @@ struct RemoteFile {
   std::int64_t size = -1;  ///< -1 where the server does not say.
 };
 
-// These calls throw `plait::Error`, and send the token to the endpoint's own origin only.
+// These calls throw `plait::Error`, and send the token to the endpoint's own origin only. They
+// ask again after a 429 or a 5xx, as late as Retry-After says.
 
 /// Asks the hub about a file at a branch or a commit. Nothing if the repository lacks the file.
 std::optional<RemoteFile> look_up(const Settings& settings, const std::string& repository,
@@ -34,9 +36,10 @@ std::optional<std::vector<std::string>> list_files(const Settings& settings,
                                                    const std::string& repository,
                                                    const std::string& revision);
 
-/// Hands the file's bytes to `receive`, in order, and checks their number and digest. What
-/// `receive` throws ends the download and passes through.
-void download(const Settings& settings, const RemoteFile& file,
-              const std::function<void(std::string_view)>& receive);
+/// Writes the file to `draft`, and checks its size and digest. It goes on where a transfer broke
+/// off, and after a failure leaves what a later call can go on from. `progress` gets the bytes so
+/// far, and what it throws passes through.
+void download(const Settings& settings, const RemoteFile& file, const std::filesystem::path& draft,
+              const std::function<void(std::int64_t)>& progress);
 
 }  // namespace plait::hub

@@ -154,11 +154,8 @@ class Repository {
   }
 
   fs::path store(const RemoteFile& remote) const {
-    const auto write = [&](std::ostream& out) {
-      std::int64_t done = 0;
-      download(settings_, remote, [&](std::string_view bytes) {
-        out << bytes;
-        done += std::ssize(bytes);
+    const auto write = [&](const fs::path& draft) {
+      download(settings_, remote, draft, [&](std::int64_t done) {
         if (progress_) progress_(remote.name, done, std::max<std::int64_t>(remote.size, 0));
       });
     };

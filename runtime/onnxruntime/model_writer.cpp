@@ -148,13 +148,14 @@ Message graph_message(const Cut& cut, Trust trusts_sizes) {
 
 }  // namespace
 
-Message write_model(Ort::ConstGraph graph, const Cut& cut) {
+Message write_model(Ort::ConstGraph graph, const Cut& cut, bool is_probe) {
   // ONNX Runtime enforces only the sizes of the model's own inputs. Those of other values may be of
   // one batch size or of one iteration.
   Trust trusts_sizes = [](Ort::ConstValueInfo value) {
     return value.IsRequiredGraphInput() || value.IsOptionalGraphInput();
   };
   if (graph.GetParentNode() != nullptr) trusts_sizes = [](Ort::ConstValueInfo) { return false; };
+  if (is_probe) trusts_sizes = [](Ort::ConstValueInfo) { return true; };
   Message model;
   model.integer(1, kIrVersion);
   for (const auto& [domain, version] : graph.GetOperatorSets())

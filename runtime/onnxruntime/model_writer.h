@@ -17,8 +17,9 @@ struct Cut {
   std::vector<Ort::ConstValueInfo> outputs;
 };
 
-/// An ONNX file for the cut, which borrows the graph's weights.
-Message write_model(Ort::ConstGraph graph, const Cut& cut);
+/// An ONNX file for the cut, which borrows the graph's weights. One that is only a probe, and will
+/// never run, has all the sizes that the graph notes.
+Message write_model(Ort::ConstGraph graph, const Cut& cut, bool is_probe = false);
 
 /// A node's inputs that are not left out, and what its subgraphs take from outside.
 std::vector<Ort::ConstValueInfo> reads_of(Ort::ConstNode node);

@@ -33,7 +33,7 @@ std::string refusal_of(Ort::ConstGraph graph, Ort::ConstNode node, bool knows_us
     return is_present(output) &&
            (!knows_uses || output.IsGraphOutput() || !output.GetConsumers().empty());
   });
-  const Message model = write_model(graph, alone, true);
+  const Message model = write_model(graph, alone, /*is_probe=*/true);
   std::string bytes;
   for (const std::string_view piece : model.pieces()) bytes += piece;
   core::check_import(bytes);

@@ -7,7 +7,7 @@ find_package(nanobind 3.1 CONFIG REQUIRED)
 get_directory_property(project_options COMPILE_OPTIONS)
 set_directory_properties(PROPERTIES COMPILE_OPTIONS "")
 nanobind_add_module(plait_python NB_SUPPRESS_WARNINGS files.cpp fork.cpp generate.cpp
-                    log.cpp module.cpp)
+                    log.cpp module.cpp text_process.cpp)
 set_target_properties(nanobind-static PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_compile_options(plait_python PRIVATE ${project_options})
 target_include_directories(plait_python PRIVATE "${PROJECT_SOURCE_DIR}")

@@ -49,11 +49,16 @@ nb::bytes pin(const nb::bytes& model) {
   }());
 }
 
-nb::object find_hub_file(const nb::bytes& pinned, const nb::bytes& file) {
-  const std::string model = from_python(pinned);
+hub::ModelPlace locate_model(const nb::bytes& model) {
+  const std::string name = from_python(model);
+  const WithoutGil released;
+  return core::locate_model(name);
+}
+
+nb::object find_text_file(const hub::ModelPlace& place, const nb::bytes& file) {
   const std::string name = from_python(file);
-  const auto path = interruptibly(model, [&](const hub::Progress& progress) {
-    return core::find_hub_file(model, name, progress);
+  const auto path = interruptibly(place.onnx, [&](const hub::Progress& progress) {
+    return core::find_text_file(place, name, progress);
   });
   return path ? nb::object(to_python(*path)) : nb::none();
 }
@@ -78,7 +83,11 @@ std::string model_checksum(const nb::bytes& file) {
 
 void define_files(nb::module_& module) {
   module.def("pin", &pin);
-  module.def("find_hub_file", &find_hub_file);
+  nb::class_<hub::ModelPlace>(module, "ModelPlace")
+      .def("label", [](const hub::ModelPlace& self) { return to_python(self.label); })
+      .def("onnx", [](const hub::ModelPlace& self) { return to_python(self.onnx); })
+      .def("find", &find_text_file);
+  module.def("locate_model", &locate_model);
   module.def("model_files", &model_files);
   module.def("model_checksum", &model_checksum);
 }

@@ -22,6 +22,7 @@
 #include "runtime/python/gil.h"
 #include "runtime/python/log.h"
 #include "runtime/python/options.h"
+#include "runtime/python/text_process.h"
 
 namespace plait::python {
 namespace {
@@ -214,6 +215,7 @@ void define(nb::module_& module) {
   define_files(module);
   define_generation(module);
   define_log(module);
+  define_text_process(module);
   module.def("version", &version);
   module.def("check_option", [](std::string_view name, std::string_view value) {
     CompileOptions options;

@@ -29,12 +29,12 @@ target_compile_definitions(plait_messages PUBLIC NDEBUG NDEBUG_SANITIZER)
 
 # All that needs no socket. Whoever links it also brings the public API, shared or static.
 plait_library(plait_service
-  SOURCES timer_queue.cpp grpc_methods.cpp http_routes.cpp log.cpp metrics.cpp
+  SOURCES timer_queue.cpp grpc_methods.cpp http_messages.cpp http_routes.cpp log.cpp metrics.cpp
           reply_budget.cpp reports.cpp service.cpp models/config.cpp models/interface.cpp
-          models/repository.cpp models/sources.cpp models/statistics.cpp
-          protocol/failure.cpp protocol/inference.cpp protocol/inflate.cpp protocol/json_request.cpp
+          models/classification.cpp models/repository.cpp models/sources.cpp models/statistics.cpp
+          protocol/failure.cpp protocol/inference.cpp protocol/compression.cpp protocol/json_request.cpp
           protocol/json_response.cpp protocol/protobuf.cpp protocol/text.cpp
-          text/models.cpp
+          text/call.cpp text/catalogue.cpp text/errors.cpp text/routes.cpp
   LINKS plait_headers plait_onnx nlohmann_json::nlohmann_json Threads::Threads
   PRIVATE_LINKS plait_hub plait_messages absl::time OpenSSL::Crypto simdjson::simdjson ZLIB::ZLIB)
 target_include_directories(plait_service SYSTEM PRIVATE "${Beast_FOUND}")
@@ -43,8 +43,8 @@ target_include_directories(plait_service SYSTEM PRIVATE "${Beast_FOUND}")
 add_library(plait_server MODULE
   server.cpp models/local_executor.cpp transport/grpc_listener.cpp transport/http_listener.cpp
   workers/channel.cpp workers/supervisor.cpp workers/worker_choice.cpp workers/link.cpp
-  workers/payloads.cpp workers/pool.cpp workers/subprocess.cpp workers/worker.cpp text/routes.cpp
-  options.cpp)
+  workers/payloads.cpp workers/pool.cpp workers/subprocess.cpp workers/worker.cpp
+  workers/worker_executor.cpp text/processes.cpp options.cpp)
 target_include_directories(plait_server SYSTEM PRIVATE "${Beast_FOUND}")
 target_link_libraries(plait_server PRIVATE
                       plait plait_service plait_messages CLI11::CLI11 gRPC::grpc++ gRPC::grpc OpenSSL::SSL)

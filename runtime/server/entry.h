@@ -7,7 +7,7 @@
 // All that libplait_server.so exports, for the command line and the Python package of the same
 // build, which load it only to serve. `arguments` are those of `plait serve`. `launcher` is the
 // command that takes the same arguments to `plait_server_main`: workers are started with it.
-// With `--for-text` alone, it must run plait/_routes/process.py instead. Both
+// With `--for-text COUNT NUMBER`, it must run plait/_routes/process.py instead. Both
 // lists end with a null.
 extern "C" {
 

@@ -44,7 +44,7 @@ GrpcResponse infer_response(Service& service, const InferResponse& result, bool 
 
 bool is_model_ready(const Repository& repository, const std::string& model,
                     const std::string& version) try {
-  repository.find(model, version).back()->runnable->check_ready();
+  repository.find(model, version).back()->check_ready();
   return true;
 } catch (const Failure&) {
   return false;

@@ -2,10 +2,11 @@
 
 #include <algorithm>
 
-#include "runtime/server/protocol/inflate.h"
+#include "runtime/server/protocol/compression.h"
 #include "runtime/server/protocol/json.h"
 #include "runtime/server/protocol/text.h"
 #include "runtime/server/reports.h"
+#include "runtime/server/text/routes.h"
 
 namespace plait::server {
 namespace {
@@ -14,45 +15,11 @@ constexpr std::size_t kLargeBody = 1 << 20;
 
 using Path = std::vector<std::string>;
 
-/// The parts between slashes, with their escapes undone.
-Path path_of(std::string_view target) {
-  target = target.substr(0, target.find('?'));
-  if (target.ends_with('/')) target.remove_suffix(1);
-  Path path;
-  for (std::size_t i = 0; i < target.size(); ++i) {
-    unsigned char code = 0;
-    const char* next = target.data() + i + 1;
-    if (target[i] == '/') {
-      path.emplace_back();
-    } else if (path.empty()) {
-      break;
-    } else if (target[i] != '%') {
-      path.back() += target[i];
-    } else if (i + 2 < target.size() && std::from_chars(next, next + 2, code, 16).ptr == next + 2) {
-      path.back() += static_cast<char>(code);
-      i += 2;
-    } else {
-      fail(Status::invalid, "the path ", quote(target), " has a '%' that starts no escape");
-    }
-  }
-  return path;
-}
-
 /// In `pattern`, "*" stands for any one part.
 bool matches(std::span<const std::string> path, std::initializer_list<std::string_view> pattern) {
   return std::ranges::equal(path, pattern, [](std::string_view part, std::string_view wanted) {
     return wanted == "*" || part == wanted;
   });
-}
-
-HttpResponse json(const Json& value) { return {.body = Body(json_text(value))}; }
-
-HttpResponse error_response(const Failure& failure) {
-  HttpResponse response = json({{"error", failure.what()}});
-  response.status = codes_of(failure.status()).http;
-  if (failure.status() == Status::unauthenticated)
-    response.headers = "WWW-Authenticate: Bearer\r\n";
-  return response;
 }
 
 HttpResponse infer_response(const InferResponse& result) {
@@ -68,69 +35,93 @@ HttpResponse infer_response(const InferResponse& result) {
   }
 }
 
-}  // namespace
-
-HttpResponse openai_error(const Failure& failure) {
-  HttpResponse response = error_response(failure);
-  const Json error{{"message", failure.what()},
-                   {"type", response.status < 500 ? "invalid_request_error" : "server_error"},
-                   {"code", codes_of(failure.status()).name}};
-  response.body = json({{"error", error}}).body;
+HttpResponse compressed(HttpResponse response, const std::string& encoding) try {
+  response.body = Body(deflated(response.body, encoding == "gzip"));
+  response.headers += "Content-Encoding: " + encoding + "\r\n";
   return response;
+} catch (...) {
+  return error_response(current_failure());
 }
 
+}  // namespace
+
 struct HttpRoutes::Exchange {
-  const HttpRequest& request;
+  HttpRequest& request;
   Path path;
   const std::stop_token& stop;
-  const Reply& reply;
+  const HttpReply& reply;
 
   /// Whether the path from its part `first` on is this. Throws if it is, but not the method.
   bool is(std::string_view method, std::initializer_list<std::string_view> pattern,
           std::size_t first = 0) const {
     if (!matches(std::span(path).subspan(first), pattern)) return false;
-    if (request.method == method || (request.method == "HEAD" && method == "GET")) return true;
-    fail(Status::wrong_method, quote(request.target), " takes ", method, ", not ",
-         quote(request.method));
+    check_method(request, method);
+    return true;
   }
 };
 
 void HttpRoutes::authorize(const HttpRequest& request, bool has_body) const {
-  if (has_body || !matches(path_of(request.target), {"v2", "health", "*"})) {
+  const Path path = path_of(request.target);
+  if (has_body || !(matches(path, {"v2", "health", "*"}) || matches(path, {"health"}))) {
     service_.authorize(request.authorization);
   }
 }
 
-HttpResponse HttpRoutes::refuse(const Failure& failure, std::string_view target) const {
+HttpResponse HttpRoutes::refusal(const Failure& failure, std::string_view target) const {
   service_.count_refusal(failure);
-  return target.starts_with("/v1/") ? openai_error(failure) : error_response(failure);
+  return (target.empty() ? error_response : error_form(target))(failure);
 }
 
-HttpRoutes::Reply HttpRoutes::within_budget(const std::string& target, const Reply& reply) const {
-  return [this, target, reply, in_parts = false](HttpResponse response) mutable {
+HttpResponse HttpRoutes::refuse(const Failure& failure, const HttpRequest& request) const {
+  HttpResponse response = refusal(failure, request.target);
+  response.headers += cors_headers(request);
+  return response;
+}
+
+std::string HttpRoutes::cors_headers(const HttpRequest& request) const {
+  const auto allows = [&](const std::string& origin) {
+    return origin == "*" || origin == request.origin;
+  };
+  const auto& origins = service_.options().cors_origins;
+  const auto found = std::ranges::find_if(origins, allows);
+  if (request.origin.empty() || found == origins.end()) return {};
+  return base::str("Access-Control-Allow-Origin: ", *found, "\r\nVary: Origin\r\n",
+                   "Access-Control-Expose-Headers: Inference-Header-Content-Length\r\n");
+}
+
+HttpReply HttpRoutes::finishing(const HttpRequest& request, const HttpReply& reply) const {
+  return [this, target = request.target, cors = cors_headers(request), reply,
+          in_parts = false](HttpResponse response) mutable {
     in_parts |= response.more;
     const ReplyBudget& budget = service_.replies();
     try {
       response.body = in_parts ? budget.count(response.body) : budget.admit(response.body);
     } catch (const Failure& failure) {
-      response = refuse(failure, target);
+      response = refusal(failure, target);
     }
+    response.headers += cors;
     reply(std::move(response));
   };
 }
 
-void HttpRoutes::handle(HttpRequest request, const std::stop_token& stop, const Reply& reply) {
-  const Reply counted = within_budget(request.target, reply);
-  if (request.body.size() < kLargeBody && request.content_encoding.empty()) {
-    return decode_and_route(request, stop, counted);
+void HttpRoutes::handle(HttpRequest request, const std::stop_token& stop, const HttpReply& reply) {
+  const HttpReply finished = finishing(request, reply);
+  // A browser asks this first, and without the token.
+  if (request.method == "OPTIONS" && !cors_headers(request).empty()) {
+    return finished({.headers = base::str("Access-Control-Allow-Methods: GET, POST\r\n",
+                                          "Access-Control-Allow-Headers: ", request.wanted_headers,
+                                          "\r\nAccess-Control-Max-Age: 600\r\n")});
   }
-  large_bodies_.post([this, request = std::move(request), stop, counted]() mutable {
-    decode_and_route(request, stop, counted);
+  if (request.body.size() < kLargeBody && request.content_encoding.empty()) {
+    return decode_and_route(request, stop, finished);
+  }
+  large_bodies_.post([this, request = std::move(request), stop, finished]() mutable {
+    decode_and_route(request, stop, finished);
   });
 }
 
 void HttpRoutes::decode_and_route(HttpRequest& request, const std::stop_token& stop,
-                                  const Reply& reply) const {
+                                  const HttpReply& reply) {
   try {
     if (stop.stop_requested()) fail(Status::cancelled, "the client has gone");
     authorize(request);
@@ -143,34 +134,35 @@ void HttpRoutes::decode_and_route(HttpRequest& request, const std::stop_token& s
     }
     route({request, path_of(request.target), stop, reply});
   } catch (...) {
-    reply(refuse(current_failure(), request.target));
+    reply(refusal(current_failure(), request.target));
   }
 }
 
-void HttpRoutes::route(const Exchange& exchange) const {
+void HttpRoutes::route(const Exchange& exchange) {
   const auto& [request, path, stop, reply] = exchange;
-  if (exchange.is("GET", {"v2", "health", "live"})) return reply(json({{"live", true}}));
+  if (exchange.is("GET", {"v2", "health", "live"})) return reply(json_response({{"live", true}}));
   if (exchange.is("GET", {"v2", "health", "ready"})) {
     const bool ready = service_.is_ready();
     // The protocol asks for a 4xx.
-    return reply({.status = ready ? 200 : 400, .body = json({{"ready", ready}}).body});
+    return reply({.status = ready ? 200 : 400, .body = json_response({{"ready", ready}}).body});
   }
-  if (exchange.is("GET", {"v2"})) return reply(json(server_metadata()));
+  if (exchange.is("GET", {"v2"})) return reply(json_response(server_metadata()));
   if (exchange.is("GET", {"metrics"})) {
     return reply({.content_type = "text/plain; version=0.0.4; charset=utf-8",
                   .body = Body(metrics(service_))});
   }
   if (exchange.is("GET", {"v2", "models", "stats"})) {
-    return reply(json(model_statistics(service_.repository().all())));
+    return reply(json_response(model_statistics(service_.repository().all())));
   }
-  if (route_model(exchange) || route_repository(exchange) || route_text(exchange)) return;
+  if (route_model(exchange) || route_repository(exchange)) return;
+  if (route_text(service_, request, path, stop, reply)) return;
   if (path.size() > 1 && path[1].ends_with("sharedmemory")) {
     fail(Status::unsupported, "shared memory is not supported");
   }
   fail(Status::not_found, "there is no route ", quote(request.target));
 }
 
-bool HttpRoutes::route_model(const Exchange& exchange) const {
+bool HttpRoutes::route_model(const Exchange& exchange) {
   const Path& path = exchange.path;
   if (path.size() < 3 || path[0] != "v2" || path[1] != "models") return false;
   const std::string& model = path[2];
@@ -180,14 +172,14 @@ bool HttpRoutes::route_model(const Exchange& exchange) const {
   if (exchange.is("POST", {"infer"}, rest)) {
     infer(exchange, model, version);
   } else if (exchange.is("GET", {}, rest)) {
-    exchange.reply(json(model_metadata(repository, model, version)));
+    exchange.reply(json_response(model_metadata(repository, model, version)));
   } else if (exchange.is("GET", {"ready"}, rest)) {
-    repository.find(model, version).back()->runnable->check_ready();
-    exchange.reply(json({{"name", model}, {"ready", true}}));
+    repository.find(model, version).back()->check_ready();
+    exchange.reply(json_response({{"name", model}, {"ready", true}}));
   } else if (exchange.is("GET", {"config"}, rest)) {
-    exchange.reply(json(model_config(*repository.find(model, version).back())));
+    exchange.reply(json_response(model_config(*repository.find(model, version).back())));
   } else if (exchange.is("GET", {"stats"}, rest)) {
-    exchange.reply(json(model_statistics(repository.find(model, version))));
+    exchange.reply(json_response(model_statistics(repository.find(model, version))));
   } else {
     return false;
   }
@@ -196,12 +188,12 @@ bool HttpRoutes::route_model(const Exchange& exchange) const {
 
 bool HttpRoutes::route_repository(const Exchange& exchange) const {
   const auto done = [this, reply = exchange.reply](const std::optional<Failure>& failure) {
-    reply(failure ? refuse(*failure) : json(Json::object()));
+    reply(failure ? refusal(*failure) : json_response(Json::object()));
   };
   const std::string& body = exchange.request.body;
   if (exchange.is("POST", {"v2", "repository", "index"})) {
     const bool only_ready = decode_json_repository_request(body).only_ready;
-    exchange.reply(json(repository_index(service_.repository(), only_ready)));
+    exchange.reply(json_response(repository_index(service_.repository(), only_ready)));
   } else if (exchange.is("POST", {"v2", "repository", "models", "*", "load"})) {
     service_.load(exchange.path[3], decode_json_repository_request(body).parameters, done);
   } else if (exchange.is("POST", {"v2", "repository", "models", "*", "unload"})) {
@@ -212,20 +204,8 @@ bool HttpRoutes::route_repository(const Exchange& exchange) const {
   return true;
 }
 
-bool HttpRoutes::route_text(const Exchange& exchange) const {
-  const auto& [request, path, stop, reply] = exchange;
-  if (!text_ ||
-      !(exchange.is("GET", {"v1", "models"}) || exchange.is("GET", {"v1", "models", "*"}) ||
-        exchange.is("POST", {"v1", "completions"}) || exchange.is("POST", {"v1", "embeddings"}) ||
-        exchange.is("POST", {"v1", "chat", "completions"}))) {
-    return false;
-  }
-  text_(path.size() == 2 ? path[1] : path[1] + '/' + path[2], request.body, stop, reply);
-  return true;
-}
-
 void HttpRoutes::infer(const Exchange& exchange, const std::string& model,
-                       const std::string& version) const {
+                       const std::string& version) {
   const std::string_view body = exchange.request.body;
   const std::string& header = exchange.request.json_size;
   const auto json_size = header.empty() ? body.size() : parse_number<std::size_t>(header);
@@ -239,9 +219,21 @@ void HttpRoutes::infer(const Exchange& exchange, const std::string& model,
                                              service_.options().max_request_size);
   request.model = model;
   request.version = version;
-  service_.infer(
-      std::move(request), exchange.stop,
-      [reply = exchange.reply](const InferResponse& result) { reply(infer_response(result)); });
+  // A list is what a library sends unasked, and compressing tensors seldom repays its time.
+  const std::string& accepted = exchange.request.accept_encoding;
+  const auto done = [this, reply = exchange.reply,
+                     encoding = accepted == "gzip" || accepted == "deflate" ? accepted : ""](
+                        const InferResponse& result) {
+    HttpResponse response = infer_response(result);
+    if (encoding.empty() || response.status != 200) return reply(std::move(response));
+    // It counts while it waits.
+    response.body = service_.replies().count(response.body);
+    large_bodies_.post([reply, response, encoding]() mutable {
+      HttpResponse smaller = compressed(std::move(response), encoding);
+      reply(std::move(smaller));
+    });
+  };
+  service_.infer(std::move(request), exchange.stop, done);
 }
 
 }  // namespace plait::server

@@ -53,14 +53,17 @@ std::string status_label(std::size_t status) {
   return label("status", codes_of(static_cast<Status>(status)).name);
 }
 
-void add_memory(Page& page, const Executor& executor) {
+void add_memory(Page& page, const Service& service) {
   std::vector<std::pair<std::string, core::MemoryUse>> budgets;
-  const std::vector<std::vector<core::MemoryUse>> processes = executor.memory();
-  for (std::size_t i = 0; i < processes.size(); ++i) {
-    const std::string worker = executor.workers() ? ',' + label("worker", base::str(i)) : "";
-    for (const core::MemoryUse& use : processes[i])
-      budgets.emplace_back(label("device", use.device) + worker, use);
-  }
+  const auto add = [&](const auto& processes, std::string_view kind) {
+    for (std::size_t i = 0; i < processes.size(); ++i) {
+      const std::string process = kind.empty() ? "" : ',' + label(kind, base::str(i));
+      for (const core::MemoryUse& use : processes[i])
+        budgets.emplace_back(label("device", use.device) + process, use);
+    }
+  };
+  add(service.executor().memory(), service.executor().workers() ? "worker" : "");
+  add(service.text().memory(), "text_process");
   page.family("plait_memory_limit_bytes", "gauge", "The memory budget.");
   for (const auto& [labels, use] : budgets) page.sample(labels, use.limit);
   page.family("plait_memory_used_bytes", "gauge", "What counts against the memory budget.");
@@ -100,15 +103,22 @@ std::string metrics(const Service& service) {
   page.family("plait_group_size", "histogram", "For each request, how many were woven together.");
   for (const Subject& one : subjects) page.histogram(one.labels, one.totals.group_sizes);
   page.family("plait_queue_depth", "gauge", "Requests that wait for a stream.");
-  for (const Subject& one : subjects) page.sample(one.labels, one.version->runnable->queued());
+  for (const Subject& one : subjects) page.sample(one.labels, one.version->queued());
   page.family("plait_requests_in_flight", "gauge", "Requests that wait or run.");
   for (const Subject& one : subjects) page.sample(one.labels, service.in_flight(*one.version));
-  add_memory(page, service.executor());
+  add_memory(page, service);
   if (const std::optional<WorkerCounts> workers = service.executor().workers()) {
     page.family("plait_workers_ready", "gauge", "Workers that can take requests.");
     page.sample("", workers->ready);
     page.family("plait_worker_restarts_total", "counter", "Workers that died or hung.");
     page.sample("", workers->replaced);
+  }
+  if (const std::optional<WorkerCounts> processes = service.text().processes()) {
+    page.family("plait_text_processes_ready", "gauge", "Text processes that can take requests.");
+    page.sample("", processes->ready);
+    page.family("plait_text_process_restarts_total", "counter",
+                "Text processes that died or hung.");
+    page.sample("", processes->replaced);
   }
   return page.text();
 }

@@ -1,6 +1,7 @@
 #include "runtime/server/options.h"
 
 #include <algorithm>
+#include <cctype>
 #include <cstdlib>
 
 #include "runtime/options/compile_options.h"
@@ -40,6 +41,9 @@ void add_options(CLI::App& app, Options& o) {
   add("--tls-cert", "FILE", o.tls_certificate, "A chain in PEM: both ports then speak only TLS");
   add("--tls-key", "FILE", o.tls_key, "Its private key");
   add("--token-file", "FILE", o.token_file, "Holds the bearer token that clients must send");
+  add("--cors-origin", "ORIGIN", o.cors_origins,
+      "Let pages of this origin call it, such as https://example.com, or * (default: none)")
+      ->take_all();
   add_count(app, "--workers", o.workers, 0, 1024,
             "Run the models in N processes, which divide the threads, streams and memory, and "
             "take turns at several devices (default: 0, in this one)");
@@ -85,7 +89,7 @@ void refuse_empty_values(const CLI::App& app, const std::vector<std::string>& wo
 
 Options parse_options(const std::vector<std::string>& arguments) {
   Options options;
-  CLI::App app("Serve models over HTTP and gRPC, with the KServe v2 protocol and OpenAI's",
+  CLI::App app("Serve models over HTTP and gRPC, with the KServe v2 protocol and routes for text",
                "plait serve");
   add_options(app, options);
   refuse_empty_values(app, arguments);
@@ -100,6 +104,17 @@ Options parse_options(const std::vector<std::string>& arguments) {
       options.memory_limit == 0 && variable != nullptr && *variable != '\0')
     options.memory_limit = core::default_memory_limit();
   if (options.host == "localhost") options.host = "127.0.0.1";
+  for (std::string& origin : options.cors_origins) {
+    // As a browser writes it.
+    if (origin.ends_with('/')) origin.pop_back();
+    for (char& c : origin) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+    const std::size_t host = origin.find("://");
+    if (origin == "*" ||
+        (host != origin.npos && origin.find_first_of("/ ,*", host + 3) == origin.npos))
+      continue;
+    throw WrongUsage("--cors-origin must be *, or like https://example.com:8080, not '" + origin +
+                     "'");
+  }
   if (options.tls_certificate.empty() != options.tls_key.empty()) {
     throw WrongUsage("--tls-cert and --tls-key go together");
   }

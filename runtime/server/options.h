@@ -21,6 +21,7 @@ struct Options {
   std::string tls_certificate;
   std::string tls_key;
   std::string token_file;
+  std::vector<std::string> cors_origins;
 
   int workers = 0;
   std::vector<std::string> devices;

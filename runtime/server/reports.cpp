@@ -86,8 +86,8 @@ Json version_statistics(const Version& version) {
 }  // namespace
 
 Json server_metadata() {
-  const std::vector extensions{"binary_tensor_data", "model_configuration", "model_repository",
-                               "schedule_policy", "statistics"};
+  const std::vector extensions{"binary_tensor_data", "classification",  "model_configuration",
+                               "model_repository",   "schedule_policy", "statistics"};
   return {{"name", "plait"}, {"version", version()}, {"extensions", extensions}};
 }
 

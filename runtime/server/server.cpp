@@ -6,7 +6,6 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
-#include <functional>
 #include <future>
 #include <thread>
 
@@ -16,10 +15,10 @@
 #include "runtime/server/entry.h"
 #include "runtime/server/log.h"
 #include "runtime/server/models/local_executor.h"
-#include "runtime/server/text/routes.h"
+#include "runtime/server/text/processes.h"
 #include "runtime/server/transport/listener.h"
-#include "runtime/server/workers/pool.h"
 #include "runtime/server/workers/worker.h"
+#include "runtime/server/workers/worker_executor.h"
 
 namespace plait::server {
 namespace {
@@ -53,25 +52,26 @@ std::unique_ptr<Executor> make_executor(const Options& options, Words launcher,
                                         const Words& arguments) {
   if (options.workers == 0) return make_local_executor(options);
   launcher.insert(launcher.end(), arguments.begin(), arguments.end());
-  return make_worker_pool(options, std::move(launcher));
+  return make_worker_executor(options, std::move(launcher));
+}
+
+Service make_service(const Options& options, const Words& launcher, const Words& arguments) {
+  std::unique_ptr<Executor> executor = make_executor(options, launcher, arguments);
+  std::unique_ptr<TextHost> text = make_text_processes(options, launcher, *executor);
+  return {options, std::move(executor), std::move(text)};
 }
 
 class Server {
  public:
   Server(const Options& options, const Words& launcher, const Words& arguments)
-      : service_(options, make_executor(options, launcher, arguments)), text_(service_, launcher) {}
-  ~Server() {
-    refuse_all();
-    service_.close();
-  }
+      : service_(make_service(options, launcher, arguments)) {}
+  ~Server() { service_.close(); }
 
   /// It listens first, so that a port in use shows at once, and probes pass while models load.
   void start() {
-    ListenerSettings settings = listener_settings(service_.options());
-    settings.text = std::bind_front(&TextRoutes::handle, &text_);
+    const ListenerSettings settings = listener_settings(service_.options());
     http_ = listen_http(service_, settings);
     grpc_ = listen_grpc(service_, settings);
-    text_.start();
     service_.start();
   }
 
@@ -99,7 +99,7 @@ class Server {
       return http_->wait_until_drained(deadline) && grpc_->wait_until_drained(deadline);
     };
     const bool drained = wait(service_.options().drain_timeout);
-    refuse_all();
+    service_.refuse_all();
     if (!drained) {
       log("warning", "drain_timeout");
       wait(kTimeToEnd);
@@ -111,13 +111,7 @@ class Server {
   int grpc_port() const { return grpc_->port(); }
 
  private:
-  void refuse_all() {
-    service_.refuse_all();
-    text_.close();
-  }
-
   Service service_;
-  TextRoutes text_;
   std::unique_ptr<Listener> http_;
   std::unique_ptr<Listener> grpc_;
 };

@@ -16,8 +16,8 @@ constexpr std::uint64_t kLongestTimeout = 365ULL * 24 * 3600 * 1'000'000;
 /// Requests this small are let in when large ones have taken the memory for inputs.
 constexpr std::size_t kSmallRequest = 64 << 10;
 
-std::uint64_t rank_of(std::uint64_t level) {
-  return level > 0 ? std::min(level, kLowestRank) : kLowestRank;
+int rank_of(std::uint64_t level) {
+  return static_cast<int>(level > 0 ? std::min(level, kLowestRank) : kLowestRank);
 }
 
 /// Of inputs or outputs.
@@ -49,19 +49,26 @@ struct Service::Call {
   std::optional<TimerQueue::Ticket> deadline;
 };
 
-Service::Service(Options options, std::unique_ptr<Executor> executor)
+Service::Service(Options options, std::unique_ptr<Executor> executor,
+                 std::unique_ptr<TextHost> text)
     : options_(std::move(options)),
       token_(options_.token_file.empty() ? "" : read_token(options_.token_file)),
       executor_(std::move(executor)),
-      repository_(Sources(options_.models), *executor_) {}
+      text_(std::move(text)),
+      repository_(Sources(options_.models), *executor_, *text_) {}
 
 void Service::start() {
   // Connections may have taken every descriptor when the first request with a timeout comes.
   deadlines_.after({}, [] {});
   repository_.start(options_.poll);
-  const bool is_empty = repository_.all().empty() && repository_.text_models().empty();
-  if (is_empty && !options_.allow_load && options_.poll.count() == 0) {
+  const Versions versions = repository_.all();
+  const bool is_fixed = !options_.allow_load && options_.poll.count() == 0;
+  if (is_fixed && versions.empty()) {
     fail(Status::not_found, quote(options_.models[0]), " has no model, such as NAME/1/model.onnx");
+  }
+  if (is_fixed && !options_.logits_processors.empty() &&
+      std::ranges::all_of(versions, [](const auto& version) { return !!version->runnable; })) {
+    fail(Status::invalid, "--logits-processor needs a decoder with a tokenizer.json");
   }
   ready_ = true;
 }
@@ -84,15 +91,22 @@ void Service::close() {
   refuse_all();
   deadlines_.finish();
   // A load may be waiting for a worker that has stalled.
+  text_->close();
   if (executor_->workers()) executor_->close();
   repository_.close();
   executor_->close();
 }
 
 bool Service::is_ready() const try {
-  for (const auto& version : repository_.all()) version->runnable->check_ready();
-  const std::optional<WorkerCounts> workers = executor_->workers();
-  return ready_ && (!workers || workers->ready > 0);
+  const auto has_one = [](std::optional<WorkerCounts> counts) {
+    return !counts || counts->ready > 0;
+  };
+  bool has_text = false;
+  for (const auto& version : repository_.all()) {
+    version->check_ready();
+    has_text |= version->text != nullptr;
+  }
+  return ready_ && has_one(executor_->workers()) && (!has_text || has_one(text_->processes()));
 } catch (const Failure&) {
   return false;
 }
@@ -108,24 +122,45 @@ void Service::infer(InferRequest request, const std::stop_token& stop, Done done
   call->done = std::move(done);
   try {
     call->version = repository_.find(call->request.model, call->request.version).back();
-    run(call, stop);
+    const Version& version = *call->version;
+    if (!version.runnable) {
+      fail(Status::invalid, "model ", quote(version.model),
+           " generates text, and serves only the routes under /v1");
+    }
+    InferRequest& given = call->request;
+    const Tensors inputs = version.interface.accept(given);
+    call->batch_size = version.interface.batch_size(given);
+    given.inputs.clear();
+    // Levels are a model's own, so between models each one's default counts the same.
+    const int priority =
+        given.priority > 0 ? rank_of(version.config.default_priority) - rank_of(given.priority) : 0;
+    const auto start = [&](const Runnable::Done& end) {
+      return version.runnable->submit(inputs, priority, end);
+    };
+    run(call, {call->version, priority, given.timeout, bytes_of(inputs) + given.id.size(), start},
+        stop);
   } catch (...) {
     answer(*call, {current_failure()});
   }
 }
 
-void Service::run(const std::shared_ptr<Call>& call, const std::stop_token& stop) {
-  const Version& version = *call->version;
-  InferRequest& request = call->request;
-  const Tensors inputs = version.interface.accept(request);
-  call->batch_size = version.interface.batch_size(request);
-  call->bytes = bytes_of(inputs) + request.id.size();
-  request.inputs.clear();
-  const std::uint64_t usual = rank_of(version.config.default_priority);
-  call->place.rank = request.priority > 0 ? rank_of(request.priority) : usual;
-  // Levels are a model's own, so between models each one's default counts the same.
-  const int priority = static_cast<int>(usual) - static_cast<int>(call->place.rank);
+void Service::serve(const Work& work, const std::stop_token& stop, Done done) {
+  const auto call = std::make_shared<Call>();
+  call->request.model = work.version->model;
+  call->done = std::move(done);
+  call->version = work.version;
+  call->batch_size = 1;
+  try {
+    run(call, work, stop);
+  } catch (...) {
+    answer(*call, {current_failure()});
+  }
+}
 
+void Service::run(const std::shared_ptr<Call>& call, const Work& work,
+                  const std::stop_token& stop) {
+  call->bytes = work.bytes;
+  call->place.rank = std::int64_t{rank_of(work.version->config.default_priority)} - work.priority;
   if (const std::shared_ptr<Call> displaced = admit(call)) {
     answer(*displaced, {Failure(Status::queue_full,
                                 "the queue is full, and a request of higher priority has come")});
@@ -138,13 +173,13 @@ void Service::run(const std::shared_ptr<Call>& call, const std::stop_token& stop
   call->on_stop.emplace(stop, ending(Status::cancelled, "the client cancelled the request"));
   if (stop.stop_requested()) return;
 
-  Runnable::Cancel cancel = version.runnable->submit(
-      inputs, priority, [this, call](Outcome outcome) { answer(*call, std::move(outcome)); });
+  Runnable::Cancel cancel =
+      work.start([this, call](Outcome outcome) { answer(*call, std::move(outcome)); });
   if (const std::lock_guard lock(mutex_); !call->answered) {
     call->cancel = std::move(cancel);
-    if (request.timeout == 0) return;
+    if (work.timeout == 0) return;
     call->deadline =
-        deadlines_.after(std::chrono::microseconds(std::min(request.timeout, kLongestTimeout)),
+        deadlines_.after(std::chrono::microseconds(std::min(work.timeout, kLongestTimeout)),
                          ending(Status::deadline, "the request's timeout expired"));
     return;
   }
@@ -196,8 +231,10 @@ void Service::answer(Call& call, Outcome outcome) {
   if (cancel && outcome.failure) cancel();
 
   const InferRequest& request = call.request;
-  InferResponse response{
-      .failure = std::move(outcome.failure), .model = request.model, .id = request.id};
+  InferResponse response{.failure = std::move(outcome.failure),
+                         .model = request.model,
+                         .id = request.id,
+                         .text = std::move(outcome.text)};
   try {
     if (!response.failure) {
       response.outputs = call.version->interface.select(request, outcome.outputs);

@@ -24,7 +24,18 @@ class Service {
  public:
   using Done = std::function<void(InferResponse)>;
 
-  Service(Options options, std::unique_ptr<Executor> executor);
+  /// A request that is not one of tensors.
+  struct Work {
+    std::shared_ptr<const Version> version;
+    int priority = 0;           ///< The highest goes first, and 0 is the model's default.
+    std::uint64_t timeout = 0;  ///< In microseconds; 0 for none.
+    std::size_t bytes = 0;
+    /// Called within `serve`, if the request is admitted. Of its outcomes, the first counts.
+    std::function<Runnable::Cancel(const Runnable::Done&)> start;
+  };
+
+  Service(Options options, std::unique_ptr<Executor> executor,
+          std::unique_ptr<TextHost> text = std::make_unique<TextHost>());
   ~Service() { close(); }
 
   /// Loads the models, or throws.
@@ -43,6 +54,8 @@ class Service {
   /// Never waits. `done` is called exactly once, on any thread, perhaps within this call or within
   /// a request to stop, and must not throw.
   void infer(InferRequest request, const std::stop_token& stop, Done done);
+  /// The same, in the same queue.
+  void serve(const Work& work, const std::stop_token& stop, Done done);
 
   /// For clients, who may only do this with `--allow-load`, and can bring nothing of their own.
   void load(const std::string& model, const std::vector<std::string>& parameters,
@@ -58,6 +71,7 @@ class Service {
   const ReplyBudget& replies() const { return replies_; }
   const Repository& repository() const { return repository_; }
   Executor& executor() const { return *executor_; }
+  const TextHost& text() const { return *text_; }
 
  private:
   struct Call;
@@ -65,13 +79,13 @@ class Service {
 
   /// A version's calls in the order that they run in.
   struct Place {
-    std::uint64_t rank = 0;  ///< The lowest goes first.
+    std::int64_t rank = 0;  ///< The lowest goes first.
     std::uint64_t arrival = 0;
 
     auto operator<=>(const Place&) const = default;
   };
 
-  void run(const std::shared_ptr<Call>& call, const std::stop_token& stop);
+  void run(const std::shared_ptr<Call>& call, const Work& work, const std::stop_token& stop);
   /// Returns the call that must give way for it, if any. Throws if there is no room.
   std::shared_ptr<Call> admit(const std::shared_ptr<Call>& call);
   /// Takes the call out of its queue. Hold the lock.
@@ -84,6 +98,7 @@ class Service {
   const std::string token_;
   const ReplyBudget replies_{options_};
   const std::unique_ptr<Executor> executor_;
+  const std::unique_ptr<TextHost> text_;
   Repository repository_;
   std::atomic<bool> ready_ = false;
   std::array<std::atomic<std::int64_t>, kStatusCount> refusals_{};

@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 #include "runtime/server/models/config.h"
-#include "runtime/server/protocol/inflate.h"
+#include "runtime/server/protocol/compression.h"
 #include "runtime/server/protocol/json.h"
 #include "runtime/server/protocol/protobuf.h"
 

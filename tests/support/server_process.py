@@ -90,13 +90,16 @@ class ServerProcess:
             raise RuntimeError(f"the server has not logged {name}:\n" + "".join(self.lines))
         return found[count - 1]
 
-    def workers(self) -> list[int]:
-        """The id of each one's latest process."""
-        pids = {event["worker"]: event["pid"] for event in self.events("worker_started")}
+    def workers(self, role: str = "worker") -> list[int]:
+        """The id of each one's latest process. The other role is "text"."""
+        pids = {event["worker"]: event["pid"] for event in self.events(f"{role}_started")}
         return [pids[number] for number in sorted(pids)]
 
+    def processes(self) -> list[int]:
+        return [self.pid, *self.workers(), *self.workers("text")]
+
     def cpu_seconds(self) -> float:
-        return sum(map(cpu_seconds, [self.pid, *self.workers()]))
+        return sum(map(cpu_seconds, self.processes()))
 
     def _read(self) -> None:
         assert self.process.stderr is not None

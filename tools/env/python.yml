@@ -13,5 +13,5 @@ dependencies:
       - ml_dtypes==0.5.4
       - nanobind==3.1.0
       - numpy==2.4.6
-      - safetensors==0.7.0
+      - safetensors==0.8.0
       - tokenizers==0.23.3

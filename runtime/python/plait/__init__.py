@@ -21,6 +21,7 @@ from plait._futures import Future
 from plait._model import Model, StepProfile
 from plait._session import InferenceSession, SessionOptions
 from plait._signature import TensorInfo
+from plait._text.encoder import Encoder
 from plait._text.generation import Generation, Token
 from plait._text.generator import Generator
 
@@ -28,6 +29,7 @@ __all__ = [
     "Core",
     "DeviceArray",
     "DeviceInfo",
+    "Encoder",
     "Error",
     "Future",
     "Generation",

@@ -1,7 +1,7 @@
 """Checks of values that may have come from JSON. Each returns the value, or raises by its name."""
 
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -48,6 +48,12 @@ def text(name: str, value: object) -> str:
         value.encode()
     except UnicodeError as error:
         raise Error(f"{name} is not valid Unicode: {error}") from None
+    return value
+
+
+def choice(name: str, value: object, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise wrong(name, value, f"one of {', '.join(map(repr, choices))}")
     return value
 
 

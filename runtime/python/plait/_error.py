@@ -27,3 +27,17 @@ class Error(Exception):
     def __init__(self, message: str, code: str = "invalid_argument") -> None:
         super().__init__(message)
         self.code = code
+
+
+class RequestError(Error):
+    """With what the server's text routes report besides: a field, and a reason for programs."""
+
+    def __init__(
+        self, message: str, code: str = "invalid_argument", field: str = "", reason: str = ""
+    ) -> None:
+        super().__init__(message, code)
+        self.field, self.reason = field, reason
+
+
+def too_long(message: str) -> Error:
+    return RequestError(message, reason="context_length_exceeded")

@@ -17,12 +17,6 @@ CACHE_DIR_BYTES = 32 << 30
 KV_CACHE_BYTES = 4 << 30
 
 
-def _choice(name: str, value: object, choices: tuple[str, ...]) -> object:
-    if value not in choices:
-        raise _checks.wrong(name, value, f"one of {', '.join(map(repr, choices))}")
-    return value
-
-
 def _wait(value: object) -> float:
     if not 0 <= (seconds := _checks.number("group_wait", value)) <= 3600:
         raise _checks.wrong("group_wait", value, "from 0 to 3600 seconds")
@@ -72,8 +66,8 @@ def checked(
     return {
         "device": _checks.text("device", device),
         "fallback": _checks.flag("fallback", fallback),
-        "hint": _choice("hint", hint, HINTS),
-        "precision": _choice("precision", precision, PRECISIONS),
+        "hint": _checks.choice("hint", hint, HINTS),
+        "precision": _checks.choice("precision", precision, PRECISIONS),
         "threads": _checks.integer("threads", threads, 0, 2**31 - 1),
         "streams": _checks.integer("streams", streams, 0, 2**31 - 1),
         "group_wait": _wait(group_wait),

@@ -86,7 +86,7 @@ class Server:
 
 
 def _main() -> int:
-    if sys.argv[1:] == ["--for-text"]:
+    if sys.argv[1:2] == ["--for-text"]:
         from plait._routes import process
 
         return process._main()

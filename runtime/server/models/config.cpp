@@ -173,7 +173,12 @@ ModelConfig parse_config(std::string_view text) {
   if (policy.latest().num_versions() == 0) reject("num_versions", 0, "at least 1");
   if (policy.has_specific() && versions.empty()) reject("specific", "{}", "one with versions");
   for (const auto& input : given.input()) config.inputs.push_back(read_tensor("input", input));
-  for (const auto& output : given.output()) config.outputs.push_back(read_tensor("output", output));
+  for (const auto& output : given.output()) {
+    const std::string& labels = output.label_filename();
+    if (labels.find('/') != std::string::npos)
+      reject("label_filename", labels, "a name in the model's folder");
+    config.outputs.emplace_back(read_tensor("output", output)).label_file = labels;
+  }
   for (const auto& group : given.instance_group()) {
     if (group.count() > kMostInstances) {
       fail(Status::invalid, "an instance_group has the count ", group.count(),

@@ -17,6 +17,9 @@ struct ConfigTensor {
   std::string data_type;
   std::optional<Shape> dims;
   std::optional<Shape> reshape;
+  /// An output's file in the model's folder, and its lines once that has been read.
+  std::string label_file;
+  std::vector<std::string> labels;
 };
 
 /// What Plait honours of Triton's config.pbtxt.

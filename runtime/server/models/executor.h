@@ -52,6 +52,8 @@ struct Outcome {
   std::optional<Failure> failure;
   Tensors outputs;
   Timing timing;
+  /// In place of outputs, from a text route.
+  std::string text;
 };
 
 /// A loaded model. Dropping it never waits; keep it until its requests have ended.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runtime/server/models/classification.h"
 #include "runtime/server/protocol/text.h"
 
 namespace plait::server {
@@ -39,6 +40,7 @@ void apply(const ConfigTensor& wanted, bool batched, Entry& entry) {
   if (!wanted.data_type.empty() && wanted.data_type != type) {
     fail(Status::invalid, label, " the data_type ", wanted.data_type, ", but it is ", type);
   }
+  entry.labels = wanted.labels;
   if (!wanted.dims) return;
   Shape outer = *wanted.dims;
   // Triton's dims cannot be empty, so they give a scalar as [1].
@@ -136,6 +138,8 @@ Tensors Interface::accept(const InferRequest& request) const {
   for (const WantedOutput& output : request.outputs) {
     const std::size_t index = index_of(outputs_, output.name, "output");
     if (seen[index]) fail(Status::invalid, "output ", quote(output.name), " is asked for twice");
+    if (output.classes > 0 && outputs_[index].type == DataType::string)
+      fail(Status::invalid, "output ", quote(output.name), " holds strings, so it has no classes");
     seen[index] = true;
   }
   return Tensors(std::move(inputs));
@@ -147,19 +151,20 @@ std::int64_t Interface::batch_size(const InferRequest& request) const {
 
 std::vector<Output> Interface::select(const InferRequest& request, const Tensors& results) const {
   std::vector<Output> outputs;
-  const auto add = [&](const Entry& entry, bool binary) {
+  const auto add = [&](const Entry& entry, bool binary, std::uint64_t classes) {
     const auto found = std::ranges::find(results, entry.name, &NamedTensor::name);
     // An optional output may have no value.
     if (found == results.end()) return;
-    const Tensor& tensor = found->tensor;
-    outputs.push_back(
-        {entry.name, entry.inner ? reshaped(tensor, *entry.inner, *entry.shape) : tensor, binary});
+    Tensor tensor =
+        entry.inner ? reshaped(found->tensor, *entry.inner, *entry.shape) : found->tensor;
+    if (classes > 0) tensor = top_classes(tensor, classes, max_batch_size_ > 0, entry.labels);
+    outputs.push_back({entry.name, std::move(tensor), binary});
   };
-  for (const auto& [name, binary] : request.outputs) {
-    add(outputs_[index_of(outputs_, name, "output")], binary);
+  for (const auto& [name, binary, classes] : request.outputs) {
+    add(outputs_[index_of(outputs_, name, "output")], binary, classes);
   }
   if (request.outputs.empty()) {
-    for (const Entry& entry : outputs_) add(entry, request.binary_outputs);
+    for (const Entry& entry : outputs_) add(entry, request.binary_outputs, 0);
   }
   return outputs;
 }

@@ -59,12 +59,16 @@ void Repository::close() {
   dropped.swap(entries_);
 }
 
+void Repository::check_open() const {
+  if (closed_) fail(Status::unavailable, "the server is shutting down");
+  if (!started_) fail(Status::unavailable, "the server is still loading its models");
+}
+
 Versions Repository::find(const std::string& model, const std::string& version) const {
   const std::lock_guard lock(mutex_);
   const auto found = entries_.find(model);
   if (found == entries_.end()) {
-    if (closed_) fail(Status::unavailable, "the server is shutting down");
-    if (!started_) fail(Status::unavailable, "the server is still loading its models");
+    check_open();
     std::vector<std::string_view> names;
     for (const auto& [name, entry] : entries_) {
       if (!entry.versions.empty()) names.push_back(name);
@@ -141,14 +145,13 @@ void Repository::in_turn(std::function<void()> change, Done done) {
   });
 }
 
-std::filesystem::path Repository::place_of(const std::string& model) const {
+Place Repository::place_of(const std::string& model) const {
   const auto places = sources_.list();
   if (const auto found = places.find(model); found != places.end()) return found->second;
   fail(Status::not_found, "there is no model ", quote(model), " in the model folder");
 }
 
-void Repository::update(const std::string& model, const std::filesystem::path& place,
-                        bool polling) {
+void Repository::update(const std::string& model, const Place& place, bool polling) {
   Entry entry = entry_of(model);
   if (polling && entry.unloaded) return;
   std::optional<Failure> failure;
@@ -193,18 +196,46 @@ Versions Repository::load_versions(const std::string& model, const Inventory& in
   for (const auto& [value, found] : inventory.versions) {
     const std::string number = std::to_string(value);
     const std::shared_ptr<const Version> before = numbered(old, number);
-    if (before && before->stamp == found.stamp) {
+    const bool is_same = before && before->stamp == found.stamp;
+    if (is_same && !before->text_failure) {
       versions.push_back(before);
       continue;
     }
-    ModelSpec spec{found.file, config.instance_groups};
-    for (const ConfigTensor& output : config.outputs) spec.outputs.push_back(output.name);
-    const std::shared_ptr<Runnable> runnable = executor_.load(spec);
-    versions.push_back(std::make_shared<Version>(
-        Version{model, number, found.stamp, config, runnable, Interface(runnable->ports(), config),
-                before ? before->statistics : std::make_shared<Statistics>()}));
+    Version version = is_same ? *before : load_version(model, number, found, config);
+    if (before) version.statistics = before->statistics;
+    if (version.runnable && !found.text_source.empty()) load_encoder_text(version, found);
+    versions.push_back(std::make_shared<Version>(std::move(version)));
   }
   return versions;
+}
+
+Version Repository::load_version(const std::string& model, const std::string& number,
+                                 const Inventory::Version& found, const ModelConfig& config) {
+  const auto statistics = std::make_shared<Statistics>();
+  const bool generates = !found.text_source.empty() && is_decoder(found.file);
+  text_.make_room(generates);
+  if (generates) {
+    return {model,       number,
+            found.stamp, config,
+            nullptr,     Interface({}, {}),
+            statistics,  text_.load({found.text_source, found.file})};
+  }
+  ModelSpec spec{found.file, config.instance_groups};
+  for (const ConfigTensor& output : config.outputs) spec.outputs.push_back(output.name);
+  const std::shared_ptr<Runnable> runnable = executor_.load(spec);
+  return {model,     number, found.stamp, config, runnable, Interface(runnable->ports(), config),
+          statistics};
+}
+
+void Repository::load_encoder_text(Version& version, const Inventory::Version& found) try {
+  version.text = text_.load({found.text_source, found.file, &version.runnable->ports()});
+  version.text_failure.reset();
+} catch (...) {
+  version.text_failure = current_failure();
+  log("warning", "text_off",
+      {{"model", version.model},
+       {"version", version.number},
+       {"error", version.text_failure->what()}});
 }
 
 void Repository::poll(Clock::duration interval) {

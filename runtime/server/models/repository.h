@@ -12,6 +12,7 @@
 #include "runtime/server/models/interface.h"
 #include "runtime/server/models/sources.h"
 #include "runtime/server/models/statistics.h"
+#include "runtime/server/text/text_model.h"
 #include "runtime/server/timer_queue.h"
 
 namespace plait::server {
@@ -22,10 +23,19 @@ struct Version {
   std::string number;
   std::string stamp;
   ModelConfig config;
+  /// Null for a decoder with a tokenizer.
   std::shared_ptr<Runnable> runnable;
   Interface interface;
   /// Kept when the same number is loaded again.
   std::shared_ptr<Statistics> statistics;
+  /// A model with a tokenizer has its text side, or the cause why not.
+  std::shared_ptr<TextModel> text;
+  std::optional<Failure> text_failure;
+  std::chrono::system_clock::time_point loaded = std::chrono::system_clock::now();
+
+  // As in `Runnable`.
+  int queued() const { return (runnable ? runnable->queued() : 0) + (text ? text->queued() : 0); }
+  void check_ready() const { runnable ? runnable->check_ready() : text->check_ready(); }
 };
 
 using Versions = std::vector<std::shared_ptr<const Version>>;
@@ -42,8 +52,8 @@ class Repository {
     std::string reason;
   };
 
-  Repository(Sources sources, Executor& executor)
-      : sources_(std::move(sources)), executor_(executor) {}
+  Repository(Sources sources, Executor& executor, TextHost& text)
+      : sources_(std::move(sources)), executor_(executor), text_(text) {}
 
   /// Loads every model, or throws the first failure. Then looks for changes at that interval,
   /// unless it is 0.
@@ -57,7 +67,8 @@ class Repository {
   Versions find(const std::string& model, const std::string& version) const;
   Versions all() const;
   std::vector<Listing> index() const;
-  const std::vector<TextModel>& text_models() const { return sources_.text_models(); }
+  /// Throws while models are missing because the server starts or stops.
+  void check_open() const;
 
   /// Serves what the disk holds now. Unless all of that loads, what was served before stays.
   void load(const std::string& model, Done done);
@@ -76,15 +87,20 @@ class Repository {
   };
 
   void in_turn(std::function<void()> change, Done done);
-  std::filesystem::path place_of(const std::string& model) const;
-  void update(const std::string& model, const std::filesystem::path& place, bool polling);
+  Place place_of(const std::string& model) const;
+  void update(const std::string& model, const Place& place, bool polling);
   Versions load_versions(const std::string& model, const Inventory& inventory, const Versions& old);
+  Version load_version(const std::string& model, const std::string& number,
+                       const Inventory::Version& found, const ModelConfig& config);
+  /// A failure switches off only the text routes.
+  void load_encoder_text(Version& version, const Inventory::Version& found);
   void poll(Clock::duration interval);
   Entry entry_of(const std::string& model) const;
   void replace(const std::string& model, std::optional<Entry> entry);
 
   const Sources sources_;
   Executor& executor_;
+  TextHost& text_;
   std::atomic<bool> started_ = false;
   std::atomic<bool> closed_ = false;
   mutable std::mutex mutex_;

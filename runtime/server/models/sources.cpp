@@ -5,8 +5,9 @@
 #include <sstream>
 
 #include "graph/onnx/files/model_files.h"
-#include "runtime/hub/hub.h"
+#include "graph/onnx/proto/messages.h"
 #include "runtime/hub/model_name.h"
+#include "runtime/hub/text_files.h"
 #include "runtime/server/log.h"
 #include "runtime/server/protocol/text.h"
 
@@ -50,6 +51,7 @@ fs::path model_file(const fs::path& version, const ModelConfig& config) {
   const fs::path usual = version / (config.file.empty() ? "model.onnx" : config.file);
   // Triton keeps a model with external data in a folder of that name.
   if (is_there(usual)) return is_folder(usual) ? usual / "model.onnx" : usual;
+  if (const auto file = hub::onnx_file_in(version); file && config.file.empty()) return *file;
   // OpenVINO Model Server takes any name.
   std::vector<fs::path> files = entries_of(version);
   std::erase_if(files, [](const fs::path& file) { return file.extension() != ".onnx"; });
@@ -82,7 +84,61 @@ bool holds_versions(const fs::path& folder) {
          });
 }
 
+/// Whether it is laid out as on the hub.
+bool is_text_folder(const fs::path& folder) {
+  return is_there(folder / "tokenizer.json") && hub::onnx_file_in(folder);
+}
+
+Inventory::Version local_version(const fs::path& file) {
+  Inventory::Version version{file, onnx::model_stamp(file)};
+  // Loading it reports that.
+  if (!is_there(file)) return version;
+  for (const hub::TextFile& each : hub::text_files(hub::locate(file))) {
+    version.text_source = file;
+    if (each.path) version.stamp += base::file_stamp(*each.path);
+  }
+  return version;
+}
+
+std::vector<std::string> lines_of(std::string text) {
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
+  std::vector<std::string> lines;
+  std::istringstream stream(text);
+  for (std::string line; std::getline(stream, line);)
+    lines.push_back(line.substr(0, line.find_last_not_of(" \t\r") + 1));
+  return lines;
+}
+
+/// Returns a stamp of the files.
+std::string read_labels(const fs::path& folder, ModelConfig& config) {
+  std::string stamp;
+  for (ConfigTensor& output : config.outputs) {
+    if (output.label_file.empty()) continue;
+    stamp += base::file_stamp(folder / output.label_file);
+    const std::string text = read_file(folder / output.label_file);
+    if (as_utf8(text) != text || text.find('\0') != text.npos)
+      fail(Status::invalid, quote(output.label_file), " is not text in UTF-8");
+    output.labels = lines_of(text);
+  }
+  return stamp;
+}
+
 }  // namespace
+
+bool is_decoder(const fs::path& file) try {
+  const onnx::ModelFiles files(file);
+  const onnx::ModelMessage model = onnx::parse_model(files.image()->bytes());
+  const auto has_input = [&](std::string_view part) {
+    return std::ranges::any_of(model.graph.inputs, [&](const onnx::ValueMessage& input) {
+      return input.name.find(part) != std::string_view::npos;
+    });
+  };
+  return has_input("input_ids") && has_input("past_key_values") && !has_input("encoder");
+} catch (const base::Fault&) {
+  // Loading it reports the damage.
+  return false;
+}
 
 std::string read_file(const fs::path& file) {
   std::ifstream stream(file, std::ios::binary);
@@ -92,9 +148,15 @@ std::string read_file(const fs::path& file) {
   return content.str();
 }
 
-Inventory take_inventory(const fs::path& place) {
+Inventory take_inventory(const Place& where) {
+  const fs::path& place = where.path;
   if (!is_there(place)) fail(Status::not_found, "there is no ", quote(place.native()));
-  if (!is_folder(place)) return {.versions = {{1, {place, onnx::model_stamp(place)}}}};
+  if (!where.pinned.empty())
+    return {
+        .versions = {{1, {place, onnx::model_stamp(place), where.has_text ? where.pinned : ""}}}};
+  if (!is_folder(place)) return {.versions = {{1, local_version(place)}}};
+  if (is_text_folder(place) && version_folders(place).empty())
+    return {.versions = {{1, local_version(hub::locate(place).onnx)}}};
 
   Inventory inventory;
   const std::string text = is_there(place / kConfig) ? read_file(place / kConfig) : "";
@@ -103,6 +165,7 @@ Inventory take_inventory(const fs::path& place) {
   } catch (const Failure& failure) {
     fail(failure.status(), kConfig, ": ", failure.what());
   }
+  const std::string labels = read_labels(place, inventory.config);
   const ModelConfig& config = inventory.config;
   auto folders = version_folders(place);
   if (folders.empty()) {
@@ -116,9 +179,7 @@ Inventory take_inventory(const fs::path& place) {
   while (config.latest > 0 && std::ssize(folders) > config.latest) folders.erase(folders.begin());
   for (const auto& [number, folder] : folders) {
     if (!config.versions.empty() && std::ranges::count(config.versions, number) == 0) continue;
-    auto& [file, stamp] = inventory.versions[number];
-    file = model_file(folder, config);
-    stamp = onnx::model_stamp(file) + text;
+    (inventory.versions[number] = local_version(model_file(folder, config))).stamp += text + labels;
   }
   return inventory;
 }
@@ -129,8 +190,7 @@ Sources::Sources(const std::vector<std::string>& arguments) {
     const bool is_named = equals != std::string::npos;
     const std::string model = is_named ? argument.substr(equals + 1) : argument;
     if (model.empty()) fail(Status::invalid, quote(argument), " is not of the form [NAME=]MODEL");
-    const std::string source = text_model_file(model);
-    if (!is_named && is_folder(source) && !holds_versions(model)) {
+    if (!is_named && is_folder(model) && !is_text_folder(model) && !holds_versions(model)) {
       folders_.push_back(fs::absolute(model));
       continue;
     }
@@ -143,24 +203,24 @@ Sources::Sources(const std::vector<std::string>& arguments) {
       if (std::exchange(announced, file) == file) return;
       log("info", "downloading", {{"model", name}, {"file", file}, {"bytes", total}});
     };
-    if (named_.contains(name) || std::ranges::count(text_models_, name, &TextModel::name) > 0) {
+    if (named_.contains(name)) {
       fail(Status::invalid, "two models are called ", quote(name), ": name them with NAME=MODEL");
     }
-    const std::string pinned = hub::pin(source);
-    const fs::path place = fs::absolute(hub::resolve(pinned, announce));
-    const std::optional<TextModel> text = as_text_model(name, pinned, place);
-    if (text) text_models_.push_back(*text);
-    if (!text || !text->is_decoder) named_.emplace(name, place);
+    const std::string pinned = hub::pin(model);
+    Place& place = named_[name] = {fs::absolute(hub::resolve(pinned, announce))};
+    if (!hub::parse_model_name(model)) continue;
+    place.pinned = pinned;
+    place.has_text = !hub::text_files(hub::locate(pinned), announce).empty();
   }
 }
 
-std::map<std::string, fs::path> Sources::list() const {
-  std::map<std::string, fs::path> places = named_;
+std::map<std::string, Place> Sources::list() const {
+  std::map<std::string, Place> places = named_;
   for (const fs::path& folder : folders_) {
     for (const fs::path& entry : entries_of(folder)) {
       const std::string name = entry.filename();
       if (!is_folder(entry) || !is_good_name(name) || name == "lost+found") continue;
-      if (!places.emplace(name, entry).second) {
+      if (!places.emplace(name, Place{entry}).second) {
         fail(Status::invalid, "two models are called ", quote(name));
       }
     }

@@ -7,12 +7,22 @@
 #include <vector>
 
 #include "runtime/server/models/config.h"
-#include "runtime/server/text/models.h"
 
 namespace plait::server {
 
 /// A small file's content. Throws a failure that names it.
 std::string read_file(const std::filesystem::path& file);
+
+/// Whether an ONNX file takes token ids with past keys and values, and no encoder's output.
+bool is_decoder(const std::filesystem::path& file);
+
+struct Place {
+  /// An ONNX file, a folder with one and a tokenizer, or a folder of versions.
+  std::filesystem::path path;
+  /// Of a model on the hub: its name with the commit, and whether that may have a tokenizer.
+  std::string pinned;
+  bool has_text = false;
+};
 
 /// What the disk holds of one model now.
 struct Inventory {
@@ -20,6 +30,8 @@ struct Inventory {
     std::filesystem::path file;
     /// Covers the version's files, and what config.pbtxt says.
     std::string stamp;
+    /// As `hub::locate` takes it. Empty without a tokenizer.
+    std::string text_source;
   };
 
   ModelConfig config;
@@ -27,8 +39,7 @@ struct Inventory {
   std::map<std::int64_t, Version> versions;
 };
 
-/// `place` is an ONNX file, or a folder of versions.
-Inventory take_inventory(const std::filesystem::path& place);
+Inventory take_inventory(const Place& place);
 
 /// The files and the model folders that the server was started with. Models are only ever found by
 /// listing these, so no name from a client becomes a path.
@@ -38,13 +49,11 @@ class Sources {
   explicit Sources(const std::vector<std::string>& arguments);
 
   /// The place of each model now, by name.
-  std::map<std::string, std::filesystem::path> list() const;
-  const std::vector<TextModel>& text_models() const { return text_models_; }
+  std::map<std::string, Place> list() const;
 
  private:
-  std::map<std::string, std::filesystem::path> named_;
+  std::map<std::string, Place> named_;
   std::vector<std::filesystem::path> folders_;
-  std::vector<TextModel> text_models_;
 };
 
 }  // namespace plait::server

@@ -26,27 +26,17 @@ constexpr std::array<StatusCodes, kStatusCount> kCodes{{
     {"internal", 500, 13},
 }};
 
-Status status_of(ErrorCode code) {
-  switch (code) {
-    case ErrorCode::invalid_argument:
-    case ErrorCode::invalid_model: return Status::invalid;
-    case ErrorCode::not_found: return Status::not_found;
-    case ErrorCode::unsupported: return Status::unsupported;
-    case ErrorCode::out_of_memory: return Status::too_large;
-    case ErrorCode::queue_full: return Status::queue_full;
-    case ErrorCode::cancelled: return Status::cancelled;
-    case ErrorCode::unavailable: return Status::unavailable;
-    case ErrorCode::internal: break;
-  }
-  return Status::internal;
-}
-
 }  // namespace
 
 const StatusCodes& codes_of(Status status) { return kCodes.at(static_cast<std::size_t>(status)); }
 
 Failure::Failure(Status status, std::string_view message)
     : std::runtime_error(as_utf8(shortened(message, 800))), status_(status) {}
+
+Failure::Failure(Status status, std::string_view message, Details details)
+    : Failure(status, message) {
+  details_ = std::make_shared<const Details>(std::move(details));
+}
 
 Failure current_failure() {
   try {

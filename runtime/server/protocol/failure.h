@@ -1,32 +1,14 @@
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
+#include <memory>
 #include <stdexcept>
+#include <string>
 #include <string_view>
 
 #include "base/fault.h"
+#include "runtime/server/protocol/status.h"
 
 namespace plait::server {
-
-/// How a call ended, whatever carried it.
-enum class Status : std::uint8_t {
-  ok,
-  invalid,
-  unsupported,
-  unauthenticated,
-  forbidden,
-  not_found,
-  wrong_method,
-  too_slow,
-  too_large,
-  queue_full,
-  cancelled,
-  deadline,
-  unavailable,
-  internal,
-};
-inline constexpr std::size_t kStatusCount = static_cast<std::size_t>(Status::internal) + 1;
 
 struct StatusCodes {
   std::string_view name;
@@ -39,12 +21,22 @@ const StatusCodes& codes_of(Status status);
 /// gRPC trailer, whatever a client put into it.
 class Failure : public std::runtime_error {
  public:
+  /// What the text routes' errors say besides. Either may be empty.
+  struct Details {
+    std::string field;
+    /// "context_length_exceeded", "too_many_inputs" or "no_inputs"
+    std::string reason;
+  };
+
   Failure(Status status, std::string_view message);
+  Failure(Status status, std::string_view message, Details details);
 
   Status status() const noexcept { return status_; }
+  Details details() const { return details_ ? *details_ : Details(); }
 
  private:
   Status status_;
+  std::shared_ptr<const Details> details_;
 };
 
 template <class... Parts>

@@ -56,7 +56,6 @@ void check_parameter(std::string_view name, bool is_zero) {
   };
   if (name.starts_with("shared_memory_")) refuse("shared memory");
   if (name == "sequence_id" && !is_zero) refuse("sequence batching");
-  if (name == "classification") refuse("classification");
 }
 
 void check_tensor_count(std::size_t count) {

@@ -19,6 +19,8 @@ inline constexpr std::size_t kMostAxes = 32;
 struct WantedOutput {
   std::string name;
   bool binary = true;
+  /// Unless it is 0: so many of the highest elements, as Triton's classification gives them.
+  std::uint64_t classes = 0;
 };
 
 struct InferRequest {
@@ -44,6 +46,8 @@ struct InferResponse {
   std::string version;
   std::string id;
   std::vector<Output> outputs;
+  /// Instead, from a text route.
+  std::string text;
 };
 
 /// An element type that the protocol has.

@@ -16,6 +16,14 @@ inline constexpr std::size_t kDeepestJson = 64;
 /// `room` limits the bytes of the tensors. The model and the version are left to the caller.
 InferRequest decode_json_request(std::string_view json, std::string_view binary, std::size_t room);
 
+/// What the server itself reads of a call to a text route.
+struct TextRequestHead {
+  std::string model;          ///< Empty if it names none.
+  int priority = 0;           ///< The highest goes first.
+  std::uint64_t timeout = 0;  ///< In microseconds; 0 for none.
+};
+TextRequestHead decode_json_text_head(std::string_view json);
+
 /// The body of a call to the repository, which may be empty.
 struct RepositoryRequest {
   bool only_ready = false;

@@ -2,7 +2,7 @@
 
 #include <cmath>
 #include <cstring>
-#include <tuple>
+#include <limits>
 #include <type_traits>
 
 #include "runtime/server/protocol/json.h"
@@ -19,28 +19,84 @@ namespace dom = simdjson::dom;
 }
 
 /// simdjson does not say where a text goes wrong, so a slower parser reads it, and keeps nothing.
-std::string fault_in(std::string_view json, simdjson::error_code error) try {
-  std::ignore = Json::parse(json, [](std::size_t depth, Json::parse_event_t, Json&) {
-    if (depth > kDeepestJson) fail_too_deep();
+class FaultFinder final : public Json::json_sax_t {
+ public:
+  /// As " at input[3]", or empty.
+  std::string place() const {
+    std::string path;
+    for (const auto& [key, index] : levels_) {
+      if (index >= 0) path += base::str("[", index, "]");
+      if (!key.empty()) path += (path.empty() ? "" : ".") + key;
+    }
+    return path.empty() ? "" : " at " + path;
+  }
+
+  std::string cause;
+
+ private:
+  struct Level {
+    std::string key;
+    std::int64_t index;  ///< -1 in an object.
+  };
+
+  bool enter(std::int64_t index) {
+    if (levels_.size() > kDeepestJson) fail_too_deep();
+    levels_.push_back({"", index});
+    return true;
+  }
+  bool next() {
+    if (levels_.empty()) return true;
+    levels_.back().key.clear();
+    if (levels_.back().index >= 0) ++levels_.back().index;
+    return true;
+  }
+  bool leave() {
+    levels_.pop_back();
+    return next();
+  }
+
+  bool null() override { return next(); }
+  bool boolean(bool) override { return next(); }
+  bool number_integer(number_integer_t) override { return next(); }
+  bool number_unsigned(number_unsigned_t) override { return next(); }
+  bool number_float(number_float_t, const string_t&) override { return next(); }
+  bool string(string_t&) override { return next(); }
+  bool binary(binary_t&) override { return next(); }
+  bool start_object(std::size_t) override { return enter(-1); }
+  bool start_array(std::size_t) override { return enter(0); }
+  bool end_object() override { return leave(); }
+  bool end_array() override { return leave(); }
+  bool key(string_t& name) override {
+    levels_.back().key = shortened(name, 40);
+    return true;
+  }
+  bool parse_error(std::size_t, const std::string&, const Json::exception& fault) override {
+    cause = std::strchr(fault.what(), ' ') + 1;
     return false;
-  });
-  return simdjson::error_message(error);
-} catch (const Json::exception& fault) {
-  return std::strchr(fault.what(), ' ') + 1;
-}
+  }
+
+  std::vector<Level> levels_;
+};
 
 /// A parsed object, which lives as long as this does.
 class Document {
  public:
-  explicit Document(std::string_view json) {
+  explicit Document(std::string_view json, bool has_tensors = false) {
     simdjson::error_code error = parser_.allocate(json.size(), kDeepestJson);
     dom::element root;
     if (!error) error = parser_.parse(json.empty() ? "" : json.data(), json.size()).get(root);
     if (error == simdjson::DEPTH_ERROR) fail_too_deep();
     if (error) {
-      const bool not_finite = json.find("NaN") != json.npos || json.find("Infinity") != json.npos;
-      fail(Status::invalid, "the body is not valid JSON in UTF-8: ",
-           not_finite ? "NaN and Infinity can be sent only as binary data" : fault_in(json, error));
+      if (has_tensors && (json.find("NaN") != json.npos || json.find("Infinity") != json.npos)) {
+        fail(Status::invalid,
+             "the body is not valid JSON in UTF-8: NaN and Infinity can be sent "
+             "only as binary data");
+      }
+      FaultFinder finder;
+      if (Json::sax_parse(json, static_cast<Json::json_sax_t*>(&finder)))
+        finder.cause = simdjson::error_message(error);
+      fail(Status::invalid, "the body is not valid JSON in UTF-8", finder.place(), ": ",
+           finder.cause);
     }
     if (root.get(root_)) fail(Status::invalid, "the body must be a JSON object");
   }
@@ -165,7 +221,7 @@ dom::array limited(dom::array tensors) {
 InferRequest decode_json_request(std::string_view json, std::string_view binary, std::size_t room) {
   constexpr std::string_view kCount = "an integer from 0";
   constexpr std::string_view kFlag = "true or false";
-  const Document document(json);
+  const Document document(json, /*has_tensors=*/true);
   const dom::object root = document.root();
   InferRequest request{
       .id = std::string(optional_field<std::string_view>(root, "id", "a string").value_or("")),
@@ -185,10 +241,25 @@ InferRequest decode_json_request(std::string_view json, std::string_view binary,
       const auto output = as<dom::object>(element, "each output", "an object");
       request.outputs.push_back(
           {std::string(field<std::string_view>(output, "each output", "name", "a string")),
-           parameter<bool>(output, "binary_data", kFlag).value_or(request.binary_outputs)});
+           parameter<bool>(output, "binary_data", kFlag).value_or(request.binary_outputs),
+           parameter<std::uint64_t>(output, "classification", kCount).value_or(0)});
     }
   }
   return request;
+}
+
+TextRequestHead decode_json_text_head(std::string_view json) {
+  const Document document(json);
+  const dom::object root = document.root();
+  const auto priority = optional_field<std::int64_t>(root, "priority", "an integer").value_or(0);
+  const auto seconds = optional_field<double>(root, "timeout", "a number of seconds");
+  constexpr std::int64_t kMost = std::numeric_limits<int>::max();
+  if (priority < -kMost || priority > kMost)
+    fail(Status::invalid, "'priority' must be from ", -kMost, " to ", kMost);
+  if (seconds && *seconds <= 0) fail(Status::invalid, "'timeout' must be above 0 seconds");
+  return {std::string(optional_field<std::string_view>(root, "model", "a string").value_or("")),
+          static_cast<int>(priority),
+          static_cast<std::uint64_t>(std::ceil(std::min(seconds.value_or(0), 1e9) * 1e6))};
 }
 
 RepositoryRequest decode_json_repository_request(std::string_view json) {

@@ -121,11 +121,13 @@ NamedTensor decode_input(std::string_view message, const std::string_view* raw, 
 }
 
 WantedOutput decode_output(std::string_view message) {
-  for_each_field(message, [](const Field& field) {
-    if (field.number() == pb::RequestedOutput::kParametersFieldNumber)
-      parameter_name(field.bytes());
+  WantedOutput output{std::string(bytes_field(message, pb::RequestedOutput::kNameFieldNumber))};
+  for_each_field(message, [&](const Field& field) {
+    if (field.number() == pb::RequestedOutput::kParametersFieldNumber &&
+        parameter_name(field.bytes()) == "classification")
+      output.classes = count_parameter(field.bytes());
   });
-  return {std::string(bytes_field(message, pb::RequestedOutput::kNameFieldNumber))};
+  return output;
 }
 
 /// Appends a field whose bytes stay where they are. Generated code would copy them.

@@ -1,44 +1,21 @@
 #pragma once
 
-#include <memory>
-#include <mutex>
+#include <span>
 #include <stop_token>
 #include <string>
 #include <string_view>
-#include <vector>
 
-#include "runtime/server/http_routes.h"
+#include "runtime/server/text/call.h"
 
+// The routes of OpenAI, of Cohere and Jina, and of text-embeddings-inference.
 namespace plait::server {
 
-/// OpenAI's routes. Tokenizers, chat templates and logits processors are Python's, so these go to a
-/// process of their own, plait/_routes/process.py. A call starts it if none runs. Any thread may
-/// use this.
-class TextRoutes {
- public:
-  /// `launcher` is as in entry.h.
-  TextRoutes(Service& service, std::vector<std::string> launcher);
-  ~TextRoutes() { close(); }
+/// That of the protocol that the target belongs to, KServe's included.
+ErrorForm error_form(std::string_view target);
 
-  /// Loads the decoders and the processors, if there are any, or throws.
-  void start();
-  /// Fails what is in flight and all that follows. When it returns, no reply is being given.
-  void close();
-
-  /// As `HttpRoutes::Text`.
-  void handle(std::string_view route, std::string body, const std::stop_token& stop,
-              const HttpRoutes::Reply& reply);
-
- private:
-  class Process;
-
-  std::shared_ptr<Process> running();
-
-  Service& service_;
-  std::vector<std::string> command_;
-  std::mutex mutex_;
-  std::shared_ptr<Process> process_;
-  bool closed_ = false;
-};
+/// Returns false if the path is none of these. Otherwise it replies, perhaps later, or throws. It
+/// never waits.
+bool route_text(Service& service, HttpRequest& request, std::span<const std::string> path,
+                const std::stop_token& stop, const HttpReply& reply);
 
 }  // namespace plait::server

@@ -162,7 +162,7 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
   void refuse(const Failure& failure) {
     refused_ = true;
     keep_alive_ = head_only_ = false;
-    const HttpResponse response = shared_.routes.refuse(failure, parser_->request.target);
+    const HttpResponse response = shared_.routes.refuse(failure, parser_->request);
     parser_.reset();
     respond(response);
   }

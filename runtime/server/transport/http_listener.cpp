@@ -21,7 +21,7 @@ class HttpListener final : public Listener {
   HttpListener(Service& service, const ListenerSettings& settings)
       : shared_{routes_, service.options(), [this](HttpConnection& closed) { forget(closed); }},
         most_connections_(settings.most_connections),
-        routes_(service, settings.text) {
+        routes_(service) {
     if (!settings.certificate.empty()) set_up_tls(settings);
     listen(service.options().host, service.options().http_port);
     accept();

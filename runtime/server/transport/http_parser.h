@@ -65,6 +65,9 @@ class HttpParser final : public boost::beast::http::basic_parser<true> {
   void on_field_impl(Field, Text name, Text value, Code&) override {
     if (is(name, "authorization")) request.authorization = value;
     if (is(name, "content-encoding")) request.content_encoding = value;
+    if (is(name, "accept-encoding")) request.accept_encoding = value;
+    if (is(name, "origin")) request.origin = value;
+    if (is(name, "access-control-request-headers")) request.wanted_headers = value;
     if (is(name, "inference-header-content-length")) request.json_size = value;
     if (is(name, "expect")) expects_continue = is(value, "100-continue");
   }

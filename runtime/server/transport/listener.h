@@ -26,7 +26,6 @@ struct ListenerSettings {
   std::string certificate;
   std::string key;
   std::size_t most_connections = 0;
-  HttpRoutes::Text text;
 };
 
 // These throw if they cannot listen.

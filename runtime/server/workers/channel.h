@@ -12,25 +12,9 @@
 #include "base/file.h"
 #include "runtime/server/protocol/body.h"
 #include "runtime/server/protocol/failure.h"
+#include "runtime/server/workers/frame.h"
 
 namespace plait::server {
-
-/// The start of a message between the server and a worker, which are the same build. A worker
-/// answers each `ping`, `load` and `infer` once, under the same `id`.
-struct Frame {
-  enum Kind : std::int32_t { ping, load, unload, infer, cancel, part };
-
-  Kind kind = ping;
-  std::int32_t priority = 0;
-  std::uint64_t id = 0;
-  std::uint64_t model = 0;  ///< In a ping: a new memory limit for all workers, or 0.
-  std::uint64_t size = 0;   ///< Of what follows.
-  // In an answer. Unless the status is `ok`, a message follows.
-  std::int32_t status = 0;
-  std::int32_t group_size = 0;
-  std::int64_t queued_ns = 0;
-  std::int64_t running_ns = 0;
-};
 
 using SharedFile = std::shared_ptr<const base::Descriptor>;
 

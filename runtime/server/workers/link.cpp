@@ -17,6 +17,15 @@ std::string_view task_of(Frame::Kind kind) {
   return kind == Frame::infer ? "finish a request" : "answer a ping";
 }
 
+Failure failure_of(Status status, std::string_view payload) {
+  const auto next = [&] {
+    const std::string_view field = payload.substr(0, payload.find('\0'));
+    payload.remove_prefix(std::min(field.size() + 1, payload.size()));
+    return std::string(field);
+  };
+  return {status, next(), {next(), next()}};
+}
+
 }  // namespace
 
 std::string describe_delay(Frame::Kind kind, std::chrono::milliseconds allowed) {
@@ -79,12 +88,14 @@ void Link::recall(std::uint64_t model, std::chrono::milliseconds limit) {
   }
 }
 
-void Link::check_progress(std::chrono::milliseconds passed, std::chrono::milliseconds limit) {
+void Link::check_progress(std::chrono::milliseconds passed, std::chrono::milliseconds limit,
+                          bool times_requests) {
   const std::lock_guard lock(mutex_);
   if (hang_) return;
   count_time(passed);
   for (const auto& [id, call] : open_calls_) {
     const Frame::Kind kind = call.frame.kind;
+    if (kind == Frame::infer && !times_requests) continue;
     const auto allowed = kind == Frame::load ? kLoadFactor * limit : limit;
     const bool is_late = call.recall == Recall::none
                              ? std::max(call.first_for, call.stuck_for) > allowed
@@ -114,11 +125,11 @@ void Link::read() {
     Answer answer{.frame = message->first, .payload = std::move(message->second)};
     const auto status = static_cast<std::uint32_t>(answer.frame.status);
     if (status >= kStatusCount) break;
-    if (status != 0) answer.failure.emplace(static_cast<Status>(status), answer.payload);
+    if (status != 0) answer.failure = failure_of(static_cast<Status>(status), answer.payload);
     std::unique_lock lock(mutex_);
     const auto found = open_calls_.find(answer.frame.id);
     if (found == open_calls_.end()) continue;
-    if (answer.frame.kind == Frame::part) {
+    if (answer.frame.kind >= Frame::part) {
       // Only this thread removes calls.
       lock.unlock();
       found->second.done(std::move(answer));

@@ -14,7 +14,7 @@
 
 namespace plait::server {
 
-/// The server's hold on one child process: a worker, or the process for text. Any thread may use
+/// The server's hold on one child process: a worker, or a text process. Any thread may use
 /// it.
 class Link {
  public:
@@ -40,17 +40,16 @@ class Link {
        std::function<void(const Link&, const std::string&)> on_end);
   ~Link() { end(); }
 
-  /// Never waits. `done` is called for each `Frame::part`, and then exactly once: on the link's
+  /// Never waits. `done` is called for each `part` and `run`, and then exactly once: on the link's
   /// thread, or within this call if the worker has ended.
   void ask(const Frame& frame, const Body& payload, Done done, SharedFile file = nullptr);
-  void tell(const Frame& frame) { channel_.send(frame); }
+  void tell(const Frame& frame, const Body& payload = {}) { channel_.send(frame, payload); }
 
   /// Notes that more time has passed. Recalls a request that has had `limit`, and ends the worker
   /// if that does not stop, or if it has owed a ping or a load for too long. Counting here, and not
   /// by the clock, spares the workers of a server that was itself stopped.
-  void check_progress(std::chrono::milliseconds passed, std::chrono::milliseconds limit);
-  /// Has the worker killed, without waiting.
-  void hang_up() const { channel_.shut_down(); }
+  void check_progress(std::chrono::milliseconds passed, std::chrono::milliseconds limit,
+                      bool times_requests);
   /// Kills the worker, and waits until every `Done` has returned. Not for the link's own thread.
   void end();
 

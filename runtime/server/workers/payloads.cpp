@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "runtime/server/protocol/json_value.h"
 #include "runtime/server/protocol/messages.pb.h"
 #include "runtime/server/protocol/protobuf.h"
 
@@ -78,31 +79,18 @@ Tensors decode_tensors(std::string_view payload) {
 }
 
 Body encode(const WorkerReport& report) {
-  pb::WorkerReport message;
-  for (const auto& [model, depth] : report.depths) {
-    message.add_models(model);
-    message.add_depths(depth);
-  }
-  for (const core::MemoryUse& use : report.memory) {
-    pb::WorkerReport::Memory& memory = *message.add_memory();
-    memory.set_device(use.device);
-    memory.set_limit(use.limit);
-    memory.set_weights(use.weights);
-    memory.set_requests(use.requests);
-    memory.set_caches(use.caches);
-  }
-  return Body(message.SerializeAsString());
+  Json memory = Json::array();
+  for (const auto& [device, limit, weights, requests, caches] : report.memory)
+    memory.push_back({device, limit, weights, requests, caches});
+  return Body(json_text({{"depths", report.depths}, {"memory", memory}}));
 }
 
 WorkerReport decode_report(std::string_view payload) {
-  const auto message = parsed<pb::WorkerReport>(payload);
+  const Json message = Json::parse(payload);
   WorkerReport report;
-  for (int i = 0; i < message.models_size(); ++i)
-    report.depths[message.models(i)] = message.depths(i);
-  for (const auto& memory : message.memory()) {
-    report.memory.push_back(
-        {memory.device(), memory.limit(), memory.weights(), memory.requests(), memory.caches()});
-  }
+  message.at("depths").get_to(report.depths);
+  for (const Json& row : message.at("memory"))
+    report.memory.push_back({row.at(0), row.at(1), row.at(2), row.at(3), row.at(4)});
   return report;
 }
 

@@ -20,7 +20,7 @@ Ports decode_ports(std::string_view payload);
 Body encode(const Tensors& tensors);
 Tensors decode_tensors(std::string_view payload);
 
-/// The answer to a ping.
+/// The answer to a ping. It is JSON, since text processes write it too.
 struct WorkerReport {
   /// By model: how many requests wait.
   std::map<std::uint64_t, int> depths;

@@ -14,6 +14,7 @@
 
 #include "runtime/server/protocol/failure.h"
 #include "runtime/server/protocol/text.h"
+#include "runtime/server/workers/frame.h"
 
 namespace plait::server {
 namespace {

@@ -7,9 +7,6 @@
 
 namespace plait::server {
 
-/// Where a worker finds its end of the socket.
-inline constexpr int kWorkerSocket = 3;
-
 /// A program that was started afresh, and holds none of this process's files but its standard
 /// streams and one socket. One thread at a time may use it.
 class Subprocess {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "graph/onnx/files/snapshot.h"
 #include "runtime/server/log.h"
 
 namespace plait::server {
@@ -16,12 +15,8 @@ constexpr std::chrono::seconds kRetryInterval = 2s;
 
 }  // namespace
 
-Supervisor::Supervisor(int count, std::vector<std::string> command,
-                       std::chrono::milliseconds timeout, std::function<void()> on_change)
-    : command_(std::move(command)),
-      timeout_(timeout),
-      on_change_(std::move(on_change)),
-      workers_(count) {}
+Supervisor::Supervisor(Settings settings, std::function<void()> on_change)
+    : settings_(std::move(settings)), on_change_(std::move(on_change)), workers_(settings_.count) {}
 
 void Supervisor::start() {
   supervisor_.post([this] {
@@ -29,8 +24,9 @@ void Supervisor::start() {
     watch();
   });
   std::unique_lock lock(mutex_);
-  changed_.wait(lock,
-                [&] { return replaced_ > 0 || std::ranges::all_of(workers_, &Worker::is_ready); });
+  changed_.wait(lock, [&] {
+    return closed_ || replaced_ > 0 || std::ranges::all_of(workers_, &Worker::is_ready);
+  });
   if (replaced_ > 0) fail(Status::unavailable, "at start-up, ", last_end_);
 }
 
@@ -49,14 +45,14 @@ void Supervisor::close() {
 }
 
 void Supervisor::launch(int number) {
-  std::vector<std::string> command = command_;
+  std::vector<std::string> command = settings_.command;
   command.push_back(std::to_string(number));
   std::unique_lock lock(mutex_);
   if (closed_) return;
   Worker& worker = workers_[number];
   try {
     worker.link =
-        std::make_shared<Link>(base::str("worker ", number), command,
+        std::make_shared<Link>(base::str(settings_.noun, " ", number), command,
                                [this, number](const Link& link, const std::string& cause) {
                                  replace(number, &link, cause);
                                });
@@ -69,14 +65,14 @@ void Supervisor::launch(int number) {
   for (const auto& [model, loaded] : models) worker.models[model] = State::loading;
   worker.owes_ping = true;
   lock.unlock();
-  log("info", "worker_started", {{"worker", number}, {"pid", link->pid()}});
+  log("info", settings_.role + "_started", {{"worker", number}, {"pid", link->pid()}});
   send_ping(number, link);
   for (const auto& [model, loaded] : models) send_load(number, link, model, loaded.source);
 }
 
 void Supervisor::replace(int number, const Link* ended, const std::string& cause) {
   update(number, ended, [&](Worker& worker) {
-    log("error", "worker_ended", {{"worker", number}, {"error", cause}});
+    log("error", settings_.role + "_ended", {{"worker", number}, {"error", cause}});
     for (const auto& [model, state] : worker.models) {
       if (state == State::loading) models_.at(model).failure.emplace(Status::unavailable, cause);
     }
@@ -120,13 +116,14 @@ void Supervisor::send_load(int number, const std::shared_ptr<Link>& link, std::u
       const bool is_retry = worker.models[model] == State::retrying;
       worker.models[model] = answer.failure ? State::failed : State::loaded;
       if (!answer.failure) {
-        loaded.ports = decode_ports(answer.payload);
+        loaded.answer = answer.payload;
         return;
       }
       loaded.failure = answer.failure;
       supervisor_.after(kRetryInterval, [=, this] { send_load_again(number, asked, model); });
       if (is_retry) return;
-      log("error", "worker_load_failed", {{"worker", number}, {"error", answer.failure->what()}});
+      log("error", settings_.role + "_load_failed",
+          {{"worker", number}, {"error", answer.failure->what()}});
     });
   };
   link->ask({.kind = Frame::load, .id = next_id(), .model = model}, source.spec, done,
@@ -165,15 +162,13 @@ void Supervisor::watch() {
     if (!link) continue;
     const bool owed_ping = std::exchange(workers_[number].owes_ping, true);
     lock.unlock();
-    link->check_progress(kPingInterval, timeout_);
+    link->check_progress(kPingInterval, settings_.timeout, settings_.times_requests);
     if (!owed_ping) send_ping(number, link);
   }
   supervisor_.after(kPingInterval, [this] { watch(); });
 }
 
-Ports Supervisor::load(std::uint64_t model, const ModelSpec& spec) {
-  const Source source{encode(spec),
-                      std::make_shared<const base::Descriptor>(onnx::take_snapshot(spec.path))};
+std::string Supervisor::load(std::uint64_t model, const Source& source) {
   std::unique_lock lock(mutex_);
   const Loaded& loaded = models_[model] = {source};
   std::map<int, std::shared_ptr<Link>> links;
@@ -198,7 +193,7 @@ Ports Supervisor::load(std::uint64_t model, const ModelSpec& spec) {
     unload(model);
     throw;
   }
-  return *loaded.ports;
+  return loaded.answer;
 }
 
 void Supervisor::unload(std::uint64_t model) {

@@ -18,10 +18,27 @@ namespace plait::server {
 /// Keeps a number of workers alive, with the same models loaded in each. Any thread may use it.
 class Supervisor {
  public:
-  /// `command` gets each worker's number as a last word. `on_change` is called, with no lock held,
-  /// whenever `choose` may give another answer.
-  Supervisor(int count, std::vector<std::string> command, std::chrono::milliseconds timeout,
-             std::function<void()> on_change);
+  struct Settings {
+    /// What the log's events start with, and what messages call one process.
+    std::string role;
+    std::string noun;
+    int count = 0;
+    /// It gets each one's number as a last word.
+    std::vector<std::string> command;
+    std::chrono::milliseconds timeout{};
+    /// Whether that holds for requests too, and not only for pings and loads.
+    bool times_requests = true;
+  };
+
+  /// What a worker needs to load a model. With a snapshot, a replacement gets the same weights as
+  /// the others, whatever has become of the files.
+  struct Source {
+    Body spec;
+    SharedFile snapshot;
+  };
+
+  /// `on_change` is called, with no lock held, whenever `choose` may give another answer.
+  Supervisor(Settings settings, std::function<void()> on_change);
 
   /// Returns once all workers answer, or throws the first failure.
   void start();
@@ -31,8 +48,8 @@ class Supervisor {
   /// Numbers models and calls, in rising order.
   std::uint64_t next_id() { return ++last_id_; }
 
-  /// Returns once every live worker has the model, or throws the first failure.
-  Ports load(std::uint64_t model, const ModelSpec& spec);
+  /// Returns a worker's answer once every live one has the model, or throws the first failure.
+  std::string load(std::uint64_t model, const Source& source);
   void unload(std::uint64_t model);
 
   /// The least busy worker that has the model, or null if one is on its way. Throws if none is.
@@ -61,16 +78,9 @@ class Supervisor {
     int strikes = 0;
   };
 
-  /// What a worker needs to load a model. With the snapshot, a replacement gets the same weights as
-  /// the others, whatever has become of the files.
-  struct Source {
-    Body spec;
-    SharedFile snapshot;
-  };
-
   struct Loaded {
     Source source;
-    std::optional<Ports> ports;
+    std::string answer;
     std::optional<Failure> failure;
   };
 
@@ -85,8 +95,7 @@ class Supervisor {
   /// Changes a worker under the lock, unless that process has ended, and tells those who wait.
   void update(int number, const Link* link, const std::function<void(Worker&)>& change);
 
-  const std::vector<std::string> command_;
-  const std::chrono::milliseconds timeout_;
+  const Settings settings_;
   const std::function<void()> on_change_;
   std::atomic<std::uint64_t> last_id_ = 0;
   std::atomic<std::size_t> memory_limit_ = 0;

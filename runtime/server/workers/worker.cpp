@@ -15,7 +15,6 @@
 #include "runtime/server/workers/affinity.h"
 #include "runtime/server/workers/channel.h"
 #include "runtime/server/workers/payloads.h"
-#include "runtime/server/workers/subprocess.h"
 
 namespace plait::server {
 namespace {
@@ -55,7 +54,8 @@ class Worker {
         });
       case Frame::infer: return infer(frame, payload);
       case Frame::cancel: return cancel(frame.id);
-      case Frame::part: return;
+      case Frame::part:
+      case Frame::run: return;
     }
   }
 

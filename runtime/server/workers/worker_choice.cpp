@@ -35,8 +35,8 @@ std::shared_ptr<Link> Supervisor::choose_locked(std::uint64_t model, const Link*
   if (best || is_coming) return best;
   const auto loaded = models_.find(model);
   const bool has_cause = loaded != models_.end() && loaded->second.failure;
-  fail(Status::unavailable,
-       "no worker has the model: ", has_cause ? loaded->second.failure->what() : last_end_);
+  fail(Status::unavailable, "no ", settings_.noun,
+       " has the model: ", has_cause ? loaded->second.failure->what() : last_end_);
 }
 
 int Supervisor::queued(std::uint64_t model) const {

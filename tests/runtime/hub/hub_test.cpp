@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstdlib>
 #include <fstream>
 #include <sstream>
@@ -360,6 +361,67 @@ TEST_F(HubTest, AShortDownloadLeavesNothing) {
     EXPECT_TRUE(fs::is_empty(folder / "blobs"));
     EXPECT_FALSE(fs::exists(folder / "snapshots"));
   }
+}
+
+/// The SHA-256 of "abc", from FIPS 180.
+const std::string kDigest = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
+
+/// Sends "abc" from where the request says, but at most so many bytes.
+HttpResponse part_of_abc(const HttpRequest& request, std::size_t most) {
+  const std::string rest =
+      std::string("abc").substr(request.range.empty() ? 0 : std::stoi(request.range));
+  return {.status = request.range.empty() ? 200 : 206,
+          .headers = {{"X-Repo-Commit", kCommit},
+                      {"X-Linked-Etag", kDigest},
+                      {"X-Linked-Size", "3"},
+                      {"Content-Length", std::to_string(rest.size())}},
+          .body = rest.substr(0, most)};
+}
+
+TEST_F(HubTest, ADownloadGoesOnWhereItBrokeOff) {
+  serve([](const HttpRequest& request) { return part_of_abc(request, 1); });
+  EXPECT_EQ(read(resolve("hf:owner/repo")), "abc");
+  std::vector<std::string> ranges;
+  for (const HttpRequest& request : hub->take_requests()) {
+    if (request.method == "GET") ranges.push_back(request.range);
+  }
+  EXPECT_THAT(ranges, testing::ElementsAre("", "1-", "2-"));
+}
+
+TEST_F(HubTest, ALaterDownloadGoesOnFromWhatAnEarlierOneLeft) {
+  serve([](const HttpRequest& request) {
+    return part_of_abc(request, request.range.empty() ? 2 : 0);
+  });
+  expect_error("hf:owner/repo", ErrorCode::unavailable, "cannot download");
+  serve([](const HttpRequest& request) { return part_of_abc(request, 3); });
+  EXPECT_EQ(read(resolve("hf:owner/repo")), "abc");
+  EXPECT_EQ(hub->take_requests().back().range, "2-");
+}
+
+TEST_F(HubTest, NeitherADamagedDraftNorAServerWithoutRangesSpoilsADownload) {
+  serve([](const HttpRequest&) { return part_of_abc({}, 3); });
+  for (const char* left : {"a", "x", "xyz", "abcd"}) {
+    fs::remove_all(folder);
+    write(folder / "blobs" / (kDigest + ".incomplete"), left);
+    EXPECT_EQ(read(resolve("hf:owner/repo")), "abc") << left;
+  }
+}
+
+TEST_F(HubTest, AsksAgainAfterABusyAnswerAndNoSoonerThanItSays) {
+  put("onnx/model.onnx", "at last");
+  serve([this, count = 0](const HttpRequest& request) mutable {
+    if (++count == 1) return HttpResponse{.status = 429, .headers = {{"Retry-After", "1"}}};
+    return count == 3 ? HttpResponse{.status = 502, .body = "no model"} : as_the_hub(request);
+  });
+  const auto start = std::chrono::steady_clock::now();
+  EXPECT_EQ(read(resolve("hf:owner/repo")), "at last");
+  EXPECT_GE(std::chrono::steady_clock::now() - start, std::chrono::seconds(1));
+
+  serve([](const HttpRequest&) {
+    return HttpResponse{.status = 429, .headers = {{"Retry-After", "3600"}}};
+  });
+  expect_error("hf:owner/repo/other.onnx", ErrorCode::unavailable, "429, and asks to wait 3600 s");
+  EXPECT_EQ(hub->take_requests().size(), 1);
 }
 
 TEST_F(HubTest, RemovesWhatAKilledDownloadLeft) {

@@ -23,6 +23,7 @@ HttpRequest read_request(int connection) {
   for (std::string line; std::getline(lines >> std::ws, line, '\r');) {
     if (line.starts_with(kAuthorization))
       request.authorization = line.substr(kAuthorization.size());
+    if (line.starts_with("Range: ")) request.range = line.substr(line.find('=') + 1);
   }
   return request;
 }

@@ -13,6 +13,7 @@ struct HttpRequest {
   std::string method;
   std::string path;
   std::string authorization;
+  std::string range;
 };
 
 struct HttpResponse {

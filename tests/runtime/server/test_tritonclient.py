@@ -157,7 +157,6 @@ def test_megabytes_and_compression(client, way, module, algorithm):
 def test_refusals_name_their_cause(client, module):
     inputs = triton_inputs(module, {"x": X})
     shared = module.InferInput("x", [1, 3], "FP32").set_shared_memory("region", 12)
-    classes = [module.InferRequestedOutput("y", class_count=2)]
     for call, cause in [
         (lambda: client.infer("absent", inputs), "no model 'absent'"),
         (lambda: client.infer("scale", inputs, "7"), r"no version '7'; its versions are \[1, 2\]"),
@@ -165,7 +164,6 @@ def test_refusals_name_their_cause(client, module):
         (lambda: client.register_system_shared_memory("r", "/k", 8), "shared memory is not"),
         (client.get_cuda_shared_memory_status, "shared memory is not supported"),
         (lambda: client.infer("scale", inputs, sequence_id=3), "sequence batching is not"),
-        (lambda: client.infer("scale", inputs, outputs=classes), "classification is not"),
         (lambda: client.load_model("scale"), "--allow-load"),
         (lambda: client.unload_model("scale"), "--allow-load"),
     ]:

@@ -1,1 +1,1 @@
-"""The routes under /v1, which run in a process beside the server."""
+"""The text routes, which run in processes beside the server."""

@@ -4,20 +4,19 @@ import asyncio
 import json
 import time
 import uuid
-from collections.abc import Awaitable, Callable, Iterable
-from typing import Any, TypeAlias, TypeVar
+from collections.abc import Awaitable, Iterable
+from typing import Any, TypeVar
 
 from plait import _checks
-from plait._error import Error
+from plait._error import Error, RequestError
 from plait._routes import requests
+from plait._routes.call import Call
 from plait._routes.requests import Fields
 from plait._text.generation import Generation, Token
 from plait._text.generator import Generator
 from plait._text.prompts import has_messages
+from plait._text.task import Json
 
-Json: TypeAlias = dict[str, Any]
-# Sends a part of a stream.
-Emit: TypeAlias = Callable[[str], None]
 _Result = TypeVar("_Result")
 
 _MOST_CHOICES = 128
@@ -42,14 +41,14 @@ class Completion:
     """One call, whose choices are requests of their own."""
 
     _kind = _chunk_kind = "text_completion"
-    _prefix = "cmpl"
+    _prefix, _prompt_field = "cmpl", "prompt"
 
-    def __init__(self, model: str, generator: Generator, fields: Fields) -> None:
-        self._generator = generator
+    def __init__(self, generator: Generator, call: Call) -> None:
+        self._generator, self._call, fields = generator, call, call.fields
         self._head = {
             "id": f"{self._prefix}-{uuid.uuid4().hex}",
             "created": int(time.time()),
-            "model": model,
+            "model": call.model,
         }
         self._options = fields.options()
         if self._options["temperature"] is None:
@@ -72,7 +71,7 @@ class Completion:
         options["log_probabilities"] = fields.take("logprobs", _checks.integer, 0, _MOST_LIKELIEST)
         if options["max_tokens"] is None:
             options["max_tokens"] = 16
-        return requests.texts("prompt", fields.need("prompt"), _MOST_CHOICES)
+        return list(fields.need("prompt", requests.texts, _MOST_CHOICES))
 
     def _content(self, text: str, is_first: bool) -> Json:
         return {"text": text}
@@ -119,29 +118,33 @@ class Completion:
                         options["seed"] = (int(options["seed"]) + copy) % 2**64
                     given = started[-1].prompt_tokens if copy > 0 else prompt
                     started.append(self._generator._start(given, has_messages(prompt), options))
-        except Error:
+        except Error as error:
             for source in started:
                 source.cancel()
-            raise
+            # A check's message starts with the name of its option.
+            is_prompt = isinstance(error, RequestError)
+            word = self._prompt_field if is_prompt else str(error).partition(" ")[0]
+            with requests.blaming(word if is_prompt or word in self._options else ""):
+                raise
         return started
 
-    async def _follow(self, index: int, source: Generation, emit: Emit) -> tuple[Json, int]:
+    async def _follow(self, index: int, source: Generation) -> tuple[Json, int]:
         """The choice, unless it is streamed, and its number of tokens."""
         unsent, count, offset = [], 0, 0
         async for token in source:
             unsent.append(token)
             count += 1
             if self._streams and (token.text or source.finish_reason):
-                emit(self._event([self._choice(index, source, unsent, offset)]))
+                self._call.emit(self._event([self._choice(index, source, unsent, offset)]))
                 unsent, offset = [], offset + len(token.text)
         return self._choice(index, source, unsent, offset), count
 
-    async def run(self, emit: Emit) -> str:
+    async def run(self) -> str:
         """Returns the body, or the end of the stream."""
         # Tokenizers, templates and the processors' constructors may take their time.
-        sources = await asyncio.to_thread(self._start)
+        sources = await self._call.compute(self._start, may_wait=True)
         try:
-            results = await all_of(self._follow(*each, emit) for each in enumerate(sources))
+            results = await all_of(self._follow(*each) for each in enumerate(sources))
         finally:
             for source in sources:
                 source.cancel()
@@ -156,7 +159,7 @@ class Completion:
 
 class ChatCompletion(Completion):
     _kind, _chunk_kind = "chat.completion", "chat.completion.chunk"
-    _prefix = "chatcmpl"
+    _prefix, _prompt_field = "chatcmpl", "messages"
 
     def _read(self, fields: Fields) -> list[Any]:
         options = self._options

@@ -1,19 +1,23 @@
-"""The bodies of OpenAI's requests."""
+"""The bodies of the text routes' requests."""
 
-import json
-from collections.abc import Callable
-from typing import Any, NoReturn
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 from plait import _checks
-from plait._error import Error
+from plait._error import Error, RequestError
 
 # Fields for OpenAI's own books, which change no result.
 _IGNORED = {"user", "metadata", "store", "service_tier", "prompt_cache_key", "safety_identifier"}
+# The server itself reads these.
+_IGNORED |= {"model", "priority", "timeout"}
 # What is not built, with the values that ask for nothing.
 _NEUTRAL: dict[str, tuple[object, ...]] = {
     "best_of": (1,),
     "echo": (False,),
     "frequency_penalty": (0,),
+    "max_chunks_per_doc": (1,),
+    "rank_fields": (["text"],),
     "presence_penalty": (0,),
     "modalities": (["text"],),
     "parallel_tool_calls": (False, True),
@@ -28,59 +32,88 @@ _OPTIONS = (
 )
 
 
-def _not_json(word: str) -> NoReturn:
-    raise ValueError(f"it has {word}")
+@contextlib.contextmanager
+def blaming(field: str) -> Iterator[None]:
+    """Makes that the `param` of an error within, unless it has one."""
+    try:
+        yield
+    except Error as error:
+        known = error if isinstance(error, RequestError) else RequestError(str(error), error.code)
+        known.field = known.field or field
+        raise known from None
 
 
 class Fields:
     """A JSON object, from which each field is taken once. A null is as good as no field."""
 
-    def __init__(self, body: bytes) -> None:
-        try:
-            content = json.loads(body, parse_constant=_not_json)
-        except (ValueError, RecursionError) as error:
-            raise Error(f"the body is not JSON: {error}") from None
-        self._left = {
-            k: v for k, v in _checks.mapping("the body", content).items() if v is not None
-        }
+    def __init__(self, content: Mapping[str, Any]) -> None:
+        self._left = {name: value for name, value in content.items() if value is not None}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._left
 
     def take(
-        self, name: str, check: Callable[..., Any] | None = None, *limits: int, default: Any = None
+        self, name: str, check: Callable[..., Any] | None = None, *limits: Any, default: Any = None
     ) -> Any:
         if name not in self._left:
             return default
         value = self._left.pop(name)
-        return check(name, value, *limits) if check else value
+        with blaming(name):
+            return check(name, value, *limits) if check else value
 
-    def need(self, name: str, check: Callable[..., Any] | None = None) -> Any:
+    def need(self, name: str, check: Callable[..., Any] | None = None, *limits: Any) -> Any:
         if name not in self._left:
-            raise Error(f"the body has no '{name}'")
-        return self.take(name, check)
+            raise RequestError(f"the body has no '{name}'", field=name)
+        return self.take(name, check, *limits)
 
     def refuse_rest(self) -> None:
         for name, value in self._left.items():
             if name not in _IGNORED and value not in _NEUTRAL.get(name, ()):
-                raise Error(f"the field {name!r} is not supported", "unsupported")
+                raise RequestError(
+                    f"the field {name!r} is not supported", "unsupported", name[:100]
+                )
 
     def options(self) -> dict[str, Any]:
         """Those that both kinds of completion have, for `Generator.generate`."""
         options = {name: self.take(name) for name in _OPTIONS.split()}
-        biases = self.take("logit_bias", _checks.mapping, default={})
-        for key in biases:
-            if not key.isdecimal() or len(key) > 18:
-                raise _checks.wrong("a key of logit_bias", key, "a token's id")
-        options["logit_bias"] = {int(key): bias for key, bias in biases.items()}
+        options["logit_bias"] = self.take("logit_bias", _biases)
         options["logits_processors"] = self.take("logits_processors", _checks.mapping)
         return options
 
 
+def _biases(name: str, value: object) -> dict[int, object]:
+    biases = _checks.mapping(name, value)
+    for key in biases:
+        if not key.isdecimal() or len(key) > 18:
+            raise _checks.wrong(f"a key of {name}", key, "a token's id")
+    return {int(key): bias for key, bias in biases.items()}
+
+
+def items(name: str, value: object, most: int) -> list[Any]:
+    if not isinstance(value, list):
+        raise _checks.wrong(name, value, "a list")
+    if not value:
+        raise RequestError(f"{name} is an empty list", reason="no_inputs")
+    if len(value) > most:
+        cause = f"{name} has {len(value)} items, but may have at most {most}"
+        raise RequestError(cause, reason="too_many_inputs")
+    return value
+
+
+def is_single(value: object) -> bool:
+    """Whether it is one text, or one list of token ids."""
+    return isinstance(value, str) or bool(
+        isinstance(value, list) and value and isinstance(value[0], int)
+    )
+
+
 def texts(name: str, value: object, most: int) -> list[Any]:
     """A text or a list of token ids, or a list of those."""
-    if isinstance(value, str) or (isinstance(value, list) and value and isinstance(value[0], int)):
+    if is_single(value):
         return [value]
-    if not isinstance(value, list) or not 0 < len(value) <= most:
+    if not isinstance(value, list):
         raise _checks.wrong(name, value, f"a text, token ids, or a list of 1 to {most} of those")
-    for item in value:
+    for item in items(name, value, most):
         if not isinstance(item, str | list) or (item and isinstance(item[0], dict)):
             raise _checks.wrong(f"an item of {name}", item, "a text or a list of token ids")
     return value

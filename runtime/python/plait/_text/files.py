@@ -1,14 +1,15 @@
 """The files that a text model has besides its ONNX file."""
 
 import importlib
+import io
 import json
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from plait import _native
 from plait._error import Error
-from plait._model_files import is_on_hub, pinned
 
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
@@ -30,60 +31,44 @@ def library(name: str) -> Any:
     try:
         return importlib.import_module(name)
     except ImportError as error:
-        cause = (
-            f"text needs the extra 'text' of Plait's package, for tokenizers and jinja2: {error}"
-        )
+        cause = f"text needs the extra 'text' of Plait's package: {error}"
         raise Error(cause, "not_found") from None
 
 
 class TextFiles:
     """Of a folder, of an ONNX file in it or in its onnx/, or of one commit of an `hf:` name."""
 
+    # Which end of a long text is cut off, by tokenizer.json. `tokenizer` finds it out.
+    _saved_side = "right"
+
     def __init__(self, model: str | os.PathLike[str]) -> None:
         if not isinstance(model, str | os.PathLike):
             raise Error(f"the model must be a path or an hf: name, not {type(model).__name__}")
-        self.onnx = os.fspath(model)
-        self._folder: Path | None = None
-        if is_on_hub(self.onnx):
-            self.place = "/".join(self.onnx.removeprefix("hf:").split("/")[:2]).partition("@")[0]
-            self.onnx = pinned(self.onnx)
-            return
-        path = Path(model).absolute()
-        if path.is_dir():
-            files = [file for n in ("onnx/model.onnx", "model.onnx") if (file := path / n).exists()]
-            if not files:
-                raise Error(f"'{model}' has neither onnx/model.onnx nor model.onnx", "not_found")
-            path = files[0]
-        elif not path.exists():
-            _native.model_files(os.fsencode(model))  # Raises for a name that lacks its "hf:".
-            raise Error(f"there is no '{model}'", "not_found")
-        is_below = path.parent.name == "onnx" and not path.with_name("tokenizer.json").exists()
-        self.place = str(folder := path.parents[is_below])
-        # A link to the folder may be moved to another model between two files.
-        self._folder = folder.resolve()
-        self.onnx = str(self._folder / path.relative_to(folder))
+        self._located = _native.locate_model(os.fsencode(model))
+        self.place = os.fsdecode(self._located.label())
+        self.onnx = os.fsdecode(self._located.onnx())
 
-    def find(self, name: str, *, needed: bool = False) -> Path | None:
-        path = self._folder / name if self._folder else self._download(name)
-        # A link that leads nowhere is a file that is damaged, not one that is absent.
-        if path is not None and os.path.lexists(path):
-            return path
-        if needed:
+    def _read(self, name: str) -> bytes | None:
+        path = self._located.find(os.fsencode(name))
+        try:
+            return None if path is None else Path(os.fsdecode(path)).read_bytes()
+        except OSError as error:
+            raise self.damaged(name, error) from None
+
+    def read(self, name: str, *, needed: bool = False) -> bytes | None:
+        if (content := self._read(name)) is None and needed:
             raise Error(f"'{self.place}' has no {name}", "not_found")
-        return None
-
-    def _download(self, name: str) -> Path | None:
-        found = _native.find_hub_file(os.fsencode(self.onnx), os.fsencode(name))
-        return None if found is None else Path(os.fsdecode(found))
+        return content
 
     def damaged(self, name: str, cause: object) -> Error:
         return Error(f"{name} of '{self.place}': {cause}", "invalid_model")
 
     def text(self, name: str, *, needed: bool = False) -> str | None:
-        path = self.find(name, needed=needed)
+        if (content := self.read(name, needed=needed)) is None:
+            return None
         try:
-            return None if path is None else path.read_text("utf-8-sig")
-        except (OSError, ValueError) as error:
+            return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
+        except ValueError as error:
             raise self.damaged(name, error) from None
 
     def json(self, name: str, kind: type = dict, *, needed: bool = False) -> Any:
@@ -109,6 +94,7 @@ class TextFiles:
             tokenizer: Tokenizer = parse(text)
         except Exception as error:
             raise self.damaged("tokenizer.json", error) from None
+        self._saved_side = (tokenizer.truncation or {}).get("direction", "right")
         # The file keeps whatever was set when it was saved.
         tokenizer.no_padding()
         tokenizer.no_truncation()
@@ -127,10 +113,9 @@ class TextFiles:
                     setattr(part, attribute, config[key])
 
     def truncation_side(self) -> str:
-        """Which end of a long text is cut off: left or right."""
+        """Which end of a long text is cut off: left or right. Call it after `tokenizer`."""
         name = "tokenizer_config.json"
-        saved = self.json("tokenizer.json").get("truncation") or {}
-        side = self.json(name).get("truncation_side") or saved.get("direction", "right").lower()
+        side = self.json(name).get("truncation_side") or self._saved_side
         if side not in ("left", "right"):
             raise self.damaged(name, f"truncation_side is {side!r}, but must be 'left' or 'right'")
         return str(side)
@@ -146,3 +131,17 @@ class TextFiles:
                 raise self.damaged(name, f"{key} is {value!r}, but must be a number of tokens")
         # Transformers writes 1e30 for no limit.
         return [int(value) for *_, value in found if value is not None and value < 2**31]
+
+
+class CopiedFiles(TextFiles):
+    """Those that runtime/hub/text_files.cpp lists, as the server has read them."""
+
+    def __init__(self, place: str, onnx: str, contents: Mapping[str, bytes | Error | None]) -> None:
+        self.place, self.onnx, self._contents = place, onnx, contents
+
+    def _read(self, name: str) -> bytes | None:
+        if name not in self._contents:
+            raise self.damaged(name, "the server does not read such a file")
+        if isinstance(content := self._contents[name], Error):
+            raise Error(str(content), content.code)
+        return content

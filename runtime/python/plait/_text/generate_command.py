@@ -1,12 +1,11 @@
-"""`plait generate`, after runtime/cli/generate.cpp has turned its options into NAME=TEXT."""
+"""`plait generate`."""
 
 import json
-import signal
 import sys
 from typing import Any
 
-from plait import _options
 from plait._error import Error
+from plait._text import command
 from plait._text import logits_processors as processors
 from plait._text.generator import Generator
 
@@ -25,26 +24,15 @@ def _number(text: str) -> float:
     return int(text) if text.lstrip("+-").isdecimal() else float(text)
 
 
-def _generate(words: list[str]) -> None:
-    given: dict[str, list[str]] = {}
-    for name, _, text in (word.partition("=") for word in words):
-        given.setdefault(name.replace("-", "_"), []).append(text)
-
-    def take(name: str) -> str:
-        return given.pop(name)[-1]
-
+def _generate(arguments: command.Arguments) -> None:
+    given, take = arguments.left, arguments.take
     prompt = take("prompt")
     if prompt == "-":
         prompt = sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape")
     asked = _processor_parameters(given.pop("logits_processor", []))
     generator = Generator(
         take("model"),
-        device=take("device"),
-        threads=int(take("threads")),
-        precision=_options.PRECISIONS[int(take("precision"))],
-        fallback=take("fallback") == "1",
-        cache_dir=take("cache_dir") or None,
-        cache_dir_bytes=int(take("cache_dir_bytes")),
+        **arguments.compile_options(),
         kv_cache_bytes=int(take("kv_cache_bytes")),
         logits_processors=processors.imported(f"{place}={place}" for place in asked),
     )
@@ -63,12 +51,4 @@ def _generate(words: list[str]) -> None:
 
 
 def _main() -> int:
-    # As any other command: Ctrl-C, or a reader that has gone, ends it without a word.
-    for number in (signal.SIGINT, signal.SIGPIPE):
-        signal.signal(number, signal.SIG_DFL)
-    try:
-        _generate(sys.argv[1:])
-    except (Error, OSError, ValueError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 1
-    return 0
+    return command.run(_generate)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from plait import _checks, _native, _options
 from plait._core import Core
-from plait._error import Error
+from plait._error import too_long
 from plait._model_files import is_on_hub
 from plait._text import sampling
 from plait._text.files import TextFiles
@@ -43,7 +43,7 @@ class Generator:
 
     def __init__(
         self,
-        model: str | os.PathLike[str],
+        model: str | os.PathLike[str] | TextFiles,
         *,
         device: str = "auto",
         fallback: bool = True,
@@ -75,7 +75,7 @@ class Generator:
         for name, factory in self._factories.items():
             if not callable(factory):
                 raise _checks.wrong(f"the processor {name!r}", factory, "a class")
-        files = TextFiles(model)
+        files = model if isinstance(model, TextFiles) else TextFiles(model)
         self._prompts = Prompts(files)
         self.tokenizer = self._prompts.tokenizer
         self._defaults = {
@@ -123,7 +123,7 @@ class Generator:
         if not tokens and isinstance(prompt, str):
             tokens = self._prompts.special("bos_token")
         if len(tokens) == self.context_length:
-            raise Error(f"the prompt fills the context length of {len(tokens)} tokens")
+            raise too_long(f"the prompt fills the context length of {len(tokens)} tokens")
         chosen["max_tokens"] = min(chosen["max_tokens"], self.context_length - len(tokens))
         asked, constraints = chosen.pop("logits_processors", {}), chosen.pop("constraints")
         first = constraints and partial(constraints.apply, len(tokens), chosen["stop_tokens"])

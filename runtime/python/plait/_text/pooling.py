@@ -1,12 +1,11 @@
 """The modes of sentence-transformers' Pooling module."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Vectors: TypeAlias = NDArray[np.float32]
+from plait._text.task import Vectors
 
 # Each mode's flag in older files, and what it makes of the tokens' rows and their places from 1.
 # Flags join the modes in this order.

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn, TypeAlias
 
 from plait import _checks
-from plait._error import Error
+from plait._error import Error, too_long
 from plait._text.files import TextFiles, library
 
 Prompt: TypeAlias = str | Sequence[int] | Sequence[Mapping[str, Any]]
@@ -106,12 +106,14 @@ class Prompts:
         if is_chat or isinstance(prompt, str):
             text = self._render(items) if is_chat else _checks.text(name, prompt)
             if len(text) > LONGEST_TOKEN * most:
-                raise Error(f"{name} has {len(text)} characters, past the context length of {most}")
+                raise too_long(
+                    f"{name} has {len(text)} characters, past the context length of {most}"
+                )
             # This method releases the GIL. A template writes its own special tokens.
             texts = [_checks.text(name, text)]
             items = self.tokenizer.encode_batch(texts, add_special_tokens=not is_chat)[0].ids
         elif items and items[0] is prompt:
             raise _checks.wrong(name, prompt, "text, or a list of token ids or of messages")
         if len(items) > most:
-            raise Error(f"{name} has {len(items)} tokens, past the context length of {most}")
+            raise too_long(f"{name} has {len(items)} tokens, past the context length of {most}")
         return [_checks.integer(f"a token of {name}", item, 0, 2**31 - 1) for item in items]

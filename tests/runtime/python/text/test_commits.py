@@ -18,7 +18,8 @@ from numpy.testing import assert_allclose
 import plait
 from tests.runtime.python.text import table, tiny
 from tests.runtime.python.text.hub import Hub
-from tests.runtime.python.text.test_embeddings import POOLING, embed
+from tests.runtime.python.text.test_embeddings import POOLING, embed, save_layers
+from tests.runtime.server.serving import Call
 from tests.support.server_process import ServerProcess
 
 NAME = "hf:owner/repo"
@@ -60,6 +61,21 @@ def test_offline_a_list_of_the_commits_files_tells_which_are_absent(hub, tmp_pat
     tree = {"format_version": 1, "files": {name: {} for name in hub.commits[commit]}}
     hub.cached(f"trees/{commit}.json").write_text(json.dumps(tree))
     assert_allclose(embed(NAME, "a"), table.rows("a")[0])
+
+
+def test_compile_fetches_all_that_serving_needs_offline(hub, tmp_path, monkeypatch, request):
+    expected = save_layers(tmp_path / "a")
+    (tmp_path / "a/model.safetensors").write_text("the weights for PyTorch")
+    commit = hub.push(tmp_path / "a")
+    subprocess.check_call([request.getfixturevalue("plait"), "compile", NAME])
+    assert not hub.cached(f"snapshots/{commit}/model.safetensors").exists()
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    assert_allclose(embed(NAME, "a b"), expected, atol=1e-6)
+    with ServerProcess(NAME) as server:
+        assert_allclose(
+            Call(server, "/embed", {"inputs": "a b"}).result()[1], [expected], atol=1e-6
+        )
+        assert Call(server, "/info").result()[1]["model_sha"] == commit
 
 
 def test_the_files_of_a_commit_that_the_hub_has_lost_are_not_absent(hub, tmp_path):

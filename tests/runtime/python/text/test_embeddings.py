@@ -1,6 +1,5 @@
 """Embeddings, against what sentence-transformers computes from the same files."""
 
-import asyncio
 import json
 
 import numpy as np
@@ -8,13 +7,14 @@ import onnxruntime
 import openai
 import pytest
 from numpy.testing import assert_allclose
+from safetensors.numpy import save_file
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 import plait
-from plait._text.embedder import Embedder
 from plait.server import Server
 from tests.runtime.python.text import table, tiny
 from tests.runtime.python.text.table import modules, rows
+from tests.runtime.python.text.test_openai import client_of
 from tests.support.models import minilm
 
 BERT = "sentence_bert_config.json"
@@ -25,9 +25,8 @@ PROMPT = {"prompts": {"q": "query d "}, "default_prompt_name": "q"}
 LONG = "A weaver passes the shuttle through the warp. " * 30 + "Stars burn hydrogen. " * 40
 
 
-def embed(folder, given, dimensions=None):
-    embedder = Embedder(str(folder), threads=1)
-    return asyncio.run(embedder.embed(embedder.inputs.read("it", given, True), dimensions))
+def embed(folder, text, **options):
+    return plait.Encoder(folder, threads=1).embed(text, **options)
 
 
 def unit(vector):
@@ -92,13 +91,22 @@ def test_another_tokenizers_ids_are_refused_and_the_models_own_are_taken(create)
 def test_without_special_tokens_ids_must_be_those_of_their_text(tmp_path):
     weights = tiny.WEIGHTS["embeddings"][:, :4]
     table.save(tmp_path, table=weights, tokenizer=tiny.TOKENIZER)
-    assert_allclose(embed(tmp_path, tiny.encode("then")), weights[tiny.encode("then")].mean(0))
-    for ids in tiny.encode("t") + tiny.encode("h"), [15339]:
-        with pytest.raises(plait.Error, match="send text"):
-            embed(tmp_path, ids)
+    with Server(tmp_path, http_port=0, grpc_port=0) as server:
+        create = client_of(f"127.0.0.1:{server.http_port}").embeddings.create
+        found = create(model=tmp_path.name, input=tiny.encode("then")).data[0].embedding
+        assert_allclose(found, weights[tiny.encode("then")].mean(0))
+        for ids in tiny.encode("t") + tiny.encode("h"), [15339]:
+            with pytest.raises(openai.BadRequestError, match="send text"):
+                create(model=tmp_path.name, input=ids)
 
 
 CASES = {
+    "an empty text": ({}, "", rows("").mean(0)),
+    "cut at the tokenizer's length": (
+        {TOKENIZER: {"model_max_length": 3}},
+        "a b",
+        rows("a").mean(0),
+    ),
     "case is kept": ({}, "A b", rows("A b").mean(0)),
     "do_lower_case": ({BERT: {"do_lower_case": True}}, "A b", rows("a b").mean(0)),
     "the tokenizer's do_lower_case": ({TOKENIZER: {"do_lower_case": True}}, "A", rows("a").mean(0)),
@@ -177,6 +185,52 @@ def test_outer_spaces_are_no_tokens_of_a_sentencepiece_model(tmp_path):
         embed(tmp_path, " ")
 
 
+def test_a_prompt_is_chosen_by_name(tmp_path):
+    encoder = plait.Encoder(table.save(tmp_path, {GENERAL: PROMPT}))
+    assert_allclose(encoder.embed("a", prompt_name="document"), rows("a").mean(0), atol=1e-6)
+    with pytest.raises(plait.Error, match="prompt_name is 'x', but must be one of .*'q'"):
+        encoder.embed("a", prompt_name="x")
+
+
+def save_layers(folder, **changes):
+    weights = np.random.default_rng(0).normal(size=(5, 4)).astype(np.float32)
+    dense = {"in_features": 4, "out_features": 3, "activation_function": "torch.nn.Tanh"}
+    files = {
+        "modules.json": modules("Transformer", "Pooling", "Dense", "LayerNorm", "Normalize"),
+        "2_Dense/config.json": dense | changes,
+        "3_LayerNorm/config.json": {"dimension": 3},
+    }
+    table.save(folder, files)
+    w, b, c = weights[:3], weights[3, :3], weights[4, :3]
+    save_file({"linear.weight": w, "linear.bias": b}, folder / "2_Dense/model.safetensors")
+    save_file({"norm.weight": b, "norm.bias": c}, folder / "3_LayerNorm/model.safetensors")
+    x = np.tanh(w @ rows("a b").mean(0) + b)
+    return unit((x - x.mean()) / np.sqrt(x.var() + 1e-5) * b + c)
+
+
+def test_dense_and_layer_norm_apply_in_a_program_and_in_the_server(tmp_path):
+    expected = save_layers(tmp_path)
+    assert_allclose(embed(tmp_path, "a b"), expected, atol=1e-6)
+    with Server(f"m={tmp_path}", http_port=0, grpc_port=0) as server:
+        reply = client_of(f"127.0.0.1:{server.http_port}").embeddings.create(model="m", input="a b")
+    assert_allclose(reply.data[0].embedding, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"activation_function": "own.Swish"}, "sets activation_function to 'own.Swish'"),
+        ({"use_residual": True}, "sets use_residual"),
+        ({"module_input_name": "token_embeddings"}, "sets module_input_name"),
+        ({"bias": False}, "but config.json asks for"),
+    ],
+)
+def test_a_dense_layer_that_cannot_be_followed_is_refused(tmp_path, changes, cause):
+    save_layers(tmp_path, **changes)
+    with pytest.raises(plait.Error, match=cause):
+        embed(tmp_path, "a")
+
+
 def test_robertas_positions_start_after_its_padding(tmp_path):
     graph = table.GRAPH.replace("input_ids", "position_ids")
     table.save(tmp_path, {"config.json": {"model_type": "roberta", "pad_token_id": 1}}, graph=graph)
@@ -200,7 +254,9 @@ def test_a_graph_that_has_the_modules_is_used_as_it_is(tmp_path):
 @pytest.mark.parametrize(
     ("files", "cause"),
     [
-        ({"modules.json": modules("Transformer", "Pooling", "Dense")}, "has a Dense"),
+        ({"modules.json": modules("Transformer", "Pooling", "LSTM")}, "has a LSTM"),
+        ({"modules.json": modules("Transformer", "Dense", "Pooling")}, "2_Pooling/config.json"),
+        ({"modules.json": modules("Transformer", "Pooling", "Dense")}, "no 2_Dense/config.json"),
         ({"modules.json": modules("own.Transformer", "Pooling")}, "has a own.Transformer"),
         ({"modules.json": modules("Transformer")}, "has no Pooling"),
         ({POOLING: None}, "has no 1_Pooling/config.json"),
@@ -212,7 +268,6 @@ def test_a_graph_that_has_the_modules_is_used_as_it_is(tmp_path):
         ({BERT: {"tokenizer_args": {"do_lower_case": True}}}, "sets tokenizer_args"),
         ({GENERAL: {"model_type": "SparseEncoder"}}, "sets model_type"),
         ({GENERAL: {"default_prompt_name": "q"}}, "prompts has no such text"),
-        ({TOKENIZER: {"model_max_length": 3}}, "4 tokens, past the context length of 3"),
     ],
 )
 def test_what_would_give_another_vector_is_refused_by_cause(tmp_path, files, cause):

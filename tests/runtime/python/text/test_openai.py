@@ -60,7 +60,10 @@ def text_of(stream):
 
 
 def test_models_are_listed_and_an_encoder_keeps_its_other_routes(server, client):
-    assert [model.id for model in client.models.list()] == ["tiny", "minilm"]
+    assert [(model.id, model.task) for model in client.models.list()] == [
+        ("minilm", "embedding"),
+        ("tiny", "generation"),
+    ]
     assert client.models.retrieve("tiny").object == "model"
     assert Call(server, "/v2/models/minilm/ready", headers=TOKEN).result()[0] == 200
 
@@ -170,13 +173,13 @@ def test_a_sentencepiece_reply_starts_without_a_space_and_a_continuation_with_on
 @pytest.mark.parametrize(
     ("route", "body", "status", "cause"),
     [
-        ("completions", "{", 400, "not JSON"),
-        ("completions", "[" * 10**5, 400, "not JSON"),
+        ("completions", "{", 400, "not valid JSON"),
+        ("completions", "[" * 10**5, 400, "nested over"),
         ("completions", " " * (17 << 20), 413, "the body has over"),
         ("completions", None, 405, "takes POST"),
         ("nothing", {}, 404, "no route"),
         ("completions", {"model": "gpt"}, 404, "no model 'gpt'"),
-        ("completions", {"model": "minilm"}, 400, "makes embeddings"),
+        ("completions", {"model": "minilm"}, 400, "is for embedding"),
         ("completions", {}, 400, "no 'prompt'"),
         ("completions", {"prompt": "x" * 300}, 400, "past the context length of 200"),
         ("completions", {"prompt": [{"role": "user"}]}, 400, "an item of prompt"),
@@ -205,7 +208,7 @@ def test_a_sentencepiece_reply_starts_without_a_space_and_a_continuation_with_on
         ),
         ("chat/completions", {"messages": "Hello"}, 400, "messages is 'Hello'"),
         ("chat/completions", {"messages": [{"content": [{"type": "image_url"}]}]}, 400, "not text"),
-        ("embeddings", {"model": "minilm", "input": ["a", ""]}, 400, "input 1 is empty"),
+        ("embeddings", {"model": "minilm", "input": ["a", []]}, 400, "input 1 is empty"),
         ("embeddings", {"model": "minilm", "input": "a " * 600}, 400, "context length of 512"),
         ("embeddings", {"model": "minilm", "input": "a", "dimensions": 999}, 400, "has 384"),
     ],
@@ -214,6 +217,28 @@ def test_a_sentencepiece_reply_starts_without_a_space_and_a_continuation_with_on
 def test_errors_have_openais_form_and_name_the_cause(server, route, body, status, cause):
     body = {"model": "tiny", **body} if isinstance(body, dict) else body
     assert cause in Call(server, f"/v1/{route}", body, TOKEN).error(status)["message"]
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "param", "code"),
+    [
+        ("completions", {"prompt": "x" * 300}, "prompt", "context_length_exceeded"),
+        ("chat/completions", {"messages": HELLO * 99}, "messages", "context_length_exceeded"),
+        (
+            "embeddings",
+            {"model": "minilm", "input": "a " * 600},
+            "input",
+            "context_length_exceeded",
+        ),
+        ("embeddings", {"model": "minilm", "input": ["a"] * 2049}, "input", "too_many_inputs"),
+        ("completions", {"prompt": "a", "top_p": 7}, "top_p", "invalid"),
+        ("completions", {"prompt": "a", "echo": True}, "echo", "unsupported"),
+        ("embeddings", {"input": "a"}, "model", "invalid"),
+    ],
+)
+def test_errors_name_the_field(server, route, body, param, code):
+    error = Call(server, f"/v1/{route}", {"model": "tiny", **body}, TOKEN).error(400)
+    assert (error["param"], error["code"]) == (param, code)
 
 
 def test_the_token_is_needed(server):
@@ -245,11 +270,10 @@ def test_a_disconnect_a_crash_and_a_drain(tiny_folder, tmp_path):
     steps = {"Say": {"text": "abc"}, "Gate": {"folder": str(tmp_path), "after": 1}}
     options = ("--queue-limit", 1, "--workers", 1, "--log-requests", *PROCESSORS)
     with ServerProcess(tiny_folder, *options) as server, ThreadPoolExecutor() as pool:
-        assert server.events("text_in_one_process")
         client = client_of(server.http)
         with chat(client, steps, stream=True), pytest.raises(openai.RateLimitError):
             chat(client)
-        assert server.wait_for("text_request")["status"] == "cancelled"
+        assert server.wait_for("request", 2)["status"] == "cancelled"
 
         with pytest.raises(openai.InternalServerError, match="exited with status 9"):
             chat(client, {"Fail": {"crash": True}})
@@ -262,7 +286,7 @@ def test_a_disconnect_a_crash_and_a_drain(tiny_folder, tmp_path):
 
 
 def test_a_processor_that_cannot_be_imported_stops_the_launch(tiny_folder):
-    with pytest.raises(RuntimeError, match="error: cannot import the processor processors:Sing"):
+    with pytest.raises(RuntimeError, match="error: .*cannot import the processor processors:Sing"):
         ServerProcess(tiny_folder, "--logits-processor", "processors:Sing")
 
 

@@ -6,7 +6,7 @@
 
 namespace plait::cli {
 
-void generate(const GenerateOptions& options) {
+void run_text_command(const char* module, const TextOptions& options) {
   const CompileOptions& compile = options.model.compile;
   std::vector<std::string> words{base::str("model=", options.model.name),
                                  base::str("device=", compile.device),
@@ -14,13 +14,11 @@ void generate(const GenerateOptions& options) {
                                  base::str("threads=", compile.threads),
                                  base::str("precision=", static_cast<int>(compile.precision)),
                                  base::str("cache-dir=", compile.cache_dir),
-                                 base::str("cache-dir-bytes=", compile.cache_dir_bytes),
-                                 base::str("kv-cache-bytes=", options.kv_cache_bytes),
-                                 base::str("chat=", int{options.chat})};
+                                 base::str("cache-dir-bytes=", compile.cache_dir_bytes)};
   words.insert(words.end(), options.request.begin(), options.request.end());
   std::vector<const char*> arguments(words.size() + 1);
   for (std::size_t i = 0; i < words.size(); ++i) arguments[i] = words[i].c_str();
-  hand_over_to_python("plait._text.generate_command", arguments.data());
+  hand_over_to_python(module, arguments.data());
 }
 
 }  // namespace plait::cli

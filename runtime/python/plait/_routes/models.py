@@ -1,0 +1,110 @@
+"""Loads the text side of a model, as runtime/server/text/processes.cpp describes it."""
+
+import json
+import os
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from plait._error import CODES, Error
+from plait._model_files import ModelFiles
+from plait._options import PRECISIONS
+from plait._routes import retrieval, tei
+from plait._routes.call import Call
+from plait._routes.completions import ChatCompletion, Completion
+from plait._routes.encoding import MOST_INPUTS
+from plait._text import logits_processors as processors
+from plait._text.files import CopiedFiles
+from plait._text.generator import Generator
+from plait._text.task import Json, Task
+from plait._text.tasks import task_of
+
+# runtime/server/text/routes.cpp sees that the model has the route's task.
+ROUTES: dict[str, Callable[[Any, Call], Awaitable[str]]] = {
+    "v1/completions": lambda *given: Completion(*given).run(),
+    "v1/chat/completions": lambda *given: ChatCompletion(*given).run(),
+    "v1/embeddings": retrieval.embeddings,
+    "v1/rerank": retrieval.rerank,
+    "v2/rerank": retrieval.rerank,
+    "embed": tei.embed,
+    "rerank": tei.rerank,
+    "predict": tei.predict,
+    "tokenize": tei.tokenize,
+    "": tei.default,
+}
+# By their names in KServe.
+DATATYPES: dict[str, np.dtype[Any]] = {
+    "BOOL": np.dtype(bool),
+    "BF16": np.dtype(ml_dtypes.bfloat16),
+    **{f"FP{bits}": np.dtype(f"float{bits}") for bits in (16, 32, 64)},
+    **{
+        f"{k}{bits}": np.dtype(f"{k.lower()}{bits}")
+        for k in ("INT", "UINT")
+        for bits in (8, 16, 32, 64)
+    },
+}
+_DTYPE_NAMES = {"f32": "float32", "tf32": "float32", "f16": "float16", "bf16": "bfloat16"}
+
+
+def _files(settings: Json, content: bytes) -> CopiedFiles:
+    files: dict[str, bytes | Error | None] = {}
+    start = 0
+    for file in settings["files"]:
+        files[file["name"]] = None
+        if "error" in file:
+            files[file["name"]] = Error(file["error"][0], CODES[file["error"][1] - 1])
+        elif "size" in file:
+            files[file["name"]] = content[start : (start := start + file["size"])]
+    return CopiedFiles(settings["place"], os.fsdecode(bytes(settings.get("onnx", []))), files)
+
+
+def _generator(settings: Json, files: CopiedFiles, process: int) -> Generator:
+    weights = ModelFiles(files.onnx) if settings["checksum"] else None
+
+    def check() -> None:
+        if weights is not None:
+            weights.confirm()
+            if weights.checksum() != settings["checksum"]:
+                cause = "its files have changed since the server loaded it"
+                raise Error(f"{cause}: load it again, or put them back", "unavailable")
+
+    devices = settings["devices"] or ["auto"]
+    passed = "threads", "cache_dir", "cache_dir_bytes", "kv_cache_bytes", "queue_limit"
+    check()
+    generator = Generator(
+        files,
+        device=devices[process % len(devices)],
+        precision=PRECISIONS[settings["precision"]],
+        logits_processors=processors.imported(settings["logits_processors"]),
+        **{key: settings[key] for key in passed},
+    )
+    check()
+    return generator
+
+
+def load(payload: bytes, process: int) -> tuple[Generator | Task, Json]:
+    """With what /info says of it."""
+    head, _, content = payload.partition(b"\0")
+    settings = json.loads(head)
+    files = _files(settings, content)
+    model: Generator | Task
+    if "onnx" in settings:
+        model = _generator(settings, files, process)
+        task, most, kind = "generation", model.context_length, {}
+    else:
+        types = {name: DATATYPES.get(datatype) for name, datatype, _ in settings["inputs"]}
+        model = task_of(files, types, {name: rank for name, _, rank in settings["outputs"]})
+        task, most, kind = model.name, model.inputs.most, model.describe()
+    return model, {
+        "task": task,
+        "model_id": settings["id"],
+        "model_sha": settings["commit"] or None,
+        "model_dtype": _DTYPE_NAMES[PRECISIONS[settings["precision"]]],
+        "model_type": kind,
+        "max_input_length": most,
+        "max_batch_tokens": most * MOST_INPUTS,
+        "max_client_batch_size": MOST_INPUTS,
+        "auto_truncate": task != "generation",
+    }
