@@ -86,7 +86,7 @@ def test_the_python_page_prints_what_onnx_runtime_computes(first_state, capsys):
     assert [float(line) for line in capsys.readouterr().out.split()] == [*states, 6.25**0.5]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/guides/embed.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/guides/embed.md", "docs/encoders.md"])
 def test_the_python_on_a_page_prints_what_it_says(page, capsys):
     assert_prints_its_comments((ROOT / page).read_text(), capsys)
 

@@ -10,8 +10,10 @@ dependencies:
   - pip:
       - huggingface_hub==2.8.0
       - jinja2==3.1.6
+      - llguidance==1.9.1
       - ml_dtypes==0.5.4
       - nanobind==3.1.0
       - numpy==2.4.6
+      - orjson==3.13.0
       - safetensors==0.8.0
       - tokenizers==0.23.3

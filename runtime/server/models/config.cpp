@@ -174,10 +174,7 @@ ModelConfig parse_config(std::string_view text) {
   if (policy.has_specific() && versions.empty()) reject("specific", "{}", "one with versions");
   for (const auto& input : given.input()) config.inputs.push_back(read_tensor("input", input));
   for (const auto& output : given.output()) {
-    const std::string& labels = output.label_filename();
-    if (labels.find('/') != std::string::npos)
-      reject("label_filename", labels, "a name in the model's folder");
-    config.outputs.emplace_back(read_tensor("output", output)).label_file = labels;
+    config.outputs.emplace_back(read_tensor("output", output)).label_file = output.label_filename();
   }
   for (const auto& group : given.instance_group()) {
     if (group.count() > kMostInstances) {

@@ -11,6 +11,12 @@
 
 namespace plait::server {
 
+struct Labels {
+  std::vector<std::string> names;
+  /// Why their file cannot be read. That fails only the requests for a classification.
+  std::string fault;
+};
+
 /// An input or output in config.pbtxt. Its shapes leave out the batch axis.
 struct ConfigTensor {
   std::string name;
@@ -19,7 +25,7 @@ struct ConfigTensor {
   std::optional<Shape> reshape;
   /// An output's file in the model's folder, and its lines once that has been read.
   std::string label_file;
-  std::vector<std::string> labels;
+  Labels labels;
 };
 
 /// What Plait honours of Triton's config.pbtxt.

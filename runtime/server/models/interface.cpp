@@ -140,6 +140,9 @@ Tensors Interface::accept(const InferRequest& request) const {
     if (seen[index]) fail(Status::invalid, "output ", quote(output.name), " is asked for twice");
     if (output.classes > 0 && outputs_[index].type == DataType::string)
       fail(Status::invalid, "output ", quote(output.name), " holds strings, so it has no classes");
+    if (const std::string& fault = outputs_[index].labels.fault;
+        output.classes > 0 && !fault.empty())
+      fail(Status::invalid, "output ", quote(output.name), " has no labels: ", fault);
     seen[index] = true;
   }
   return Tensors(std::move(inputs));
@@ -157,7 +160,7 @@ std::vector<Output> Interface::select(const InferRequest& request, const Tensors
     if (found == results.end()) return;
     Tensor tensor =
         entry.inner ? reshaped(found->tensor, *entry.inner, *entry.shape) : found->tensor;
-    if (classes > 0) tensor = top_classes(tensor, classes, max_batch_size_ > 0, entry.labels);
+    if (classes > 0) tensor = top_classes(tensor, classes, max_batch_size_ > 0, entry.labels.names);
     outputs.push_back({entry.name, std::move(tensor), binary});
   };
   for (const auto& [name, binary, classes] : request.outputs) {

@@ -15,7 +15,7 @@ class Interface {
   struct Entry : Port {
     /// What the model has in place of `shape`. The sizes that vary keep their order.
     std::optional<Shape> inner;
-    std::vector<std::string> labels;
+    Labels labels;
   };
 
   /// Throws if the config does not fit the model.

@@ -11,6 +11,15 @@ namespace {
 
 /// A worker that dies while it loads says nothing about the model, unless that goes on.
 constexpr int kRetries = 2;
+/// After 1 s, 2 s, 4 s and so on.
+constexpr int kTextRetries = 8;
+
+std::string state_of(const Inventory& inventory) {
+  std::string state;
+  for (const auto& [number, version] : inventory.versions)
+    state += base::str(number, ":", version.stamp);
+  return state;
+}
 
 std::shared_ptr<const Version> numbered(const Versions& versions, const std::string& number) {
   const auto found = std::ranges::find(versions, number, &Version::number);
@@ -101,7 +110,11 @@ std::vector<Repository::Listing> Repository::index() const {
   for (const auto& [model, entry] : entries_) {
     places.erase(model);
     for (const auto& version : entry.versions) {
-      listings.push_back({model, version->number, true, entry.reason});
+      const bool tells_of_text = entry.reason.empty() && version->text_failure;
+      listings.push_back({model, version->number, true,
+                          tells_of_text
+                              ? base::str("it serves no text: ", version->text_failure->what())
+                              : entry.reason});
     }
     if (entry.versions.empty()) listings.push_back({.model = model, .reason = entry.reason});
   }
@@ -159,9 +172,7 @@ void Repository::update(const std::string& model, const Place& place, bool polli
   std::string state;
   try {
     inventory = take_inventory(place);
-    for (const auto& [number, version] : inventory.versions) {
-      state += base::str(number, ":", version.stamp);
-    }
+    state = state_of(inventory);
   } catch (...) {
     failure = current_failure();
     state = failure->what();
@@ -178,7 +189,9 @@ void Repository::update(const std::string& model, const Place& place, bool polli
   entry.tried = state;
   entry.reason = failure ? base::str("it failed to load: ", failure->what()) : "";
   entry.unloaded = false;
+  const bool awaits_text = entry.awaits_text;
   replace(model, std::move(entry));
+  if (!awaits_text) retry_text(model, 0);
   if (!failure) return;
   log("error", "load_failed", {{"model", model}, {"error", failure->what()}});
   fail(failure->status(), "cannot load model ", quote(model), ": ", failure->what());
@@ -201,41 +214,72 @@ Versions Repository::load_versions(const std::string& model, const Inventory& in
       versions.push_back(before);
       continue;
     }
-    Version version = is_same ? *before : load_version(model, number, found, config);
-    if (before) version.statistics = before->statistics;
-    if (version.runnable && !found.text_source.empty()) load_encoder_text(version, found);
+    Version version = load_version(model, number, found, config, is_same ? before.get() : nullptr);
+    // Text that works must not give way to text that does not.
+    const std::shared_ptr<const Version> replaced = before || old.empty() ? before : old.back();
+    if (version.text_failure && replaced && replaced->text) throw Failure(*version.text_failure);
+    version.statistics = before ? before->statistics : std::make_shared<Statistics>();
     versions.push_back(std::make_shared<Version>(std::move(version)));
   }
   return versions;
 }
 
 Version Repository::load_version(const std::string& model, const std::string& number,
-                                 const Inventory::Version& found, const ModelConfig& config) {
-  const auto statistics = std::make_shared<Statistics>();
-  const bool generates = !found.text_source.empty() && is_decoder(found.file);
-  text_.make_room(generates);
-  if (generates) {
-    return {model,       number,
-            found.stamp, config,
-            nullptr,     Interface({}, {}),
-            statistics,  text_.load({found.text_source, found.file})};
+                                 const Inventory::Version& found, const ModelConfig& config,
+                                 const Version* same) {
+  Version version{model, number, found.stamp, config, nullptr, Interface({}, {})};
+  const bool has_text = !found.text_source.empty();
+  const bool is_generative = has_text && is_decoder(found.file);
+  // A config that lists tensors is for KServe's clients.
+  if (is_generative && config.inputs.empty() && config.outputs.empty()) {
+    text_.make_room(true);
+    if (load_text(version, {found.text_source, found.file})) return version;
+    const Status status = version.text_failure->status();
+    const bool lacks_something = status == Status::unavailable || status == Status::not_found;
+    if (!lacks_something && !found.is_numbered) throw Failure(*version.text_failure);
   }
+  text_.make_room(false);
   ModelSpec spec{found.file, config.instance_groups};
   for (const ConfigTensor& output : config.outputs) spec.outputs.push_back(output.name);
-  const std::shared_ptr<Runnable> runnable = executor_.load(spec);
-  return {model,     number, found.stamp, config, runnable, Interface(runnable->ports(), config),
-          statistics};
+  version.runnable = same != nullptr ? same->runnable : executor_.load(spec);
+  version.interface = Interface(version.runnable->ports(), config);
+  if (has_text && !is_generative)
+    load_text(version, {found.text_source, found.file, &version.runnable->ports()});
+  return version;
 }
 
-void Repository::load_encoder_text(Version& version, const Inventory::Version& found) try {
-  version.text = text_.load({found.text_source, found.file, &version.runnable->ports()});
-  version.text_failure.reset();
+bool Repository::load_text(Version& version, const TextSpec& spec) try {
+  version.text = text_.load(spec);
+  return true;
 } catch (...) {
   version.text_failure = current_failure();
   log("warning", "text_off",
       {{"model", version.model},
        {"version", version.number},
        {"error", version.text_failure->what()}});
+  return false;
+}
+
+void Repository::retry_text(const std::string& model, int attempt) {
+  const auto is_unavailable = [](const auto& version) {
+    return version->text_failure && version->text_failure->status() == Status::unavailable;
+  };
+  const bool is_due =
+      attempt < kTextRetries && std::ranges::any_of(entry_of(model).versions, is_unavailable);
+  if (const std::lock_guard lock(mutex_); entries_.contains(model))
+    entries_[model].awaits_text = is_due;
+  if (!is_due) return;
+  changes_.after(std::chrono::seconds(1 << attempt), [this, model, attempt] {
+    try {
+      const Place place = place_of(model);
+      const Entry entry = entry_of(model);
+      if (!closed_ && !entry.unloaded && state_of(take_inventory(place)) == entry.tried)
+        update(model, place, false);
+    } catch (const std::exception& error) {
+      log("warning", "text_off", {{"model", model}, {"error", error.what()}});
+    }
+    retry_text(model, attempt + 1);
+  });
 }
 
 void Repository::poll(Clock::duration interval) {
@@ -275,7 +319,8 @@ void Repository::replace(const std::string& model, std::optional<Entry> entry) {
     entries_.erase(model);
   }
   for (const auto& version : after) {
-    if (version == numbered(before, version->number)) continue;
+    const std::shared_ptr<const Version> earlier = numbered(before, version->number);
+    if (earlier && earlier->stamp == version->stamp && earlier->text == version->text) continue;
     log("info", "loaded", {{"model", model}, {"version", version->number}});
   }
   for (const auto& version : before) {

@@ -84,6 +84,7 @@ class Repository {
     /// What the disk held at the last attempt, and how many more polling may make on that.
     std::string tried;
     int retries = 0;
+    bool awaits_text = false;
   };
 
   void in_turn(std::function<void()> change, Done done);
@@ -91,9 +92,12 @@ class Repository {
   void update(const std::string& model, const Place& place, bool polling);
   Versions load_versions(const std::string& model, const Inventory& inventory, const Versions& old);
   Version load_version(const std::string& model, const std::string& number,
-                       const Inventory::Version& found, const ModelConfig& config);
-  /// A failure switches off only the text routes.
-  void load_encoder_text(Version& version, const Inventory::Version& found);
+                       const Inventory::Version& found, const ModelConfig& config,
+                       const Version* same);
+  /// Returns whether it could. A failure switches off only the text routes.
+  bool load_text(Version& version, const TextSpec& spec);
+  /// While the files stay the same, tries a few more times to load text that was unavailable.
+  void retry_text(const std::string& model, int attempt);
   void poll(Clock::duration interval);
   Entry entry_of(const std::string& model) const;
   void replace(const std::string& model, std::optional<Entry> entry);

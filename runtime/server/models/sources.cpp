@@ -116,10 +116,14 @@ std::string read_labels(const fs::path& folder, ModelConfig& config) {
   for (ConfigTensor& output : config.outputs) {
     if (output.label_file.empty()) continue;
     stamp += base::file_stamp(folder / output.label_file);
-    const std::string text = read_file(folder / output.label_file);
-    if (as_utf8(text) != text || text.find('\0') != text.npos)
-      fail(Status::invalid, quote(output.label_file), " is not text in UTF-8");
-    output.labels = lines_of(text);
+    try {
+      const std::string text = read_file(folder / output.label_file);
+      if (as_utf8(text) != text || text.find('\0') != text.npos)
+        fail(Status::invalid, quote(output.label_file), " is not text in UTF-8");
+      output.labels.names = lines_of(text);
+    } catch (const Failure& failure) {
+      output.labels.fault = failure.what();
+    }
   }
   return stamp;
 }
@@ -179,7 +183,10 @@ Inventory take_inventory(const Place& where) {
   while (config.latest > 0 && std::ssize(folders) > config.latest) folders.erase(folders.begin());
   for (const auto& [number, folder] : folders) {
     if (!config.versions.empty() && std::ranges::count(config.versions, number) == 0) continue;
-    (inventory.versions[number] = local_version(model_file(folder, config))).stamp += text + labels;
+    Inventory::Version& version = inventory.versions[number] =
+        local_version(model_file(folder, config));
+    version.stamp += text + labels;
+    version.is_numbered = true;
   }
   return inventory;
 }

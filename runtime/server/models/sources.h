@@ -32,6 +32,8 @@ struct Inventory {
     std::string stamp;
     /// As `hub::locate` takes it. Empty without a tokenizer.
     std::string text_source;
+    /// It is in a folder of versions.
+    bool is_numbered = false;
   };
 
   ModelConfig config;

@@ -89,12 +89,15 @@ VersionPointer choose_text_model(const Service& service, const std::string& name
                                             names, " as 'model', in the body or the query"));
   }
   std::string causes;
+  Status status = Status::invalid;
   for (const auto& version : all) {
+    if (!version->text && version->text_failure->status() == Status::unavailable)
+      status = Status::unavailable;
     causes +=
         "; " + (version->text ? base::str(quote(version->model), " is for ", task_of(*version))
                               : why_off(*version));
   }
-  reject_model(Status::invalid, base::str("no model serves /", route, causes));
+  reject_model(status, base::str("no model serves /", route, causes));
 }
 
 Json openai_models(const Service& service) {

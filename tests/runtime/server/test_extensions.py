@@ -37,6 +37,15 @@ def test_classification_gives_the_highest_with_their_labels(plait, tmp_path, mod
     assert whole == [b"10.000000:3", b"6.000000:1:dog"]
 
 
+def test_a_missing_file_of_labels_fails_only_a_classification(plait, tmp_path):
+    save_scale(tmp_path / "scale/1/model.onnx", 2)
+    (tmp_path / "scale/config.pbtxt").write_text('output { name: "y" label_filename: "labels" }')
+    classes = scale_request(outputs=[{"name": "y", "parameters": {"classification": 1}}])
+    with ServerProcess(tmp_path) as server:
+        assert infer(server, "scale", scale_request()).data() == [2, 4, 6]
+        assert "has no labels: cannot read" in infer(server, "scale", classes).error(400)
+
+
 @pytest.mark.parametrize(
     ("accepted", "expand"),
     [("gzip", gzip.decompress), ("deflate", zlib.decompress), ("gzip, br", None)],

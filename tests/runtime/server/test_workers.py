@@ -130,10 +130,12 @@ def test_none_outlives_its_parent(folder):
         call.close()
 
 
-def test_a_short_soak():
+def test_a_short_soak(monkeypatch):
+    monkeypatch.setenv("PLAIT_PYTHON", sys.executable)
     result = soak.soak(seconds=8, rate=200, period=0.25)
     assert result.faults == []
-    assert all(result.counts[kind] > 0 for kind in ("right", "cancelled", "reloads", "kills"))
+    kinds = "right", "right texts", "cancelled", "reloads", "kills"
+    assert all(result.counts[kind] > 0 for kind in kinds)
     # A model that was not let go of would add 2 MB with each of about 14 reloads between these.
     for name, fifths in result.growth().items():
         assert "MB" not in name or fifths[-1] < fifths[1] + 12

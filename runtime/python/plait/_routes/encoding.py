@@ -10,11 +10,19 @@ from plait._routes.call import Call
 from plait._text.classification import Classification
 from plait._text.embedding import Embedding
 from plait._text.encoder_inputs import Cutting, Tokens
+from plait._text.files import library
 from plait._text.task import Task, Vectors
 
 MOST_INPUTS = 2048
 # Of one call, so that it neither fills the memory nor keeps others waiting.
-_INPUTS_IN_FLIGHT = 64
+INPUTS_IN_FLIGHT = 64
+# Characters that are tokenized before a cancellation, or another call, has its turn.
+_SLICE = 16 << 10
+
+
+def to_json(value: object) -> bytes:
+    """The standard library takes longer to print a vector than a short text takes to tokenize."""
+    return bytes(library("orjson").dumps(value))
 
 
 async def outputs(
@@ -23,7 +31,7 @@ async def outputs(
     """In order, with their indices."""
     pending: collections.deque[Awaitable[Any]] = collections.deque()
     for index in range(len(inputs)):
-        for tokens in inputs[index + len(pending) : index + _INPUTS_IN_FLIGHT]:
+        for tokens in inputs[index + len(pending) : index + INPUTS_IN_FLIGHT]:
             pending.append(call.run(task.tensors(tokens), task.output))
         yield index, await pending.popleft()
 
@@ -32,8 +40,19 @@ async def read(
     call: Call, field: str, given: Sequence[Any], each: Callable[[str, Any], Any]
 ) -> list[Any]:
     """All of them first, so that a bad one costs no run."""
+    found: list[Any] = []
+
+    def read_some() -> None:
+        size = 0
+        while len(found) < len(given) and size < _SLICE:
+            item = given[len(found)]
+            found.append(each(f"{field} {len(found)}", item))
+            size += sum(len(x) if isinstance(x, str) else 1 for x in _checks.several(item)) + 32
+
     with requests.blaming(field):
-        return await call.compute(lambda: [each(f"{field} {i}", x) for i, x in enumerate(given)])
+        while len(found) < len(given):
+            await call.compute(read_some)
+    return found
 
 
 async def vectors(

@@ -16,7 +16,7 @@ from plait._routes.call import Call
 from plait._routes.completions import ChatCompletion, Completion
 from plait._routes.encoding import MOST_INPUTS
 from plait._text import logits_processors as processors
-from plait._text.files import CopiedFiles
+from plait._text.files import CopiedFiles, library
 from plait._text.generator import Generator
 from plait._text.task import Json, Task
 from plait._text.tasks import task_of
@@ -94,6 +94,7 @@ def load(payload: bytes, process: int) -> tuple[Generator | Task, Json]:
         model = _generator(settings, files, process)
         task, most, kind = "generation", model.context_length, {}
     else:
+        library("orjson")
         types = {name: DATATYPES.get(datatype) for name, datatype, _ in settings["inputs"]}
         model = task_of(files, types, {name: rank for name, _, rank in settings["outputs"]})
         task, most, kind = model.name, model.inputs.most, model.describe()

@@ -1,6 +1,7 @@
 """A text process of the server. runtime/server/workers/frame.h has what they say to each other."""
 
 import asyncio
+import collections
 import ctypes
 import itertools
 import json
@@ -20,7 +21,9 @@ from plait._error import CODES, Error, RequestError
 from plait._native import FrameKind
 from plait._routes import models
 from plait._routes.call import Result
+from plait._routes.encoding import INPUTS_IN_FLIGHT, to_json
 from plait._routes.requests import Fields
+from plait._text.files import library
 from plait._text.generator import Generator
 
 # A body up to this size is tokenized in less time than the hand-over to a thread would repay.
@@ -32,7 +35,12 @@ _DATATYPE_NAMES = {dtype: name for name, dtype in models.DATATYPES.items()}
 class _Call:
     def __init__(self, process: "_Process", id: int, model: str, body: bytes) -> None:
         self._process, self._id, self._is_small = process, id, len(body) <= _SMALL_BODY
-        self.model, self.fields = model, Fields(json.loads(body))
+        content = json.loads(body)
+        self.model, self.fields = model, Fields(content)
+        self.priority = content.get("priority") or 0
+        self.longest_list = max(
+            len(v) if isinstance(v, list) else 0 for v in [0, *content.values()]
+        )
         self.runs: dict[int, asyncio.Future[Any]] = {}
         self._numbers = itertools.count()
 
@@ -50,7 +58,7 @@ class _Call:
             for name, array in inputs.items()
         ]
         wanted = [{"name": output, "parameters": {"binary_data": True}}]
-        head = json.dumps({"inputs": described, "outputs": wanted}).encode()
+        head = to_json({"inputs": described, "outputs": wanted})
         number = next(self._numbers)
         self._process.send(
             FrameKind.run, self._id, b"".join([head, b"\0", *inputs.values()]), number
@@ -59,7 +67,7 @@ class _Call:
 
     def receive(self, number: int, payload: bytes) -> None:
         end = payload.index(0)
-        (output,) = json.loads(payload[:end])["outputs"]
+        (output,) = library("orjson").loads(payload[:end])["outputs"]
         # The slice is a copy, and so aligned.
         array = np.frombuffer(payload[end + 1 :], models.DATATYPES[output["datatype"]])
         if not (future := self.runs.pop(number)).done():
@@ -77,6 +85,9 @@ class _Process(asyncio.Protocol):
         self._models: dict[int, Any] = {}
         self._tasks: dict[int, asyncio.Task[str]] = {}
         self._calls: dict[int, _Call] = {}
+        # For calls with many inputs, whose replies grow here: by model, and the sign of the priority.
+        turns = partial(asyncio.Semaphore, max(4, (os.cpu_count() or 0) // 2))
+        self._turns: dict[tuple[int, int], asyncio.Semaphore] = collections.defaultdict(turns)
         self._memory_limit = 0
         self._loader, self._threads = ThreadPoolExecutor(1), ThreadPoolExecutor()
         self._in_threads: set[Future[Any]] = set()
@@ -136,6 +147,8 @@ class _Process(asyncio.Protocol):
             loading = self._loader.submit(self._load, model, payload)
             self._answer(kind, id, asyncio.wait_for(asyncio.wrap_future(loading), None))
         elif kind is FrameKind.unload:
+            for sign in -1, 0, 1:
+                self._turns.pop((model, sign), None)
             self._loader.submit(self._unload, model)
 
     def _load(self, id: int, payload: bytes) -> str:
@@ -150,7 +163,11 @@ class _Process(asyncio.Protocol):
     async def _infer(self, id: int, model: int, payload: bytes) -> str:
         route, name, body = payload.split(b"\0", 2)
         call = self._calls[id] = _Call(self, id, name.decode(), body)
-        return await models.ROUTES[route.decode()](self._models[model], call)
+        served, answer = self._models[model], models.ROUTES[route.decode()]
+        if isinstance(served, Generator) or call.longest_list <= INPUTS_IN_FLIGHT:
+            return await answer(served, call)
+        async with self._turns[model, np.sign(call.priority)]:
+            return await answer(served, call)
 
     async def _report(self) -> str:
         # A thread that is stuck in a tokenizer or a template leaves the ping open, as the loop would.

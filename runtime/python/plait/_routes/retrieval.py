@@ -21,7 +21,7 @@ async def embeddings(task: Embedding, call: Call) -> str:
         found = base64.b64encode(vector.tobytes()).decode() if form == "base64" else vector.tolist()
         # One at a time, because other calls wait meanwhile.
         item = {"object": "embedding", "index": len(items), "truncated": tokens.truncated}
-        items.append(json.dumps(item | {"embedding": found}))
+        items.append(encoding.to_json(item | {"embedding": found}).decode())
         count += len(tokens.ids)
     usage = {"prompt_tokens": count, "total_tokens": count}
     head = json.dumps({"object": "list", "model": call.model, "usage": usage})

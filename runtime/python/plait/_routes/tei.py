@@ -27,7 +27,8 @@ def _cutting(fields: Fields) -> Cutting:
 async def embed(task: Embedding, call: Call) -> str:
     normalize = call.fields.take("normalize", _checks.flag, default=True)
     found = encoding.vectors(task, call, "inputs", _cutting(call.fields), normalize)
-    return f"[{', '.join([json.dumps(vector.tolist()) async for _, vector in found])}]"
+    rows = [encoding.to_json(vector.tolist()).decode() async for _, vector in found]
+    return f"[{','.join(rows)}]"
 
 
 async def rerank(task: Classification, call: Call) -> str:
@@ -64,7 +65,7 @@ async def _labels(task: Classification, call: Call) -> Any:
     items = [given] if is_single else requests.items("inputs", given, encoding.MOST_INPUTS)
     inputs = await encoding.read(call, "inputs", items, lambda *each: task.read(*each, cutting))
     outputs = encoding.outputs(task, call, inputs)
-    found = [task.scores(output, function)[:top_k] async for _, output in outputs]
+    found = [task.scores(output, inputs[i], function)[:top_k] async for i, output in outputs]
     return found[0] if is_single and not is_nested else found
 
 

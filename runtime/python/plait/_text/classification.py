@@ -20,6 +20,11 @@ FUNCTIONS: dict[str, Callable[[Vectors], Vectors]] = {
 }
 
 
+def marked(results: list[Json], tokens: Tokens) -> list[Json]:
+    """Those of a text that was cut say so."""
+    return [each | {"truncated": True} for each in results] if tokens.truncated else results
+
+
 class Labelling(Task):
     """A model whose logits stand for the labels in config.json."""
 
@@ -97,11 +102,11 @@ class Classification(Labelling):
         tokens = self.inputs.join(f"the query with {name}", [query, Piece(ids[:most])], cutting)
         return replace(tokens, truncated=True) if most and len(ids) > most else tokens
 
-    def scores(self, output: Any, function: str | None = None) -> list[Json]:
+    def scores(self, output: Any, tokens: Tokens, function: str | None = None) -> list[Json]:
         """Of all labels, the highest first."""
         scores = FUNCTIONS[function or self.function](self.logits(output)).tolist()
         found = [{"label": name, "score": x} for name, x in zip(self.labels, scores, strict=True)]
-        return sorted(found, key=lambda each: -each["score"])
+        return marked(sorted(found, key=lambda each: -each["score"]), tokens)
 
     def relevance(self, output: Any, function: str | None = None) -> float:
         """By default, through the model's own activation."""

@@ -87,6 +87,8 @@ def _encode(arguments: command.Arguments) -> None:
             key, results = _results(arguments, encoder, texts(bar.update))
             lines = (waiting.popleft() | {key: found, "truncated": cut} for found, cut in results)
             for line in heapq.nlargest(most, lines, lambda x: x[key]) if most else lines:
+                if key == "score":
+                    _, line[key] = line[key]
                 text = json.dumps(line, ensure_ascii=False) + "\n"
                 sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
     sys.stdout.flush()

@@ -102,8 +102,8 @@ class Encoder:
         """Each text's `index`, `score` and `truncated`, the best first, as `CrossEncoder` scores."""
         most = None if top_n is None else _checks.integer("top_n", top_n, 1)
         found = enumerate(self._rerank(_numbered(texts), truncate, query))
-        ranks = [{"index": i, "score": score, "truncated": cut} for i, (score, cut) in found]
-        return sorted(ranks, key=lambda rank: -rank["score"])[:most]
+        best = sorted(found, key=lambda each: -each[1][0][0])[:most]
+        return [{"index": i, "score": score, "truncated": cut} for i, ((_, score), cut) in best]
 
     def classify(
         self, texts: str | Iterable[Any], *, aggregation: str = "simple", truncate: bool = True
@@ -143,11 +143,12 @@ class Encoder:
         )
 
     def _rerank(self, texts: Iterable[Named], truncate: bool, query: str) -> Results:
+        """Each has its logit, which orders the scores that a sigmoid makes equal, and its score."""
         task = self._as(Classification, "rerank", self.task == "reranking")
         cutting = Cutting(_checks.flag("truncate", truncate))
         first = task.inputs.piece("the query", query, cutting)
         inputs = ((task.read_pair(first, name, text, cutting), None) for name, text in texts)
-        return self._run(inputs, lambda output, *_: task.relevance(output))
+        return self._run(inputs, lambda out, *_: (task.relevance(out, "none"), task.relevance(out)))
 
     def _classify(self, texts: Iterable[Named], truncate: bool, aggregation: str) -> Results:
         cutting = Cutting(_checks.flag("truncate", truncate))
@@ -160,7 +161,7 @@ class Encoder:
             )
         task = self._as(Classification, "classify")
         inputs = ((task.read(name, text, cutting), None) for name, text in texts)
-        return self._run(inputs, lambda output, *_: task.scores(output))
+        return self._run(inputs, lambda output, tokens, _: task.scores(output, tokens))
 
     def _run(
         self, inputs: Iterable[tuple[Tokens, Any]], finish: Callable[[Any, Tokens, Any], Any]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from plait._text.classification import Labelling
+from plait._text.classification import Labelling, marked
 from plait._text.encoder_inputs import Cutting, Tokens
 from plait._text.files import TextFiles
 from plait._text.task import InputTypes, Json, Vectors, softmax
@@ -109,4 +109,4 @@ class TokenClassification(Labelling):
             found.append(
                 entity | {"score": score, "word": word, "start": run[0].start, "end": run[-1].end}
             )
-        return found
+        return marked(found, tokens)

@@ -1,5 +1,6 @@
 """The files that a text model has besides its ONNX file."""
 
+import functools
 import importlib
 import io
 import json
@@ -26,6 +27,7 @@ _OVERRIDES = {
 }
 
 
+@functools.cache
 def library(name: str) -> Any:
     """A module of the extra `text`."""
     try:

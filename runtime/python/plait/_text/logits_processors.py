@@ -31,7 +31,7 @@ def imported(arguments: Iterable[str]) -> Factories:
         try:
             factories[name] = getattr(importlib.import_module(module), attribute)
         except Exception as error:
-            raise Error(f"cannot import the processor {place}: {error!r}", "not_found") from None
+            raise Error(f"cannot import the processor {place}: {error!r}") from None
     return factories
 
 

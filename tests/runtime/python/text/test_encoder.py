@@ -17,6 +17,7 @@ import plait as package
 from plait._text.encoder_inputs import Cutting, EncoderInputs
 from plait._text.files import TextFiles
 from tests.runtime.python.text import table
+from tests.support.server_process import save_model
 
 TOP = np.exp(5) / (np.exp(5) + 3)
 
@@ -83,6 +84,14 @@ def test_a_classifier_follows_its_problem_type(tmp_path, problem, function):
     assert encoder.classify("a b") == found[0]
 
 
+def test_scores_that_a_sigmoid_makes_equal_keep_their_order(tmp_path):
+    table.save_reranker(tmp_path)
+    weights = np.arange(len(table.TABLE), dtype=np.float32)[:, None] * 9
+    save_model(tmp_path / "model.onnx", table.SEQUENCES, table=weights)
+    ranks = package.Encoder(tmp_path).rerank("a", ["b", "d", "c"])
+    assert [(rank["index"], rank["score"]) for rank in ranks] == [(1, 1), (2, 1), (0, 1)]
+
+
 def test_entities_have_offsets_in_characters(tmp_path):
     encoder = package.Encoder(table.save_tagger(tmp_path))
     text = "😀 a  b a d c"
@@ -93,6 +102,7 @@ def test_entities_have_offsets_in_characters(tmp_path):
         ("Y", "c"),
     ]
     assert [each["score"] for each in found] == pytest.approx([TOP] * 3)
+    assert [each["truncated"] for each in encoder.classify("c " + "d " * 20)] == [True]
     tokens = encoder.classify(text, aggregation="none")
     assert [(e["entity"], e["index"]) for e in tokens[:2]] == [("B-X", 2), ("I-X", 3)]
 

@@ -286,7 +286,7 @@ def test_a_disconnect_a_crash_and_a_drain(tiny_folder, tmp_path):
 
 
 def test_a_processor_that_cannot_be_imported_stops_the_launch(tiny_folder):
-    with pytest.raises(RuntimeError, match="error: .*cannot import the processor processors:Sing"):
+    with pytest.raises(RuntimeError, match=r"error: .*cannot import the processor processors:Sing"):
         ServerProcess(tiny_folder, "--logits-processor", "processors:Sing")
 
 

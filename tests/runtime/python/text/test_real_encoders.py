@@ -38,6 +38,7 @@ def load(plait, monkeypatch):
 
 
 def assert_same_lists(found, expected):
+    expected[-1] = [each | {"truncated": True} for each in expected[-1]]
     assert found == [[pytest.approx(each, abs=TOLERANCE) for each in items] for items in expected]
 
 

@@ -147,3 +147,39 @@ def test_without_the_extra_kserve_goes_on(tmp_path, monkeypatch, missing):
         assert_allclose(
             Call(server, "/v2/models/m/infer", {"inputs": [ids]}).data(), table.TABLE[3]
         )
+
+
+def test_text_that_was_unavailable_comes_back(tmp_path, monkeypatch):
+    (python := tmp_path / "python").write_text("#!/bin/sh\nexit 1\n")
+    python.chmod(0o755)
+    monkeypatch.setenv("PLAIT_PYTHON", str(python))
+    with ServerProcess(table.save(tmp_path / "m"), tiny.save(tmp_path / "tiny")) as server:
+        assert embed(server).result()[0] == complete(server).result()[0] == 503
+        assert Call(server, "/v2/models/tiny").result()[1]["inputs"]
+        (tmp_path / "new").write_text(f'#!/bin/sh\nexec {sys.executable} "$@"\n')
+        (tmp_path / "new").chmod(0o755)
+        (tmp_path / "new").replace(python)
+        wait_until(lambda: embed(server).result()[0] == complete(server).result()[0] == 200)
+
+
+def test_a_reload_with_a_broken_tokenizer_leaves_the_old_version(tmp_path):
+    with ServerProcess(table.save(tmp_path / "m"), "--allow-load") as server:
+        (tmp_path / "m/tokenizer.json").write_text("{")
+        assert "tokenizer.json" in Call(server, "/v2/repository/models/m/load", {}).error(400)
+        assert_allclose(embed(server).result()[1], [MEAN], rtol=1e-6)
+
+
+def test_a_decoder_whose_config_lists_tensors_stays_with_kserve(tmp_path):
+    tiny.save(tmp_path / "tiny/1")
+    (tmp_path / "tiny/config.pbtxt").write_text('output { name: "logits" }')
+    with ServerProcess(tmp_path) as server:
+        assert [
+            each["name"] for each in Call(server, "/v2/models/tiny").result()[1]["outputs"]
+        ] == ["logits"]
+        assert not server.events("text_started")
+
+
+def test_a_large_batch_is_not_taken_for_a_hang(tmp_path):
+    with ServerProcess(table.save(tmp_path), "--worker-timeout", 3) as server:
+        status, vectors = embed(server, inputs=["a " * 4000] * 2000).result()
+        assert (status, len(vectors), server.events("text_ended")) == (200, 2000, [])
