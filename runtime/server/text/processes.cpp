@@ -133,7 +133,8 @@ class TextProcesses final : public TextHost {
             {"threads", (threads + count() - 1) / count()},
             {"cache_dir", compile.cache_dir},
             {"cache_dir_bytes", compile.cache_dir_bytes},
-            {"queue_limit", options_.queue_limit},
+            // With room for calls that have been answered, and are still being cancelled.
+            {"queue_limit", 2 * options_.queue_limit},
             {"kv_cache_bytes", options_.kv_cache_bytes / count()}};
   }
 
