@@ -24,10 +24,13 @@ void check(const GenerateOptions& o, std::int64_t vocabulary) {
   expect(o.temperature >= 0 && o.temperature < kInfinity, "temperature", o.temperature,
          "0 or more");
   expect(o.top_k >= 0, "top_k", o.top_k, "0 or more");
-  expect(o.top_p > 0 && o.top_p <= 1, "top_p", o.top_p, "above 0, and at most 1");
+  expect(o.top_p >= 0 && o.top_p <= 1, "top_p", o.top_p, "from 0 to 1");
   expect(o.min_p >= 0 && o.min_p <= 1, "min_p", o.min_p, "from 0 to 1");
   expect(o.repetition_penalty > 0 && o.repetition_penalty < kInfinity, "repetition_penalty",
          o.repetition_penalty, "above 0");
+  expect(std::abs(o.presence_penalty) <= 2, "presence_penalty", o.presence_penalty, "from -2 to 2");
+  expect(std::abs(o.frequency_penalty) <= 2, "frequency_penalty", o.frequency_penalty,
+         "from -2 to 2");
   const int count = o.log_probabilities.value_or(0);
   expect(count >= 0 && count <= kMostLikeliest, "log_probabilities", count,
          base::str("from 0 to ", kMostLikeliest));
@@ -112,6 +115,7 @@ Token Sampler::choose(std::span<const std::int64_t> tokens, std::span<float> log
   Token token{likeliest_of(
       logits, adjusts ? "after the request's bias and processors" : "in the model's output")};
   if (options_.temperature > 0) token.id = draw(logits, logits[token.id]);
+  if (options_.presence_penalty != 0 || options_.frequency_penalty != 0) ++counts_[token.id];
   if (own.empty()) return token;
   token.log_probability = own[token.id];
   for (const std::int32_t id : largest_of(own, *options_.log_probabilities))
@@ -129,6 +133,9 @@ void Sampler::adjust(std::span<const std::int64_t> tokens, std::span<float> logi
       seen[token] = true;
     }
   }
+  for (const auto& [token, count] : counts_)
+    logits[token] -=
+        options_.presence_penalty + options_.frequency_penalty * static_cast<float>(count);
   for (std::size_t i = 0; i < processors_.size(); ++i) {
     const std::string& name = options_.logits_processors[i].first;
     try {

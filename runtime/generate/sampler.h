@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <random>
 #include <span>
 #include <vector>
@@ -33,6 +34,8 @@ class Sampler {
   GenerateOptions options_;
   std::vector<LogitsProcessor> processors_;
   std::mt19937_64 random_;
+  /// How often each token has been chosen, if a penalty needs that.
+  std::map<std::int64_t, int> counts_;
 };
 
 /// Throws unless the token is in the vocabulary. `role` says where it was found.

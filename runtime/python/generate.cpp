@@ -166,6 +166,8 @@ std::unique_ptr<Tokens> start(const Engine& engine, std::vector<std::int64_t> pr
   read("stop_tokens", options.stop_tokens);
   read("logit_bias", options.logit_bias);
   read("repetition_penalty", options.repetition_penalty);
+  read("presence_penalty", options.presence_penalty);
+  read("frequency_penalty", options.frequency_penalty);
   read("temperature", options.temperature);
   read("top_k", options.top_k);
   read("top_p", options.top_p);

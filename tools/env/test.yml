@@ -20,6 +20,7 @@ dependencies:
   - level-zero=1.33.1
   - pip:
       - cohere==7.4.0
+      - jsonschema==4.26.0
       - lightgbm==4.7.0
       - magika==1.0.3
       - matplotlib==3.11.2

@@ -61,13 +61,17 @@ struct GenerateOptions {
   std::map<std::int64_t, float> logit_bias{};
   /// Divides the positive logits of the tokens seen so far, and multiplies the negative ones.
   float repetition_penalty = 1;
+  /// Taken from the logit of each token that has been generated: the first once, and the second
+  /// for each time.
+  float presence_penalty = 0;
+  float frequency_penalty = 0;
   /// The names of processors, each with its parameters. By convention those are JSON.
   std::vector<std::pair<std::string, std::string>> logits_processors{};
   /// 0 takes the likeliest token.
   float temperature = 0;
   /// Keeps that many of the likeliest tokens; 0 keeps all.
   std::int64_t top_k = 0;
-  /// Keeps the fewest of the likeliest tokens whose probabilities add up to this.
+  /// Keeps the fewest of the likeliest tokens whose probabilities add up to this, and at least one.
   float top_p = 1;
   /// Keeps the tokens that are at least this share as likely as the likeliest.
   float min_p = 0;

@@ -51,6 +51,20 @@ testing::AssertionResult draws_follow(GenerateOptions options, const std::vector
   return testing::AssertionResult(statistic < 18.47) << testing::PrintToString(counts);
 }
 
+TEST(Sampler, PresenceAndFrequencyPenaltiesCountOnlyGeneratedTokens) {
+  const auto four_of = [](const GenerateOptions& options) {
+    Sampler sampler(options, {}, 3);
+    std::vector<std::int64_t> tokens{0, 0, 0};
+    for (int i = 0; i < 4; ++i) {
+      Floats values{3, 2.5F, 0};
+      tokens.push_back(sampler.choose(tokens, values).id);
+    }
+    return std::vector(tokens.begin() + 3, tokens.end());
+  };
+  EXPECT_THAT(four_of({.presence_penalty = 1}), ElementsAre(0, 1, 0, 0));
+  EXPECT_THAT(four_of({.frequency_penalty = 1}), ElementsAre(0, 1, 0, 1));
+}
+
 TEST(Sampler, TemperatureRaisesTheProbabilitiesToItsInverse) {
   EXPECT_TRUE(draws_follow({.temperature = 1}, {5, 40, 10, 25, 20}));
   EXPECT_TRUE(draws_follow({.temperature = 0.5}, {25, 1600, 100, 625, 400}));
@@ -66,6 +80,7 @@ TEST(Sampler, TopKKeepsTheLikeliest) {
 TEST(Sampler, TopPKeepsTheTokenThatCrossesIt) {
   EXPECT_TRUE(draws_follow({.temperature = 1, .top_p = 0.64F}, {0, 40, 0, 25, 0}));
   EXPECT_TRUE(draws_follow({.temperature = 1, .top_p = 0.66F}, {0, 40, 0, 25, 20}));
+  EXPECT_TRUE(draws_follow({.temperature = 1, .top_p = 0}, {0, 1, 0, 0, 0}));
   EXPECT_TRUE(draws_follow({.temperature = 1, .top_p = 1e-9F}, {0, 1, 0, 0, 0}));
   // After top-k, the first two have 65 of 85.
   EXPECT_TRUE(draws_follow({.temperature = 1, .top_k = 3, .top_p = 0.75F}, {0, 40, 0, 25, 0}));
@@ -115,7 +130,8 @@ TEST(Sampler, NamesWhatIsWrong) {
   EXPECT_THAT(fault({.repetition_penalty = 0}), HasSubstr("repetition_penalty is 0"));
   EXPECT_THAT(fault({.temperature = NAN}), HasSubstr("temperature is"));
   EXPECT_THAT(fault({.top_k = -1}), HasSubstr("top_k is -1"));
-  EXPECT_THAT(fault({.top_p = 0}), HasSubstr("top_p is 0"));
+  EXPECT_THAT(fault({.top_p = -1}), HasSubstr("top_p is -1"));
+  EXPECT_THAT(fault({.frequency_penalty = 3}), HasSubstr("frequency_penalty is 3"));
   EXPECT_THAT(fault({.min_p = 2}), HasSubstr("min_p is 2"));
   EXPECT_THAT(fault({.log_probabilities = 101}), HasSubstr("from 0 to 100"));
 }

@@ -12,6 +12,7 @@ from plait._error import Error, RequestError
 from plait._routes import requests
 from plait._routes.call import Call
 from plait._routes.requests import Fields
+from plait._routes.tools import CallReader, Tools
 from plait._text.generation import Generation, Token
 from plait._text.generator import Generator
 from plait._text.prompts import has_messages
@@ -42,6 +43,7 @@ class Completion:
 
     _kind = _chunk_kind = "text_completion"
     _prefix, _prompt_field = "cmpl", "prompt"
+    _schema_field = "response_format"
 
     def __init__(self, generator: Generator, call: Call) -> None:
         self._generator, self._call, fields = generator, call, call.fields
@@ -73,7 +75,14 @@ class Completion:
             options["max_tokens"] = 16
         return list(fields.need("prompt", requests.texts, _MOST_CHOICES))
 
-    def _content(self, text: str, is_first: bool) -> Json:
+    def _prepare(self) -> str:
+        """Work on the prompts that may take a while. Returns what the replies start from."""
+        return ""
+
+    def _reader(self) -> CallReader | None:
+        return None
+
+    def _content(self, text: str, calls: list[Json], is_first: bool) -> Json:
         return {"text": text}
 
     def _scores(self, tokens: list[Token], offset: int) -> Json:
@@ -95,13 +104,17 @@ class Completion:
         text: str = decode([*self._anchor, token], skip_special_tokens=False)
         return text[len(decode(self._anchor, skip_special_tokens=False)) :]
 
-    def _choice(self, index: int, source: Generation, tokens: list[Token], offset: int) -> Json:
+    def _choice(
+        self, index: int, source: Generation, tokens: list[Token], offset: int, content: Json
+    ) -> Json:
         is_scored = self._options["log_probabilities"] is not None
+        has_calls = any("tool_calls" in part for part in content.values() if isinstance(part, dict))
+        reason = source.finish_reason
         return {
             "index": index,
-            **self._content("".join(token.text for token in tokens), offset == 0),
+            **content,
             "logprobs": self._scores(tokens, offset) if is_scored else None,
-            "finish_reason": source.finish_reason,
+            "finish_reason": "tool_calls" if has_calls and reason == "stop" else reason,
         }
 
     def _event(self, choices: list[Json], usage: Json | None = None) -> str:
@@ -111,33 +124,44 @@ class Completion:
     def _start(self) -> list[Generation]:
         started: list[Generation] = []
         try:
+            opening = self._prepare()
             for prompt in self._prompts:
                 for copy in range(self._copies):
                     options = dict(self._options)
                     if copy > 0 and options["seed"] is not None:
                         options["seed"] = (int(options["seed"]) + copy) % 2**64
                     given = started[-1].prompt_tokens if copy > 0 else prompt
-                    started.append(self._generator._start(given, has_messages(prompt), options))
+                    is_reply = has_messages(prompt)
+                    started.append(self._generator._start(given, is_reply, options, opening))
         except Error as error:
             for source in started:
                 source.cancel()
             # A check's message starts with the name of its option.
             is_prompt = isinstance(error, RequestError)
             word = self._prompt_field if is_prompt else str(error).partition(" ")[0]
-            with requests.blaming(word if is_prompt or word in self._options else ""):
+            field = word if is_prompt or word in self._options else ""
+            with requests.blaming(self._schema_field if field == "json_schema" else field):
                 raise
         return started
 
     async def _follow(self, index: int, source: Generation) -> tuple[Json, int]:
         """The choice, unless it is streamed, and its number of tokens."""
-        unsent, count, offset = [], 0, 0
+        reader = self._reader()
+        unsent: list[Token] = []
+        calls: list[Json] = []
+        text, count, offset = "", 0, 0
         async for token in source:
             unsent.append(token)
             count += 1
-            if self._streams and (token.text or source.finish_reason):
-                self._call.emit(self._event([self._choice(index, source, unsent, offset)]))
-                unsent, offset = [], offset + len(token.text)
-        return self._choice(index, source, unsent, offset), count
+            text += reader.add(token.text) if reader else token.text
+            if reader and source.finish_reason:
+                rest, calls = reader.finish()
+                text += rest
+            if self._streams and (text or source.finish_reason):
+                content = self._content(text, calls, offset == 0)
+                self._call.emit(self._event([self._choice(index, source, unsent, offset, content)]))
+                unsent, offset, text = [], offset + len(text), ""
+        return self._choice(index, source, unsent, offset, self._content(text, calls, True)), count
 
     async def run(self) -> str:
         """Returns the body, or the end of the stream."""
@@ -172,10 +196,27 @@ class ChatCompletion(Completion):
             "max_completion_tokens", _checks.integer, 1, default=options["max_tokens"]
         )
         options["max_tokens"] = _CHAT_TOKENS if most is None else most
+        options["chat_template_kwargs"] = fields.take(
+            "chat_template_kwargs", _checks.mapping, default={}
+        )
+        self._tools = Tools(self._generator, fields)
         return [fields.need("messages", requests.messages)]
 
-    def _content(self, text: str, is_first: bool) -> Json:
-        message = {"role": "assistant", "content": text} if is_first else {"content": text}
+    def _prepare(self) -> str:
+        self._prompts[0], variables = self._tools.conversation(self._prompts[0])
+        self._options["chat_template_kwargs"] |= variables
+        if self._tools.forced:
+            self._options["json_schema"], self._schema_field = self._tools.schema(), "tools"
+        return self._tools.opening
+
+    def _reader(self) -> CallReader | None:
+        return self._tools.reader()
+
+    def _content(self, text: str, calls: list[Json], is_first: bool) -> Json:
+        message: Json = {"role": "assistant", "content": text} if is_first else {"content": text}
+        if calls:
+            numbered = [call | {"index": index} for index, call in enumerate(calls)]
+            message |= {"content": text or None, "tool_calls": numbered if self._streams else calls}
         return {"delta" if self._streams else "message": message}
 
     def _scores(self, tokens: list[Token], offset: int) -> Json:

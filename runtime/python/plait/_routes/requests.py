@@ -1,6 +1,7 @@
 """The bodies of the text routes' requests."""
 
 import contextlib
+import json
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -15,21 +16,18 @@ _IGNORED |= {"model", "priority", "timeout"}
 _NEUTRAL: dict[str, tuple[object, ...]] = {
     "best_of": (1,),
     "echo": (False,),
-    "frequency_penalty": (0,),
     "max_chunks_per_doc": (1,),
     "rank_fields": (["text"],),
-    "presence_penalty": (0,),
     "modalities": (["text"],),
     "parallel_tool_calls": (False, True),
-    "response_format": ({"type": "text"},),
     "suffix": ("",),
     "tool_choice": ("none", "auto"),
     "tools": ([],),
 }
 # Options of `Generator.generate` under their own names.
-_OPTIONS = (
-    "max_tokens stop stop_tokens repetition_penalty temperature top_k top_p min_p seed priority"
-)
+_OPTIONS = """max_tokens stop stop_tokens repetition_penalty presence_penalty frequency_penalty
+    temperature top_k top_p min_p seed priority"""
+_ROLES = ("system", "developer", "user", "assistant", "tool")
 
 
 @contextlib.contextmanager
@@ -77,6 +75,7 @@ class Fields:
         """Those that both kinds of completion have, for `Generator.generate`."""
         options = {name: self.take(name) for name in _OPTIONS.split()}
         options["logit_bias"] = self.take("logit_bias", _biases)
+        options["json_schema"] = self.take("response_format", _schema)
         options["logits_processors"] = self.take("logits_processors", _checks.mapping)
         return options
 
@@ -87,6 +86,27 @@ def _biases(name: str, value: object) -> dict[int, object]:
         if not key.isdecimal() or len(key) > 18:
             raise _checks.wrong(f"a key of {name}", key, "a token's id")
     return {int(key): bias for key, bias in biases.items()}
+
+
+def _schema(name: str, value: object) -> object:
+    form = _checks.mapping(name, value)
+    kinds = "text", "json_object", "json_schema"
+    kind = _checks.choice(f"the type of {name}", form.get("type"), kinds)
+    if kind != "json_schema":
+        return {"type": "object"} if kind == "json_object" else None
+    described = _checks.mapping(f"json_schema of {name}", form.get("json_schema"))
+    return _checks.mapping(f"the schema of {name}", described.get("schema"))
+
+
+def _tool_call(name: str, value: object) -> dict[str, Any]:
+    """Templates expect the arguments as an object."""
+    call = _checks.mapping(name, value)
+    function = _checks.mapping(f"the function of {name}", call.get("function"))
+    arguments = function.get("arguments") or {}
+    with contextlib.suppress(TypeError, ValueError, RecursionError):
+        arguments = json.loads(arguments)
+    called = _checks.text(f"the name of {name}", function.get("name"))
+    return {**call, "type": "function", "function": {"name": called, "arguments": arguments}}
 
 
 def items(name: str, value: object, most: int) -> list[Any]:
@@ -135,5 +155,11 @@ def messages(name: str, value: object) -> list[dict[str, Any]]:
                 raise Error(f"message {index} has a part that is not text", "unsupported")
             words = [_checks.text(f"a text of message {index}", part.get("text")) for part in parts]
             message["content"] = "\n".join(words)
+        role = _checks.choice(f"the role of message {index}", message.get("role"), _ROLES)
+        if role in ("assistant", "tool"):
+            message.setdefault("content", "")
+        if calls := message.pop("tool_calls", None):
+            what = f"a tool call of message {index}"
+            message["tool_calls"] = [_tool_call(what, call) for call in _checks.several(calls)]
         plain.append(message)
     return plain

@@ -1,6 +1,7 @@
 """A language model with its tokenizer."""
 
 import os
+import threading
 import weakref
 from collections.abc import Mapping
 from functools import partial
@@ -8,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 from plait import _checks, _native, _options
 from plait._core import Core
-from plait._error import too_long
+from plait._error import Error, too_long
 from plait._model_files import is_on_hub
 from plait._text import sampling
 from plait._text.files import TextFiles
 from plait._text.generation import Generation
+from plait._text.grammar import Grammar, Vocabulary
 from plait._text.logits_processors import Chain, Factories
 from plait._text.prompts import Prompt, Prompts, has_messages
 from plait._text.relay import Relay
@@ -78,6 +80,9 @@ class Generator:
         files = model if isinstance(model, TextFiles) else TextFiles(model)
         self._prompts = Prompts(files)
         self.tokenizer = self._prompts.tokenizer
+        self._vocabulary: Vocabulary | None = None
+        # By process, since a fork may find the parent's held.
+        self._indexing: dict[int, threading.Lock] = {}
         self._defaults = {
             "max_tokens": 256,
             "stop_tokens": self._prompts.special("eos_token"),
@@ -115,11 +120,23 @@ class Generator:
         """
         return self._start(prompt, has_messages(prompt), options)
 
-    def _start(self, prompt: Prompt, is_reply: bool, options: Mapping[str, object]) -> Generation:
+    def _grammar(self, schema: str, start: int, stops: list[int]) -> Grammar:
+        if not stops:
+            raise Error("json_schema needs stop_tokens, so that the reply can end")
+        with self._indexing.setdefault(os.getpid(), threading.Lock()):
+            end = [*self._defaults["stop_tokens"], *stops][0]
+            self._vocabulary = self._vocabulary or Vocabulary(self.tokenizer, end)
+        return Grammar(self._vocabulary, schema, start, stops)
+
+    def _start(
+        self, prompt: Prompt, is_reply: bool, options: Mapping[str, object], opening: str = ""
+    ) -> Generation:
+        """A reply to messages goes on from `opening`."""
         given = sampling.checked(options)
         chosen = {**self._defaults, **given}
         chosen["logit_bias"] = {**self._defaults["logit_bias"], **chosen["logit_bias"]}
-        tokens = self._prompts.encode("the prompt", prompt, self.context_length)
+        variables = chosen.pop("chat_template_kwargs", {})
+        tokens = self._prompts.encode("the prompt", prompt, self.context_length, variables, opening)
         if not tokens and isinstance(prompt, str):
             tokens = self._prompts.special("bos_token")
         if len(tokens) == self.context_length:
@@ -127,5 +144,8 @@ class Generator:
         chosen["max_tokens"] = min(chosen["max_tokens"], self.context_length - len(tokens))
         asked, constraints = chosen.pop("logits_processors", {}), chosen.pop("constraints")
         first = constraints and partial(constraints.apply, len(tokens), chosen["stop_tokens"])
-        chain = Chain(self._factories, asked, self.tokenizer, first) if asked or first else None
+        schema = chosen.pop("json_schema", None)
+        last = self._grammar(schema, len(tokens), chosen["stop_tokens"]) if schema else None
+        has_steps = asked or first or last
+        chain = Chain(self._factories, asked, self.tokenizer, first, last) if has_steps else None
         return Generation(self, tokens, is_reply, chosen, chain)

@@ -36,7 +36,7 @@ def imported(arguments: Iterable[str]) -> Factories:
 
 
 class Chain:
-    """One request's processors, in its order, after the model's own constraints."""
+    """One request's processors, in its order, between the model's constraints and a schema's."""
 
     def __init__(
         self,
@@ -44,6 +44,7 @@ class Chain:
         asked: Mapping[str, Any],
         tokenizer: object,
         constraints: Processor | None,
+        grammar: Processor | None,
     ) -> None:
         self._steps = [("generation_config.json", constraints)] if constraints else []
         for name, given in asked.items():
@@ -57,6 +58,7 @@ class Chain:
                 self._steps.append((name, factories[name](**parameters, **extra)))
             except (Exception, SystemExit) as error:
                 raise Error(f"the processor {name!r} refuses its parameters: {error!r}") from error
+        self._steps += [("json_schema", grammar)] if grammar else []
 
     def run(self, tokens: NDArray[np.int64], logits: NDArray[np.float32]) -> str:
         """Returns the cause of a failure, or nothing."""

@@ -87,24 +87,28 @@ class Prompts:
         except Exception as error:
             raise self._files.damaged("the chat template", repr(error)) from None
 
-    def _render(self, messages: list[Any]) -> str:
+    def render(self, messages: list[Any], variables: Mapping[str, Any]) -> str:
         for index, message in enumerate(messages):
             for key in ("role", "content"):
                 found = _checks.mapping(f"message {index}", message).get(key)
                 _checks.text(f"the {key} of message {index}", found)
         render = self._template.render
         # Templates test these for none, which an undefined name is not.
-        given = {"tools": None, "documents": None, **self._special}
+        given = {"tools": None, "documents": None, "add_generation_prompt": True, **self._special}
         try:
-            return str(render(messages=messages, add_generation_prompt=True, **given))
+            return str(render({**given, **variables, "messages": messages}))
         except Exception as error:
             raise Error(f"the chat template refuses these messages: {error}") from None
 
-    def encode(self, name: str, prompt: object, most: int) -> list[int]:
-        """`most` is a number of tokens."""
+    def encode(
+        self, name: str, prompt: object, most: int, variables: Mapping[str, Any], opening: str
+    ) -> list[int]:
+        """`most` is a number of tokens. The template gets `variables`, and `opening` follows it."""
         items, is_chat = _checks.several(prompt), has_messages(prompt)
         if is_chat or isinstance(prompt, str):
-            text = self._render(items) if is_chat else _checks.text(name, prompt)
+            text = (
+                self.render(items, variables) + opening if is_chat else _checks.text(name, prompt)
+            )
             if len(text) > LONGEST_TOKEN * most:
                 raise too_long(
                     f"{name} has {len(text)} characters, past the context length of {most}"

@@ -9,6 +9,7 @@ from plait import _checks
 from plait._error import Error
 from plait._text.constraints import Constraints
 from plait._text.files import TextFiles
+from plait._text.grammar import schema_text
 
 _MOST_STOPS = 64
 _LONGEST_STOP = 1024
@@ -20,6 +21,10 @@ class GenerateOptions(TypedDict, total=False):
     stop_tokens: Sequence[int] | None
     logit_bias: Mapping[int, float] | None
     repetition_penalty: float | None
+    presence_penalty: float | None
+    frequency_penalty: float | None
+    json_schema: Mapping[str, Any] | None
+    chat_template_kwargs: Mapping[str, Any] | None
     logits_processors: Mapping[str, Mapping[str, Any]] | None
     temperature: float | None
     top_k: int | None
@@ -50,6 +55,10 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "stop_tokens": _checks.tokens,
     "logit_bias": _biases,
     "repetition_penalty": _checks.number,
+    "presence_penalty": _checks.number,
+    "frequency_penalty": _checks.number,
+    "json_schema": schema_text,
+    "chat_template_kwargs": _checks.mapping,
     "logits_processors": _checks.mapping,
     "temperature": _checks.number,
     "top_k": _checks.integer,

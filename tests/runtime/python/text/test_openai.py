@@ -187,7 +187,7 @@ def test_a_sentencepiece_reply_starts_without_a_space_and_a_continuation_with_on
         ("completions", {"prompt": "a", "n": 999}, 400, "n is 999"),
         ("completions", {"prompt": "a", "n": 2, "seed": "1"}, 400, "seed is '1'"),
         ("completions", {"prompt": "a", "logit_bias": {"the": 1}}, 400, "a key of logit_bias"),
-        ("completions", {"prompt": "a", "presence_penalty": 1}, 400, "'presence_penalty'"),
+        ("completions", {"prompt": "a", "presence_penalty": 3}, 400, "presence_penalty is 3"),
         (
             "completions",
             {"prompt": "a", "logits_processors": {"os:abort": {}}},

@@ -62,15 +62,16 @@ def make_tokenizer():
 TOKENIZER = make_tokenizer()
 
 
-def save(folder, **generation_config):
+def save(folder, context=CONTEXT, **generation_config):
     lists = {"heads": [0, 0, 2, 8], "joined": [0, 0, 16], "one_two": [1, 2], "one_three": [1, 3]}
     constants = {**lists, "one": 1, "lowest": np.float32(-1e30)}
     arrays = {name: np.array(value) for name, value in constants.items()}
-    save_model(folder / "onnx/model.onnx", GRAPH, **WEIGHTS, **arrays)
+    arrays["positions"] = np.resize(WEIGHTS["positions"], (context, 16))
+    save_model(folder / "onnx/model.onnx", GRAPH, **WEIGHTS | arrays)
     TOKENIZER.save(str(folder / "tokenizer.json"))
     tokens = {"bos_token": {"content": "<start>"}, "eos_token": "<end>"}
     for name, content in {
-        "config": {"max_position_embeddings": CONTEXT},
+        "config": {"max_position_embeddings": context},
         "generation_config": {"eos_token_id": END, **generation_config},
         "tokenizer_config": {"chat_template": TEMPLATE, **tokens},
     }.items():
