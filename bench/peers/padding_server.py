@@ -53,9 +53,9 @@ class Server:
             for (_, future), result in zip(batch, await asyncio.wrap_future(running), strict=True):
                 future.set_result(result)
 
-    def submit(self, *texts: str) -> asyncio.Future[Any]:
+    def submit(self, text: str, pair: str | None = None) -> asyncio.Future[Any]:
         future = asyncio.get_running_loop().create_future()
-        self.queue.put_nowait((self.tokenizer.encode(*texts), future))
+        self.queue.put_nowait((self.tokenizer.encode(text, pair), future))
         return future
 
     async def embed(self, request: web.Request) -> web.Response:

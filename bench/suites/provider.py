@@ -14,7 +14,7 @@ import plait
 import plait.onnxruntime
 from bench import machine
 from bench.peers.memory import status_bytes
-from bench.peers.runtimes import onnxruntime, serve_in_threads
+from bench.peers.runtimes import serve_in_threads
 from bench.suites.workloads import WORKLOADS
 from tests.support.accuracy import Oracle
 from tests.support.traffic import Tensors
@@ -28,6 +28,8 @@ def own(model: Path, threads: int) -> Infer:
 
 
 def session(provider: str, model: Path, threads: int) -> Infer:
+    import onnxruntime  # After bench.peers.runtimes has switched its telemetry off.
+
     if all(device.ep_name != PROVIDER for device in onnxruntime.get_ep_devices()):
         onnxruntime.register_execution_provider_library(PROVIDER, plait.onnxruntime.library_path())
     options = onnxruntime.SessionOptions()

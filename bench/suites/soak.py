@@ -169,7 +169,9 @@ class Soak:
         try:
             await self.grpc.load_model("soak", client_timeout=PATIENCE)
         except InferenceServerException as error:
-            is_clear = cause_of(error.message(), "plain") or (damaged and "damaged" in error.message())
+            is_clear = cause_of(error.message(), "plain") or (
+                damaged and "damaged" in error.message()
+            )
             self.note("failed reloads" if is_clear else None, f"a reload failed: {error}")
         else:
             self.oldest_version = self.newest_version

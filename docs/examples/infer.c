@@ -27,7 +27,8 @@ int main(void) {
   const PlaitTensor* inputs[3];
   for (size_t i = 0; i < 3; ++i) {
     const PlaitPort* port = plait_model_input(model, i);
-    tensors[i] = (PlaitTensor){sizeof(PlaitTensor), port->name, port->dtype, 2, shape, values[i], sizeof(values[i])};
+    tensors[i] = (PlaitTensor){sizeof(PlaitTensor), port->name,       port->dtype, 2, shape,
+                               values[i],           sizeof(values[i])};
     inputs[i] = &tensors[i];
   }
 

@@ -4,9 +4,9 @@
 
 #include <cstring>
 
+#include "runtime/frames/frame.h"
 #include "runtime/process/memory_limit.h"
 #include "runtime/python/gil.h"
-#include "runtime/server/workers/frame.h"
 
 namespace plait::python {
 namespace {

@@ -36,7 +36,7 @@ AGGREGATIONS = "none", "simple", "first", "average", "max"
 def encoder(name: str) -> Path:
     """Its folder, with the libraries' results in expected.json. The first use exports it."""
     if not (folder := FOLDER / "encoders" / name).exists():
-        command = [ROOT / "tools/python-in", "clients", "-m", __name__, name]
+        command = [str(ROOT / "tools/python-in"), "clients", "-m", __name__, name]
         quiet = os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1"}
         subprocess.check_call(command, cwd=ROOT, stdout=sys.stderr, env=quiet)
     return folder

@@ -54,7 +54,9 @@ def _with_plait(
     """Each provider with its options. Plait stands just before the CPU's, or earlier if named."""
     if providers and provider_options:
         providers = list(zip(providers, provider_options, strict=True))
-    pairs = [(each, {}) if isinstance(each, str) else each for each in providers]
+    pairs: list[tuple[str, Any]] = [
+        (each, {}) if isinstance(each, str) else each for each in providers
+    ]
     own = next((given for name, given in pairs if name == _NAME), {})
     names = [name for name, _ in pairs]
     place = next((i for i, name in enumerate(names) if name in (_NAME, _CPU)), len(names))

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "base/fault.h"
-#include "runtime/server/protocol/status.h"
+#include "runtime/frames/status.h"
 
 namespace plait::server {
 

@@ -70,7 +70,10 @@ VersionPointer choose_text_model(const Service& service, const std::string& name
   const auto has = [](const Version& version, std::span<const std::string_view> among) {
     return std::ranges::count(among, task_of(version)) > 0;
   };
-  if (!name.empty()) {
+  // Hugging Face's client writes this where it is given no name.
+  const bool is_placeholder =
+      name == "dummy" && std::ranges::count(service.repository().all(), name, &Version::model) == 0;
+  if (!name.empty() && !is_placeholder) {
     VersionPointer version = named(service, name);
     check_on(*version);
     if (has(*version, tasks)) return version;

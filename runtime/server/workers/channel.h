@@ -10,9 +10,9 @@
 #include <thread>
 
 #include "base/file.h"
+#include "runtime/frames/frame.h"
 #include "runtime/server/protocol/body.h"
 #include "runtime/server/protocol/failure.h"
-#include "runtime/server/workers/frame.h"
 
 namespace plait::server {
 

@@ -12,9 +12,9 @@
 #include <system_error>
 #include <utility>
 
+#include "runtime/frames/frame.h"
 #include "runtime/server/protocol/failure.h"
 #include "runtime/server/protocol/text.h"
-#include "runtime/server/workers/frame.h"
 
 namespace plait::server {
 namespace {

@@ -94,7 +94,7 @@ async def ranks(
     with requests.blaming("query"):
         first = await call.compute(lambda: task.inputs.piece("query", query, cutting))
     inputs = await read(
-        call, field, texts, lambda *each: task.read_pair(first, *each, cutting, most)
+        call, field, texts, lambda name, text: task.read_pair(first, name, text, cutting, most)
     )
     # A sigmoid would make high scores equal.
     found = [

@@ -1,4 +1,4 @@
-"""A text process of the server. runtime/server/workers/frame.h has what they say to each other."""
+"""A text process of the server. runtime/frames/frame.h has what they say to each other."""
 
 import asyncio
 import collections
@@ -85,7 +85,7 @@ class _Process(asyncio.Protocol):
         self._models: dict[int, Any] = {}
         self._tasks: dict[int, asyncio.Task[str]] = {}
         self._calls: dict[int, _Call] = {}
-        # For calls with many inputs, whose replies grow here: by model, and the sign of the priority.
+        # For calls with many inputs, whose replies grow here: by model and sign of the priority.
         turns = partial(asyncio.Semaphore, max(4, (os.cpu_count() or 0) // 2))
         self._turns: dict[tuple[int, int], asyncio.Semaphore] = collections.defaultdict(turns)
         self._memory_limit = 0
@@ -170,7 +170,7 @@ class _Process(asyncio.Protocol):
             return await answer(served, call)
 
     async def _report(self) -> str:
-        # A thread that is stuck in a tokenizer or a template leaves the ping open, as the loop would.
+        # A thread that is stuck in a tokenizer or a template leaves the ping open.
         if running := [asyncio.wrap_future(f) for f in self._in_threads.copy() if f.running()]:
             await asyncio.gather(*running, return_exceptions=True)
         holds_weights = any(isinstance(each, Generator) for each in self._models.copy().values())

@@ -92,8 +92,12 @@ def _schema(name: str, value: object) -> object:
     form = _checks.mapping(name, value)
     kinds = "text", "json_object", "json_schema"
     kind = _checks.choice(f"the type of {name}", form.get("type"), kinds)
+    for key in form.keys() - {"type", {"json_object": "value"}.get(kind, kind)}:
+        if form[key] is not None:
+            raise Error(f"{name} has {key!r}, which the type {kind!r} does not take", "unsupported")
     if kind != "json_schema":
-        return {"type": "object"} if kind == "json_object" else None
+        # Hugging Face's client sends its schema as the value.
+        return (form.get("value") or {"type": "object"}) if kind == "json_object" else None
     described = _checks.mapping(f"json_schema of {name}", form.get("json_schema"))
     return _checks.mapping(f"the schema of {name}", described.get("schema"))
 
@@ -102,7 +106,7 @@ def _tool_call(name: str, value: object) -> dict[str, Any]:
     """Templates expect the arguments as an object."""
     call = _checks.mapping(name, value)
     function = _checks.mapping(f"the function of {name}", call.get("function"))
-    arguments = function.get("arguments") or {}
+    arguments: Any = function.get("arguments") or {}
     with contextlib.suppress(TypeError, ValueError, RecursionError):
         arguments = json.loads(arguments)
     called = _checks.text(f"the name of {name}", function.get("name"))

@@ -63,7 +63,7 @@ async def _labels(task: Classification, call: Call) -> Any:
         raise Error(f"inputs has {len(given)} strings, but {cause}")
     is_single = isinstance(given, str) or (is_flat and not is_nested)
     items = [given] if is_single else requests.items("inputs", given, encoding.MOST_INPUTS)
-    inputs = await encoding.read(call, "inputs", items, lambda *each: task.read(*each, cutting))
+    inputs = await encoding.read(call, "inputs", items, lambda name, x: task.read(name, x, cutting))
     outputs = encoding.outputs(task, call, inputs)
     found = [task.scores(output, inputs[i], function)[:top_k] async for i, output in outputs]
     return found[0] if is_single and not is_nested else found
@@ -80,7 +80,7 @@ async def _entities(task: TokenClassification, call: Call) -> Any:
     texts = (
         [given] if isinstance(given, str) else requests.items("inputs", given, encoding.MOST_INPUTS)
     )
-    inputs = await encoding.read(call, "inputs", texts, lambda *each: task.read(*each, cutting))
+    inputs = await encoding.read(call, "inputs", texts, lambda name, x: task.read(name, x, cutting))
     found = [
         task.entities(texts[index], inputs[index], output, how, ignored)
         async for index, output in encoding.outputs(task, call, inputs)

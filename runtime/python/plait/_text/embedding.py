@@ -91,6 +91,8 @@ class Embedding(Task):
         except Error:
             if _POOLED not in outputs:
                 raise
+        # Without modules.json, only the graph knows whether its vectors have length 1.
+        self._follows_graph = not modules and self.output == _POOLED
         self.prompt(None)
 
     def describe(self) -> Json:
@@ -132,12 +134,15 @@ class Embedding(Task):
             vector = pool(self._poolings, vector, skipped)
         for layer in self._layers:
             vector = layer(vector)
+        normalises = self._normalises
+        if self._follows_graph:
+            normalises = abs(float(vector @ vector) - 1) < 0.01
         if (dimensions or 0) > len(vector):
             raise Error(f"dimensions is {dimensions}, but the model has {len(vector)}")
         # sentence-transformers cuts at truncate_dim after its modules, and before a caller's wish.
         vector = finite(
             vector[: dimensions or (self._truncate_dim if normalize else None)], "embedding"
         )
-        if self._normalises if normalize is None else normalize:
+        if normalises if normalize is None else normalize:
             vector = unit(vector)
         return vector[: dimensions or self._truncate_dim]

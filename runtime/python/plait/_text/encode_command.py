@@ -2,10 +2,12 @@
 
 import collections
 import heapq
+import io
 import json
 import os
 import sys
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import TextIO
 
 from plait import _checks
@@ -69,8 +71,9 @@ def _encode(arguments: command.Arguments) -> None:
     is_json = path.lower().endswith((".jsonl", ".ndjson"))
     field = arguments.take("field") or ("text" if is_json else "")
     most = top_n and _checks.integer("--top-n", int(top_n), 1)
-    source = sys.stdin.fileno() if path == "-" else path
-    with open(source, encoding="utf-8-sig", errors="surrogateescape") as file:
+    with io.TextIOWrapper(
+        sys.stdin.buffer if path == "-" else Path(path).open("rb"), "utf-8-sig", "surrogateescape"
+    ) as file:
         encoder = Encoder(arguments.take("model"), **arguments.compile_options())
         size = os.fstat(file.fileno()).st_size
         is_hidden = sys.stdout.isatty() or not sys.stderr.isatty()
@@ -85,6 +88,7 @@ def _encode(arguments: command.Arguments) -> None:
             total=size or None, unit="B", unit_scale=True, disable=is_hidden
         ) as bar:
             key, results = _results(arguments, encoder, texts(bar.update))
+            lines: Iterator[Json]
             lines = (waiting.popleft() | {key: found, "truncated": cut} for found, cut in results)
             for line in heapq.nlargest(most, lines, lambda x: x[key]) if most else lines:
                 if key == "score":

@@ -99,7 +99,7 @@ class Encoder:
     def rerank(
         self, query: str, texts: Iterable[str], *, top_n: int | None = None, truncate: bool = True
     ) -> list[Json]:
-        """Each text's `index`, `score` and `truncated`, the best first, as `CrossEncoder` scores."""
+        """Each text's `index`, `score` and `truncated`, the best first, as in `CrossEncoder`."""
         most = None if top_n is None else _checks.integer("top_n", top_n, 1)
         found = enumerate(self._rerank(_numbered(texts), truncate, query))
         best = sorted(found, key=lambda each: -each[1][0][0])[:most]

@@ -38,9 +38,10 @@ class Task:
 
 
 def finite(values: Any, what: str) -> Vectors:
-    if not np.isfinite(values := np.asarray(values, np.float32)).all():
+    array: Vectors = np.asarray(values, np.float32)
+    if not np.isfinite(array).all():
         raise Error(f"the model's {what} is not finite", "internal")
-    return values
+    return array
 
 
 def sigmoid(values: Vectors) -> Vectors:

@@ -54,7 +54,8 @@ def rows(text):
 # Each text's logits are the sums of its rows, with those of a second text counted twice.
 SEQUENCES = """(int64[b, n] input_ids, int64[b, n] token_type_ids) => (float[b, ?] logits) {
     one = Constant <value_ints = [1]> ()  last = Constant <value_ints = [2]> ()
-    times = Add(token_type_ids, one)  column = Unsqueeze(times, last)  factors = Cast <to = 1> (column)
+    times = Add(token_type_ids, one)  column = Unsqueeze(times, last)
+    factors = Cast <to = 1> (column)
     found = Gather(table, input_ids)  weighted = Mul(found, factors)
     logits = ReduceSum <keepdims = 0> (weighted, one)
 }"""

@@ -188,7 +188,7 @@ def test_outer_spaces_are_no_tokens_of_a_sentencepiece_model(tmp_path):
 def test_a_prompt_is_chosen_by_name(tmp_path):
     encoder = plait.Encoder(table.save(tmp_path, {GENERAL: PROMPT}))
     assert_allclose(encoder.embed("a", prompt_name="document"), rows("a").mean(0), atol=1e-6)
-    with pytest.raises(plait.Error, match="prompt_name is 'x', but must be one of .*'q'"):
+    with pytest.raises(plait.Error, match=r"prompt_name is 'x', but must be one of .*'q'"):
         encoder.embed("a", prompt_name="x")
 
 
@@ -244,6 +244,8 @@ def test_a_graph_that_has_the_modules_is_used_as_it_is(tmp_path):
     }"""
     files = {"modules.json": modules("Transformer", "Pooling", "Normalize", "Dense")}
     table.save(tmp_path, files, graph=graph)
+    assert_allclose(embed(tmp_path, "a"), rows("a").sum(0), atol=1e-6)
+    (tmp_path / "modules.json").unlink()
     assert_allclose(embed(tmp_path, "a"), rows("a").sum(0), atol=1e-6)
     (tmp_path / GENERAL).write_text(json.dumps(PROMPT))
     (tmp_path / POOLING).write_text('{"pooling_mode": "mean", "include_prompt": false}')

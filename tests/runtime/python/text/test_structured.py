@@ -9,6 +9,7 @@ from pathlib import Path
 import jsonschema
 import openai
 import pytest
+from huggingface_hub import InferenceClient
 
 import plait as package
 from tests.runtime.python.text import tiny
@@ -101,6 +102,16 @@ def whole_and_streamed(chat, **options):
     return whole.message.content, [(n, json.loads(a)) for n, a in calls], whole.finish_reason
 
 
+def test_hugging_faces_client_sends_its_schema_in_another_form_and_names_no_model(
+    tiny_folder, chat
+):
+    form = {"type": "json_schema", "json_schema": {"name": "move", "schema": MOVE}}
+    with ServerProcess(tiny_folder) as server:
+        client = InferenceClient(base_url=f"http://{server.http}", token="none")
+        reply = client.chat_completion(HELLO, response_format=form, seed=1)
+    jsonschema.validate(json.loads(reply.choices[0].message.content), MOVE)
+
+
 def test_response_format(chat):
     form = {"type": "json_schema", "json_schema": {"name": "move", "schema": MOVE, "strict": True}}
     text, _, reason = whole_and_streamed(chat, model="plain", response_format=form)
@@ -185,6 +196,7 @@ def test_the_template_gets_the_tools_the_calls_and_the_requests_variables(chat):
         ({"tool_choice": "required"}, "tool_choice", "there are no tools"),
         ({"tools": TOOLS * 2}, "tools", "two tools are called"),
         ({"tools": TOOLS, "tool_choice": {"function": {"name": "fly"}}}, "tool_choice", "'fly'"),
+        ({"response_format": {"type": "json_object", "schema": {}}}, "response_format", "'schema'"),
         ({"response_format": {"type": "yaml"}}, "response_format", "must be one of"),
         (
             {"response_format": {"type": "json_schema", "json_schema": {"schema": {"type": 1}}}},

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "runtime/server/protocol/status.h"
+#include "runtime/frames/status.h"
 
 namespace plait::server {
 
