@@ -10,6 +10,7 @@
 #include "kernels/reference/evaluate.h"
 #include "plait/error.h"
 #include "runtime/api/compiled_model.h"
+#include "runtime/process/memory_limit.h"
 
 namespace plait {
 namespace {
@@ -36,6 +37,12 @@ void expect_cause(bool is_internal, const char* message) {
 /// A small model may ask for a large constant. Above this size it is out of memory.
 extern "C" [[gnu::visibility("default")]] const char* __asan_default_options() {
   return "allocator_may_return_null=1:max_allocation_size_mb=64:malloc_context_size=5";
+}
+
+/// Large weights are mapped pages, which only the budget limits.
+extern "C" [[gnu::visibility("default")]] int LLVMFuzzerInitialize(int*, char***) {
+  plait::core::set_memory_limit(std::size_t{256} << 20);
+  return 0;
 }
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
