@@ -1,5 +1,7 @@
 #include "runtime/server/workers/supervisor.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 
 #include "runtime/server/log.h"
@@ -199,8 +201,15 @@ std::string Supervisor::load(std::uint64_t model, const Source& source) {
 void Supervisor::unload(std::uint64_t model) {
   const std::lock_guard lock(mutex_);
   // Freeing a large snapshot takes a while, and this may be the thread of all HTTP connections.
-  if (const auto loaded = models_.extract(model))
-    supervisor_.after(0s, [snapshot = std::move(loaded.mapped().source.snapshot)] {});
+  if (const auto loaded = models_.extract(model)) {
+    supervisor_.after(0s, [source = std::move(loaded.mapped().source)]() mutable {
+      source = {};
+#ifdef __GLIBC__
+      // The heap of each link's thread would keep the most that it has ever held.
+      malloc_trim(0);
+#endif
+    });
+  }
   for (Worker& worker : workers_) {
     if (worker.models.erase(model) > 0) worker.link->tell({.kind = Frame::unload, .model = model});
   }

@@ -48,7 +48,8 @@ TEST(Config, UnknownListsNeedNoColon) {
       version_policy { all { a: 1 } })");
   EXPECT_EQ(config.latest, 0);
   EXPECT_THAT(config.ignored, ElementsAre("model_warmup", "input.format", "input.optional",
-                                          "output.label_filename", "version_policy.all.a"));
+                                          "version_policy.all.a"));
+  EXPECT_EQ(config.outputs.at(0).label_file, "a,]");
 }
 
 TEST(Config, WhatIsWrongIsNamedWithItsLine) {
