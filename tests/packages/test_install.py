@@ -69,11 +69,15 @@ def test_only_the_public_api_is_exported(installed):
     names = exports(installed / "lib/libplait.so")
     assert "typeinfo for plait::Error" in names
     others = [name for name in names if not re.match(rf"([\w ]+ for )?plait::({public})\b", name)]
+    in_c = set(re.findall(r"PLAIT_API [^(;]*\b(plait_\w+)\(", headers))
+    assert "plait_compile" in in_c
     # No installed header has these, which are for the Python package.
-    private = {"find_hub_file", "hold_for_fork", "model_checksum", "model_files", "pin_model"}
+    private = {"find_text_file", "hold_for_fork", "locate_model", "model_checksum", "model_files"}
+    # And these, for it and the execution provider.
+    private |= {"check_import", "pin_model", "set_option"}
     # And these, for the server.
     private |= {"default_memory_limit", "memory_use", "set_memory_limit"}
-    assert {re.match(r"(?:plait::core::)?([\w: ]+)", name)[1] for name in others} == private
+    assert {re.match(r"(?:plait::core::)?([\w: ]+)", name)[1] for name in others} == private | in_c
     plugins = list(installed.glob("lib/plait/*.so"))
     assert {name for plugin in plugins for name in exports(plugin)} == {"plait_plugin"}
     assert all(

@@ -97,7 +97,7 @@ def test_an_idle_models_threads_stop_running():
 
 def test_the_package_shows_only_what_it_lists():
     shown = {name for name in vars(plait) if not name.startswith("_")}
-    assert shown - {"backend", "ray", "server"} == set(plait.__all__)
+    assert shown - {"backend", "onnxruntime", "ray", "server"} == set(plait.__all__)
     assert {getattr(plait, name).__module__ for name in plait.__all__} == {"plait"}
 
 
