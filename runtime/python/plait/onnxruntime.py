@@ -169,6 +169,6 @@ def _main() -> None:
 
 if __name__ == "__main__":
     # By its own name, so that the program finds this state if it imports the module too.
-    from plait.onnxruntime import _main as main
+    import plait.onnxruntime
 
-    main()
+    plait.onnxruntime._main()
