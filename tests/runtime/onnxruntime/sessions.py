@@ -12,8 +12,8 @@ def with_plait(model, settings=None, **options):
     if all(device.ep_name != NAME for device in onnxruntime.get_ep_devices()):
         onnxruntime.register_execution_provider_library(NAME, plait.onnxruntime.library_path())
     settings = settings or onnxruntime.SessionOptions()
-    # Other tests change the default.
-    settings.log_severity_level = 2
+    # The provider warns through the default logger, which other tests silence.
+    onnxruntime.set_default_logger_severity(2)
     settings.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     providers = [(NAME, options), CPU]
     return onnxruntime.InferenceSession(model, settings, providers, enable_fallback=0)
