@@ -57,7 +57,7 @@ def _with_plait(
     pairs: list[tuple[str, Any]] = [
         (each, {}) if isinstance(each, str) else each for each in providers
     ]
-    own = next((given for name, given in pairs if name == _NAME), {})
+    own: Any = next((given for name, given in pairs if name == _NAME), {})
     names = [name for name, _ in pairs]
     place = next((i for i, name in enumerate(names) if name in (_NAME, _CPU)), len(names))
     later = [pair for pair in pairs[place:] if pair[0] != _NAME]
