@@ -96,9 +96,6 @@ async def ranks(
     inputs = await read(
         call, field, texts, lambda name, text: task.read_pair(first, name, text, cutting, most)
     )
-    # A sigmoid would make high scores equal.
-    found = [
-        (-task.relevance(output, "none"), index, task.relevance(output, function))
-        async for index, output in outputs(task, call, inputs)
-    ]
-    return [(index, score, inputs[index]) for _, index, score in sorted(found)]
+    found = [task.relevance(output, function) async for _, output in outputs(task, call, inputs)]
+    best = sorted(enumerate(found), key=lambda each: -each[1][0])
+    return [(index, score, inputs[index]) for index, (_, score) in best]

@@ -39,7 +39,7 @@ class _Call:
         self.model, self.fields = model, Fields(content)
         self.priority = content.get("priority") or 0
         self.longest_list = max(
-            len(v) if isinstance(v, list) else 0 for v in [0, *content.values()]
+            (len(v) for v in content.values() if isinstance(v, list)), default=0
         )
         self.runs: dict[int, asyncio.Future[Any]] = {}
         self._numbers = itertools.count()

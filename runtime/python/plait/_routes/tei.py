@@ -24,6 +24,13 @@ def _cutting(fields: Fields) -> Cutting:
     return Cutting(fields.take("truncate", _checks.flag, default=True), side and side.lower())
 
 
+def _batch(given: object) -> list[Any]:
+    """Of the field `inputs`, where a text stands for a list of it."""
+    if isinstance(given, str):
+        return [given]
+    return requests.items("inputs", given, encoding.MOST_INPUTS)
+
+
 async def embed(task: Embedding, call: Call) -> str:
     normalize = call.fields.take("normalize", _checks.flag, default=True)
     found = encoding.vectors(task, call, "inputs", _cutting(call.fields), normalize)
@@ -62,7 +69,7 @@ async def _labels(task: Classification, call: Call) -> Any:
         cause = "a list of strings is one text or a pair: write a batch as [[text], [text], ...]"
         raise Error(f"inputs has {len(given)} strings, but {cause}")
     is_single = isinstance(given, str) or (is_flat and not is_nested)
-    items = [given] if is_single else requests.items("inputs", given, encoding.MOST_INPUTS)
+    items = [given] if is_single else _batch(given)
     inputs = await encoding.read(call, "inputs", items, lambda name, x: task.read(name, x, cutting))
     outputs = encoding.outputs(task, call, inputs)
     found = [task.scores(output, inputs[i], function)[:top_k] async for i, output in outputs]
@@ -77,9 +84,7 @@ async def _entities(task: TokenClassification, call: Call) -> Any:
     parameters.refuse_rest()
     given, cutting = fields.need("inputs"), _cutting(fields)
     fields.refuse_rest()
-    texts = (
-        [given] if isinstance(given, str) else requests.items("inputs", given, encoding.MOST_INPUTS)
-    )
+    texts = _batch(given)
     inputs = await encoding.read(call, "inputs", texts, lambda name, x: task.read(name, x, cutting))
     found = [
         task.entities(texts[index], inputs[index], output, how, ignored)
@@ -110,9 +115,7 @@ def _tokens(task: Task, text: str, adds_special: bool) -> list[Json]:
 async def tokenize(task: Task, call: Call) -> str:
     fields = call.fields
     given = fields.need("inputs")
-    items = (
-        [given] if isinstance(given, str) else requests.items("inputs", given, encoding.MOST_INPUTS)
-    )
+    items = _batch(given)
     adds_special = fields.take("add_special_tokens", _checks.flag, default=True)
     prompt = task.prompt(fields.take("prompt_name")) if isinstance(task, Embedding) else ""
     fields.refuse_rest()

@@ -108,8 +108,11 @@ class Classification(Labelling):
         found = [{"label": name, "score": x} for name, x in zip(self.labels, scores, strict=True)]
         return marked(sorted(found, key=lambda each: -each["score"]), tokens)
 
-    def relevance(self, output: Any, function: str | None = None) -> float:
-        """By default, through the model's own activation."""
-        return float(
-            (FUNCTIONS[function] if function else self._activation)(self.logits(output))[0]
-        )
+    def relevance(self, output: Any, function: str | None = None) -> tuple[float, float]:
+        """The logit, and the score: by default, through the model's own activation.
+
+        Sort by the logit, since a sigmoid makes high scores equal.
+        """
+        logits = self.logits(output)
+        scores = (FUNCTIONS[function] if function else self._activation)(logits)
+        return float(logits[0]), float(scores[0])

@@ -21,9 +21,8 @@ OUTPUTS = (_POOLED, *_UNPOOLED)
 
 def _poolings(files: TextFiles, given: Settings) -> list[str]:
     if files.read(given.name) is None:
-        config = files.json("config.json")
-        architecture = str(_checks.several(config.get("architectures") or "")[0])
-        is_causal = architecture.endswith("ForCausalLM") and config.get("is_causal", True)
+        is_decoder = files.architecture().endswith("ForCausalLM")
+        is_causal = is_decoder and files.json("config.json").get("is_causal", True)
         return ["lasttoken" if is_causal else "mean"]
     modes = given.values.get("pooling_mode") or [
         mode for mode, key in FLAGS.items() if given.get(key, _checks.flag)
@@ -36,18 +35,18 @@ def _poolings(files: TextFiles, given: Settings) -> list[str]:
 
 def _layers(files: TextFiles, modules: list[tuple[str, str]]) -> list[Layer]:
     """Those that follow the pooling. Raises for a module that only the graph could apply."""
-    steps = modules[[kind for kind, _ in modules[:1]] == ["Transformer"] :]
+
+    def obstacle(cause: str) -> Error:
+        remedy = f"export the model with its modules, as the output {_POOLED}"
+        return Error(f"modules.json has {cause}: {remedy}", "unsupported")
+
+    steps = modules[1:] if modules and modules[0][0] == "Transformer" else modules
+    if modules and not steps:
+        raise obstacle("no Pooling")
     for place, (kind, _) in enumerate(steps):
         if kind not in (LAYERS if place else ("Pooling",)):
-            cause = f"modules.json has a {kind}"
-            break
-    else:
-        if steps or not modules:
-            return [LAYERS[kind](files, folder) for kind, folder in steps[1:]]
-        cause = "modules.json has no Pooling"
-    raise Error(
-        f"{cause}: export the model with its modules, as the output {_POOLED}", "unsupported"
-    )
+            raise obstacle(f"a {kind}")
+    return [LAYERS[kind](files, folder) for kind, folder in steps[1:]]
 
 
 class Embedding(Task):

@@ -143,12 +143,12 @@ class Encoder:
         )
 
     def _rerank(self, texts: Iterable[Named], truncate: bool, query: str) -> Results:
-        """Each has its logit, which orders the scores that a sigmoid makes equal, and its score."""
+        """Each has its logit and its score."""
         task = self._as(Classification, "rerank", self.task == "reranking")
         cutting = Cutting(_checks.flag("truncate", truncate))
         first = task.inputs.piece("the query", query, cutting)
         inputs = ((task.read_pair(first, name, text, cutting), None) for name, text in texts)
-        return self._run(inputs, lambda out, *_: (task.relevance(out, "none"), task.relevance(out)))
+        return self._run(inputs, lambda output, *_: task.relevance(output))
 
     def _classify(self, texts: Iterable[Named], truncate: bool, aggregation: str) -> Results:
         cutting = Cutting(_checks.flag("truncate", truncate))

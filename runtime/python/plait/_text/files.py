@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from plait import _native
+from plait import _checks, _native
 from plait._error import Error
 
 if TYPE_CHECKING:
@@ -121,6 +121,10 @@ class TextFiles:
         if side not in ("left", "right"):
             raise self.damaged(name, f"truncation_side is {side!r}, but must be 'left' or 'right'")
         return str(side)
+
+    def architecture(self) -> str:
+        """The first that config.json names, or an empty one."""
+        return str(_checks.several(self.json("config.json").get("architectures") or "")[0])
 
     def lengths(self) -> list[int]:
         """The most tokens that the model takes by config.json, and then by its tokenizer."""

@@ -1,6 +1,5 @@
 """Which task an encoder has, by its outputs and its config.json."""
 
-from plait import _checks
 from plait._error import Error
 from plait._text import embedding
 from plait._text.classification import Classification
@@ -17,7 +16,7 @@ def task_of(files: TextFiles, types: InputTypes, outputs: OutputRanks) -> Task:
     if "logits" not in outputs:
         known = ", ".join((*embedding.OUTPUTS, "logits"))
         raise Error(f"the model has none of the outputs {known}", "unsupported")
-    architecture = str(_checks.several(files.json("config.json").get("architectures") or "")[0])
+    architecture = files.architecture()
     if architecture.endswith("ForTokenClassification"):
         return TokenClassification(files, types)
     if architecture.endswith("ForSequenceClassification") or (
