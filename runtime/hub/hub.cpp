@@ -225,4 +225,18 @@ std::optional<fs::path> find_file(const std::string& pinned, const std::string& 
                          [&](const Repository& in) { return in.fetch_optional(file); });
 }
 
+std::optional<EncoderDecoderFiles> encoder_decoder_files(const std::string& decoder) {
+  const std::string name = fs::path(decoder).filename();
+  const std::string folder = decoder.substr(0, decoder.size() - name.size());
+  for (const std::string_view stem : {kMergedDecoder, kDecoderWithPast}) {
+    if (!name.starts_with(stem) || !name.ends_with(".onnx")) continue;
+    const auto beside = [&](std::string_view other) {
+      return folder + std::string(other) + name.substr(stem.size());
+    };
+    return EncoderDecoderFiles{beside(kEncoder),
+                               stem == kMergedDecoder ? decoder : beside(kDecoder)};
+  }
+  return std::nullopt;
+}
+
 }  // namespace plait::hub

@@ -29,4 +29,15 @@ std::string pin(const std::string& model);
 std::optional<std::filesystem::path> find_file(const std::string& pinned, const std::string& file,
                                                const Progress& progress = {});
 
+/// The other graphs of an encoder-decoder that Optimum has exported.
+struct EncoderDecoderFiles {
+  std::string encoder;
+  /// The decoder for a request's first pass, which computes cross-attention's keys and values.
+  std::string first_step;
+};
+
+/// Those beside a `decoder_model_merged*.onnx` or `decoder_with_past_model*.onnx`, as paths or as
+/// `hf:` names like `decoder`. It goes by the name alone, which a decoder-only model may have too.
+std::optional<EncoderDecoderFiles> encoder_decoder_files(const std::string& decoder);
+
 }  // namespace plait::hub

@@ -6,6 +6,12 @@
 
 namespace plait::hub {
 
+// How Optimum's files of an encoder-decoder begin. A variant's suffix, such as "_int8", may follow.
+constexpr std::string_view kEncoder = "encoder_model";
+constexpr std::string_view kDecoder = "decoder_model";
+constexpr std::string_view kDecoderWithPast = "decoder_with_past_model";
+constexpr std::string_view kMergedDecoder = "decoder_model_merged";
+
 /// The parts of `hf:OWNER/REPO[@REVISION][/FILE]`.
 struct ModelName {
   std::string repository;  ///< "OWNER/REPO"
