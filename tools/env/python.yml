@@ -8,6 +8,7 @@ dependencies:
   - pip=26.2
   # tritonclient, which the tests use, takes no newer ml_dtypes.
   - pip:
+      - av==19.0.2
       - huggingface_hub==2.8.0
       - jinja2==3.1.6
       - llguidance==1.9.1
