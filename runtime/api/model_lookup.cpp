@@ -31,6 +31,10 @@ hub::ModelPlace locate_model(const std::string& model) {
   return as_load([&] { return hub::locate(model); });
 }
 
+std::vector<fs::path> generator_files(const hub::ModelPlace& place, const hub::Progress& progress) {
+  return as_load([&] { return hub::generator_files(place, progress); });
+}
+
 std::optional<fs::path> find_text_file(const hub::ModelPlace& place, const std::string& name,
                                        const hub::Progress& progress) {
   return as_load([&] { return hub::find_text_file(place, name, progress); });

@@ -12,9 +12,11 @@
 // Python package and the execution provider alone. All throw `Error`.
 namespace plait::core {
 
-/// As `hub::pin`, `hub::locate` and `hub::find_text_file`.
+/// As `hub::pin`, `hub::locate`, `hub::generator_files` and `hub::find_text_file`.
 PLAIT_API std::string pin_model(const std::string& model);
 PLAIT_API hub::ModelPlace locate_model(const std::string& model);
+PLAIT_API std::vector<std::filesystem::path> generator_files(const hub::ModelPlace& place,
+                                                             const hub::Progress& progress);
 PLAIT_API std::optional<std::filesystem::path> find_text_file(const hub::ModelPlace& place,
                                                               const std::string& name,
                                                               const hub::Progress& progress);

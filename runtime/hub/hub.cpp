@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <ranges>
 #include <system_error>
 #include <utility>
 #include <vector>
@@ -18,6 +19,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+const std::vector<std::string> kUsualFiles{"onnx/model.onnx", "model.onnx"};
+
 /// One version of a file, which need not be in the cache.
 struct Version {
   std::string commit;
@@ -27,11 +30,10 @@ struct Version {
 /// A model's files, from the cache where it has them and else from the hub.
 class Repository {
  public:
-  Repository(const ModelName& model, Progress progress)
+  Repository(const ModelName& model, Progress progress, std::vector<std::string> defaults)
       : name_(model.repository),
         revision_(model.revision),
-        choices_(model.file.empty() ? std::vector<std::string>{"onnx/model.onnx", "model.onnx"}
-                                    : std::vector{model.file}),
+        choices_(model.file.empty() ? std::move(defaults) : std::vector{model.file}),
         progress_(std::move(progress)),
         settings_(read_settings()),
         cache_(settings_.cache, name_) {}
@@ -114,7 +116,8 @@ class Repository {
 
   Error no_model() const {
     std::string tried;
-    for (const std::string& choice : choices_)
+    // Any further ones are those of an encoder-decoder.
+    for (const std::string& choice : choices_ | std::views::take(2))
       tried += (tried.empty() ? "'" : " or '") + choice + "'";
     return {ErrorCode::not_found, "the hub has no " + tried + " in the repository '" + name_ +
                                       "' at " + revision_ + ". " + what_would_work()};
@@ -183,9 +186,10 @@ bool lacks_scheme(const std::string& model) try {
 }
 
 template <class Use>
-auto with_repository(const ModelName& model, const Progress& progress, const Use& use) {
+auto with_repository(const ModelName& model, const Progress& progress, const Use& use,
+                     const std::vector<std::string>& defaults = kUsualFiles) {
   try {
-    return use(Repository(model, progress));
+    return use(Repository(model, progress, defaults));
   } catch (const std::system_error& error) {
     throw Error(ErrorCode::unavailable,
                 "cannot keep hf:" + model.repository +
@@ -209,9 +213,14 @@ fs::path resolve(const std::string& model, const Progress& progress) {
 
 std::string pin(const std::string& model) {
   const std::optional<ModelName> name = parse_model_name(model);
-  if (!name || is_commit(name->revision)) return model;
+  return !name || is_commit(name->revision) ? model : pin_file(model, kUsualFiles);
+}
+
+std::string pin_file(const std::string& model, const std::vector<std::string>& defaults) {
+  const std::optional<ModelName> name = parse_model_name(model);
+  if (!name || (is_commit(name->revision) && !name->file.empty())) return model;
   const auto [commit, file] =
-      with_repository(*name, {}, [](const Repository& in) { return in.model(false); });
+      with_repository(*name, {}, [](const Repository& in) { return in.model(false); }, defaults);
   return "hf:" + name->repository + "@" + commit + "/" + file;
 }
 

@@ -5,6 +5,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace plait::hub {
 
@@ -23,6 +24,9 @@ std::filesystem::path resolve(const std::string& model, const Progress& progress
 /// `model` under a name that means the same files at any time and on any machine: with the commit
 /// that `resolve` would take now. It downloads nothing, and a path is returned as it is.
 std::string pin(const std::string& model);
+
+/// An `hf:` name with its commit and its file, which by default is the first of `defaults` there.
+std::string pin_file(const std::string& model, const std::vector<std::string>& defaults);
 
 /// The local path of another file of a pinned model's commit, such as its tokenizer. Nothing if the
 /// commit is known to lack it; where that cannot be found out, it throws.

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "plait/error.h"
@@ -20,11 +21,19 @@ struct ModelPlace {
   std::filesystem::path folder;
 };
 
-/// The folder's onnx/model.onnx, else its model.onnx.
+/// Its model.onnx, else the decoder of an encoder-decoder; each in onnx/ or in the folder itself.
 std::optional<std::filesystem::path> onnx_file_in(const std::filesystem::path& folder);
 
 /// `model` is a folder, an ONNX file in it or in its onnx/, or an `hf:` name. Throws `Error`.
 ModelPlace locate(const std::string& model);
+
+/// Whether one of an ONNX file's inputs has `part` in its name. False if the file is damaged.
+bool has_input(const std::filesystem::path& file, std::string_view part);
+
+/// The local paths of the graphs that generate, after any download. The first is the decoder with a
+/// KV cache, and any others are its `encoder_decoder_files`. `place` may name any one of them.
+std::vector<std::filesystem::path> generator_files(const ModelPlace& place,
+                                                   const Progress& progress = {});
 
 /// As `find_file`. A link that leads nowhere is a file that is damaged, not one that is absent.
 std::optional<std::filesystem::path> find_text_file(const ModelPlace& place,

@@ -63,6 +63,15 @@ nb::object find_text_file(const hub::ModelPlace& place, const nb::bytes& file) {
   return path ? nb::object(to_python(*path)) : nb::none();
 }
 
+nb::list generator_files(const hub::ModelPlace& place) {
+  const auto list = [&](const hub::Progress& progress) {
+    return core::generator_files(place, progress);
+  };
+  nb::list paths;
+  for (const auto& path : interruptibly(place.onnx, list)) paths.append(to_python(path));
+  return paths;
+}
+
 nb::list model_files(const nb::bytes& model) {
   const std::string name = from_python(model);
   const auto list = [&](const hub::Progress& progress) {
@@ -86,6 +95,7 @@ void define_files(nb::module_& module) {
   nb::class_<hub::ModelPlace>(module, "ModelPlace")
       .def("label", [](const hub::ModelPlace& self) { return to_python(self.label); })
       .def("onnx", [](const hub::ModelPlace& self) { return to_python(self.onnx); })
+      .def("generator_files", &generator_files)
       .def("find", &find_text_file);
   module.def("locate_model", &locate_model);
   module.def("model_files", &model_files);

@@ -72,7 +72,14 @@ def test_only_the_public_api_is_exported(installed):
     in_c = set(re.findall(r"PLAIT_API [^(;]*\b(plait_\w+)\(", headers))
     assert "plait_compile" in in_c
     # No installed header has these, which are for the Python package.
-    private = {"find_text_file", "hold_for_fork", "locate_model", "model_checksum", "model_files"}
+    private = {
+        "find_text_file",
+        "generator_files",
+        "hold_for_fork",
+        "locate_model",
+        "model_checksum",
+        "model_files",
+    }
     # And these, for it and the execution provider.
     private |= {"check_import", "pin_model", "set_option"}
     # And these, for the server.

@@ -5,7 +5,6 @@
 #include <sstream>
 
 #include "graph/onnx/files/model_files.h"
-#include "graph/onnx/proto/messages.h"
 #include "runtime/hub/model_name.h"
 #include "runtime/hub/text_files.h"
 #include "runtime/server/log.h"
@@ -89,8 +88,18 @@ bool is_text_folder(const fs::path& folder) {
   return is_there(folder / "tokenizer.json") && hub::onnx_file_in(folder);
 }
 
+/// With the other graphs of an encoder-decoder, there or not.
+std::string stamp_of(const fs::path& file) {
+  std::string stamp = onnx::model_stamp(file);
+  if (const auto others = hub::encoder_decoder_files(file)) {
+    stamp += onnx::model_stamp(others->encoder);
+    if (others->first_step != file) stamp += onnx::model_stamp(others->first_step);
+  }
+  return stamp;
+}
+
 Inventory::Version local_version(const fs::path& file) {
-  Inventory::Version version{file, onnx::model_stamp(file)};
+  Inventory::Version version{file, stamp_of(file)};
   // Loading it reports that.
   if (!is_there(file)) return version;
   for (const hub::TextFile& each : hub::text_files(hub::locate(file))) {
@@ -130,18 +139,9 @@ std::string read_labels(const fs::path& folder, ModelConfig& config) {
 
 }  // namespace
 
-bool is_decoder(const fs::path& file) try {
-  const onnx::ModelFiles files(file);
-  const onnx::ModelMessage model = onnx::parse_model(files.image()->bytes());
-  const auto has_input = [&](std::string_view part) {
-    return std::ranges::any_of(model.graph.inputs, [&](const onnx::ValueMessage& input) {
-      return input.name.find(part) != std::string_view::npos;
-    });
-  };
-  return has_input("input_ids") && has_input("past_key_values") && !has_input("encoder");
-} catch (const base::Fault&) {
-  // Loading it reports the damage.
-  return false;
+bool is_decoder(const fs::path& file) {
+  return hub::has_input(file, "past_key_values") && hub::has_input(file, "input_ids") &&
+         (hub::encoder_decoder_files(file) || !hub::has_input(file, "encoder"));
 }
 
 std::string read_file(const fs::path& file) {
@@ -156,8 +156,7 @@ Inventory take_inventory(const Place& where) {
   const fs::path& place = where.path;
   if (!is_there(place)) fail(Status::not_found, "there is no ", quote(place.native()));
   if (!where.pinned.empty())
-    return {
-        .versions = {{1, {place, onnx::model_stamp(place), where.has_text ? where.pinned : ""}}}};
+    return {.versions = {{1, {place, stamp_of(place), where.has_text ? where.pinned : ""}}}};
   if (!is_folder(place)) return {.versions = {{1, local_version(place)}}};
   if (is_text_folder(place) && version_folders(place).empty())
     return {.versions = {{1, local_version(hub::locate(place).onnx)}}};
@@ -213,11 +212,14 @@ Sources::Sources(const std::vector<std::string>& arguments) {
     if (named_.contains(name)) {
       fail(Status::invalid, "two models are called ", quote(name), ": name them with NAME=MODEL");
     }
-    const std::string pinned = hub::pin(model);
-    Place& place = named_[name] = {fs::absolute(hub::resolve(pinned, announce))};
-    if (!hub::parse_model_name(model)) continue;
-    place.pinned = pinned;
-    place.has_text = !hub::text_files(hub::locate(pinned), announce).empty();
+    if (!hub::parse_model_name(model)) {
+      named_[name] = {fs::absolute(hub::resolve(model))};
+      continue;
+    }
+    const hub::ModelPlace on_hub = hub::locate(model);
+    const Place& place = named_[name] = {fs::absolute(hub::resolve(on_hub.onnx, announce)),
+                                         on_hub.onnx, !hub::text_files(on_hub, announce).empty()};
+    if (place.has_text && is_decoder(place.path)) hub::generator_files(on_hub, announce);
   }
 }
 

@@ -13,7 +13,8 @@ namespace plait::server {
 /// A small file's content. Throws a failure that names it.
 std::string read_file(const std::filesystem::path& file);
 
-/// Whether an ONNX file takes token ids with past keys and values, and no encoder's output.
+/// Whether an ONNX file takes token ids with past keys and values, and no encoder's output unless
+/// its name tells where the encoder is.
 bool is_decoder(const std::filesystem::path& file);
 
 struct Place {

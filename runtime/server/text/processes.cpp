@@ -51,10 +51,12 @@ Body payload_of(const TextSpec& spec, Json settings) {
     settings["inputs"] = ports_of(spec.encoder->inputs);
     settings["outputs"] = ports_of(spec.encoder->outputs);
   } else {
-    // As numbers, since a path need not be UTF-8.
-    const std::string path = place.folder.empty() ? spec.file.native() : place.onnx;
-    settings["onnx"] = std::vector<unsigned char>(path.begin(), path.end());
-    settings["checksum"] = place.folder.empty() ? "" : onnx::model_checksum(path);
+    for (const std::string path : hub::generator_files(place)) {
+      // As numbers, since a path need not be UTF-8.
+      settings["graphs"].push_back(
+          {{"path", std::vector<unsigned char>(path.begin(), path.end())},
+           {"checksum", place.folder.empty() ? "" : onnx::model_checksum(path)}});
+    }
   }
   Body payload(json_text(settings) + '\0');
   payload.add(contents);

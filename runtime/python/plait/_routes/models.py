@@ -57,16 +57,18 @@ def _files(settings: Json, content: bytes) -> CopiedFiles:
             files[file["name"]] = Error(file["error"][0], CODES[file["error"][1] - 1])
         elif "size" in file:
             files[file["name"]] = content[start : (start := start + file["size"])]
-    return CopiedFiles(settings["place"], os.fsdecode(bytes(settings.get("onnx", []))), files)
+    graphs = [os.fsdecode(bytes(graph["path"])) for graph in settings.get("graphs", [])]
+    return CopiedFiles(settings["place"], graphs, files)
 
 
 def _generator(settings: Json, files: CopiedFiles, process: int) -> Generator:
-    weights = ModelFiles(files.onnx) if settings["checksum"] else None
+    graphs = zip(files.graphs(), (each["checksum"] for each in settings["graphs"]), strict=True)
+    checked = [(ModelFiles(path), checksum) for path, checksum in graphs if checksum]
 
     def check() -> None:
-        if weights is not None:
+        for weights, checksum in checked:
             weights.confirm()
-            if weights.checksum() != settings["checksum"]:
+            if weights.checksum() != checksum:
                 cause = "its files have changed since the server loaded it"
                 raise Error(f"{cause}: load it again, or put them back", "unavailable")
 
@@ -90,7 +92,7 @@ def load(payload: bytes, process: int) -> tuple[Generator | Task, Json]:
     settings = json.loads(head)
     files = _files(settings, content)
     model: Generator | Task
-    if "onnx" in settings:
+    if "graphs" in settings:
         model = _generator(settings, files, process)
         task, most, kind = "generation", model.context_length, {}
     else:

@@ -15,7 +15,14 @@ from plait._error import Error
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
 
-_LENGTH_KEYS = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length", "n_ctx")
+_LENGTH_KEYS = (
+    "max_position_embeddings",
+    "n_positions",
+    "max_seq_len",
+    "seq_length",
+    "n_ctx",
+    "max_target_positions",
+)
 # By the class of a tokenizer's part: the keys of tokenizer_config.json, and what they set in it.
 _OVERRIDES = {
     "BertNormalizer": {
@@ -49,6 +56,11 @@ class TextFiles:
         self._located = _native.locate_model(os.fsencode(model))
         self.place = os.fsdecode(self._located.label())
         self.onnx = os.fsdecode(self._located.onnx())
+
+    def graphs(self) -> list[str]:
+        """The paths of the ONNX files that generate: the decoder, and any more of an
+        encoder-decoder. Ctrl-C stops their download."""
+        return [os.fsdecode(path) for path in self._located.generator_files()]
 
     def _read(self, name: str) -> bytes | None:
         path = self._located.find(os.fsencode(name))
@@ -142,8 +154,13 @@ class TextFiles:
 class CopiedFiles(TextFiles):
     """Those that runtime/hub/text_files.cpp lists, as the server has read them."""
 
-    def __init__(self, place: str, onnx: str, contents: Mapping[str, bytes | Error | None]) -> None:
-        self.place, self.onnx, self._contents = place, onnx, contents
+    def __init__(
+        self, place: str, graphs: list[str], contents: Mapping[str, bytes | Error | None]
+    ) -> None:
+        self.place, self._graphs, self._contents = place, graphs, contents
+
+    def graphs(self) -> list[str]:
+        return self._graphs
 
     def _read(self, name: str) -> bytes | None:
         if name not in self._contents:

@@ -121,7 +121,8 @@ class Generation:
         is_last = is_stop or self._remaining == 0
         piece = "" if is_stop else self._detokenizer.add(token)
         piece = self._stops.add(piece + (self._detokenizer.rest() if is_last else ""), is_last)
-        if is_stop or self._stops.found:
+        is_cut_short = self._remaining == 0 and self._options["forces_end"]
+        if (is_stop and not is_cut_short) or self._stops.found:
             self.finish_reason = "stop"
             self.cancel()
         elif is_last:

@@ -4,14 +4,18 @@ import os
 import threading
 import weakref
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from plait import _checks, _native, _options
 from plait._core import Core
 from plait._error import Error, too_long
-from plait._model_files import is_on_hub
 from plait._text import sampling
+from plait._text.constraints import Bounds
 from plait._text.files import TextFiles
 from plait._text.generation import Generation
 from plait._text.grammar import Grammar, Vocabulary
@@ -102,9 +106,10 @@ class Generator:
             _checks.integer("kv_cache_bytes", kv_cache_bytes, 1),
             _checks.integer("queue_limit", queue_limit, 1, 2**31 - 1),
         )
-        core, path, self._relay = Core(), os.fsencode(files.onnx), Relay()
-        if is_on_hub(files.onnx):
-            _native.model_files(path)  # Downloads them, where Ctrl-C can stop it.
+        decoder, *others = files.graphs()
+        # Empty for a decoder-only model.
+        self._decoder_start = sampling.decoder_start(files) if others else []
+        core, path, self._relay = Core(), os.fsencode(decoder), Relay()
         try:
             self._engine = _native.make_engine(core._core, path, self._relay.mailbox, *settings)
         finally:
@@ -115,6 +120,7 @@ class Generator:
     def generate(self, prompt: Prompt, **options: "Unpack[sampling.GenerateOptions]") -> Generation:
         """Starts to continue a text or token ids, or to answer messages with a role and a content.
 
+        An encoder-decoder's prompt goes to its encoder.
         An option that is left out or None is as generation_config.json has it. A prompt or an
         option that is wrong raises at once.
         """
@@ -128,24 +134,55 @@ class Generator:
             self._vocabulary = self._vocabulary or Vocabulary(self.tokenizer, end)
         return Grammar(self._vocabulary, schema, start, stops)
 
-    def _start(
-        self, prompt: Prompt, is_reply: bool, options: Mapping[str, object], opening: str = ""
-    ) -> Generation:
-        """A reply to messages goes on from `opening`."""
-        given = sampling.checked(options)
-        chosen = {**self._defaults, **given}
-        chosen["logit_bias"] = {**self._defaults["logit_bias"], **chosen["logit_bias"]}
-        variables = chosen.pop("chat_template_kwargs", {})
+    def _tokens(self, prompt: Prompt, variables: Mapping[str, Any], opening: str) -> list[int]:
         tokens = self._prompts.encode("the prompt", prompt, self.context_length, variables, opening)
-        if not tokens and isinstance(prompt, str):
-            tokens = self._prompts.special("bos_token")
-        if len(tokens) == self.context_length:
-            raise too_long(f"the prompt fills the context length of {len(tokens)} tokens")
-        chosen["max_tokens"] = min(chosen["max_tokens"], self.context_length - len(tokens))
+        return (
+            self._prompts.special("bos_token") if not tokens and isinstance(prompt, str) else tokens
+        )
+
+    def _encoder_inputs(self, tokens: list[int]) -> dict[str, NDArray[Any]]:
+        if (names := self._engine.encoder_inputs()) != ["input_ids"]:
+            raise Error(f"the model's encoder takes {', '.join(names)}, not text", "unsupported")
+        if not tokens:
+            raise Error("the prompt is empty")
+        return {"input_ids": np.array([tokens], np.int64)}
+
+    def _start(
+        self,
+        prompt: Prompt,
+        is_reply: bool,
+        options: Mapping[str, object],
+        opening: str = "",
+        *,
+        encoder_inputs: Mapping[str, NDArray[Any]] | None = None,
+        cache_prompt: bool = True,
+    ) -> Generation:
+        """A reply to messages goes on from `opening`. With `encoder_inputs`, the prompt is the
+        decoder's."""
+        given = sampling.checked(options)
+        chosen = {**self._defaults, **given, "cache_prompt": cache_prompt}
+        chosen["logit_bias"] = {**self._defaults["logit_bias"], **chosen["logit_bias"]}
         asked, constraints = chosen.pop("logits_processors", {}), chosen.pop("constraints")
-        first = constraints and partial(constraints.apply, len(tokens), chosen["stop_tokens"])
-        schema = chosen.pop("json_schema", None)
-        last = self._grammar(schema, len(tokens), chosen["stop_tokens"]) if schema else None
+        schema, stops = chosen.pop("json_schema", None), chosen["stop_tokens"]
+        tokens = read = self._tokens(prompt, chosen.pop("chat_template_kwargs", {}), opening)
+        if self._decoder_start and encoder_inputs is None:
+            encoder_inputs, tokens, is_reply = self._encoder_inputs(read), self._decoder_start, True
+        if encoder_inputs is not None:
+            chosen["encoder_inputs"] = dict(encoder_inputs)
+        if schema and constraints:
+            # The schema would allow neither of the forced tokens.
+            tokens = tokens + constraints.forced_bos_token_id * (len(tokens) == 1)
+            constraints = replace(constraints, forced_eos_token_id=[])
+        if len(tokens) >= self.context_length:
+            raise too_long(f"the prompt fills the context length of {len(tokens)} tokens")
+        most = chosen["max_tokens"] = min(chosen["max_tokens"], self.context_length - len(tokens))
+        chosen["forces_end"] = bool(constraints and constraints.forced_eos_token_id)
+        first = constraints and partial(
+            constraints.apply, Bounds(np.array(read), len(tokens), len(tokens) + most, stops)
+        )
+        last = self._grammar(schema, len(tokens), stops) if schema else None
         has_steps = asked or first or last
         chain = Chain(self._factories, asked, self.tokenizer, first, last) if has_steps else None
-        return Generation(self, tokens, is_reply, chosen, chain)
+        generation = Generation(self, tokens, is_reply, chosen, chain)
+        generation.prompt_tokens = read
+        return generation

@@ -33,6 +33,7 @@ class GenerateOptions(TypedDict, total=False):
     seed: int | None
     log_probabilities: int | None
     priority: int | None
+    cache_salt: str | None
 
 
 def _stops(name: str, value: object) -> list[str]:
@@ -67,6 +68,7 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "seed": lambda name, value: _checks.integer(name, value, most=2**64 - 1) % 2**64,
     "log_probabilities": partial(_checks.integer, least=0, most=2**31 - 1),
     "priority": partial(_checks.integer, least=-(2**31), most=2**31 - 1),
+    "cache_salt": _checks.text,
 }
 
 # By their names in generation_config.json.
@@ -85,12 +87,37 @@ def checked(options: Mapping[str, object]) -> dict[str, Any]:
     return {name: _CHECKS[name](name, v) for name, v in options.items() if v is not None}
 
 
+def _config(files: TextFiles) -> tuple[str, dict[str, Any]]:
+    """The name of the file that sets up generation, and its values."""
+    name, model = "generation_config.json", files.json("config.json")
+    if model.get("is_encoder_decoder") and files.read(name) is None:
+        name = "config.json"
+    config = {key: model.get(key) for key in ("eos_token_id", "decoder_start_token_id")}
+    config |= {key: value for key, value in files.json(name).items() if value is not None}
+    return name, {key: value for key, value in config.items() if value is not None}
+
+
+def decoder_start(files: TextFiles) -> list[int]:
+    """What an encoder-decoder's decoder starts from."""
+    name, config = _config(files)
+    key = "decoder_start_token_id"
+    try:
+        return [_checks.integer(key, config.get(key, config.get("bos_token_id")), 0)]
+    except Error as error:
+        raise files.damaged(name, error) from None
+
+
 def defaults(files: TextFiles) -> dict[str, Any]:
     """As Transformers reads them. There is a temperature only if the model asks for sampling."""
-    name = "generation_config.json"
-    config = {key: value for key, value in files.json(name).items() if value is not None}
-    config.setdefault("eos_token_id", files.json("config.json").get("eos_token_id"))
+    name, config = _config(files)
     try:
+        # It counts the decoder's first token. 20 is what Transformers wrote when none was set.
+        if (
+            files.json("config.json").get("is_encoder_decoder")
+            and config.get("max_length", 20) != 20
+        ):
+            most = _checks.integer("max_length", config["max_length"], 2)
+            config.setdefault("max_new_tokens", most - 1)
         if _checks.flag("do_sample", config.get("do_sample", False)):
             config = {"temperature": 1, "top_k": 50, **config}
         else:
