@@ -16,10 +16,16 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kTokenizer = "tokenizer.json";
-constexpr std::array kUsual{
-    "tokenizer_config.json",     "special_tokens_map.json", "config.json",
-    "generation_config.json",    "chat_template.jinja",     "config_sentence_transformers.json",
-    "sentence_bert_config.json", "1_Pooling/config.json",   "preprocessor_config.json"};
+constexpr std::array kUsual{"tokenizer_config.json",
+                            "special_tokens_map.json",
+                            "config.json",
+                            "generation_config.json",
+                            "chat_template.jinja",
+                            "config_sentence_transformers.json",
+                            "sentence_bert_config.json",
+                            "1_Pooling/config.json",
+                            "preprocessor_config.json",
+                            "additional_chat_templates/tool_use.jinja"};
 /// Early versions of sentence-transformers named its settings after the architecture.
 constexpr std::array kArchitectures{"bert",   "roberta",     "distilbert", "camembert",
                                     "albert", "xlm-roberta", "xlnet"};

@@ -12,7 +12,8 @@ from plait._error import Error, RequestError
 from plait._routes import requests
 from plait._routes.call import Call
 from plait._routes.requests import Fields
-from plait._routes.tools import CallReader, Tools
+from plait._routes.tool_calls import CallReader
+from plait._routes.tools import Tools
 from plait._text.generation import Generation, Token
 from plait._text.generator import Generator
 from plait._text.prompts import has_messages
@@ -199,14 +200,20 @@ class ChatCompletion(Completion):
         options["chat_template_kwargs"] = fields.take(
             "chat_template_kwargs", _checks.mapping, default={}
         )
-        self._tools = Tools(self._generator, fields)
+        self._tools = Tools(
+            self._generator, fields, options["chat_template_kwargs"], options["json_schema"]
+        )
         return [fields.need("messages", requests.messages)]
 
     def _prepare(self) -> str:
-        self._prompts[0], variables = self._tools.conversation(self._prompts[0])
-        self._options["chat_template_kwargs"] |= variables
+        options = self._options
+        self._prompts[0], options["chat_template_kwargs"] = self._tools.conversation(
+            self._prompts[0]
+        )
         if self._tools.forced:
-            self._options["json_schema"], self._schema_field = self._tools.schema(), "tools"
+            # A stop string would leave the call unfinished.
+            options["stop"], self._schema_field = [], "tools"
+        options["json_schema"] = self._tools.schema()
         return self._tools.opening
 
     def _reader(self) -> CallReader | None:

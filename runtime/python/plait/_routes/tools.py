@@ -1,88 +1,92 @@
-"""A chat's tools: how the model is told of them, and how its calls are found in what it writes."""
+"""A chat's tools: how the model is told of them, and what it is allowed to answer."""
 
+import functools
+import hashlib
 import json
-import re
-import uuid
-import weakref
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from plait import _checks
 from plait._error import Error
 from plait._routes import requests
+from plait._routes.tool_calls import ID_LENGTH, CallReader, Notation, notation_of
 from plait._text.generator import Generator
 from plait._text.task import Json
 
 _MOST_TOOLS = 128
-_NO_PARAMETERS = {"type": "object", "additionalProperties": False}
+_CLOSED = {"type": "object", "additionalProperties": False}
 _INSTRUCTION = """These functions are available:
 {}
 To call one, write <tool_call>{{"name": NAME, "arguments": ARGUMENTS}}</tool_call>"""
 
 
-@dataclass(frozen=True)
-class Notation:
-    """A call is `opening`, a JSON object with a name and with its arguments at `key`, `closing`."""
-
-    opening: str = "<tool_call>"
-    closing: str = "</tool_call>"
-    key: str = "arguments"
-    # Whether it is the chat template's, which then gets the tools and the calls.
-    is_own: bool = False
-
-
-_notations: weakref.WeakKeyDictionary[Generator, Notation] = weakref.WeakKeyDictionary()
-
-
-def _own_notation(generator: Generator) -> Notation | None:
-    """From what the template makes of a tool and a call."""
-    function = {
-        "name": "probe",
-        "description": "probed",
-        "parameters": {"type": "object", "properties": {}},
-    }
-    variables = {"tools": [{"type": "function", "function": function}]}
-    question = {"role": "user", "content": "a"}
-    call = {"id": "a" * 9, "type": "function", "function": {"name": "probe", "arguments": {"b": 1}}}
-    answer = {"role": "assistant", "content": "", "tool_calls": [call]}
-    render = generator._prompts.render
-    try:
-        asked = render([question], variables)
-        whole = render([question, answer], variables | {"add_generation_prompt": False})
-    except Error:
-        return None
-    written = r'(.*?)\{\s*"name": ?"probe",\s*"(\w+)": ?\{\s*"b": ?1\s*\}\s*\}(.*)'
-    found = re.fullmatch(written, whole.removeprefix(asked), re.DOTALL)
-    if "probed" not in asked or not whole.startswith(asked) or not found:
-        return None
-    return Notation(found[1], found[3], found[2], is_own=True)
-
-
-def _visible(generator: Generator, text: str) -> str:
-    """Its last line, without the special tokens, which a reply's text lacks."""
-    ids = generator.tokenizer.encode(text, add_special_tokens=False).ids
-    return str(generator.tokenizer.decode(ids)).strip().rpartition("\n")[2]
-
-
-def _functions(name: str, value: object) -> dict[str, Mapping[str, Any]]:
+def _functions(name: str, value: object) -> dict[str, Json]:
     functions = {}
     for index, tool in enumerate([] if value == [] else requests.items(name, value, _MOST_TOOLS)):
         tool = _checks.mapping(f"tool {index}", tool)
         _checks.choice(f"the type of tool {index}", tool.get("type"), ("function",))
-        function = _checks.mapping(f"the function of tool {index}", tool.get("function"))
-        _checks.mapping(f"the parameters of tool {index}", function.get("parameters") or {})
+        given = _checks.mapping(f"the function of tool {index}", tool.get("function"))
+        function = {key: each for key, each in given.items() if each is not None}
+        # Templates count on both.
+        _checks.text(f"the description of tool {index}", function.setdefault("description", ""))
+        what = f"the parameters of tool {index}"
+        parameters = _checks.mapping(what, function.get("parameters", {}))
+        _checks.choice(f"the type of {what}", parameters.get("type", "object"), ("object",))
+        function["parameters"] = parameters or _CLOSED | {"properties": {}}
         if (called := _checks.text(f"the name of tool {index}", function.get("name"))) in functions:
             raise Error(f"two tools are called {called!r}")
         functions[called] = function
     return functions
 
 
+def _with_short_ids(message: Json) -> Json:
+    """A conversation may have begun at another service, whose ids some templates refuse."""
+
+    def short(item: Json, key: str) -> Json:
+        if not isinstance(id := item.get(key), str) or len(id) == ID_LENGTH:
+            return item
+        return item | {key: hashlib.sha256(ascii(id).encode()).hexdigest()[:ID_LENGTH]}
+
+    if calls := message.get("tool_calls"):
+        return message | {"tool_calls": [short(call, "id") for call in calls]}
+    return short(message, "tool_call_id")
+
+
+def _as_text(messages: list[Json], functions: list[Json]) -> list[Json]:
+    """For a template that knows no tools."""
+    plain: list[Json] = []
+    follows_result = False
+    for index, message in enumerate(messages):
+        role = message["role"]
+        content = _checks.text(f"the content of message {index}", message.get("content"))
+        for call in message.get("tool_calls", ()):
+            content += f"<tool_call>{json.dumps(call['function'], ensure_ascii=False)}</tool_call>"
+        if role == "tool":
+            role, content = "user", f"<tool_response>{content}</tool_response>"
+        # Some templates insist that the roles alternate.
+        if follows_result and role == "user":
+            content = f"{plain.pop()['content']}\n{content}"
+        plain.append({"role": role, "content": content})
+        follows_result = message["role"] == "tool"
+    if functions:
+        listed = "\n".join(json.dumps(function, ensure_ascii=False) for function in functions)
+        # Some refuse a system message, so the first of any role gets it.
+        plain[0]["content"] = f"{_INSTRUCTION.format(listed)}\n\n{plain[0]['content']}"
+    return plain
+
+
 class Tools:
     """Those of one call."""
 
-    def __init__(self, generator: Generator, fields: requests.Fields) -> None:
-        self._generator = generator
+    def __init__(
+        self,
+        generator: Generator,
+        fields: requests.Fields,
+        variables: Mapping[str, Any],
+        answer: Json | None,
+    ) -> None:
+        """`variables` are for the template. `answer` is the schema of a reply without a call."""
+        self._generator, self._variables, self._answer = generator, variables, answer
         self._functions = fields.take("tools", _functions, default={})
         # The functions of which one must be called.
         self.forced: list[str] = fields.take("tool_choice", self._choose, default=[])
@@ -90,123 +94,65 @@ class Tools:
 
     def _choose(self, name: str, choice: object) -> list[str]:
         if isinstance(choice, Mapping):
-            called = _checks.mapping(f"the function of {name}", choice.get("function")).get("name")
-            return [_checks.choice(f"the function of {name}", called, self._functions)]
-        if _checks.choice(name, choice, ("none", "auto", "required")) == "none":
-            self._functions = {}
-        if choice == "required" and not self._functions:
-            raise Error(f"{name} is 'required', but there are no tools")
-        return list(self._functions) if choice == "required" else []
+            _checks.choice(f"the type of {name}", choice.get("type", "function"), ("function",))
+        elif _checks.choice(name, choice, ("none", "auto", "required")) != "required":
+            self._functions = {} if choice == "none" else self._functions
+            return []
+        if not self._functions:
+            raise Error(f"{name} asks for a call, but there are no tools")
+        if not isinstance(choice, Mapping):
+            return list(self._functions)
+        called = _checks.mapping(f"the function of {name}", choice.get("function")).get("name")
+        return [_checks.choice(f"the function of {name}", called, self._functions)]
 
-    @property
+    @functools.cached_property
     def _notation(self) -> Notation:
-        if self._generator not in _notations:
-            _notations[self._generator] = _own_notation(self._generator) or Notation()
-        return _notations[self._generator]
+        return notation_of(self._generator._prompts, self._variables)
 
     @property
     def opening(self) -> str:
         """What a forced call starts from."""
         return self._notation.opening if self.forced else ""
 
-    def schema(self) -> Json:
-        """Of a forced call. Each function's is a resource of its own, where its `$ref`s resolve."""
-        key, calls = self._notation.key, []
-        for index, name in enumerate(self.forced):
-            given = self._functions[name].get("parameters") or _NO_PARAMETERS
+    @property
+    def _is_constrained(self) -> bool:
+        return bool(self.forced or (self._functions and self._answer is not None))
+
+    def schema(self) -> Json | None:
+        """Of the reply. Each given one is a resource of its own, where its `$ref`s resolve."""
+        if not self._is_constrained:
+            return self._answer
+        key = self._notation.key
+        replies = [] if self.forced else [{"$id": "urn:answer", **(self._answer or {})}]
+        for index, name in enumerate(self.forced or self._functions):
+            given = self._functions[name]["parameters"]
             arguments = {"type": "object", "$id": f"urn:tool:{index}", **given}
             properties = {"name": {"const": name}, key: arguments}
-            calls.append(_NO_PARAMETERS | {"properties": properties, "required": ["name", key]})
-        return {"anyOf": calls}
+            replies.append(_CLOSED | {"properties": properties, "required": ["name", key]})
+        return {"anyOf": replies}
 
-    def conversation(self, messages: list[Json]) -> tuple[list[Json], Json]:
+    def conversation(self, messages: list[Json]) -> tuple[list[Json], Mapping[str, Any]]:
         """The messages and the variables for the template."""
         if not self._functions and not any("tool_calls" in message for message in messages):
-            return messages, {}
+            return messages, self._variables
         functions = list(self._functions.values())
-        if self._notation.is_own:
-            return messages, {
-                "tools": [{"type": "function", "function": f} for f in functions] or None
-            }
-        plain = []
-        for message in messages:
-            role, content = message["role"], _checks.text("a content", message.get("content"))
-            for call in message.get("tool_calls", ()):
-                content += (
-                    f"<tool_call>{json.dumps(call['function'], ensure_ascii=False)}</tool_call>"
-                )
-            if role == "tool":
-                role, content = "user", f"<tool_response>{content}</tool_response>"
-            plain.append({"role": role, "content": content})
-        if functions:
-            listed = "\n".join(json.dumps(function, ensure_ascii=False) for function in functions)
-            # Some templates refuse a system message, so the first of any role gets it.
-            plain[0]["content"] = f"{_INSTRUCTION.format(listed)}\n\n{plain[0]['content']}"
-        return plain, {}
+        if not self._notation.is_own or (not functions and self._generator._prompts.has_tool_use):
+            return _as_text(messages, functions), self._variables
+        tools = [{"type": "function", "function": function} for function in functions]
+        return [*map(_with_short_ids, messages)], {**self._variables, "tools": tools or None}
 
-    def reader(self) -> "CallReader | None":
+    def reader(self) -> CallReader | None:
         if not self._functions:
             return None
         notation = self._notation
-        marks = (_visible(self._generator, each) for each in (notation.opening, notation.closing))
-        most = None if self._is_parallel else 1
+        marks = ("", "") if self._is_constrained else (notation.opening, notation.closing)
+        most = None if self._is_parallel and notation.is_parallel else 1
         return CallReader(
-            *marks, key=notation.key, names=self._functions, most=most, is_forced=bool(self.forced)
+            *map(self._visible, marks), key=notation.key, names=self._functions, most=most
         )
 
-
-class CallReader:
-    """Holds back what may be a call. If it turns out not to be one, it is text after all."""
-
-    def __init__(
-        self,
-        opening: str,
-        closing: str,
-        *,
-        key: str,
-        names: Mapping[str, Any],
-        most: int | None,
-        is_forced: bool,
-    ) -> None:
-        self._opening, self._closing, self._key, self._names = opening, closing, key, names
-        self._most, self._is_holding = most, is_forced
-        self._held = ""
-        self._has_text = False
-
-    def add(self, piece: str) -> str:
-        """Returns what is certain to be text."""
-        text = self._held + piece
-        cut = 0
-        if self._opening:
-            while (
-                not self._is_holding
-                and cut < len(text)
-                and not self._opening.startswith(text[cut:])
-            ):
-                self._is_holding = text.startswith(self._opening, cut)
-                cut += not self._is_holding
-        elif not self._is_holding:
-            # Without a mark, only a reply that starts as JSON may be a call.
-            self._is_holding = not self._has_text and text.lstrip().startswith("{")
-            self._has_text |= bool(text.strip())
-            cut = 0 if self._is_holding else len(text)
-        self._held = text[cut:]
-        return text[:cut]
-
-    def finish(self) -> tuple[str, list[Json]]:
-        """The rest of the text, and the calls."""
-        calls, rest = [], self._held
-        while self._is_holding:
-            try:
-                text = rest.lstrip().removeprefix(self._opening).lstrip()
-                call, end = json.JSONDecoder().raw_decode(text)
-                name, arguments = call["name"], call[self._key]
-                if name not in self._names or not isinstance(arguments, dict):
-                    break
-                function = {"name": name, "arguments": json.dumps(arguments, ensure_ascii=False)}
-            except (ValueError, TypeError, KeyError, RecursionError):
-                break
-            # Some templates take back only ids of nine letters and digits.
-            calls.append({"id": uuid.uuid4().hex[:9], "type": "function", "function": function})
-            rest = text[end:].lstrip().removeprefix(self._closing).lstrip()
-        return rest, calls[: self._most]
+    def _visible(self, mark: str) -> str:
+        """Its last line, without the special tokens, which a reply's text lacks."""
+        tokenizer = self._generator.tokenizer
+        ids = tokenizer.encode(mark, add_special_tokens=False).ids
+        return str(tokenizer.decode(ids)).strip().rpartition("\n")[2]

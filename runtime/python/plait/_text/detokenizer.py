@@ -49,17 +49,19 @@ class StopStrings:
 
     def __init__(self, stops: Sequence[str]) -> None:
         self._stops = stops
-        self._held = ""
+        # What has not been given out. Once one is found, that starts with it.
+        self.held = ""
         self.found = False
 
     def add(self, piece: str, is_last: bool) -> str:
-        text = self._held + piece
+        text = self.held + piece
         matches = [(at + len(stop), at) for stop in self._stops if (at := text.find(stop)) >= 0]
-        if matches:
-            self.found = True
-            return text[: min(matches)[1]]
-        cut = len(text) if is_last else 0
-        while cut < len(text) and not any(stop.startswith(text[cut:]) for stop in self._stops):
+        self.found = bool(matches)
+        cut = min(matches)[1] if matches else len(text) if is_last else 0
+        while cut < len(text) and not (matches or self._may_start(text[cut:])):
             cut += 1
-        self._held = text[cut:]
+        self.held = text[cut:]
         return text[:cut]
+
+    def _may_start(self, text: str) -> bool:
+        return any(stop.startswith(text) for stop in self._stops)

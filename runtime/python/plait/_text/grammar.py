@@ -1,7 +1,12 @@
 """Keeps a reply to a JSON Schema, through llguidance."""
 
 import json
+import os
+import threading
+import weakref
+from collections import Counter
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -12,6 +17,12 @@ from plait._error import Error
 from plait._text.files import library
 
 _LARGEST_SCHEMA = 256 << 10
+# The time to compile an object grows with the square of its properties.
+_MOST_PROPERTIES = 5000
+# The library recurses along `$ref`s. This holds the longest chain that such a schema can have.
+_STACK_BYTES = 256 << 20
+# By process, since a fork may find the parent's held.
+_stack_locks: dict[int, threading.Lock] = {}
 # With free whitespace, a model may write nothing else. A schema's own options do not count.
 _STYLE = {
     "whitespace_flexible": False,
@@ -24,13 +35,51 @@ _STYLE = {
 
 
 def schema_text(name: str, schema: object) -> str:
+    counts: Counter[str] = Counter()
+
+    def visit(part: dict[str, Any]) -> dict[str, Any]:
+        for key in "properties", "required":
+            counts[key] += len(part[key]) if isinstance(part.get(key), dict | list) else 0
+        # Pydantic's tagged unions, whose branches the library cannot tell apart through `$ref`s.
+        tag = part.get("discriminator")
+        if isinstance(tag, dict) and "propertyName" in tag and "anyOf" not in part:
+            tagged = {"required": [tag["propertyName"]]}
+            if isinstance(part.get("oneOf"), list):
+                part["anyOf"] = [{"allOf": [branch, tagged]} for branch in part.pop("oneOf")]
+        return part
+
+    write = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
     try:
-        text = json.dumps(dict(_checks.mapping(name, schema)), allow_nan=False)
+        given = write(dict(_checks.mapping(name, schema)))
+        if len(given) > _LARGEST_SCHEMA:
+            raise Error(
+                f"{name} has {len(given)} characters, but may have at most {_LARGEST_SCHEMA}"
+            )
+        text = write(json.loads(given, object_hook=visit))
     except (TypeError, ValueError, RecursionError) as error:
         raise Error(f"{name} is not JSON: {error}") from None
-    if len(text) > _LARGEST_SCHEMA:
-        raise Error(f"{name} has {len(text)} characters, but may have at most {_LARGEST_SCHEMA}")
-    return text
+    if (most := max(counts.values())) > _MOST_PROPERTIES:
+        raise Error(f"{name} has {most} properties, but may have at most {_MOST_PROPERTIES}")
+    return _checks.text(name, text)
+
+
+class _Compiled:
+    """A schema's matcher before its first token."""
+
+    def __init__(self, index: Any, schema: str) -> None:
+        package = library("llguidance")
+        try:
+            grammar = package.LLMatcher.grammar_from_json_schema(schema, overrides=_STYLE)
+        except ValueError as error:
+            raise Error(f"json_schema cannot be used: {error}") from None
+        limits = package.LLParserLimits(verbose_errors=False)
+        self.matcher = package.LLMatcher(index, grammar, log_level=0, limits=limits)
+        if self.matcher.is_error():
+            raise Error(f"json_schema cannot be used: {self.matcher.get_error()[:400]}")
+        self.matcher.compute_bitmask()
+        if self.matcher.is_error():
+            cause = self.matcher.get_error()[:400].partition("\n")[0]
+            raise Error(f"json_schema cannot be used: no reply can start under it ({cause})")
 
 
 class Vocabulary:
@@ -38,12 +87,26 @@ class Vocabulary:
 
     def __init__(self, tokenizer: Any, end: int) -> None:
         self.end = end
+        # Only while a request uses one, so that timing tells nothing of earlier requests.
+        self._compiled = weakref.WeakValueDictionary[str, _Compiled]()
         try:
-            self.index = library("llguidance").LLTokenizer(tokenizer.to_str(), eos_token=end)
+            self._index = library("llguidance").LLTokenizer(tokenizer.to_str(), eos_token=end)
         except ValueError as error:
             raise Error(
                 f"a schema cannot be kept with this tokenizer: {error}", "unsupported"
             ) from None
+
+    def compile(self, schema: str) -> _Compiled:
+        if known := self._compiled.get(schema):
+            return known
+        with ThreadPoolExecutor(1) as thread:
+            with _stack_locks.setdefault(os.getpid(), threading.Lock()):
+                usual = threading.stack_size(_STACK_BYTES)
+                try:
+                    compiling = thread.submit(_Compiled, self._index, schema)
+                finally:
+                    threading.stack_size(usual)
+            return self._compiled.setdefault(schema, compiling.result())
 
 
 class Grammar:
@@ -53,16 +116,9 @@ class Grammar:
         self, vocabulary: Vocabulary, schema: str, start: int, stops: Sequence[int]
     ) -> None:
         """`start` is the prompt's length."""
-        package = library("llguidance")
         self._end, self._read, self._stops = vocabulary.end, start, list(stops)
-        try:
-            grammar = package.LLMatcher.grammar_from_json_schema(schema, overrides=_STYLE)
-        except ValueError as error:
-            raise Error(f"json_schema cannot be used: {error}") from None
-        limits = package.LLParserLimits(verbose_errors=False)
-        self._matcher = package.LLMatcher(vocabulary.index, grammar, log_level=0, limits=limits)
-        if self._matcher.is_error():
-            raise Error(f"json_schema cannot be used: {self._matcher.get_error()[:400]}")
+        self._compiled = vocabulary.compile(schema)
+        self._matcher = self._compiled.matcher.deep_copy()
 
     def __call__(self, tokens: NDArray[np.int64], logits: NDArray[np.float32]) -> None:
         matcher = self._matcher

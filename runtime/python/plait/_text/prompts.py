@@ -1,5 +1,6 @@
 """Text and conversations as token ids."""
 
+import contextlib
 import datetime
 import functools
 import json
@@ -14,6 +15,11 @@ Prompt: TypeAlias = str | Sequence[int] | Sequence[Mapping[str, Any]]
 
 # A text with more characters than this for each token of the context is not even tokenized.
 LONGEST_TOKEN = 128
+# By the templates' names in tokenizer_config.json. As in Transformers, tools call for the second.
+_TEMPLATE_FILES = {
+    "default": "chat_template.jinja",
+    "tool_use": "additional_chat_templates/tool_use.jinja",
+}
 
 
 def has_messages(prompt: object) -> bool:
@@ -50,12 +56,12 @@ class Prompts:
         self._files = files
         self.tokenizer = files.tokenizer()
         self._config = files.json("tokenizer_config.json")
-        # Now, while it belongs to the weights. Text to continue does without it.
-        self._template_file: str | Error | None
-        try:
-            self._template_file = files.text("chat_template.jinja")
-        except Error as error:
-            self._template_file = error
+        # Now, while they belong to the weights. Text to continue does without them.
+        self._template_files: dict[str, str | None] = {}
+        for name in _TEMPLATE_FILES:
+            with contextlib.suppress(Error):
+                self._template_file(name)
+        self._templates: dict[str, Any] = {}
         # Older versions of Transformers kept these in a file of their own.
         is_old = "added_tokens_decoder" not in self._config
         named = self._config | (files.json("special_tokens_map.json") if is_old else {})
@@ -71,17 +77,30 @@ class Prompts:
         found = self.tokenizer.token_to_id(token) if isinstance(token, str) else None
         return [] if found is None else [found]
 
-    @functools.cached_property
-    def _template(self) -> Any:
-        if isinstance(self._template_file, Error):
-            self._template_file = self._files.text("chat_template.jinja")
-        source = self._template_file or self._config.get("chat_template")
-        if not source:
+    def _template_file(self, name: str) -> str | None:
+        if name not in self._template_files:
+            self._template_files[name] = self._files.text(_TEMPLATE_FILES[name])
+        return self._template_files[name]
+
+    def _source(self, name: str) -> Any:
+        listed = self._config.get("chat_template")
+        if not isinstance(listed, list):
+            listed = [{"name": "default", "template": listed}]
+        named = (each for each in listed if isinstance(each, dict) and each.get("name") == name)
+        return self._template_file(name) or next(named, {}).get("template")
+
+    @property
+    def has_tool_use(self) -> bool:
+        """Whether conversations with tools have a template of their own."""
+        return bool(self._source("tool_use"))
+
+    def _template(self, name: str) -> Any:
+        if name in self._templates:
+            return self._templates[name]
+        if not (source := self._source(name)):
             raise Error("the model has no chat template: give it text to continue", "unsupported")
         try:
-            if isinstance(source, list):
-                source = {each["name"]: each["template"] for each in source}["default"]
-            return _compile(source)
+            return self._templates.setdefault(name, _compile(source))
         except Error:
             raise
         except Exception as error:
@@ -92,7 +111,8 @@ class Prompts:
             for key in ("role", "content"):
                 found = _checks.mapping(f"message {index}", message).get(key)
                 _checks.text(f"the {key} of message {index}", found)
-        render = self._template.render
+        name = "tool_use" if variables.get("tools") and self.has_tool_use else "default"
+        render = self._template(name).render
         # Templates test these for none, which an undefined name is not.
         given = {"tools": None, "documents": None, "add_generation_prompt": True, **self._special}
         try:

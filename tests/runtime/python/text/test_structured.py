@@ -15,7 +15,7 @@ import plait as package
 from tests.runtime.python.text import tiny
 from tests.runtime.python.text.test_openai import HELLO, PROCESSORS, client_of
 from tests.support import models
-from tests.support.schemas import COLOUR, POINT, SCHEMAS, record
+from tests.support.schemas import COLOUR, COUNT, POINT, SCHEMAS, record
 from tests.support.server_process import ServerProcess
 
 # It knows tools, and writes a call as JSON between marks of its own.
@@ -69,6 +69,8 @@ def test_a_real_models_replies_end_by_themselves_and_are_valid():
         ({"$ref": "http://127.0.0.1:9/schema"}, "does not fetch"),
         ({"uniqueItems": True, "x-guidance": {"lenient": True}}, "uniqueItems"),
         ({"enum": ["a" * 300_000]}, "may have at most 262144"),
+        ({"$ref": "#"}, "no reply can start"),
+        ({"required": [*map(str, range(5001))]}, "5001 properties, but may have at most 5000"),
         ({"const": {1}}, "is not JSON"),
         ("object", "must be a mapping"),
     ],
@@ -76,6 +78,22 @@ def test_a_real_models_replies_end_by_themselves_and_are_valid():
 def test_a_schema_that_cannot_be_kept_is_refused_at_once(tiny_folder, schema, cause):
     with pytest.raises(package.Error, match=cause):
         package.Generator(tiny_folder).generate("a", json_schema=schema)
+
+
+def test_the_longest_chain_of_references_does_not_overflow_the_stack(tiny_folder):
+    links = {f"{n}": {"properties": {"a": {"$ref": f"#/$defs/{n + 1}"}}} for n in range(4500)}
+    schema = record(a={"$ref": "#/$defs/0"}) | {"$defs": links | {"4500": {}}}
+    generation = package.Generator(tiny_folder).generate("a", json_schema=schema, max_tokens=4)
+    assert generation.text() == '{"a"'
+
+
+def test_a_tagged_union_as_pydantic_writes_it(tiny_folder):
+    pets = {k: record(kind={"const": k}) | {"required": []} for k in ("cat", "dog")}
+    union = {"oneOf": [{"$ref": f"#/$defs/{k}"} for k in pets], "$defs": pets}
+    union["discriminator"] = {"propertyName": "kind"}
+    generator = package.Generator(tiny_folder)
+    started = [generator.generate("a", json_schema=union, temperature=9, seed=n) for n in range(20)]
+    assert {each.text() for each in started} == {'{"kind": "cat"}', '{"kind": "dog"}'}
 
 
 @pytest.fixture(scope="module")
@@ -139,6 +157,22 @@ def test_a_forced_call_is_valid_or_reports_its_length(chat, model, choice):
     assert whole_and_streamed(chat, **options, max_tokens=5)[1:] == ([], "length")
 
 
+def test_a_stop_string_does_not_cut_a_forced_call(chat):
+    options = {"model": "plain", "tools": TOOLS, "tool_choice": "required"}
+    assert whole_and_streamed(chat, **options, stop=":")[2] == "tool_calls"
+
+
+def test_with_a_response_format_the_reply_is_such_an_answer_or_a_call(chat):
+    form = {"type": "json_schema", "json_schema": {"name": "paint", "schema": PAINT}}
+    options = {"model": "plain", "tools": TOOLS, "response_format": form}
+    for said, expected in (
+        (RED, (None, [("paint", {"colour": "red"})], "tool_calls")),
+        ('{"colour": "red"}', ('{"colour": "red"}', [], "stop")),
+    ):
+        say = {"logits_processors": {"Say": {"text": said}}}
+        assert whole_and_streamed(chat, **options, extra_body=say) == expected
+
+
 RED = '{"name": "paint", "arguments": {"colour": "red"}}'
 
 
@@ -194,6 +228,11 @@ def test_the_template_gets_the_tools_the_calls_and_the_requests_variables(chat):
     [
         ({"messages": [{"role": "robot", "content": "a"}]}, "messages", "role of message 0"),
         ({"tool_choice": "required"}, "tool_choice", "there are no tools"),
+        (
+            {"tools": [{"type": "function", "function": {"name": "a", "parameters": COUNT}}]},
+            "tools",
+            "type of the parameters of tool 0",
+        ),
         ({"tools": TOOLS * 2}, "tools", "two tools are called"),
         ({"tools": TOOLS, "tool_choice": {"function": {"name": "fly"}}}, "tool_choice", "'fly'"),
         ({"response_format": {"type": "json_object", "schema": {}}}, "response_format", "'schema'"),
