@@ -10,7 +10,8 @@ namespace plait::base {
 enum class Use : std::uint8_t {
   weights,   ///< Until its model is dropped.
   requests,  ///< Activations, scratch and undelivered outputs: free once their stream is idle.
-  caches,    ///< KV caches.
+  caches,    ///< The KV caches of requests.
+  prefixes,  ///< What a generator keeps for later requests: free once another needs the room.
   uncounted,
 };
 

@@ -1,6 +1,7 @@
 #include "base/memory.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <new>
@@ -68,6 +69,31 @@ std::shared_ptr<std::byte> allocate_pages(std::size_t bytes, Pages kind) {
   // Only advice: where it is refused, the system chooses.
   ::madvise(start, huge, MADV_HUGEPAGE);
   return {owner, start};
+}
+
+void SparseMemory::grow(std::size_t bytes) {
+  if (bytes <= size_) return;
+  void* address = data_ != nullptr ? ::mremap(data_, size_, bytes, MREMAP_MAYMOVE)
+                                   : ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (address == MAP_FAILED)
+    fail(Code::out_of_memory, "out of memory: cannot allocate ", bytes, " bytes");
+  ::madvise(address, bytes, MADV_NOHUGEPAGE);
+  data_ = static_cast<std::byte*>(address);
+  size_ = bytes;
+}
+
+void SparseMemory::discard(std::size_t offset, std::size_t bytes) {
+  const auto page = static_cast<std::size_t>(::getpagesize());
+  const std::size_t begin = (offset + page - 1) / page * page;
+  const std::size_t end = (offset + bytes) / page * page;
+  if (begin < end) ::madvise(data_ + begin, end - begin, MADV_DONTNEED);
+}
+
+void SparseMemory::clear() {
+  if (data_ != nullptr) ::munmap(data_, size_);
+  data_ = nullptr;
+  size_ = 0;
 }
 
 }  // namespace plait::base

@@ -38,4 +38,24 @@ enum class Pages : std::uint8_t {
 /// Throws a fault that states the size.
 std::shared_ptr<std::byte> allocate_pages(std::size_t bytes, Pages kind = Pages::heap);
 
+/// `Pages::sparse` that can grow without a copy, and of which parts can be given back.
+class SparseMemory {
+ public:
+  SparseMemory() = default;
+  ~SparseMemory() { clear(); }
+  SparseMemory(const SparseMemory&) = delete;
+  SparseMemory& operator=(const SparseMemory&) = delete;
+
+  std::byte* data() const { return data_; }
+  /// To at least that size, perhaps at another address. Throws a fault that states the size.
+  void grow(std::size_t bytes);
+  /// The bytes may become zeros.
+  void discard(std::size_t offset, std::size_t bytes);
+  void clear();
+
+ private:
+  std::byte* data_ = nullptr;
+  std::size_t size_ = 0;
+};
+
 }  // namespace plait::base

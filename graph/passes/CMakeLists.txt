@@ -15,6 +15,7 @@ plait_library(plait_passes
     merge_duplicates.cpp
     optimise.cpp
     padding.cpp
+    pages.cpp
     pass.cpp
     recognise_composites.cpp
     quantized_weights.cpp

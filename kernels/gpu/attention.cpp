@@ -6,6 +6,8 @@
 #include <string_view>
 
 #include "graph/ir/bytes.h"
+#include "kernels/gpu/elements.h"
+#include "kernels/gpu/indexing.h"
 
 namespace plait::gpu::kernels {
 namespace {
@@ -28,13 +30,13 @@ constexpr std::string_view kRows = R"(  const i64 left = part * COLUMNS;
     const int count = (int)LESSER(keys - first, 64);
     const f32 before = high;
     for (int j = 0; j < count; ++j) {
-      GLOBAL const S* key = k + k_at + (first + j) * k_row;
+      GLOBAL const KV* key = ROW(k, first + j);
       float8 lanes = 0;
       i64 d = 0;
-      for (; d + 8 <= depth; d += 8) lanes = fma(LOAD8(query + d), LOAD8(key + d), lanes);
+      for (; d + 8 <= depth; d += 8) lanes = fma(LOAD8(query + d), LOAD8_KV(key + d), lanes);
       const float4 four = lanes.lo + lanes.hi;
       f32 dot = (four.x + four.y) + (four.z + four.w);
-      for (; d < depth; ++d) dot = fma(LOAD(query[d]), LOAD(key[d]), dot);
+      for (; d < depth; ++d) dot = fma(LOAD(query[d]), LOAD_KV(key[d]), dot);
       scores[j] = SCORE(dot, top, first + j);
       high = scores[j] > high ? scores[j] : high;
     }
@@ -43,9 +45,9 @@ constexpr std::string_view kRows = R"(  const i64 left = part * COLUMNS;
     for (int c = 0; c < n; ++c) sums[c] *= shrink;
     for (int j = 0; j < count; ++j) {
       const f32 weight = WEIGHT(scores[j], high);
-      GLOBAL const S* value = v + v_at + (first + j) * v_row + left;
+      GLOBAL const KV* value = ROW(v, first + j) + left;
       total += weight;
-      for (int c = 0; c < n; ++c) sums[c] = fma(weight, LOAD(value[c]), sums[c]);
+      for (int c = 0; c < n; ++c) sums[c] = fma(weight, LOAD_KV(value[c]), sums[c]);
     }
   }
   for (int c = 0; c < n; ++c) FINISH(top, left + c, sums[c], total);)";
@@ -70,7 +72,7 @@ constexpr std::string_view kTiles = R"(  SHARED f32 q_slab[16][32 + 1];
       BOTH q_slab[across][down + 16 * r] = d < depth && QUERY < queries ? LOAD(q[q_at + QUERY * q_row + d]) : 0;
       OWN(j, 64) {
         const i64 key = first + down + 16 * j;
-        slab[across][down + 16 * j] = d < depth && key < keys ? LOAD(k[k_at + key * k_row + d]) : 0;
+        slab[across][down + 16 * j] = d < depth && key < keys ? LOAD_KV(ROW(k, key)[d]) : 0;
       }
       BARRIER;
       for (int i = 0; i < 16; ++i) {
@@ -99,7 +101,7 @@ constexpr std::string_view kTiles = R"(  SHARED f32 q_slab[16][32 + 1];
     for (int start = 0; start < 64 && first + start < keys; start += 16) {
       OWN(c, COLUMNS) {
         const i64 key = first + start + down, column = left + across + 16 * c;
-        slab[down][across + 16 * c] = key < keys && column < width ? LOAD(v[v_at + key * v_row + column]) : 0;
+        slab[down][across + 16 * c] = key < keys && column < width ? LOAD_KV(ROW(v, key)[column]) : 0;
       }
       BARRIER;
       for (int i = 0; i < 16; ++i) BOTH {
@@ -122,9 +124,10 @@ constexpr std::string_view kSpans = R"(  SHARED f32 dots[GROUP_SIZE][16 + 1];
   const i64 first = part * GROUP_SIZE;
   const int count = (int)LESSER(keys - first, GROUP_SIZE);
   for (int j = ITEM / 16; j < count; j += GROUP_SIZE / 16) {
+    GLOBAL const KV* key = ROW(k, first + j);
     f32 dot = 0;
     for (i64 d = ITEM % 16; d < depth; d += 16) {
-      dot = fma(LOAD(q[q_at + top * q_row + d]), LOAD(k[k_at + (first + j) * k_row + d]), dot);
+      dot = fma(LOAD(q[q_at + top * q_row + d]), LOAD_KV(key[d]), dot);
     }
     dots[j][ITEM % 16] = dot;
   }
@@ -148,7 +151,7 @@ constexpr std::string_view kSpans = R"(  SHARED f32 dots[GROUP_SIZE][16 + 1];
   for (i64 column = ITEM % 32; column < width + ITEM % 32; column += 32) {
     f32 sum = 0, total = 0;
     for (int j = ITEM / 32; j < count && column < width; j += GROUP_SIZE / 32) {
-      sum = fma(weights[j], LOAD(v[v_at + (first + j) * v_row + column]), sum);
+      sum = fma(weights[j], LOAD_KV(ROW(v, first + j)[column]), sum);
       total += weights[j];
     }
     shared[ITEM] = sum;
@@ -189,6 +192,26 @@ std::int64_t columns_of(const AttentionForm& form) {
   return form.width > 0 && form.width <= 32 ? 32 : 64;
 }
 
+std::string_view load_of_eight(ir::DType dtype) {
+  return dtype == ir::DType::f32   ? "vload8(0, p)"
+         : dtype == ir::DType::f16 ? "vload_half8(0, (GLOBAL const half*)(p))"
+                                   : "as_float8(convert_uint8(vload8(0, p)) << 16)";
+}
+
+/// `ROW(x, key)` is the head's start in that row of k or v.
+void define_rows(Printer& printer, bool is_paged) {
+  if (!is_paged) return printer.define("ROW(x, key)", "(x + x##_at + (key) * x##_row)");
+  printer.buffers("const KV", "k_pool v_pool");
+  printer.buffers("const int", "slots");
+  printer.scalars("past");
+  add_index_checks(printer);
+  // A wrong slot has failed the request, and reads row 0.
+  printer.declare("FUNCTION i64 at_least_0(i64 row) { return row < 0 ? 0 : row; }");
+  printer.define("ROW(x, key)",
+                 "(((key) < past ? x##_pool + at_least_0(CHECKED(slots[key])) * x##_row "
+                 ": x + ((key) - past) * x##_row) + x##_at)");
+}
+
 std::int64_t spans_of(const Attention& attention) {
   return std::max<std::int64_t>(ceil_div(attention.keys, kSpanKeys), 1);
 }
@@ -209,7 +232,12 @@ Source attention_source(const AttentionForm& form) {
   const auto method = static_cast<std::size_t>(form.method);
   Printer printer(kNames[method], form.method == Method::rows ? 1 : kMaxGroupSize);
   printer.define_elements(form.dtype);
-  printer.buffers("const S", "q k v bias");
+  const ir::DType kv = form.paged.value_or(form.dtype);
+  printer.define("KV", stored_type(kv));
+  printer.define("LOAD_KV(x)", loaded(kv, "(x)"));
+  printer.buffers("const S", "q");
+  printer.buffers("const KV", "k v");
+  printer.buffers("const S", "bias");
   printer.buffers("S", "y");
   printer.buffers("f32", "partial");
   printer.scalars("queries keys depth width spans bias_step has_bias zero_nan selects scale");
@@ -232,16 +260,15 @@ Source attention_source(const AttentionForm& form) {
     printer.define("QUERY", "(top + down + 16 * r)");
     printer.define("OWN(i, all)", "UNROLL for (int i = 0; i < all / 16; ++i)");
   } else if (form.method == Method::rows) {
-    printer.define("LOAD8(p)", form.dtype == ir::DType::f32 ? "vload8(0, p)"
-                               : form.dtype == ir::DType::f16
-                                   ? "vload_half8(0, (GLOBAL const half*)(p))"
-                                   : "as_float8(convert_uint8(vload8(0, p)) << 16)");
+    printer.define("LOAD8(p)", load_of_eight(form.dtype));
+    printer.define("LOAD8_KV(p)", load_of_eight(kv));
   }
   printer.print(R"(  i64 rest = GROUP;
   const i64 part = PEEL(rest, parts);
   const i64 top = PEEL(rest, query_tiles) * QUERIES;
 )");
   printer.print(print_layout(printer, printed_rank(form.batch_rank), {"q", "k", "v", "bias", "y"}));
+  define_rows(printer, form.paged.has_value());
   printer.print(std::array{kRows, kTiles, kSpans, kJoin}[method]);
   return printer.source();
 }
@@ -258,6 +285,7 @@ Grid attention_grid(const AttentionForm& form, const Attention& a) {
   grid.add_divisor(parts);
   grid.add_divisor(tiles);
   add_layout(grid, printed_rank(form.batch_rank), a.heads);
+  if (form.paged) grid.add({a.past, a.pool_rows});
   return grid;
 }
 

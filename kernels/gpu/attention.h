@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "kernels/gpu/layout.h"
 
@@ -25,6 +26,8 @@ struct AttentionForm {
   int batch_rank = 0;
   /// The values' width, if it is known.
   std::int64_t width = 0;
+  /// For a paged cache: the type of its keys and values, which is `dtype` or a 16-bit one.
+  std::optional<ir::DType> paged;
 };
 
 /// The elements of a row of q, k, v and y are adjacent.
@@ -42,6 +45,9 @@ struct Attention {
   bool zero_nan = false;
   bool selects = false;
   float scale = 1;
+  /// How many of the keys are in the pools, and the rows of those. There is one, if any key is.
+  std::int64_t past = 0;
+  std::int64_t pool_rows = 0;
 };
 
 /// Whether a GPU should use `spans`.
@@ -49,7 +55,8 @@ bool has_few_queries(const Attention& attention);
 /// The room for what `spans` leaves to `join`; 0 if one span finishes the work.
 std::int64_t partial_bytes(const Attention& attention);
 
-/// Its buffers are q, k, v, the bias, y and that room.
+/// Its buffers are q, k, v, the bias, y and that room. With pages, k and v are the rows that are
+/// added, and the two pools, the slots and a `FaultRecord` follow, as in indexing.h.
 Source attention_source(const AttentionForm& form);
 Grid attention_grid(const AttentionForm& form, const Attention& attention);
 

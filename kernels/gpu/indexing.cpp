@@ -6,10 +6,8 @@
 #include "kernels/gpu/elements.h"
 
 namespace plait::gpu::kernels {
-namespace {
 
-/// `CHECKED(index)` counts it from the start of the axis, or reports it and gives -1.
-void add_checks(Printer& printer) {
+void add_index_checks(Printer& printer) {
   printer.buffers("i64", "fault");
   printer.scalars("size tag");
   printer.define("CHECKED(index)", "checked(index, size, fault, (int)tag)");
@@ -23,8 +21,6 @@ void add_checks(Printer& printer) {
 })");
 }
 
-}  // namespace
-
 Source gather_source(const Traits& traits, ir::DType dtype, ir::DType index) {
   Printer printer = map_printer("gather", traits);
   printer.define_elements(bits_type(dtype));
@@ -32,7 +28,7 @@ Source gather_source(const Traits& traits, ir::DType dtype, ir::DType index) {
   printer.buffers(base::str("const ", stored_type(index)), "indices");
   printer.buffers("S", "y");
   printer.scalars("inner/ picks/");
-  add_checks(printer);
+  add_index_checks(printer);
   printer.print(R"(  EACH(i) {
     i64 rest = i;
     const i64 column = PEEL(rest, inner);
@@ -60,7 +56,7 @@ Source scatter_source(const Traits& traits, ir::DType dtype, std::optional<ir::O
   printer.buffers("const S", "updates");
   printer.buffers("S", "y");
   printer.scalars("inner/ picks share");
-  add_checks(printer);
+  add_index_checks(printer);
   printer.print(R"(  EACH(i) {
     i64 part = i;
     const i64 column = PEEL(part, inner);

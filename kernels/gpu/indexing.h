@@ -10,6 +10,10 @@
 
 namespace plait::gpu::kernels {
 
+/// Adds that buffer, the scalar `size` and the tag. `CHECKED(index)` then counts an index from the
+/// start of an axis of that size, or reports it and gives -1.
+void add_index_checks(Printer& printer);
+
 /// From x[outer, size, inner] and the indices to y[outer, picks, inner].
 Source gather_source(const Traits& traits, ir::DType dtype, ir::DType index);
 Grid gather_grid(std::int64_t outer, std::int64_t size, std::int64_t inner, std::int64_t picks);

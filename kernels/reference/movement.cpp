@@ -95,9 +95,7 @@ void concat(const ir::Call& call) {
   for (const ir::ConstView& input : call.inputs) {
     const std::size_t part = ir::byte_count(input.dtype, input.extents.subspan(axis));
     const auto* from = static_cast<const std::byte*>(input.data);
-    // A cache that grows is in its place already.
-    for (std::int64_t i = from == to ? 1 : 0; i < outer; ++i)
-      std::copy_n(from + i * part, part, to + i * row);
+    for (std::int64_t i = 0; i < outer; ++i) std::copy_n(from + i * part, part, to + i * row);
     to += part;
   }
 }

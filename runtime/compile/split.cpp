@@ -5,6 +5,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "graph/passes/pages.h"
 #include "graph/shape/last_symbol.h"
 #include "runtime/compile/placement.h"
 
@@ -67,8 +68,12 @@ std::vector<Run> order_by_device(const ir::Graph& graph, const std::vector<int>&
   return runs;
 }
 
-/// Moves a node that only rearranges or repeats elements to the one later run that uses it. Less
-/// then crosses the host, and attention can read a cache where it is.
+bool is_view(const ir::Node& node) {
+  return node.op == ir::Op::transpose || node.op == ir::Op::reshape || node.op == ir::Op::broadcast;
+}
+
+/// Moves a node that only rearranges or repeats elements, or reads a paged cache, to the one later
+/// run that uses it. Less then crosses the host, and attention can read a cache where it is.
 std::vector<Run> delay_views(const ir::Graph& graph, const std::vector<int>& device_of,
                              std::vector<Run> runs) {
   constexpr int kNone = -1;
@@ -77,14 +82,19 @@ std::vector<Run> delay_views(const ir::Graph& graph, const std::vector<int>& dev
   for (int run = 0; run < std::ssize(runs); ++run) {
     for (const ir::NodeId id : runs[run]) run_of[id] = run;
   }
+  std::vector<bool> is_paged = ir::find_paged_pasts(graph);
+  for (const ir::Node& node : graph.nodes) {
+    if (is_view(node) || node.op == ir::Op::concat || node.op == ir::Op::cast)
+      is_paged[node.output] = is_paged[node.inputs[0]];
+  }
   std::vector<int> user_of(graph.values.size(), kNone);
   for (const ir::Port& port : graph.outputs) user_of[port.value] = kSeveral;
   for (auto id = static_cast<ir::NodeId>(graph.nodes.size()); id-- > 0;) {
     const ir::Node& node = graph.nodes[id];
     const int user = user_of[node.output];
-    const bool is_view =
-        node.op == ir::Op::transpose || node.op == ir::Op::reshape || node.op == ir::Op::broadcast;
-    if (is_view && user >= 0 && device_of[runs[user][0]] == device_of[id]) run_of[id] = user;
+    if ((is_view(node) || is_paged[node.output]) && user >= 0 &&
+        device_of[runs[user][0]] == device_of[id])
+      run_of[id] = user;
     for (const ir::ValueId input : node.inputs)
       user_of[input] =
           user_of[input] == kNone || user_of[input] == run_of[id] ? run_of[id] : kSeveral;

@@ -46,8 +46,6 @@ struct Case {
   bool has_bad_runs = false;
   /// Compiled for three streams of one thread, not two of three, and run at once for longer.
   bool concurrent = false;
-  /// The first output starts at the first input's address, as a cache that grows does.
-  bool grows_in_place = false;
   /// One of `types` with which the graph would have no node.
   std::string_view idle_type;
 };

@@ -44,12 +44,6 @@ PlaitBuffer GuardedBuffer::get() const {
   return buffer;
 }
 
-PlaitBuffer GuardedBuffer::start_with(const GuardedBuffer& input) {
-  std::ranges::copy(input.original_, image_.get() + start_);
-  if (on_device_) device_->copy(on_device_->get(), whole_image(), size_);
-  return get();
-}
-
 std::optional<std::string> GuardedBuffer::finish() {
   if (on_device_) device_->copy(whole_image(), on_device_->get(), size_);
   const std::span image(image_.get(), size_);

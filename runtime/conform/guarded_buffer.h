@@ -22,9 +22,6 @@ class GuardedBuffer {
 
   PlaitBuffer get() const;
 
-  /// Makes this output start with the elements of `input`, and returns its buffer.
-  PlaitBuffer start_with(const GuardedBuffer& input);
-
   /// Call it once the device has finished. Copies an output back, and says what was written that
   /// should not have been, as in "past the end of".
   std::optional<std::string> finish();

@@ -70,7 +70,6 @@ Verdict Judge::judge(const Case& c, std::uint64_t seed, bool thorough) {
       const Model oracle = core::compile_graph(
           graph, {.device = core::kReferenceDevice, .threads = 1, .disabled_passes = {"all"}},
           plugins_);
-      watch_.grows_in_place = c.grows_in_place;
       Trial trial(c, model, watch_, announce);
       trial.run_alone(make_runs(c, graph, seed), oracle);
       trial.run_woven();

@@ -91,7 +91,6 @@ class Member {
     };
     guard(program.inputs, given.inputs, GuardedBuffer::Role::input);
     guard(program.outputs, given.outputs, GuardedBuffer::Role::output);
-    if (watch.grows_in_place) buffers_[0] = guarded_[program.inputs.size()].start_with(guarded_[0]);
     shown_.inputs = buffers_.data();
     shown_.outputs = buffers_.data() + program.inputs.size();
   }

@@ -27,8 +27,6 @@ class Watch {
   std::function<void()> on_step;
   /// For a device that takes buffers of both kinds.
   bool in_device_memory = false;
-  /// As in `Case`.
-  bool grows_in_place = false;
   /// Whether a program is saved and restored after it is compiled, if the device can do that.
   bool restores = false;
 

@@ -1,93 +1,182 @@
 #include "runtime/generate/cache.h"
 
 #include <algorithm>
-#include <limits>
+#include <ranges>
 
-#include "base/memory.h"
+#include "base/fault.h"
+#include "runtime/schedule/scheduler.h"
 
 namespace plait::generate {
-namespace {
 
-constexpr std::int64_t kLeastRoom = 32;
-
-std::size_t bytes_of(const CachePart& part, std::int64_t tokens) {
-  return part.token_bytes() * static_cast<std::size_t>(tokens);
+KvCache::KvCache(const CacheLayout& layout, core::ScheduledModel& model)
+    : layout_(layout),
+      model_(model),
+      pool_(layout),
+      in_use_(base::Use::caches, 0, layout.budget()),
+      kept_(base::Use::prefixes, 0, layout.budget()) {
+  core::Scheduler::instance().add_reclaimable(model_, *this);
 }
 
-/// What all caches may have. The rest is for activations, their own passes' among them.
-std::size_t room_for_caches(const core::Budget& budget) { return budget.room() / 4 * 3; }
+KvCache::~KvCache() { core::Scheduler::instance().remove_reclaimable(model_, *this); }
 
-}  // namespace
-
-CacheLayout::CacheLayout(std::vector<CachePart> parts, std::shared_ptr<const core::Device> device)
-    : parts_(std::move(parts)),
-      device_(device->memory() == PLAIT_MEMORY_EITHER ? std::move(device) : nullptr),
-      budget_(device_ ? core::Budget::of_device(device_->name()) : &core::Budget::host()) {
-  for (const CachePart& part : parts_) token_bytes_ += part.token_bytes();
+std::size_t KvCache::bytes_in_use() const {
+  const std::scoped_lock lock(mutex_);
+  return in_use_.bytes();
 }
 
-std::int64_t CacheLayout::tokens_in_budget(std::size_t own) const {
-  if (budget_ == nullptr) return std::numeric_limits<std::int64_t>::max();
-  const std::size_t room = room_for_caches(*budget_);
-  const std::size_t others = budget_->used(base::Use::caches) - own;
-  return static_cast<std::int64_t>((room - std::min(others, room)) / token_bytes_);
+void KvCache::set_limit(std::int64_t pages) {
+  const std::scoped_lock lock(mutex_);
+  limit_ = pages;
+  while (!idle_.empty() && std::ssize(used_) + std::ssize(idle_) > limit_)
+    free(idle_.front(), idle_);
+  charge();
 }
 
-bool CacheLayout::is_awaited(std::int64_t tokens, bool is_starved) const {
-  if (budget_ == nullptr) return false;
-  if (!is_starved && budget_->starved_generators > 0) return true;
-  const std::size_t awaited = budget_->awaited;
-  const std::size_t caches =
-      budget_->used(base::Use::caches) + token_bytes_ * static_cast<std::size_t>(tokens);
-  return awaited > 0 && awaited + caches > budget_->room();
+bool KvCache::is_full() const {
+  const std::scoped_lock lock(mutex_);
+  return std::ssize(used_) >= limit_;
 }
 
-std::optional<Error> CacheLayout::refusal(std::int64_t tokens) const {
-  if (budget_ == nullptr || std::cmp_less_equal(tokens, room_for_caches(*budget_) / token_bytes_))
-    return std::nullopt;
-  return Error(
-      ErrorCode::out_of_memory,
-      base::str("out of memory: a cache of ", tokens, " tokens needs ",
-                token_bytes_ * static_cast<std::size_t>(tokens), " bytes, but the memory limit of ",
-                budget_->limit(), " bytes leaves ", room_for_caches(*budget_),
-                " for caches; PLAIT_MEMORY_LIMIT or --memory-limit sets it, in MiB"));
+KvCache::Prefix KvCache::prefix_of(const PageTable& table, std::size_t page,
+                                   const Prompt& prompt) const {
+  Prefix prefix = page == 0 ? Prefix{.salt = *prompt.salt}
+                            : Prefix{.parent = pages_[table.pages[page - 1]].serial};
+  std::ranges::copy(prompt.tokens.subspan(page * kPageTokens, kPageTokens), prefix.tokens.begin());
+  return prefix;
 }
 
-std::int64_t CacheLayout::footprint(const Cache& cache, std::int64_t length) const {
-  if (!device_) return length;
-  // Halved from the top, so that the last move doubles the room too.
-  std::int64_t room = cache.capacity;
-  while (room / 2 >= std::max(length, kLeastRoom)) room /= 2;
-  return room;
-}
-
-Cache CacheLayout::with_room(const Cache& cache, std::int64_t length) const {
-  if (length <= cache.room) return cache;
-  const std::int64_t room = device_ ? footprint(cache, length) : cache.capacity;
-  std::size_t bytes = 0;
-  for (const CachePart& part : parts_) bytes += base::align_up(bytes_of(part, room));
-  return {cache.capacity, cache.length, room, allocate(bytes)};
-}
-
-std::shared_ptr<std::byte> CacheLayout::allocate(std::size_t bytes) const {
-  if (!device_) return base::allocate_pages(bytes, base::Pages::sparse);
-  const auto memory = std::make_shared<const core::DeviceBuffer>(device_, bytes);
-  return {memory, static_cast<std::byte*>(memory->get().handle) + memory->get().offset};
-}
-
-std::vector<Tensor> CacheLayout::views(const Cache& cache, std::int64_t length) const {
-  std::vector<Tensor> views;
-  views.reserve(parts_.size());
-  const std::byte* start = cache.memory.get();
-  for (const CachePart& part : parts_) {
-    const auto type = static_cast<DataType>(part.dtype);
-    const Shape shape{1, length, part.heads, part.head_size};
-    const std::size_t bytes = bytes_of(part, length);
-    views.push_back(device_ ? Tensor::wrap_device(device_->name(), type, shape, start, bytes)
-                            : Tensor::wrap(type, shape, start, bytes));
-    start += base::align_up(bytes_of(part, cache.room));
+void KvCache::reuse(PageTable& table, const Prompt& prompt) {
+  const auto can_grow = [&] {
+    return table.length == std::ssize(table.pages) * kPageTokens &&
+           table.length + kPageTokens < std::ssize(prompt.tokens);
+  };
+  if (prompt.salt == nullptr || !can_grow()) return;
+  const std::scoped_lock lock(mutex_);
+  for (; can_grow(); table.length += kPageTokens) {
+    const auto found = index_.find(prefix_of(table, table.pages.size(), prompt));
+    if (found == index_.end()) break;
+    use(table, found->second, idle_, prompt.is_kept);
   }
-  return views;
+  charge();
+}
+
+/// 0 if a page can be had as it is.
+std::int64_t KvCache::larger_capacity() const {
+  const std::int64_t now = pool_.capacity();
+  if (!free_.empty() || (!idle_.empty() && now >= limit_)) return 0;
+  return std::max(now + 1, std::min(2 * now, limit_));
+}
+
+void KvCache::grow() {
+  const std::int64_t capacity = larger_capacity();
+  if (capacity == 0) return;
+  try {
+    pool_.grow(capacity);
+  } catch (const base::Fault& fault) {
+    if (fault.code() != base::Code::out_of_memory || idle_.empty()) throw;
+    return;
+  }
+  pages_.reserve(capacity);
+  while (std::ssize(pages_) < capacity)
+    pages_.push_back({.place = free_.insert(free_.end(), static_cast<PageId>(pages_.size()))});
+}
+
+void KvCache::make_room(PageTable& table) {
+  if (table.length < std::ssize(table.pages) * kPageTokens) return;
+  std::unique_lock lock(mutex_);
+  if (const std::int64_t added = larger_capacity() - pool_.capacity();
+      added > 0 && layout_.device() && layout_.budget() != nullptr) {
+    lock.unlock();
+    layout_.budget()->make_room(layout_.bytes_of(added));
+    lock.lock();
+  }
+  grow();
+  if (!idle_.empty() && (free_.empty() || std::ssize(used_) + std::ssize(idle_) >= limit_))
+    free(idle_.front(), idle_);
+  use(table, free_.front(), free_, false);
+  charge();
+}
+
+void KvCache::append(PageTable& table, std::int64_t count, const Prompt& prompt) {
+  table.length += count;
+  if (prompt.salt == nullptr || table.length % kPageTokens != 0 ||
+      table.length > std::ssize(prompt.tokens)) {
+    return;
+  }
+  const std::scoped_lock lock(mutex_);
+  Page& page = pages_[table.pages.back()];
+  const auto [entry, is_new] =
+      index_.try_emplace(prefix_of(table, table.pages.size() - 1, prompt), table.pages.back());
+  page.serial = is_new ? ++last_serial_ : pages_[entry->second].serial;
+  if (is_new) page.entry = entry;
+  pages_[entry->second].is_kept |= prompt.is_kept;
+}
+
+void KvCache::fork(PageTable& to, const PageTable& from, bool is_kept) {
+  release(to);
+  {
+    const std::scoped_lock lock(mutex_);
+    for (; to.length + kPageTokens <= from.length; to.length += kPageTokens)
+      use(to, from.pages[to.pages.size()], used_, is_kept);
+  }
+  if (to.length == from.length) return;
+  make_room(to);
+  pool_.copy(to.pages.back(), from.pages.back(), from.length - to.length);
+  to.length = from.length;
+}
+
+void KvCache::release(PageTable& table) {
+  if (table.pages.empty()) return;
+  const std::scoped_lock lock(mutex_);
+  for (const PageId id : table.pages | std::views::reverse) {
+    Page& page = pages_[id];
+    if (--page.users > 0) continue;
+    if (page.entry && page.is_kept) {
+      idle_.splice(idle_.end(), used_, page.place);
+    } else {
+      free(id, used_);
+    }
+  }
+  table = {};
+  charge();
+}
+
+void KvCache::reclaim(const core::Budget& budget) noexcept {
+  if (&budget != layout_.budget()) return;
+  const std::scoped_lock lock(mutex_);
+  if (used_.empty()) {
+    pool_.clear();
+    pages_.clear();
+    idle_.clear();
+    free_.clear();
+    index_.clear();
+  }
+  while (!idle_.empty() && !layout_.device()) free(idle_.front(), idle_);
+  charge();
+}
+
+void KvCache::use(PageTable& table, PageId id, std::list<PageId>& from, bool is_kept) {
+  table.pages.push_back(id);
+  Page& page = pages_[id];
+  if (page.users++ == 0) used_.splice(used_.end(), from, page.place);
+  page.is_kept |= is_kept;
+}
+
+void KvCache::free(PageId id, std::list<PageId>& from) {
+  Page& page = pages_[id];
+  if (page.entry) index_.erase(*page.entry);
+  free_.splice(free_.begin(), from, page.place);
+  page = {.place = page.place};
+  pool_.discard(id);
+}
+
+/// On a device the pool is all there, and can be freed only as a whole.
+void KvCache::charge() {
+  const bool is_whole = layout_.device() != nullptr;
+  const std::int64_t all = is_whole ? pool_.capacity() : std::ssize(used_) + std::ssize(idle_);
+  const std::int64_t used = is_whole && !used_.empty() ? all : std::ssize(used_);
+  in_use_.force(layout_.bytes_of(used));
+  kept_.force(layout_.bytes_of(all - used));
 }
 
 }  // namespace plait::generate

@@ -1,69 +1,113 @@
 #pragma once
 
-#include <cstddef>
+#include <array>
 #include <cstdint>
-#include <memory>
+#include <list>
+#include <map>
+#include <mutex>
 #include <optional>
+#include <span>
+#include <string>
 #include <vector>
 
-#include "plait/error.h"
-#include "plait/tensor.h"
-#include "runtime/generate/decoder_graph.h"
-#include "runtime/loader/device.h"
-#include "runtime/process/budget.h"
+#include "base/charge.h"
+#include "runtime/generate/page_pool.h"
+#include "runtime/schedule/scheduled_model.h"
 
 namespace plait::generate {
 
-/// One sequence's keys and values, in tokens. A copy shares the memory.
-struct Cache {
-  /// The most that it will ever hold.
-  std::int64_t capacity = 0;
+/// The pages of one sequence, in order, and how many tokens they hold.
+struct PageTable {
+  std::vector<PageId> pages;
   std::int64_t length = 0;
-  /// What each part of `memory` can hold. Both are empty until the first step.
-  std::int64_t room = 0;
-  std::shared_ptr<std::byte> memory{};
 };
 
-/// Where a decoder's caches lie, and how they grow. On the host one has room for its capacity from
-/// the start, since only written pages take memory. On a device its room doubles when it is full.
-class CacheLayout {
+struct Prompt {
+  std::span<const std::int64_t> tokens;
+  /// Only prompts with equal salts share pages, and with null none does.
+  const std::string* salt = nullptr;
+  /// Whether its pages stay after it.
+  bool is_kept = false;
+};
+
+/// A generator's KV cache: who uses which page, and which hold a prefix that others can reuse.
+/// Those are the whole pages that prefill has written, so they have the bits that another prefill
+/// would give. One thread uses it at a time, beside any that reclaims.
+class KvCache final : core::Reclaimable {
  public:
-  CacheLayout(std::vector<CachePart> parts, std::shared_ptr<const core::Device> device);
+  /// Both must outlive it.
+  KvCache(const CacheLayout& layout, core::ScheduledModel& model);
+  ~KvCache();
+  KvCache(const KvCache&) = delete;
+  KvCache& operator=(const KvCache&) = delete;
 
-  const std::vector<CachePart>& parts() const { return parts_; }
-  /// What one token adds to a cache.
-  std::size_t token_bytes() const { return token_bytes_; }
+  /// It does not change while a table has a page, except in `make_room` and `fork`.
+  const PagePool& pool() const { return pool_; }
+  /// What its tables have of the memory budget.
+  std::size_t bytes_in_use() const;
 
-  /// The memory budget that caches count against. Null on a device that has none.
-  core::Budget* budget() const { return budget_; }
-  /// What the caches of all generators have of it.
-  std::size_t bytes_in_use() const {
-    return budget_ != nullptr ? budget_->used(base::Use::caches) : 0;
-  }
-  /// How many tokens it has room for in one generator, whose caches have `own` bytes of it.
-  std::int64_t tokens_in_budget(std::size_t own) const;
-  /// Whether a new cache of that many tokens would take memory that other work is waiting for.
-  bool is_awaited(std::int64_t tokens, bool is_starved) const;
-  /// Set if it would have no room for that many, even without any other cache.
-  std::optional<Error> refusal(std::int64_t tokens) const;
+  /// Past this many pages, it takes those of the prefixes that were used longest ago.
+  void set_limit(std::int64_t pages);
+  bool is_full() const;
 
-  /// How many tokens' worth of memory the cache takes once it holds `length`.
-  std::int64_t footprint(const Cache& cache, std::int64_t length) const;
-
-  /// The cache if it has room for `length`; else new memory, which a step must fill from it.
-  Cache with_room(const Cache& cache, std::int64_t length) const;
-
-  /// By part: the first `length` tokens.
-  std::vector<Tensor> views(const Cache& cache, std::int64_t length) const;
+  /// Adds the pages that it has for the next tokens of the prompt. The last token is left to
+  /// prefill, for its logits.
+  void reuse(PageTable& table, const Prompt& prompt);
+  /// Gives the table a page for its next token, if it has none. No step may be in flight.
+  void make_room(PageTable& table);
+  /// Once a step has written that many tokens.
+  void append(PageTable& table, std::int64_t count, const Prompt& prompt);
+  /// Makes `to` hold the tokens of `from`. No step may be in flight.
+  void fork(PageTable& to, const PageTable& from, bool is_kept);
+  void release(PageTable& table);
 
  private:
-  std::shared_ptr<std::byte> allocate(std::size_t bytes) const;
+  /// A page's tokens and all before them.
+  struct Prefix {
+    /// The `serial` of the page before, or 0 and a salt.
+    std::uint64_t parent = 0;
+    std::string salt;
+    std::array<std::int64_t, kPageTokens> tokens{};
 
-  std::vector<CachePart> parts_;
-  std::size_t token_bytes_ = 0;
-  /// Null for the host.
-  std::shared_ptr<const core::Device> device_;
-  core::Budget* budget_;
+    auto operator<=>(const Prefix&) const = default;
+  };
+  using Index = std::map<Prefix, PageId>;
+
+  struct Page {
+    int users = 0;
+    /// Names its prefix, once it has one. No other prefix ever gets that number.
+    std::uint64_t serial = 0;
+    std::optional<Index::iterator> entry;
+    bool is_kept = false;
+    /// While it has no users: its place in `idle_` or `free_`. Otherwise, in `used_`.
+    std::list<PageId>::iterator place;
+  };
+
+  void reclaim(const core::Budget& budget) noexcept override;
+
+  // These need the lock.
+  Prefix prefix_of(const PageTable& table, std::size_t page, const Prompt& prompt) const;
+  std::int64_t larger_capacity() const;
+  void grow();
+  void use(PageTable& table, PageId id, std::list<PageId>& from, bool is_kept);
+  void free(PageId id, std::list<PageId>& from);
+  void charge();
+
+  const CacheLayout& layout_;
+  core::ScheduledModel& model_;
+
+  mutable std::mutex mutex_;
+  PagePool pool_;
+  std::int64_t limit_ = 0;
+  std::vector<Page> pages_;
+  std::list<PageId> used_;
+  /// Prefixes without users, the oldest first. A page comes after those that continue it.
+  std::list<PageId> idle_;
+  std::list<PageId> free_;
+  Index index_;
+  std::uint64_t last_serial_ = 0;
+  base::Charge in_use_;
+  base::Charge kept_;
 };
 
 }  // namespace plait::generate

@@ -45,6 +45,13 @@ std::vector<LogitsProcessor> Engine::make_processors(const GenerateOptions& opti
   return processors;
 }
 
+Encoding Engine::prepare_encoding(Tensors inputs) const {
+  if (decoder().encoder() == nullptr && inputs.size() == 0) return {};
+  const std::shared_ptr<core::Job> job = decoder().encode(inputs, nullptr);
+  const std::int64_t pages = decoder().layout().pages_in(job->work.need.outputs);
+  return {std::move(inputs), job->work.load, std::max<std::int64_t>(pages, 1)};
+}
+
 std::shared_ptr<Sequence> Engine::start(std::vector<std::int64_t> prompt,
                                         GenerateOptions options) const {
   const std::int64_t budget = loop().token_budget();
@@ -64,15 +71,18 @@ std::shared_ptr<Sequence> Engine::start(std::vector<std::int64_t> prompt,
     check_token("stop_tokens", token, vocabulary);
   const std::int64_t limit =
       length + std::min(options.max_tokens, options_.context_length - length);
+  Encoding encoding = prepare_encoding(std::move(options.encoder_inputs));
   // The last token never enters the cache.
-  if (limit - 1 > budget) {
+  if (const std::int64_t room = budget - encoding.pages * kPageTokens; limit - 1 > room) {
     base::fail(Code::out_of_memory, "the prompt and max_tokens come to ", limit,
-               " tokens, but kv_cache_bytes has room for ", budget);
+               " tokens, but kv_cache_bytes has room for ", std::max<std::int64_t>(room, 0),
+               encoding.pages > 0 ? " beside what the encoder gives" : "");
   }
-  if (const std::optional<Error> error = decoder().layout().refusal(length)) throw Error(*error);
+  if (const auto error = decoder().layout().refusal(pages_for(length) + encoding.pages))
+    throw Error(*error);
   Sampler sampler(options, make_processors(options), vocabulary);
-  auto sequence =
-      std::make_shared<Sequence>(std::move(prompt), limit, std::move(options), std::move(sampler));
+  auto sequence = std::make_shared<Sequence>(std::move(prompt), limit, std::move(options),
+                                             std::move(sampler), std::move(encoding));
   loop().add(sequence);
   return sequence;
 }

@@ -27,6 +27,8 @@ class Engine {
 
  private:
   std::vector<LogitsProcessor> make_processors(const GenerateOptions& options) const;
+  /// Checks the inputs, and finds what they cost.
+  Encoding prepare_encoding(Tensors inputs) const;
 
   const GeneratorOptions options_;
   const std::shared_ptr<const Decoder> decoder_;
@@ -45,6 +47,7 @@ class Reader {
 
   Outlet& outlet() const;
   void cancel() const;
+  std::int64_t cached_tokens() const { return sequence_->cached_tokens(); }
 
  private:
   bool is_inherited() const { return fork_depth_ != core::fork_depth(); }

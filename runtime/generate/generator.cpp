@@ -30,9 +30,30 @@ Generation Generator::generate(std::vector<std::int64_t> prompt, GenerateOptions
 
 std::int64_t Generator::vocabulary_size() const noexcept { return engine_->decoder().vocabulary(); }
 
-std::string Generator::describe() const { return engine_->decoder().model().describe(); }
+std::vector<TensorInfo> Generator::encoder_inputs() const {
+  const Model* encoder = engine_->decoder().encoder();
+  if (encoder == nullptr) return {};
+  return {encoder->inputs().begin(), encoder->inputs().end()};
+}
 
-std::vector<StepProfile> Generator::profile() const { return engine_->decoder().model().profile(); }
+std::string Generator::describe() const {
+  const Model* encoder = engine_->decoder().encoder();
+  const std::string decoder = engine_->decoder().model().describe();
+  if (encoder == nullptr) return decoder;
+  return "The encoder\n\n" + encoder->describe() + "\nThe decoder\n\n" + decoder;
+}
+
+std::vector<StepProfile> Generator::profile() const {
+  const Model* encoder = engine_->decoder().encoder();
+  std::vector<StepProfile> steps = engine_->decoder().model().profile();
+  if (encoder != nullptr) {
+    const std::vector<StepProfile> first = encoder->profile();
+    steps.insert(steps.begin(), first.begin(), first.end());
+  }
+  return steps;
+}
+
+std::int64_t Generation::cached_tokens() const noexcept { return reader_->cached_tokens(); }
 
 std::optional<Token> Generation::next() const { return reader_->outlet().take(); }
 

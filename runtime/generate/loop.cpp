@@ -1,17 +1,19 @@
 #include "runtime/generate/loop.h"
 
 #include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
+#include "runtime/api/compiled_model.h"
 #include "runtime/process/status.h"
 #include "runtime/schedule/scheduler.h"
 
 namespace plait::generate {
 namespace {
 
-/// The rows of prompts that a pass takes, while others are streaming and while none is.
-constexpr std::int64_t kPromptRowsBesideStreams = 128;
-constexpr std::int64_t kPromptRowsAlone = 512;
+/// So that a row of the pool has a number in 32 bits.
+constexpr std::size_t kMostTokens = std::size_t{1} << 30;
 constexpr std::size_t kMostProcessorThreads = 64;
 /// Nothing announces that another generator has freed its caches.
 constexpr std::chrono::milliseconds kLookForMemory{10};
@@ -20,10 +22,11 @@ constexpr std::chrono::milliseconds kLookForMemory{10};
 
 Loop::Loop(std::shared_ptr<const Decoder> decoder, std::size_t kv_cache_bytes, int queue_limit)
     : decoder_(std::move(decoder)),
-      token_budget_(static_cast<std::int64_t>(std::min<std::size_t>(
-          kv_cache_bytes / decoder_->layout().token_bytes(), std::size_t{1} << 40))),
+      token_budget_(static_cast<std::int64_t>(
+          std::min(kv_cache_bytes / decoder_->layout().token_bytes(), kMostTokens))),
       queue_limit_(static_cast<std::size_t>(queue_limit)),
-      charge_(base::Use::caches, 0, decoder_->layout().budget()) {}
+      cache_(std::in_place, decoder_->layout(), core::CompiledModel::scheduled(decoder_->model())),
+      encodings_(base::Use::caches, 0, decoder_->layout().budget()) {}
 
 void Loop::add(std::shared_ptr<Sequence> sequence) {
   const Lock lock(mutex_);
@@ -36,8 +39,8 @@ void Loop::add(std::shared_ptr<Sequence> sequence) {
                " requests");
   }
   activate();
-  if (jobs_left_ > 0 && sequence->priority() > members_[0]->sequence->priority())
-    decoder_->hurry(sequence->priority());
+  if (jobs_left_ > 0 && sequence->priority() > pass_->priority())
+    core::Scheduler::instance().hurry(pass_->model(), sequence->priority());
   const auto place = std::ranges::find_if(entries_, [&](const Entry& entry) {
     return entry.sequence->priority() < sequence->priority();
   });
@@ -57,9 +60,8 @@ void Loop::activate() {
 
 void Loop::wake() {
   const Lock lock(mutex_);
-  for (std::size_t i = 0; jobs_left_ > 0 && i < members_.size(); ++i) {
-    if (steps_[i].job && members_[i]->sequence->outlet().has_ended())
-      steps_[i].job->mark_cancelled();
+  for (const Pass::Member& member : jobs_left_ > 0 ? pass_->members() : std::span<Pass::Member>()) {
+    if (member.job && member.sequence->outlet().has_ended()) member.job->mark_cancelled();
   }
   try {
     activate();
@@ -81,7 +83,8 @@ void Loop::close() {
   // A thread of the pool may hold this loop a moment longer, but not the model or the user's code.
   const std::list<Entry> entries = std::exchange(entries_, {});
   const std::shared_ptr<const Decoder> decoder = std::move(decoder_);
-  charge_.force(0);
+  cache_.reset();
+  encodings_.force(0);
   lock.unlock();
 }
 
@@ -110,7 +113,7 @@ void Loop::go_on(Lock& lock) {
 }
 
 void Loop::fail_all(const Error& error, Lock& lock) {
-  steps_.clear();
+  pass_.reset();
   jobs_left_ = 0;
   for (Entry& entry : entries_) {
     lock.unlock();
@@ -130,59 +133,52 @@ void Loop::drop_ended(Lock& lock) {
   if (ended.empty()) return;
   // That runs the destructors of the user's processors.
   lock.unlock();
-  for (Entry& entry : ended) entry.sequence->drop_cache();
+  for (const Entry& entry : ended) drop_cache(*entry.sequence);
   ended.clear();
   lock.lock();
 }
 
 /// The budget goes to the sequences in order. The rest wait, without their caches.
-std::vector<Loop::Entry*> Loop::choose_members() {
+std::vector<Sequence*> Loop::admit() {
   const CacheLayout& layout = decoder_->layout();
-  std::vector<Entry*> admitted;
+  const std::int64_t in_memory =
+      layout.pages_in_budget(cache_->bytes_in_use() + encodings_.bytes());
+  const std::int64_t budget = std::min(pages_for(token_budget_), in_memory);
+  std::vector<Sequence*> admitted;
+  std::unordered_set<PageId> counted;
   std::int64_t wanted = 0;
-  const std::int64_t in_memory = layout.tokens_in_budget(charge_.bytes());
-  const std::int64_t budget = std::min(token_budget_, in_memory);
-  std::int64_t spare = budget;
+  std::int64_t granted = 0;
+  std::int64_t for_encoders = 0;
   lacks_memory_ = false;
   for (Entry& entry : entries_) {
     Sequence& sequence = *entry.sequence;
-    if (!entry.is_away) entry.footprint = layout.footprint(sequence.cache(), sequence.length());
-    if (!entry.is_away && !sequence.cache().memory &&
-        (layout.bytes_in_use() >= entry.crowded_at ||
-         layout.is_awaited(entry.footprint, is_starved_))) {
-      lacks_memory_ = true;
-      continue;
+    if (!entry.is_away) {
+      entry.pages = pages_for(sequence.length()) + sequence.encoding.pages;
+      if (sequence.table.pages.empty() && sequence.encoding.outputs.size() == 0 &&
+          (layout.bytes_in_use() >= entry.crowded_at ||
+           layout.is_awaited(entry.pages, is_starved_))) {
+        lacks_memory_ = true;
+        continue;
+      }
+      if (wanted <= budget) cache_->reuse(sequence.table, sequence.prompt());
     }
-    wanted += entry.footprint;
-    if (wanted <= budget) spare -= entry.footprint;
+    wanted += entry.pages;
+    for (const PageId page : sequence.table.pages) wanted -= counted.insert(page).second ? 0 : 1;
+    if (wanted <= budget) {
+      granted = wanted;
+      for_encoders += sequence.encoding.pages;
+    }
     if (entry.is_away) continue;
     if (wanted <= budget) {
-      admitted.push_back(&entry);
+      admitted.push_back(&sequence);
     } else {
-      sequence.drop_cache();
+      drop_cache(sequence);
     }
   }
+  cache_->set_limit(budget - for_encoders);
   lacks_memory_ = lacks_memory_ || wanted > in_memory;
-  set_starved(wanted > in_memory && spare == budget);
-  const auto is_in_prompt = [](const Entry* entry) { return entry->sequence->is_in_prompt(); };
-  std::int64_t prompt_rows =
-      std::ranges::all_of(admitted, is_in_prompt) ? kPromptRowsAlone : kPromptRowsBesideStreams;
-  std::vector<Entry*> members;
-  for (Entry* entry : admitted) {
-    if (members.size() == core::kLargestGroup) break;
-    if (is_in_prompt(entry)) {
-      if (prompt_rows <= 0) continue;
-      prompt_rows -= std::ssize(entry->sequence->next_step(decoder_->chunk()).tokens);
-    }
-    // A cache that moves keeps its old room for that pass. Only one may exceed the budget by it.
-    if (const std::int64_t room = entry->sequence->cache().room;
-        room > 0 && room < entry->footprint) {
-      if (spare < 0) continue;
-      spare -= room;
-    }
-    members.push_back(entry);
-  }
-  return members;
+  set_starved(wanted > in_memory && granted == 0);
+  return admitted;
 }
 
 void Loop::set_starved(bool is_starved) {
@@ -190,23 +186,29 @@ void Loop::set_starved(bool is_starved) {
     decoder_->layout().budget()->starved_generators += is_starved ? 1 : -1;
 }
 
-void Loop::count_caches() {
-  std::int64_t tokens = 0;
+void Loop::drop_cache(Sequence& sequence) {
+  cache_->release(sequence.table);
+  sequence.encoding.outputs = {};
+}
+
+void Loop::count_encodings() {
+  std::int64_t pages = 0;
   for (const Entry& entry : entries_) {
-    const Cache& cache = entry.sequence->cache();
-    if (cache.memory) tokens += decoder_->layout().footprint(cache, cache.length);
+    if (!entry.sequence->encoding.is_due()) pages += entry.sequence->encoding.pages;
   }
-  charge_.force(decoder_->layout().token_bytes() * static_cast<std::size_t>(tokens));
+  encodings_.force(decoder_->layout().bytes_of(pages));
 }
 
 bool Loop::start_pass(Lock& lock) {
-  members_ = choose_members();
-  count_caches();
-  if (members_.empty()) {
+  pass_.emplace(*decoder_, *cache_, admit(), encoder_had_the_last_);
+  encoder_had_the_last_ = pass_->is_of_encoder();
+  count_encodings();
+  if (pass_->members().empty()) {
+    pass_.reset();
     // Models that were loaded since may have left it no room at all.
     Entry* first = entries_.empty() ? nullptr : &entries_.front();
     const std::optional<Error> error = first != nullptr && !first->is_away
-                                           ? decoder_->layout().refusal(first->footprint)
+                                           ? decoder_->layout().refusal(first->pages)
                                            : std::nullopt;
     if (!error) return false;
     lock.unlock();
@@ -215,13 +217,9 @@ bool Loop::start_pass(Lock& lock) {
     has_news_ = true;
     return false;
   }
-  for (const Entry* entry : members_)
-    steps_.push_back(entry->sequence->next_step(decoder_->chunk()));
-  // The pass is as urgent as its first member, and the others ride along.
-  const int priority = members_[0]->sequence->priority();
   lock.unlock();
-  const std::vector<std::shared_ptr<core::Job>> jobs = decoder_->prepare(
-      steps_, priority, [self = shared_from_this()](const Pending&) { self->end_job(); });
+  const std::vector<std::shared_ptr<core::Job>> jobs =
+      pass_->prepare([self = shared_from_this()](const Pending&) { self->end_job(); });
   if (jobs.empty()) {
     end_pass();
     lock.lock();
@@ -230,7 +228,8 @@ bool Loop::start_pass(Lock& lock) {
   if (!jobs.back()->has_callback()) base::fail(base::Code::cancelled, "the process is exiting");
   lock.lock();
   pass_start_ = Clock::now();
-  decoder_->enqueue(jobs);
+  if (!core::Scheduler::instance().enqueue(pass_->model(), jobs, true))
+    throw Error(*jobs[0]->work.error);
   jobs_left_ = jobs.size();
   return true;
 }
@@ -254,32 +253,41 @@ void Loop::end_job() {
 }
 
 void Loop::end_pass() {
-  Decoder::collect(steps_);
+  pass_->collect();
+  std::unordered_map<const Sequence*, Entry*> at_hand;
+  std::vector<Sequence*> waiting;
   {
     const Lock lock(mutex_);
-    count_caches();
+    count_encodings();
     has_news_ = true;
-  }
-  // `on_ready` may fork.
-  for (std::size_t i = 0; i < members_.size() && !is_inherited(); ++i) {
-    Sequence& sequence = *members_[i]->sequence;
-    if (steps_[i].error && gives_way(*members_[i], *steps_[i].error)) continue;
-    if (steps_[i].error) {
-      sequence.outlet().fail(*steps_[i].error);
-    } else if (sequence.is_caught_up() && sequence.has_processors()) {
-      send_away(*members_[i], std::move(steps_[i].logits));
-    } else if (sequence.is_caught_up()) {
-      sequence.advance(steps_[i].logits);
+    for (Entry& entry : entries_) {
+      if (entry.is_away) continue;
+      at_hand[entry.sequence.get()] = &entry;
+      if (pass_->has_leader() && !entry.sequence->outlet().has_ended())
+        waiting.push_back(entry.sequence.get());
     }
   }
-  steps_.clear();
+  for (Sequence* sequence : waiting) pass_->offer_prompts(*sequence);
+  for (auto& [sequence, job, error, logits] : pass_->members()) {
+    // `on_ready` may fork.
+    if (is_inherited()) return;
+    Entry& entry = *at_hand.at(sequence);
+    if (error) {
+      if (!gives_way(entry, *error)) sequence->outlet().fail(*error);
+    } else if (logits && sequence->is_caught_up() && sequence->has_processors()) {
+      send_away(entry, std::move(*logits));
+    } else if (logits && sequence->is_caught_up()) {
+      sequence->advance(*logits);
+    }
+  }
+  pass_.reset();
 }
 
 bool Loop::gives_way(Entry& entry, const Error& error) {
   if (error.code() != ErrorCode::out_of_memory) return false;
   const Lock lock(mutex_);
-  entry.sequence->drop_cache();
-  count_caches();
+  drop_cache(*entry.sequence);
+  count_encodings();
   entry.crowded_at = decoder_->layout().bytes_in_use();
   return entry.crowded_at > 0;
 }

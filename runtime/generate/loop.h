@@ -11,8 +11,7 @@
 #include <optional>
 #include <vector>
 
-#include "runtime/generate/decoder.h"
-#include "runtime/generate/sequence.h"
+#include "runtime/generate/pass.h"
 #include "runtime/process/process.h"
 
 namespace plait::generate {
@@ -40,8 +39,8 @@ class Loop : public std::enable_shared_from_this<Loop> {
 
   struct Entry {
     std::shared_ptr<Sequence> sequence;
-    /// Its share of the budget, which cannot be worked out while it is away.
-    std::int64_t footprint = 0;
+    /// The pages that it needs, which cannot be worked out while it is away.
+    std::int64_t pages = 0;
     /// A processors' thread has it.
     bool is_away = false;
     /// Its processors took too long last time for others to wait for them.
@@ -63,9 +62,10 @@ class Loop : public std::enable_shared_from_this<Loop> {
   void end_pass();
   void fail_all(const Error& error, Lock& lock);
   void drop_ended(Lock& lock);
-  std::vector<Entry*> choose_members();
+  std::vector<Sequence*> admit();
   void set_starved(bool is_starved);
-  void count_caches();
+  void drop_cache(Sequence& sequence);
+  void count_encodings();
   /// For a step that has failed: whether other caches may have left it no memory. It then waits.
   bool gives_way(Entry& entry, const Error& error);
   void send_away(Entry& entry, Tensor logits);
@@ -77,8 +77,10 @@ class Loop : public std::enable_shared_from_this<Loop> {
   const std::int64_t token_budget_;
   const std::size_t queue_limit_;
   const std::uint32_t fork_depth_ = core::fork_depth();
-  /// For all caches.
-  base::Charge charge_;
+  /// Until it is closed.
+  std::optional<KvCache> cache_;
+  /// For what encoders have given.
+  base::Charge encodings_;
 
   std::mutex mutex_;
   std::condition_variable changed_;
@@ -97,8 +99,8 @@ class Loop : public std::enable_shared_from_this<Loop> {
   bool closed_ = false;
 
   // The pass in flight.
-  std::vector<Entry*> members_;
-  std::vector<DecoderStep> steps_;
+  std::optional<Pass> pass_;
+  bool encoder_had_the_last_ = false;
   std::size_t jobs_left_ = 0;
   Clock::time_point pass_start_;
 };

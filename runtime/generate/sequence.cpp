@@ -65,23 +65,32 @@ std::optional<Token> Outlet::take() {
 }
 
 Sequence::Sequence(std::vector<std::int64_t> prompt, std::int64_t limit, GenerateOptions options,
-                   Sampler sampler)
-    : tokens_(std::move(prompt)),
+                   Sampler sampler, Encoding encoding)
+    : encoding(std::move(encoding)),
+      tokens_(std::move(prompt)),
       prompt_length_(std::ssize(tokens_)),
       limit_(limit),
       priority_(options.priority),
       stop_tokens_(std::move(options.stop_tokens)),
+      salt_(std::move(options.cache_salt)),
+      keeps_prompt_(options.cache_prompt),
       sampler_(std::move(sampler)),
-      // The last token never enters it.
-      cache_{limit - 1},
       outlet_(std::move(options.on_ready)) {}
 
-DecoderStep Sequence::next_step(std::int64_t chunk) {
-  const std::int64_t count = is_in_prompt() ? std::min(chunk, prompt_length_ - cache_.length) : 1;
-  return {std::span(tokens_).subspan(cache_.length, count), &cache_, length()};
+Prompt Sequence::prompt() const {
+  // Behind an encoder, equal tokens have other keys and values.
+  return {std::span(tokens_).first(prompt_length_), encoding.pages > 0 ? nullptr : &salt_,
+          keeps_prompt_};
+}
+
+std::span<const std::int64_t> Sequence::next_tokens(std::int64_t chunk) const {
+  const std::int64_t count = is_in_prompt() ? std::min(chunk, prompt_length_ - table.length) : 1;
+  return std::span(tokens_).subspan(table.length, count);
 }
 
 void Sequence::advance(Tensor& logits) noexcept try {
+  if (length() == prompt_length_)
+    cached_tokens_ = std::max<std::int64_t>(prompt_length_ - computed_, 0);
   Token token = sampler_.choose(tokens_, logits.values<float>());
   tokens_.push_back(token.id);
   const bool is_last = length() == limit_ || std::ranges::count(stop_tokens_, token.id) > 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
@@ -9,7 +10,7 @@
 
 #include "base/counter.h"
 #include "plait/generate.h"
-#include "runtime/generate/decoder.h"
+#include "runtime/generate/cache.h"
 #include "runtime/generate/sampler.h"
 
 namespace plait::generate {
@@ -45,30 +46,49 @@ class Outlet {
   std::optional<Error> error_;
 };
 
-/// One request. But for its outlet and its priority, one thread uses it at a time.
+/// What a request's encoder needs, and what it has given.
+struct Encoding {
+  Tensors inputs;
+  /// Its share of a woven group.
+  double load = 0;
+  /// The memory of its outputs, in pages of the cache. 0 for a model without an encoder.
+  std::int64_t pages = 0;
+  Tensors outputs;
+
+  bool is_due() const { return pages > 0 && outputs.size() == 0; }
+};
+
+/// One request. Any thread may use its outlet and what is constant. The loop's thread has its
+/// `table` and `encoding`, and one thread at a time has the rest.
 class Sequence {
  public:
   /// It ends at `limit` tokens, the prompt included.
   Sequence(std::vector<std::int64_t> prompt, std::int64_t limit, GenerateOptions options,
-           Sampler sampler);
+           Sampler sampler, Encoding encoding);
 
   Outlet& outlet() { return outlet_; }
   int priority() const { return priority_; }
   bool has_processors() const { return sampler_.has_processors(); }
+  /// As in `Generation`.
+  std::int64_t cached_tokens() const { return cached_tokens_; }
 
+  Prompt prompt() const;
   /// How many tokens its cache must hold before it can give another.
   std::int64_t length() const { return std::ssize(tokens_); }
-  const Cache& cache() const { return cache_; }
-  bool is_in_prompt() const { return cache_.length < prompt_length_; }
-  bool is_caught_up() const { return cache_.length == length(); }
+  bool is_in_prompt() const { return table.length < prompt_length_; }
+  bool is_caught_up() const { return table.length == length(); }
 
   /// The prompt is cut at multiples of `chunk`, and later tokens go one by one. That holds when
-  /// they are repeated after `drop_cache` too, so that no bit changes.
-  DecoderStep next_step(std::int64_t chunk);
-  void drop_cache() { cache_ = {cache_.capacity}; }
+  /// they are repeated for a lost cache too, so that no bit changes.
+  std::span<const std::int64_t> next_tokens(std::int64_t chunk) const;
+  /// Counts the tokens of a step that it has taken itself.
+  void count_step(std::int64_t tokens) { computed_ += tokens; }
 
   /// Chooses a token and hands it out, or fails the request.
   void advance(Tensor& logits) noexcept;
+
+  PageTable table;
+  Encoding encoding;
 
  private:
   std::vector<std::int64_t> tokens_;
@@ -76,8 +96,11 @@ class Sequence {
   const std::int64_t limit_;
   const int priority_;
   const std::vector<std::int64_t> stop_tokens_;
+  const std::string salt_;
+  const bool keeps_prompt_;
+  std::int64_t computed_ = 0;
+  std::atomic<std::int64_t> cached_tokens_ = 0;
   Sampler sampler_;
-  Cache cache_;
   Outlet outlet_;
 };
 

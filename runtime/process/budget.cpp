@@ -80,8 +80,13 @@ base::Ledger* Budget::add_device(const char* name, std::size_t bytes) noexcept t
 void Budget::set_reclaimer(void (*reclaim)(const Budget&)) { settings().reclaim = reclaim; }
 
 void Budget::forget_caches() {
-  give_back(Use::caches, used(Use::caches));
+  for (const Use use : {Use::caches, Use::prefixes}) give_back(use, used(use));
   starved_generators = 0;
+}
+
+void Budget::make_room(std::size_t bytes) const {
+  const auto reclaim = settings().reclaim.load();
+  if (reclaim != nullptr && bytes > unused()) reclaim(*this);
 }
 
 std::size_t Budget::left_after(std::size_t bytes) const {
@@ -216,7 +221,8 @@ std::vector<MemoryUse> memory_use() {
   std::vector<MemoryUse> all;
   for (const Budget* budget = &Budget::host(); budget != nullptr; budget = budget->next()) {
     all.push_back({budget->device(), budget->limit(), budget->used(Use::weights),
-                   budget->used(Use::requests), budget->used(Use::caches)});
+                   budget->used(Use::requests),
+                   budget->used(Use::caches) + budget->used(Use::prefixes)});
   }
   return all;
 }

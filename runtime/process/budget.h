@@ -36,6 +36,9 @@ class Budget : public base::Ledger {
   /// What requests and caches can have together.
   std::size_t room() const { return left_after(used(base::Use::weights)); }
 
+  /// Has what is idle freed, if that many more bytes would not fit.
+  void make_room(std::size_t bytes) const;
+
   /// The message for what needs `bytes` and does not get them. It lasts until this thread's next.
   const char* refusal(base::Use use, std::size_t bytes) const;
 
@@ -64,7 +67,7 @@ class Budget : public base::Ledger {
   std::atomic<Budget*> next_ = nullptr;
   std::atomic<std::size_t> limit_ = 0;
   std::atomic<std::size_t> used_ = 0;
-  std::array<std::atomic<std::size_t>, 3> by_use_{};
+  std::array<std::atomic<std::size_t>, 4> by_use_{};
 };
 
 /// Bytes that are set aside for the group that this thread runs. Its charges draw on them first.

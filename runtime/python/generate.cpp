@@ -104,6 +104,10 @@ class Tokens {
     return nb::make_tuple(token->id, token->log_probability, token->likeliest);
   }
 
+  std::int64_t cached_tokens() const {
+    return generation_.use([](const Generation& generation) { return generation.cached_tokens(); });
+  }
+
   void cancel() const {
     if (!is_live()) return;
     generation_.use([](const Generation& generation) { generation.cancel(); });
@@ -156,6 +160,32 @@ std::unique_ptr<Engine> make_engine(const Core& core, const nb::bytes& model, co
   return std::make_unique<Engine>(compile(), box.mail);
 }
 
+std::vector<std::string> encoder_inputs(const Engine& engine) {
+  std::vector<std::string> names;
+  const auto look = [](const Generator& generator) { return generator.encoder_inputs(); };
+  for (const TensorInfo& input : engine.generator.use(look)) names.push_back(input.name);
+  return names;
+}
+
+template <class T>
+Tensor copy_of(nb::handle given) {
+  const auto array = nb::cast<nb::ndarray<const T, nb::c_contig, nb::device::cpu>>(given);
+  return Tensor::copy(std::span(array.data(), array.size()),
+                      {array.shape_ptr(), array.shape_ptr() + array.ndim()});
+}
+
+/// Of a dict of arrays, which become i64 or f32.
+Tensors copy_arrays(const nb::dict& arrays) {
+  Tensors tensors;
+  for (const auto& [name, array] : arrays) {
+    const bool is_real = nb::cast<nb::ndarray<nb::ro>>(array).dtype().code ==
+                         static_cast<std::uint8_t>(nb::dlpack::dtype_code::Float);
+    tensors.set(nb::cast<std::string>(name),
+                is_real ? copy_of<float>(array) : copy_of<std::int64_t>(array));
+  }
+  return tensors;
+}
+
 std::unique_ptr<Tokens> start(const Engine& engine, std::vector<std::int64_t> prompt,
                               const nb::dict& given, bool has_processors, std::uint64_t ticket) {
   GenerateOptions options;
@@ -175,6 +205,10 @@ std::unique_ptr<Tokens> start(const Engine& engine, std::vector<std::int64_t> pr
   read("seed", options.seed);
   read("log_probabilities", options.log_probabilities);
   read("priority", options.priority);
+  read("cache_salt", options.cache_salt);
+  read("cache_prompt", options.cache_prompt);
+  if (given.contains("encoder_inputs"))
+    options.encoder_inputs = copy_arrays(nb::cast<nb::dict>(given["encoder_inputs"]));
   if (has_processors) options.logits_processors.emplace_back("python", std::to_string(ticket));
   const auto watched = std::make_shared<std::atomic<bool>>(false);
   options.on_ready = [mail = engine.mail, watched, ticket] {
@@ -234,12 +268,14 @@ void define_generation(nb::module_& module) {
   nb::class_<Tokens>(module, "Tokens")
       .def("is_ready", &Tokens::is_ready)
       .def("next", &Tokens::next)
+      .def("cached_tokens", &Tokens::cached_tokens)
       .def("cancel", &Tokens::cancel)
       .def("close", &Tokens::close);
 
-  nb::class_<Engine>(module, "Engine").def("start", &start).def("close", [](Engine& self) {
-    self.generator.give_up();
-  });
+  nb::class_<Engine>(module, "Engine")
+      .def("start", &start)
+      .def("encoder_inputs", &encoder_inputs)
+      .def("close", [](Engine& self) { self.generator.give_up(); });
   module.def("make_engine", &make_engine);
 }
 

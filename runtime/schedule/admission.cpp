@@ -72,6 +72,7 @@ ScheduledModel::Shortage shortage_of(const ScheduledModel& model, const Work& wo
 
 void reclaim_memory(std::span<ScheduledModel* const> models, const Budget& budget) {
   for (const ScheduledModel* model : models) {
+    for (Reclaimable* kept : model->state.reclaimable) kept->reclaim(budget);
     for (Stream* stream : model->state.idle.all()) {
       const Budget* own = model->budget_of(stream->device());
       if (own == &budget || &budget == &Budget::host())

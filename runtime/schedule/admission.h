@@ -21,7 +21,7 @@ struct Neighbours {
 ScheduledModel::Shortage shortage_of(const ScheduledModel& model, const Work& work,
                                      const Neighbours& neighbours);
 
-/// Has every idle stream free what it has of that budget.
+/// Has every idle stream and every `Reclaimable` free what it has of that budget.
 void reclaim_memory(std::span<ScheduledModel* const> models, const Budget& budget);
 
 /// Sets each budget's `awaited`.

@@ -37,6 +37,16 @@ struct Schedule {
   bool has_spare_streams() const { return is_elastic && is_on_host(); }
 };
 
+/// Memory that a model's client keeps only while nothing else needs the room.
+class Reclaimable {
+ public:
+  /// Frees what it has of that budget. It runs on any thread, under the scheduler's lock.
+  virtual void reclaim(const Budget& budget) noexcept = 0;
+
+ protected:
+  ~Reclaimable() = default;
+};
+
 /// A compiled model as the scheduler sees it: its streams, and the jobs that wait for them.
 class ScheduledModel : public std::enable_shared_from_this<ScheduledModel> {
  public:
@@ -58,7 +68,7 @@ class ScheduledModel : public std::enable_shared_from_this<ScheduledModel> {
   std::string trace() const;
 
   /// A job for these inputs, which has its error already if they are wrong or can never fit. With
-  /// `overlap`, the buffers may start where inputs do.
+  /// `overlap`, the buffers may lie within inputs.
   std::shared_ptr<Job> prepare(const Tensors& inputs, const Tensors& buffers,
                                Job::Callback callback, bool overlap = false);
 
@@ -77,6 +87,7 @@ class ScheduledModel : public std::enable_shared_from_this<ScheduledModel> {
     Claim offer{};
     Shortage shortage{};
     std::condition_variable room{};
+    std::vector<Reclaimable*> reclaimable{};
     /// How many threads wait for a stream in `run_out_of_turn`.
     std::size_t out_of_turn = 0;
     bool is_closed = false;

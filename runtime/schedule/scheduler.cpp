@@ -139,6 +139,16 @@ bool Scheduler::enqueue(ScheduledModel& model, Jobs jobs, bool may_wait) noexcep
   return true;
 }
 
+void Scheduler::add_reclaimable(ScheduledModel& model, Reclaimable& kept) {
+  const Lock lock(mutex_);
+  model.state.reclaimable.push_back(&kept);
+}
+
+void Scheduler::remove_reclaimable(ScheduledModel& model, Reclaimable& kept) {
+  const Lock lock(mutex_);
+  std::erase(model.state.reclaimable, &kept);
+}
+
 void Scheduler::follow_up(ScheduledModel& model, Job& job, bool queued) {
   if (!queued) {
     end_without_running(job);
@@ -312,6 +322,7 @@ void Scheduler::resume_in_child() {
     state.queue.clear();
     state.share = {.most_cores = state.share.most_cores};
     state.out_of_turn = 0;
+    model->state.reclaimable.clear();
     for (Stream& stream : model->streams_) stream.resume_in_child(model->schedule().is_on_host());
   }
   for (Budget* budget = &Budget::host(); budget != nullptr; budget = budget->next())

@@ -58,6 +58,9 @@ class Scheduler final : public Pausable {
   /// Raises the work of a model whose jobs all have one priority, since more urgent work waits for
   /// it.
   void hurry(ScheduledModel& model, int priority);
+  /// Until it is removed. A forked child forgets those of its parent.
+  void add_reclaimable(ScheduledModel& model, Reclaimable& kept);
+  void remove_reclaimable(ScheduledModel& model, Reclaimable& kept);
   /// For a callback that is about to block: other groups can have its core.
   void leave_core();
 

@@ -128,8 +128,8 @@ void fuse_packed_weights(Fuser& fuser, const ir::Node& node) {
 
 void fuse_attention(Fuser& fuser, const ir::Node& node) {
   if (node.op != Op::attention) return;
-  const auto operands = fuser.take_attention(node, /*dense_rows=*/false);
-  fuser.place(operands[3].stored, add_attention, std::cref(node), operands);
+  const sdk::FusedAttention fused = fuser.take_attention(node, /*dense_rows=*/false);
+  fuser.place(fused.operands[3].stored, add_attention, fused);
 }
 
 void fuse_split_by_item(Fuser& fuser, const ir::Node& node) {

@@ -86,8 +86,7 @@ void add_separable(Compilation& compilation, const std::vector<FusedGemm>& convs
 void add_onednn_conv(Compilation& compilation, const FusedGemm& fused);
 
 /// `operands` are the queries, keys, values and output.
-void add_attention(Compilation& compilation, const ir::Node& node,
-                   const std::array<ir::Permuted, 4>& operands);
+void add_attention(Compilation& compilation, const sdk::FusedAttention& fused);
 
 /// Whether `add_chain` can compute the node.
 bool fits_chain(const ir::Graph& graph, const ir::Node& node);

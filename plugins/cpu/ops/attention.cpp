@@ -6,6 +6,7 @@
 #include "kernels/cpu/gemm/gemm.h"
 #include "plugins/cpu/extents.h"
 #include "plugins/cpu/lower/steps.h"
+#include "plugins/cpu/ops/indices.h"
 #include "plugins/cpu/tasks.h"
 
 namespace plait::cpu {
@@ -55,13 +56,18 @@ class AttentionKernel {
     Heads value;
     Heads output;
     std::optional<Heads> bias;
+    // With pages.
+    std::int64_t past = 0;
+    std::int64_t pool_rows = 0;
   };
 
-  AttentionKernel(const ir::Attrs& attrs, std::array<ir::Permuted, 4> operands)
-      : scale_(static_cast<float>(attrs.real("scale"))),
-        zero_nan_(attrs.flag("zero_nan")),
-        selects_(attrs.flag("selects")),
-        operands_(std::move(operands)) {}
+  explicit AttentionKernel(const sdk::FusedAttention& fused)
+      : scale_(static_cast<float>(fused.node->attrs.real("scale"))),
+        zero_nan_(fused.node->attrs.flag("zero_nan")),
+        selects_(fused.node->attrs.flag("selects")),
+        has_bias_(fused.node->inputs.size() == 4),
+        operands_(fused.operands),
+        pages_(fused.pages) {}
 
   void update(Params& params, const sdk::Shapes& shapes) const {
     const std::size_t rank = shapes.outputs[0].size();
@@ -72,70 +78,167 @@ class AttentionKernel {
       return Heads::of(stack, permuted_strides(stored, operand.axes),
                        stored[operand.axes[rank - 2]], stored[operand.axes[rank - 1]]);
     };
+    const auto paged_heads = [&](sdk::Extents added, const ir::PagedOperand& operand) {
+      Strides strides{};
+      std::ranges::copy(operand.strides, strides.begin());
+      return Heads{layout_of(stack, strides), params.past + added[1], added[3], added[3], 1};
+    };
     params.heads = volume(stack);
     params.query = heads_of(shapes.inputs[0], operands_[0]);
-    params.key = heads_of(shapes.inputs[1], operands_[1]);
-    params.value = heads_of(shapes.inputs[2], operands_[2]);
+    if (pages_) {
+      params.past = shapes.inputs.back()[0];
+      params.pool_rows = shapes.inputs.end()[-2][1];
+      params.key = paged_heads(shapes.inputs[1], pages_->operands[0]);
+      params.value = paged_heads(shapes.inputs[2], pages_->operands[1]);
+    } else {
+      params.key = heads_of(shapes.inputs[1], operands_[1]);
+      params.value = heads_of(shapes.inputs[2], operands_[2]);
+    }
     params.output = heads_of(shapes.outputs[0], operands_[3]);
     // These two may be broadcast along their rows too.
     params.query.rows = params.output.rows;
     params.key.rows = params.value.rows;
-    if (shapes.inputs.size() == 4) {
+    if (has_bias_) {
       params.bias = Heads::of(stack, broadcast_strides(shapes.inputs[3], rank), params.query.rows,
                               params.key.rows);
     }
   }
 
   void run(const Params& params, const sdk::Bindings& io, sdk::Workspace& workspace) const {
-    const std::int64_t queries = params.query.rows;
-    const std::int64_t keys = params.key.rows;
-    const std::int64_t width = panel_width();
-    const std::int64_t blocks = ceil_div(queries, width);
-    const ThreadScratch scratch(
-        workspace,
-        attention_scratch_size({params.query.shape(), params.key.shape(), params.value.shape()}));
-    const std::int64_t block_work = std::min(queries, width) * keys *
-                                    (params.key.columns + params.value.columns + kElementWork);
+    if (!pages_) return run_blocks(params, io, {}, workspace);
+    Slots slots(io.input<std::int32_t>(io.inputs.size() - 1), params.past);
+    std::vector<std::int32_t> from_start;
+    const auto is_plain = [&](std::int32_t slot) { return slot >= 0 && slot < params.pool_rows; };
+    if (std::ranges::count_if(slots, is_plain) < params.past) {
+      const Indices indices{slots.data(), /*narrow=*/true, params.pool_rows};
+      for (std::int64_t i = 0; i < params.past; ++i)
+        from_start.push_back(static_cast<std::int32_t>(indices[i]));
+      slots = from_start;
+    }
+    if (params.query.rows == 1 && params.query.column_stride == 1 && params.key.rows > 0)
+      return run_one_query(params, io, slots, workspace);
+    run_blocks(params, io, slots, workspace);
+  }
 
-    split(workspace.threads(), {0, params.heads * blocks}, block_work, [&](Range some, int thread) {
-      for (std::int64_t head = some.begin / blocks; head * blocks < some.end; ++head) {
-        if ((head + 1) * blocks < some.end) {
-          params.query.prefetch(io.input<float>(0), head + 1);
-          params.key.prefetch(io.input<float>(1), head + 1);
-          params.value.prefetch(io.input<float>(2), head + 1);
-          params.output.prefetch(io.output<float>(), head + 1);
-        }
-        attend({.query = params.query.view(io.input<float>(0), head),
-                .key = params.key.view(io.input<float>(1), head),
-                .value = params.value.view(io.input<float>(2), head),
-                .bias = params.bias ? params.bias->view(io.input<float>(3), head) : MatrixView(),
-                .scale = scale_,
-                .output = io.output<float>() + params.output.starts.offset(head),
-                .output_stride = params.output.row_stride,
-                .zero_nan = zero_nan_,
-                .selects = selects_},
-               {std::max<std::int64_t>(some.begin - head * blocks, 0) * width,
-                std::min((some.end - head * blocks) * width, queries)},
-               scratch[thread]);
+ private:
+  using Slots = std::span<const std::int32_t>;
+
+  static std::int64_t query_work(const Params& params) {
+    return params.key.rows * (params.key.columns + params.value.columns + kElementWork);
+  }
+
+  /// Its keys and values have no data yet.
+  AttentionHead head_of(const Params& params, const sdk::Bindings& io, std::int64_t head) const {
+    return {.query = params.query.view(io.input<float>(0), head),
+            .key = params.key.shape(),
+            .value = params.value.shape(),
+            .bias = params.bias ? params.bias->view(io.input<float>(3), head) : MatrixView(),
+            .scale = scale_,
+            .output = io.output<float>() + params.output.starts.offset(head),
+            .output_stride = params.output.row_stride,
+            .zero_nan = zero_nan_,
+            .selects = selects_};
+  }
+
+  /// Where a head's keys and values start.
+  static std::array<std::int64_t, 2> starts_of(const Params& params, std::int64_t head) {
+    return {params.key.starts.offset(head), params.value.starts.offset(head)};
+  }
+
+  std::array<PagedRows, 2> rows_at(const std::array<std::int64_t, 2>& starts,
+                                   const sdk::Bindings& io, Slots slots) const {
+    const ir::Pages& pages = pages_.value();
+    const auto size = static_cast<std::int64_t>(ir::size_of(pages.dtype));
+    const auto type = pages.dtype == ir::DType::f16    ? PagedRows::Type::f16
+                      : pages.dtype == ir::DType::bf16 ? PagedRows::Type::bf16
+                                                       : PagedRows::Type::f32;
+    const auto rows = [&](std::size_t i) {
+      // An empty tensor may have no address.
+      const auto start = [&](std::size_t input) {
+        const auto* data = io.input<std::byte>(input);
+        return data != nullptr ? data + starts[i] * size : nullptr;
+      };
+      return PagedRows{type, slots, start(io.inputs.size() - 3 + i), start(i + 1),
+                       pages.operands[i].row * size};
+    };
+    return {rows(0), rows(1)};
+  }
+
+  /// A decoder's step. Heads that share their keys and values read them once.
+  void run_one_query(const Params& params, const sdk::Bindings& io, Slots slots,
+                     sdk::Workspace& workspace) const {
+    const ThreadScratch scratch(workspace, kHeadsAtOnce * params.key.rows);
+    split(workspace.threads(), {0, params.heads}, query_work(params), [&](Range some, int thread) {
+      for (std::int64_t next = some.begin; next < some.end;) {
+        const std::array starts = starts_of(params, next);
+        std::array<AttentionHead, kHeadsAtOnce> heads;
+        std::size_t count = 0;
+        while (next < some.end && count < heads.size() && starts_of(params, next) == starts)
+          heads[count++] = head_of(params, io, next++);
+        const auto [keys, values] = rows_at(starts, io, slots);
+        attend_pages({heads.data(), count}, keys, values, scratch[thread]);
       }
     });
   }
 
- private:
+  void run_blocks(const Params& params, const sdk::Bindings& io, Slots slots,
+                  sdk::Workspace& workspace) const {
+    const std::int64_t queries = params.query.rows;
+    const std::int64_t width = panel_width();
+    const std::int64_t blocks = ceil_div(queries, width);
+    // Many queries read a copy of a head's pages.
+    const auto copied = [&](const Heads& of) {
+      return pages_ ? round_up(of.rows * of.columns, width) : 0;
+    };
+    const std::int64_t copies = copied(params.key) + copied(params.value);
+    const ThreadScratch scratch(
+        workspace, copies + attention_scratch_size(
+                                {params.query.shape(), params.key.shape(), params.value.shape()}));
+    const std::int64_t block_work = std::min(queries, width) * query_work(params);
+
+    split(workspace.threads(), {0, params.heads * blocks}, block_work, [&](Range some, int thread) {
+      const std::array<float*, 2> copy{scratch[thread], scratch[thread] + copied(params.key)};
+      std::optional<std::array<std::int64_t, 2>> in_copy;
+      for (std::int64_t index = some.begin / blocks; index * blocks < some.end; ++index) {
+        if ((index + 1) * blocks < some.end) prefetch(params, io, index + 1);
+        AttentionHead head = head_of(params, io, index);
+        const std::array starts = starts_of(params, index);
+        if (pages_ && std::exchange(in_copy, starts) != starts) {
+          const auto [keys, values] = rows_at(starts, io, slots);
+          gather_rows(keys, head.key, copy[0]);
+          gather_rows(values, head.value, copy[1]);
+        }
+        head.key.data = pages_ ? copy[0] : io.input<float>(1) + starts[0];
+        head.value.data = pages_ ? copy[1] : io.input<float>(2) + starts[1];
+        attend(head,
+               {std::max<std::int64_t>(some.begin - index * blocks, 0) * width,
+                std::min((some.end - index * blocks) * width, queries)},
+               scratch[thread] + copies);
+      }
+    });
+  }
+
+  void prefetch(const Params& params, const sdk::Bindings& io, std::int64_t head) const {
+    params.query.prefetch(io.input<float>(0), head);
+    if (!pages_) params.key.prefetch(io.input<float>(1), head);
+    if (!pages_) params.value.prefetch(io.input<float>(2), head);
+    params.output.prefetch(io.output<float>(), head);
+  }
+
   float scale_;
   bool zero_nan_;
   bool selects_;
+  bool has_bias_;
   std::array<ir::Permuted, 4> operands_;
+  std::optional<ir::Pages> pages_;
 };
 
 }  // namespace
 
-void add_attention(Compilation& compilation, const ir::Node& node,
-                   const std::array<ir::Permuted, 4>& operands) {
-  sdk::StepSpec spec = spec_of(compilation.graph(), node);
-  for (std::size_t i = 0; i < 3; ++i) spec.inputs[i] = operands[i].stored;
-  spec.outputs = {operands[3].stored};
-  compilation.lowering.add(std::move(spec), AttentionKernel(node.attrs, operands));
+void add_attention(Compilation& compilation, const sdk::FusedAttention& fused) {
+  sdk::StepSpec spec = spec_of(compilation.graph(), *fused.node);
+  fused.set_operands(spec);
+  compilation.lowering.add(std::move(spec), AttentionKernel(fused));
 }
 
 }  // namespace plait::cpu

@@ -75,9 +75,7 @@ class ConcatKernel {
             for (std::int64_t row = rows.begin; row < rows.end; ++row) {
               for (std::size_t i = 0; i < params.part_bytes.size(); ++i) {
                 const std::int64_t bytes = params.part_bytes[i];
-                const std::byte* from = io.input<std::byte>(i) + row * bytes;
-                // A cache that grows is in its place already.
-                to = from == to ? to + bytes : std::copy_n(from, bytes, to);
+                to = std::copy_n(io.input<std::byte>(i) + row * bytes, bytes, to);
               }
             }
           });

@@ -68,8 +68,8 @@ void fuse_gemm(Fuser& fuser, const ir::Node& node) {
 
 void fuse_attention(Fuser& fuser, const ir::Node& node) {
   if (node.op != Op::attention) return;
-  const auto operands = fuser.take_attention(node, /*dense_rows=*/true);
-  fuser.place(operands[3].stored, steps::add_attention, std::cref(node), operands);
+  const sdk::FusedAttention fused = fuser.take_attention(node, /*dense_rows=*/true);
+  fuser.place(fused.operands[3].stored, steps::add_attention, fused);
 }
 
 void fuse_chain(Fuser& fuser, const ir::Node& node) {

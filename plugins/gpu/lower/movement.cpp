@@ -104,9 +104,7 @@ void add_concat(Compilation& compilation, const ir::Node& node) {
     for (std::int64_t i = 0; i < std::ssize(shapes.inputs); ++i) {
       const std::int64_t part = base::element_count(shapes.inputs[i].subspan(axis));
       const Layout layout{{all.outer, part}, {{part, 1}, {all.length, 1}}};
-      // A cache that grows is in its place already.
-      launches.add(copy, {input(i), kOutput}, kernels::copy_grid(2, layout, 0, first),
-                   i == 0 && all.outer == 1);
+      launches.add(copy, {input(i), kOutput}, kernels::copy_grid(2, layout, 0, first));
       first += part;
     }
   });

@@ -6,10 +6,8 @@
 
 namespace plait::gpu::steps {
 
-void Launches::add(int program, std::vector<Buffer> buffers, kernels::Grid grid,
-                   bool copies_to_start) {
-  if (grid.groups > 0)
-    launches.push_back({program, std::move(buffers), std::move(grid), copies_to_start});
+void Launches::add(int program, std::vector<Buffer> buffers, kernels::Grid grid) {
+  if (grid.groups > 0) launches.push_back({program, std::move(buffers), std::move(grid)});
 }
 
 Buffer Launches::scratch(std::int64_t bytes) {
@@ -43,10 +41,9 @@ void LaunchStep::run(const Launches& params, const sdk::Bindings& io,
     }
   };
   std::vector<const void*> addresses;
-  for (const auto& [program, buffers, grid, copies_to_start] : params.launches) {
+  for (const auto& [program, buffers, grid] : params.launches) {
     addresses.resize(buffers.size());
     for (std::size_t i = 0; i < buffers.size(); ++i) addresses[i] = address_of(buffers[i]);
-    if (copies_to_start && addresses.front() == addresses.back()) continue;
     kernels::Sizes tagged;
     if (buffers.back().kind == Buffer::Kind::fault) {
       tagged = grid.scalars;

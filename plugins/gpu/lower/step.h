@@ -31,12 +31,9 @@ struct Launches {
     int program = 0;
     std::vector<Buffer> buffers;
     kernels::Grid grid;
-    /// It copies its first buffer to the start of its last, so is not needed if they are one.
-    bool copies_to_start = false;
   };
 
-  void add(int program, std::vector<Buffer> buffers, kernels::Grid grid,
-           bool copies_to_start = false);
+  void add(int program, std::vector<Buffer> buffers, kernels::Grid grid);
   /// Memory of its own for this request's launches.
   Buffer scratch(std::int64_t bytes);
 

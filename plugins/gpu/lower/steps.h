@@ -62,9 +62,8 @@ void add_matmul(Compilation& compilation, const FusedGemm& gemm);
 void add_conv(Compilation& compilation, const FusedGemm& gemm);
 void add_pool(Compilation& compilation, const ir::Node& node);
 
-/// `operands` are the queries, keys, values and output, each with its last axis in place.
-void add_attention(Compilation& compilation, const ir::Node& node,
-                   const std::array<ir::Permuted, 4>& operands);
+/// Each operand has its last axis in place.
+void add_attention(Compilation& compilation, const sdk::FusedAttention& fused);
 
 /// A softmax or a cumulative operator.
 void add_line(Compilation& compilation, const ir::Node& node);

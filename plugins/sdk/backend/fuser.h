@@ -12,7 +12,9 @@
 
 #include "graph/passes/fusion.h"
 #include "graph/passes/match.h"
+#include "graph/passes/pages.h"
 #include "graph/passes/pass.h"
+#include "plugins/sdk/backend/lowering.h"
 
 namespace plait::sdk {
 
@@ -24,6 +26,27 @@ struct FusedGemm {
   /// whether that is with their last two axes exchanged.
   std::array<ir::ValueId, 2> stored{};
   std::array<bool, 2> transposed{};
+};
+
+struct FusedAttention {
+  const ir::Node* node = nullptr;
+  /// The queries, keys, values and output. With pages, the keys and values are not set.
+  std::array<ir::Permuted, 4> operands{};
+  std::optional<ir::Pages> pages{};
+
+  /// A step's inputs are the queries, keys, values and any bias. With pages, the keys and values
+  /// are those that are added, and their two pools and the slots come last.
+  void set_operands(StepSpec& spec) const {
+    spec.inputs[0] = operands[0].stored;
+    for (std::size_t i = 0; i < 2; ++i)
+      spec.inputs[i + 1] = pages ? pages->operands[i].added : operands[i + 1].stored;
+    if (pages) {
+      spec.kernel = "paged_attention";
+      spec.inputs.insert(spec.inputs.end(),
+                         {pages->operands[0].pool, pages->operands[1].pool, pages->slots});
+    }
+    spec.outputs = {operands[3].stored};
+  }
 };
 
 /// `Compilation` is the back end's state for one partition, with its `Lowering` as `lowering`.
@@ -114,24 +137,25 @@ class Fuser : public ir::Fusion {
     merged.push_back(fused);
   }
 
-  /// Takes attention and, under "fuse-transposes", the broadcasts and transpositions around it.
-  /// Returns the queries, keys, values and output. With `dense_rows`, their last axes stay in
-  /// place.
-  std::array<ir::Permuted, 4> take_attention(const ir::Node& node, bool dense_rows) {
+  /// Takes attention and, under "fuse-transposes", the broadcasts and transpositions around it and
+  /// the look-up of a paged cache. With `dense_rows`, the operands' last axes stay in place.
+  FusedAttention take_attention(const ir::Node& node, bool dense_rows) {
     take(node);
     const bool fuse = enabled("fuse-transposes");
-    std::array<ir::Permuted, 4> operands;
-    for (std::size_t i = 0; i < 3; ++i) {
+    FusedAttention fused{&node};
+    if (fuse) fused.pages = ir::take_pages(*this, graph, node);
+    for (std::size_t i = 0; i < (fused.pages ? 1 : 3); ++i) {
       const ir::ValueId id =
           fuse ? take_input_broadcast(node.inputs[i], i < 2 ? 1 : 2) : node.inputs[i];
       const ir::Node* transpose = graph.producer(id, ir::Op::transpose);
       const bool fits =
           fuse && transpose != nullptr &&
           (!dense_rows || transpose->attrs.integers("perm").back() == graph.type(id).rank() - 1);
-      operands[i] = fits ? take_input_transpose(id) : ir::unpermuted(graph, id);
+      fused.operands[i] = fits ? take_input_transpose(id) : ir::unpermuted(graph, id);
     }
-    operands[3] = fuse ? take_output_transpose(node.output) : ir::unpermuted(graph, node.output);
-    return operands;
+    fused.operands[3] =
+        fuse ? take_output_transpose(node.output) : ir::unpermuted(graph, node.output);
+    return fused;
   }
 
  private:

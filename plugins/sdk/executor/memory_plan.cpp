@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "base/fault.h"
+#include "graph/passes/pages.h"
 
 namespace plait::sdk {
 namespace {
@@ -27,8 +28,8 @@ double typical_result(ir::DimKind kind, double lhs, double rhs) {
   }
 }
 
-/// By root value: the keys and values that attention reads, and both ends of an appending from an
-/// input to an output. To copy those for each token would cost more than to use them.
+/// By root value: the inputs that attention reads as keys and values, and the pools of a paged
+/// cache. To copy those for each token would cost more than to use them.
 std::vector<bool> find_caches(const Lowering& lowering) {
   const ir::Graph& graph = lowering.graph();
   const auto stored = [&](ir::ValueId id) {
@@ -41,22 +42,17 @@ std::vector<bool> find_caches(const Lowering& lowering) {
     }
     return id;
   };
-  const auto is_among = [&](const std::vector<ir::Port>& ports, ir::ValueId id) {
-    return std::ranges::any_of(
-        ports, [&](const ir::Port& port) { return lowering.root(port.value) == id; });
+  const auto is_input = [&](ir::ValueId id) {
+    return std::ranges::count(graph.inputs, id, &ir::Port::value) > 0;
   };
+  const std::vector<bool> is_paged_past = ir::find_paged_pasts(graph);
   std::vector<bool> is_cache(graph.values.size());
   for (const ir::Node& node : graph.nodes) {
     if (node.op == ir::Op::attention) {
       for (const ir::ValueId id : {stored(node.inputs[1]), stored(node.inputs[2])})
-        is_cache[id] = is_cache[id] || is_among(graph.inputs, id);
-    } else if (node.op == ir::Op::concat) {
-      const ir::ValueId past = lowering.root(node.inputs[0]);
-      const auto outer = std::span(graph.shape(node.output)).first(node.attrs.integer("axis"));
-      if (ir::product(outer) == 1 && is_among(graph.inputs, past) &&
-          is_among(graph.outputs, node.output)) {
-        is_cache[past] = is_cache[node.output] = true;
-      }
+        is_cache[id] = is_input(id);
+    } else if (is_paged_past[node.output]) {
+      is_cache[node.inputs[0]] = true;
     }
   }
   return is_cache;
@@ -102,8 +98,6 @@ class Planner {
       const Place from = ready(graph_.outputs[i].value, "an output");
       if (from.kind == Kind::output && from.index == i) continue;
       const Place output{Kind::output, i, from.bytes};
-      if (from.cache >= 0 && plan_.caches[from.cache].port.kind == Kind::nowhere)
-        plan_.caches[from.cache].port = output;
       plan_.copies_out.push_back({output, from});
     }
     for (ir::ValueId id = 0; id < std::ssize(graph_.values); ++id) {
@@ -142,11 +136,8 @@ class Planner {
     const std::vector<LoweredStep>& steps = lowering_.steps();
     for (int i = 0; lend_outputs_ && i < std::ssize(steps); ++i) {
       for (const ir::ValueId id : steps[i].spec.outputs) {
-        // The result of an appending may lie over its input.
-        if (output_of_.contains(id) && graph_.producer(id, ir::Op::concat) == nullptr &&
-            std::ssize(lenders_) < kMostLenders) {
+        if (output_of_.contains(id) && std::ssize(lenders_) < kMostLenders)
           lenders_.push_back({.output = id, .written_at = i});
-        }
       }
     }
   }
@@ -204,8 +195,7 @@ class Planner {
     const ir::ValueId source = lowering_.root(step.inputs[step.in_place]);
     const auto is_source = [&](ir::ValueId id) { return lowering_.root(id) == source; };
     return plan_.places[source].kind == Kind::slot && last_use_[source] == index &&
-           !is_cache_[source] && !is_cache_[step.outputs[0]] &&
-           bytes_of(source) == bytes_of(step.outputs[0]) &&
+           !is_cache_[source] && bytes_of(source) == bytes_of(step.outputs[0]) &&
            std::ranges::count_if(step.inputs, is_source) == 1;
   }
 

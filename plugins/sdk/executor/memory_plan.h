@@ -26,7 +26,7 @@ struct Copy {
   Place from;
 };
 
-/// A port that may hold a KV cache. Its slot is needed only if it does not lie on the device.
+/// An input that may hold a KV cache. Its slot is needed only if it does not lie on the device.
 struct CachePort {
   Place port;
   int slot = 0;

@@ -153,8 +153,7 @@ void StreamExecutor::lay_out() {
 
 bool StreamExecutor::is_on_device(const Place& port) {
   return std::ranges::all_of(members(), [&](const Member& member) {
-    const PlaitBuffer& buffer =
-        port.kind == Place::Kind::input ? member.inputs[port.index] : member.outputs[port.index];
+    const PlaitBuffer& buffer = member.inputs[port.index];
     // A vendor's routine may rely on the arena's alignment.
     return buffer.memory != PLAIT_MEMORY_HOST &&
            reinterpret_cast<std::uintptr_t>(address_of(buffer)) % base::kAlignment == 0;

@@ -2,6 +2,27 @@
 #include "runtime/conform/case.h"
 
 namespace plait::conform {
+namespace {
+
+/// A decoder's, whose pages are of the type `stored`. Five heads share each head of the cache.
+std::string paged(std::string_view type, std::string_view stored) {
+  std::string text = base::str("input %q: ", type, "[1, 2, 5, s, 20]  input %bias: ", type,
+                               "[s, 1]  input %slots: i32[past]\n");
+  for (const auto& [x, size] : {std::pair("k", 20), std::pair("v", 72)}) {
+    const auto value = [name = x](int number) { return base::str("%", name, number); };
+    text += base::str("input ", value(0), ": ", stored, "[1, rows, 2, ", size, "]  input ",
+                      value(1), ": ", stored, "[1, s, 2, ", size, "]\n", value(2), " = gather(",
+                      value(0), ", %slots) {axis = 1}\n", value(3), " = concat(", value(2), ", ",
+                      value(1), ") {axis = 1}\n", value(4), " = cast(", value(3), ") {to = \"",
+                      type, "\"}\n", value(5), " = reshape(", value(4),
+                      ") {shape = [1, past + s, 2, 1, ", size, "]}\n", value(6), " = transpose(",
+                      value(5), ") {perm = [0, 2, 3, 1, 4]}\n", value(7), " = broadcast(", value(6),
+                      ") {shape = [1, 2, 5, past + s, ", size, "]}\n");
+  }
+  return text + "%y = attention(%q, %k7, %v7, %bias) {scale = 0.25}  output %y";
+}
+
+}  // namespace
 
 Cases attention_cases() {
   using base::str;
@@ -10,6 +31,9 @@ Cases attention_cases() {
   const std::string_view heads =
       "input %q: $T[b, 3, s, 20]  input %k: $T[b, 3, t, 20]  input %v: $T[b, 3, t, 9]  ";
   const std::string_view biased = "  %y = attention(%q, %k, %v, %bias) {scale = 0.25}  output %y";
+  const std::vector<Sizes> steps{
+      {"s", {1, 1, 2, 33, 1, 70}}, {"past", {0, 9, 5, 0, 290, 131}}, {"rows", {300, 512}}};
+  const Fill slots{"slots", -299, 299};
   return {
       {"attention/plain", str(heads, "%y = attention(%q, %k, %v) {scale = 0.25}  output %y"),
        lengths, Tolerance::sum, kReals},
@@ -106,6 +130,14 @@ Cases attention_cases() {
          %y = attention(%q, %k, %v, %bias) {scale = 0.25}
          output %y)",
        lengths, Tolerance::sum},
+      {"attention/paged", paged("$T", "$T"), steps, Tolerance::sum, "f32 f16 bf16", {slots}},
+      {"attention/paged_narrow", paged("f32", "$T"), steps, Tolerance::sum, "f16 bf16", {slots}},
+      {.name = "attention/paged_bad_slot",
+       .text = paged("f32", "f32"),
+       .sizes = {{"s", {1, 1, 6, 6}}, {"past", {40}}, {"rows", {300, 200, 200, 300}}},
+       .tolerance = Tolerance::sum,
+       .fills = {slots},
+       .has_bad_runs = true},
       {"attention/as_exported", R"(
          input %x: f32[b, s, 48]  input %keys: f32[b, t, 48]  input %values: f32[b, t, 48]
          input %bias: f32[b, 1, 1, t]  constant %root: f32[] = 4

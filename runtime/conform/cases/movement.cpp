@@ -66,13 +66,6 @@ Cases copies() {
          %rows = concat(%a, %b, %a) {axis = 0}  %columns = concat(%c, %a) {axis = 1}
          output %rows  output %columns)",
              {{"m", {2, 0, 5, 1}}, {"k", {3, 1, 0}}, awkward("n")}),
-      {.name = "concat/growing_cache",
-       .text = R"(
-         input %past: $T[1, m, 2, n]  input %new: $T[1, k, 2, n]
-         %present = concat(%past, %new) {axis = 1}  output %present)",
-       .sizes = {{"m", {2, 0, 5, 40}}, {"k", {1, 3, 1}}, {"n", {8, 3, 65, 16}}},
-       .types = "f32 f16",
-       .grows_in_place = true},
       moving("pad/empty_input", R"(
          input %x: $T[m, n]  input %value: $T[]
          %y = pad(%x, %value) {before = [1, m], after = [0, 2], mode = "constant"}

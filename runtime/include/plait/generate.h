@@ -86,6 +86,15 @@ struct GenerateOptions {
   /// Plait's threads or on the one that cancels, so it must be quick and must not wait or
   /// throw. Dropping the last `Generation` waits for a call that is running, and ends the calls.
   std::function<void()> on_ready{};
+
+  /// For an encoder-decoder, as `Generator::encoder_inputs` lists them. The prompt is then the
+  /// decoder's first tokens. Leave their elements as they are until the request has ended.
+  Tensors encoder_inputs{};
+  /// A request reuses the keys and values of a common prefix only from those with an equal salt.
+  /// Give one to each client that must not learn, from its timing, what others have asked.
+  std::string cache_salt{};
+  /// Whether the prompt's keys and values stay for later requests, until the room is needed.
+  bool cache_prompt = true;
 };
 
 struct Token {
@@ -110,6 +119,9 @@ class PLAIT_API Generation {
   bool wait_for(std::chrono::nanoseconds timeout) const;
 
   void cancel() const;
+
+  /// How many of the prompt's tokens others had computed. It is known once there is a token.
+  std::int64_t cached_tokens() const noexcept;
 
   Iterator begin() const;
   std::default_sentinel_t end() const { return {}; }
@@ -148,7 +160,9 @@ inline Generation::Iterator Generation::begin() const { return Iterator(*this); 
 /// use it, and copies refer to the same one. It lives until its last `Generation` is dropped.
 class PLAIT_API Generator {
  public:
-  /// `model` is as in `Core::compile`.
+  /// `model` is as in `Core::compile`. For an encoder-decoder it is Optimum's
+  /// `decoder_model_merged*.onnx` or `decoder_with_past_model*.onnx`, with the other files beside
+  /// it.
   Generator(const Core& core, const std::string& model, GeneratorOptions options = {});
 
   /// Starts a request. Throws at once if the prompt or an option is wrong, or the queue is full.
@@ -156,6 +170,9 @@ class PLAIT_API Generator {
 
   /// The number of logits.
   std::int64_t vocabulary_size() const noexcept;
+
+  /// Each has a batch of 1. Empty for a model without an encoder.
+  std::vector<TensorInfo> encoder_inputs() const;
 
   /// As in `Model`.
   std::string describe() const;

@@ -28,13 +28,6 @@ void add(const Tensor* a, const Tensor* b, const Tensor* sum) {
   }
 }
 
-void append(const Tensor* past, const Tensor* rows, const Tensor* present) {
-  const int64_t kept = count_of(past);
-  for (int64_t i = 0; is("clears_the_past") && i < count_of(present); ++i) present->data[i] = 0;
-  for (int64_t i = 0; i < count_of(present); ++i)
-    present->data[i] = i < kept ? past->data[i] : rows->data[i - kept];
-}
-
 static void update(Params* params, const Tensor* x, const Tensor* w) {
   params->rows = 1;
   for (size_t axis = 0; axis + 1 < x->rank; ++axis) params->rows *= x->shape[axis];

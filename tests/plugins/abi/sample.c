@@ -13,7 +13,7 @@ typedef struct Value {
 } Value;
 
 typedef struct Step {
-  enum { kAdd, kMultiply, kAppend } kind;
+  enum { kAdd, kMultiply } kind;
   int32_t a, b, result;
   Params params;
 } Step;
@@ -64,10 +64,7 @@ static void claim(PlaitClaimArgs* args) {
         b != NULL && b->dtype == 1 &&
         (strcmp(node->op, "matmul") == 0 ? b->data != NULL && b->rank == 2
                                          : strcmp(node->op, "add") == 0 && !is("only_matmul"));
-    /* Only right along the outermost axis that is not 1, so it is for the one case of that kind. */
-    const int appends = strcmp(node->op, "concat") == 0 && b != NULL && b->dtype == 1 &&
-                        (is("appender") || is("clears_the_past"));
-    if (!(known || appends) || is("idle")) args->decline(args->context, i, "it has no such kernel");
+    if (!known || is("idle")) args->decline(args->context, i, "it has no such kernel");
   }
 }
 
@@ -96,7 +93,6 @@ static void compile(PlaitCompileArgs* args) {
     const PlaitNode* node = graph->nodes[i];
     program->steps[i] = (Step){kAdd, node->inputs[0], node->inputs[1], node->outputs[0]};
     if (strcmp(node->op, "matmul") == 0) program->steps[i].kind = kMultiply;
-    if (strcmp(node->op, "concat") == 0) program->steps[i].kind = kAppend;
   }
 }
 
@@ -115,7 +111,7 @@ static void release_program(PlaitProgram* program) {
 }
 
 static void describe(PlaitDescribeArgs* args) {
-  const char* const names[] = {"add", "multiply", "append"};
+  const char* const names[] = {"add", "multiply"};
   for (size_t i = 0; i < args->program->graph.node_count; ++i)
     args->add_step(args->context, "", names[args->program->steps[i].kind]);
 }
@@ -173,7 +169,7 @@ static int32_t run_member(const PlaitSubmitArgs* args, size_t position) {
     if (step->kind == kMultiply) {
       multiply(&step->params, position, &tensors[step->a], &tensors[step->b], result);
     } else {
-      (step->kind == kAdd ? add : append)(&tensors[step->a], &tensors[step->b], result);
+      add(&tensors[step->a], &tensors[step->b], result);
     }
     if (args->tracer != NULL) args->tracer->step(args->tracer->context, done, 0, 0);
   }

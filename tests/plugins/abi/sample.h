@@ -27,7 +27,6 @@ PlaitPlugin sample_table(void);
 
 int64_t count_of(const Tensor* tensor);
 void add(const Tensor* a, const Tensor* b, const Tensor* sum);
-void append(const Tensor* past, const Tensor* rows, const Tensor* present);
 /* `prototype` belongs to the program. `position` is the request's in its group. */
 void multiply(Params* prototype, size_t position, const Tensor* x, const Tensor* w,
               const Tensor* y);

@@ -9,7 +9,6 @@ import pytest
 PRODUCT = "matmul/weights_33x97/f32"
 # Three cases that the sample declines, and then four that it takes.
 PRODUCTS = f"{PRODUCT},weights_64x64,weights_1100x50,other_ranks,erf/lengths/f"
-GROWING = "concat/growing_cache/f32"
 ALONE = r"alone at [^:]*: "
 WOVEN = r"woven with other requests: the request with [^:]* is not as it was alone: "
 
@@ -25,7 +24,6 @@ FAULTS = [
     ("own_memory_overrun", PRODUCT, ALONE + "it wrote past the end of output 0"),
     ("underrun", PRODUCT, ALONE + "it wrote before the start of output 0"),
     ("scribble", PRODUCT, ALONE + "it wrote to input 0"),
-    ("clears_the_past", GROWING, ALONE + "output 'present': element 0 is 0"),
     ("borrower", PRODUCT, ALONE + "output 'y': element 0 is -?nan"),
     ("crash", PRODUCT, ALONE + "it crashed: Segmentation fault"),
     ("quit", PRODUCT, ALONE + "it ended the process with status 0"),
@@ -62,11 +60,6 @@ def test_the_plugin_passes_without_a_fault(plugins, name):
     assert "declined: all of erf scatter\n" in result.stdout
     assert "declined: add/broadcast for i64\n" in result.stdout
     assert result.stderr == ""
-
-
-def test_a_cache_may_grow_in_place(plugins):
-    report = plugins.conform("appender", "--filter", GROWING).stdout
-    assert report == "appender: 1 passed, 0 declined, 0 wrong\n"
 
 
 @pytest.mark.parametrize("rest", ["sofmtax", ""])

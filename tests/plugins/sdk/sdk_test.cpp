@@ -158,15 +158,14 @@ TEST(MemoryPlan, AChainOfAnyLengthNeedsTwoBuffers) {
   EXPECT_EQ(Plan(lowering, {.reuse_memory = false}).lone.slots.size(), 19);
 }
 
-TEST(Memory, AnOutputLendsItsMemoryUnlessItIsAppendedTo) {
+TEST(Memory, AnOutputLendsItsMemoryUntilItIsWritten) {
   const auto slots = [](const std::string& last) {
-    const std::string text = "input %x: f32[n] input %z: f32[0] %a = neg(%x) %b = exp(%a) %y = ";
+    const std::string text = "input %x: f32[n] %a = neg(%x) %b = exp(%a) %y = ";
     return Plan(lower(ir::parse(text + last + " output %y")), {}).lone.slots.size();
   };
   EXPECT_EQ(slots("neg(%b)"), 1);
   EXPECT_EQ(slots("add(%a, %b)"), 2);
   EXPECT_EQ(slots(R"(cast(%b) {to = "i32"})"), 2);
-  EXPECT_EQ(slots("concat(%b, %z) {axis = 0}"), 2);
 }
 
 TEST(Weaving, NeedsRowsOfOneWidthAndNoBroadcastOverThem) {

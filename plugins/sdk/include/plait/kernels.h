@@ -40,8 +40,8 @@ typedef struct PlaitRunArgs {
   const void* const* inputs; /* null where one is packed or left out */
   size_t output_count;
   const PlaitExtents* output_shapes;
-  /* Uninitialised, and overlapping nothing, but for the `concat` of a cache that grows: that output
-   * starts at the first input's address, and those bytes must stay as they are. */
+  /* Uninitialised. They overlap no other output, and no element of an input on which the result
+   * depends. */
   void* const* outputs;
   size_t scalar_count;
   const int64_t* scalars;

@@ -354,9 +354,9 @@ typedef struct PlaitMember {
    * program does not use may have any value. */
   const int64_t* symbols;
   /* Aligned for their element type. Inputs are read-only. Outputs start undefined, and overlap
-   * nothing, but for a cache that grows: such an output starts at the address of an input, and its
-   * value starts with that input's bytes. A plugin need not copy those, and must write no others
-   * there. An empty tensor's handle may be null. */
+   * nothing, but for a decoder's: its new keys and values are rows of the inputs that hold the
+   * KV cache's pages, which no member of the group gathers. An empty tensor's handle may be
+   * null. */
   const PlaitBuffer* inputs;
   const PlaitBuffer* outputs;
   /* Becomes non-zero when the result is no longer wanted. Read it atomically now and then. The
