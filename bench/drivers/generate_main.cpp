@@ -27,7 +27,11 @@ void answer(const plait::Generator& generator, std::istringstream line) {
     for (std::int64_t& token : prompt) line >> token;
     const auto own = times.emplace_back(std::make_shared<std::vector<Clock::time_point>>());
     const auto record = [own] { own->push_back(Clock::now()); };
-    running.push_back(generator.generate(prompt, {.max_tokens = count, .on_ready = record}));
+    // Each prompt is computed in full.
+    running.push_back(generator.generate(prompt, {.max_tokens = count,
+                                                  .on_ready = record,
+                                                  .cache_salt = std::to_string(running.size()),
+                                                  .cache_prompt = false}));
   }
   std::vector<std::vector<std::int64_t>> tokens(running.size());
   for (std::size_t i = 0; i < running.size(); ++i) {
