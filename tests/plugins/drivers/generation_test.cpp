@@ -1,10 +1,11 @@
+#include <thread>
+
+#include "runtime/process/budget.h"
 #include "tests/plugins/drivers/fixture.h"
 #include "tests/runtime/generate/requests.h"
 
 namespace plait::test {
 namespace {
-
-using testing::ElementsAre;
 
 class Generating : public OnDevice {
  protected:
@@ -35,7 +36,7 @@ class Generating : public OnDevice {
     Hold hold(generator);
     std::vector running{generator.generate({1}, {.max_tokens = tokens, .on_ready = note})};
     while (std::ssize(running) < requests)
-      running.push_back(generator.generate({2}, {.max_tokens = tokens}));
+      running.push_back(generator.generate({std::ssize(running) + 1}, {.max_tokens = tokens}));
     control_.launches.clear();
     hold.release();
     for (const Generation& generation : running) EXPECT_EQ(std::ssize(ids_of(generation)), tokens);
@@ -63,13 +64,13 @@ TEST_F(Generating, ContinuesAsThePlainModelDoesWithoutACache) {
   for (const TinyDecoder::Form form : forms) {
     SCOPED_TRACE(form);
     const Generator generator = load(form);
-    // The first cache moves, and the second prompt is cut into chunks.
-    expect_the_definition(generator, 30, 36);
+    // The pool moves under the first, and the second prompt is cut into chunks.
+    expect_the_definition(generator, 120, 12);
     expect_the_definition(generator, 131, 2);
   }
 }
 
-TEST_F(Generating, ThePastIsCopiedOnlyWhenItsRoomDoubles) {
+TEST_F(Generating, ThePastStaysWhereItIs) {
   for (const auto& [form, requests] : {std::pair(TinyDecoder::plain, 1),
                                        {TinyDecoder::plain, 2},
                                        {TinyDecoder::with_fallback, 1}}) {
@@ -79,75 +80,97 @@ TEST_F(Generating, ThePastIsCopiedOnlyWhenItsRoomDoubles) {
               form == TinyDecoder::with_fallback);
     const auto [bytes, launches] = costs_of(generator, requests, 128);
     ASSERT_EQ(bytes.size(), 128U);
-    // The causal mask crosses the host between partitions. The first pass may clear records of
-    // faults.
+    // Each token has a slot, and the causal mask crosses the host between partitions. The first
+    // pass may clear records of faults.
     const std::size_t mask = form == TinyDecoder::with_fallback ? 2 * sizeof(float) : 0;
-    for (int past = 2; past < 128; ++past) ASSERT_EQ(bytes[past], bytes[past - 1] + mask) << past;
+    for (int past = 2; past < 128; ++past)
+      ASSERT_EQ(bytes[past], bytes[past - 1] + requests * sizeof(std::int32_t) + mask) << past;
     EXPECT_GE(bytes[1],
               requests * (sizeof(std::int64_t) + sizeof(float) * TinyDecoder::kVocabulary));
     // A kernel could copy it too, but the first pass has no past for one.
-    std::vector<int> with_copies;
-    for (int past = 0; past < 128; ++past) {
-      if (launches[past] != launches[0]) with_copies.push_back(past);
-    }
-    EXPECT_THAT(with_copies, ElementsAre(32, 64));
+    EXPECT_THAT(launches, testing::Each(launches[0]));
   }
 }
 
 TEST_F(Generating, ASeedGivesTheSameBitsAloneWovenAndAfterGivingWay) {
   const auto options = [](int i) {
-    return GenerateOptions{.max_tokens = 36, .temperature = 1, .seed = i, .log_probabilities = 0};
+    return GenerateOptions{.max_tokens = 8, .temperature = 1, .seed = i, .log_probabilities = 0};
   };
-  // Three start in that, with room for 32 or 33 tokens, and only one can double it.
-  for (const std::size_t room : {1000, 100}) {
+  // Three start in that, and only one can go on to a second page.
+  for (const std::size_t pages : {8, 3}) {
     const Generator generator =
-        load(TinyDecoder::plain, {.kv_cache_bytes = room * TinyDecoder::kTokenBytes});
+        load(TinyDecoder::plain, {.kv_cache_bytes = pages * TinyDecoder::kPageBytes});
     Hold hold(generator);
     std::vector<Generation> running;
-    for (const int i : {29, 30, 31})
+    for (const int i : {124, 125, 126})
       running.push_back(generator.generate(prompt_of(i), options(i)));
     hold.release();
     const std::vector woven{bits_of(running[0]), bits_of(running[1]), bits_of(running[2])};
-    for (const int i : {29, 30, 31})
-      EXPECT_EQ(woven[i - 29], bits_of(generator.generate(prompt_of(i), options(i))));
+    for (const int i : {124, 125, 126})
+      EXPECT_EQ(woven[i - 124], bits_of(generator.generate(prompt_of(i), options(i))));
   }
 }
 
-TEST_F(Generating, CachesKeepToTheirBudgetAndAreFreedWhenCancelled) {
-  if (plugin_ == "opencl") GTEST_SKIP() << "its memory is not counted";
-  constexpr std::size_t kRoom = 192;
-  const Generator generator =
-      load(TinyDecoder::plain, {.kv_cache_bytes = kRoom * TinyDecoder::kTokenBytes});
-  // Three caches fill the budget once they have moved, and are then dropped. Returns what is held
-  // at the next request's first token, and the most that was.
-  const auto run = [&] {
-    Hold start(generator);
-    std::vector<Generation> running;
-    for (int i = 0; i < 3; ++i)
-      running.push_back(generator.generate(prompt_of(30), {.max_tokens = 35}));
-    control_.most_held = 0;
-    start.release();
-    for (int i = 0; i < 6; ++i) running[2].next();
-    running.clear();
-    settle(generator);
-    Hold end(generator);
-    const std::pair held(control_.held, control_.most_held);
-    end.release();
-    return held;
+TEST_F(Generating, ASharedPrefixGivesTheSameBits) {
+  for (const Precision precision : {Precision::f32, Precision::f16}) {
+    const Generator generator(Core(), TinyDecoder().path(),
+                              {.compile = {.device = device_, .precision = precision}});
+    EXPECT_THAT(generator.describe(), testing::HasSubstr("paged_attention"));
+    const auto start = [&] {
+      return generator.generate(prompt_of(133), {.max_tokens = 3, .log_probabilities = 0});
+    };
+    Hold hold(generator);
+    std::vector running{start(), start()};
+    hold.release();
+    const auto computed = bits_of(running[0]);
+    EXPECT_NEAR(computed[0].second.value_or(1),
+                TinyDecoder::log_probabilities(prompt_of(133))[computed[0].first],
+                precision == Precision::f32 ? 1e-4 : 0x1p-6);
+    EXPECT_EQ(bits_of(running[1]), computed);
+    EXPECT_EQ(running[1].cached_tokens(), 133);
+    const Generation later = start();
+    EXPECT_EQ(bits_of(later), computed);
+    EXPECT_EQ(later.cached_tokens(), 128);
+  }
+}
+
+TEST_F(Generating, CrossAttentionsKeysCrossToTheDeviceOnce) {
+  const Generator generator = load(TinyDecoder::with_encoder);
+  const auto bytes_of_a_step = [&](const Ids& source) {
+    std::size_t bytes = 0;
+    const auto note = [&] {
+      const std::lock_guard lock(control_.mutex);
+      bytes = std::exchange(control_.copied, 0);
+    };
+    GenerateOptions options{.max_tokens = 3, .log_probabilities = 0, .on_ready = note};
+    options.encoder_inputs = encoder_inputs(source);
+    expect_the_definition(generator.generate({0}, options), {0}, 3, source);
+    return bytes;
   };
-  // So that the stream's own memory grows no more.
-  for (int i = 0; i < 2; ++i) run();
-  const auto [at_rest, most] = run();
-  // At rest, that request has a cache whose two parts are aligned. A driver may add a byte to each.
-  const std::size_t caches = most - (at_rest - 2 * base::kAlignment);
-  EXPECT_EQ(caches / TinyDecoder::kTokenBytes, kRoom + 32) << "the budget, and one old cache";
+  EXPECT_EQ(bytes_of_a_step(prompt_of(2)), bytes_of_a_step(prompt_of(40)));
+}
+
+TEST_F(Generating, ThePoolKeepsToItsBudgetAndIsFreedForOthers) {
+  if (plugin_ == "opencl") GTEST_SKIP() << "its memory is not counted";
+  constexpr std::size_t kPages = 6;
+  const Generator generator =
+      load(TinyDecoder::plain, {.kv_cache_bytes = kPages * TinyDecoder::kPageBytes});
+  for (int length = 130; length < 138; ++length) expect_the_definition(generator, length, 1);
+  const core::Budget& budget = *core::Budget::of_device(device_);
+  for (int i = 0; i < 60'000 && budget.used(base::Use::caches) > 0; ++i)
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  EXPECT_EQ(budget.used(base::Use::prefixes), kPages * TinyDecoder::kPageBytes);
+  const std::size_t held = control_.held;
+  budget.make_room(budget.limit());
+  EXPECT_EQ(budget.used(base::Use::prefixes), 0U);
+  EXPECT_LE(control_.held, held - kPages * TinyDecoder::kPageBytes);
+  expect_the_definition(generator, 137, 1);
 }
 
 TEST_F(Generating, ACacheThatCannotGrowGivesWayToOthersOrElseFails) {
-  const Generator generator = load(TinyDecoder::plain);
-  const Ids expected = ids_of(generator.generate({1}, {.max_tokens = 9}));
-  const Ids grown = ids_of(generator.generate(prompt_of(31), {.max_tokens = 34}));
-  const auto start_growing = [&] {
+  const TinyDecoder file;
+  const Ids grown = ids_of(test::load(file).generate(prompt_of(127), {.max_tokens = 4}));
+  const auto start_growing = [&](const Generator& generator) {
     // The first call of the next pass is the allocation.
     const auto spoil = [&, count = std::make_shared<int>()] {
       const std::lock_guard lock(control_.mutex);
@@ -155,19 +178,21 @@ TEST_F(Generating, ACacheThatCannotGrowGivesWayToOthersOrElseFails) {
       control_.failing = control_.calls.size();
       control_.fault = mock::Fault::out_of_memory;
     };
-    return generator.generate(prompt_of(31), {.max_tokens = 34, .on_ready = spoil});
+    return generator.generate(prompt_of(127), {.max_tokens = 4, .on_ready = spoil});
   };
-  Hold hold(generator);
-  const Generation growing = start_growing();
-  const Generation other = generator.generate({1}, {.max_tokens = 9});
-  hold.release();
-  EXPECT_EQ(ids_of(growing), grown);
-  EXPECT_EQ(ids_of(other), expected);
-
-  const Generation alone = start_growing();
+  {
+    const Generator generator = load(TinyDecoder::plain);
+    Hold hold(generator);
+    const Generation growing = start_growing(generator);
+    const Generation other = generator.generate({1}, {.max_tokens = 9, .log_probabilities = 0});
+    hold.release();
+    EXPECT_EQ(ids_of(growing), grown);
+    expect_the_definition(other, {1}, 9);
+  }
+  const Generation alone = start_growing(load(TinyDecoder::plain));
   EXPECT_TRUE(alone.next() && alone.next());
   EXPECT_THAT([&] { alone.next(); },
-              fails_with(ErrorCode::out_of_memory, "cannot allocate 4096 bytes"));
+              fails_with(ErrorCode::out_of_memory, "cannot allocate 8192 bytes"));
 }
 
 TEST_F(Generating, TakesOneDevice) {

@@ -3,6 +3,6 @@ target_link_libraries(tiny_decoder PUBLIC plait_onnx  PRIVATE plait_kernels_refe
 target_compile_options(tiny_decoder PRIVATE -O0)
 
 plait_test(generate_test SANITIZED_IN_CI
-  SOURCES engine_test.cpp sampler_test.cpp
+  SOURCES encoder_test.cpp engine_test.cpp prefix_test.cpp sampler_test.cpp
   LINKS plait_generate tiny_decoder)
 add_dependencies(generate_test plait_plugins)

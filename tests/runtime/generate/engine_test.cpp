@@ -20,20 +20,6 @@ namespace {
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-std::string error_of(const std::function<void()>& action) {
-  try {
-    action();
-  } catch (const Error& error) {
-    return error.what();
-  }
-  return "no error";
-}
-
-Generator load(const TinyDecoder& file, GeneratorOptions options = {}) {
-  options.compile = {.device = "cpu", .threads = 2, .profile = true};
-  return {Core(), file.path(), std::move(options)};
-}
-
 class EachForm : public testing::TestWithParam<TinyDecoder::Form> {};
 INSTANTIATE_TEST_SUITE_P(, EachForm,
                          testing::Values(TinyDecoder::plain, TinyDecoder::group_query,
@@ -98,14 +84,12 @@ TEST(Generator, RefusesCompileOptionsThatItCannotUse) {
 
 TEST_P(EachForm, NoStepCopiesThePast) {
   const std::string report = load(TinyDecoder(GetParam())).describe();
-  std::vector<std::string> kernels;
+  EXPECT_THAT(report, HasSubstr("paged_attention -> "));
   std::istringstream lines(report);
   for (std::string line; std::getline(lines, line);) {
-    const std::size_t arrow = line.find(" -> f32[");
-    if (arrow != std::string::npos && line.find("tokens + past, ") != std::string::npos)
-      kernels.push_back(line.substr(2, arrow - 2));
+    if (line.find(" -> f32[") != std::string::npos)
+      EXPECT_THAT(line, testing::Not(HasSubstr("past, "))) << report;
   }
-  EXPECT_THAT(kernels, ElementsAre("concat", "concat")) << report;
 }
 
 TEST(Generator, ASeedGivesTheSameBitsAloneWovenAndAfterGivingWay) {
@@ -113,12 +97,7 @@ TEST(Generator, ASeedGivesTheSameBitsAloneWovenAndAfterGivingWay) {
   const auto options = [](int i) {
     return GenerateOptions{.max_tokens = 12, .temperature = 1, .seed = i, .log_probabilities = 0};
   };
-  const auto products = [](const Generator& generator) {
-    const std::vector<StepProfile> steps = generator.profile();
-    return std::ranges::find_if(steps,
-                                [](const StepProfile& s) { return s.kernel.starts_with("linear"); })
-        ->calls;
-  };
+  const auto products = [](const Generator& generator) { return calls_of(generator, "linear"); };
   const Generator alone = load(file);
   for (const std::size_t room : {1000, 30}) {
     const Generator together = load(file, {.kv_cache_bytes = room * TinyDecoder::kTokenBytes});
@@ -141,14 +120,14 @@ TEST(Generator, CachesOfSeveralGeneratorsShareTheMemoryBudget) {
   {
     const MemoryLimit limit(600 * TinyDecoder::kTokenBytes);
     EXPECT_THAT(error_of([&] { generators[0].generate(prompt_of(461)); }),
-                HasSubstr(base::str("needs ", 461 * TinyDecoder::kTokenBytes, " bytes")));
+                HasSubstr(base::str("needs ", 4 * TinyDecoder::kPageBytes, " bytes")));
     // What it might grow to is no reason to refuse it.
     EXPECT_EQ(ids_of(generators[0].generate(prompt_of(1),
                                             {.max_tokens = 500, .stop_tokens = {expected[0]}}))
                   .size(),
               1);
   }
-  // Three quarters are for caches: those of 10 requests, of the 24.
+  // Three quarters are for caches: those of 7 requests, of the 24.
   const std::size_t room = 4000 * TinyDecoder::kTokenBytes;
   const MemoryLimit limit(room);
   std::atomic<std::size_t> most = 0;
@@ -162,19 +141,21 @@ TEST(Generator, CachesOfSeveralGeneratorsShareTheMemoryBudget) {
 
 TEST(Generator, APromptThatOtherCachesLeaveNoMemoryGivesWay) {
   const Generator generator = load(TinyDecoder());
-  const Ids expected = ids_of(generator.generate(prompt_of(200), {.max_tokens = 3}));
+  const GenerateOptions alone{.max_tokens = 3, .cache_prompt = false};
+  const Ids expected = ids_of(generator.generate(prompt_of(200), alone));
   // What one such prompt needs depends on the width of the CPU's vectors, and on its cores.
   const auto fits_alone = [&](std::size_t room) {
     const MemoryLimit limit(room);
-    return error_of([&] { ids_of(generator.generate(prompt_of(200), {.max_tokens = 3})); }) ==
-           "no error";
+    return error_of([&] { ids_of(generator.generate(prompt_of(200), alone)); }) == "no error";
   };
   std::size_t room = 400 * TinyDecoder::kTokenBytes;
   for (int tries = 0; tries < 30 && !fits_alone(room); ++tries) room += room / 4;
   const MemoryLimit limit(room + room / 2);
   std::vector<Generation> running;
-  for (int i = 0; i < 16; ++i)
-    running.push_back(generator.generate(prompt_of(200), {.max_tokens = 3}));
+  for (int i = 0; i < 16; ++i) {
+    running.push_back(
+        generator.generate(prompt_of(200), {.max_tokens = 3, .cache_salt = base::str(i)}));
+  }
   for (const Generation& generation : running) EXPECT_EQ(ids_of(generation), expected);
 }
 

@@ -32,13 +32,16 @@ inline std::vector<std::pair<std::int64_t, std::optional<float>>> bits_of(
   return tokens;
 }
 
-/// Continues a prompt of that length greedily, and checks each token.
-inline void expect_the_definition(const Generator& generator, std::int64_t length,
-                                  std::int64_t count) {
-  Ids all = prompt_of(length);
-  for (const Token& token :
-       generator.generate(all, {.max_tokens = count, .log_probabilities = 0})) {
-    const std::vector<double> expected = TinyDecoder::log_probabilities(all);
+inline Tensors encoder_inputs(const Ids& source) {
+  return {{"input_ids", Tensor::copy(source, {1, std::ssize(source)})}};
+}
+
+/// Checks each token of a greedy request with log-probabilities.
+inline void expect_the_definition(const Generation& generation, Ids all, std::int64_t count,
+                                  const Ids& source = {}) {
+  const std::int64_t length = std::ssize(all);
+  for (const Token& token : generation) {
+    const std::vector<double> expected = TinyDecoder::log_probabilities(all, source);
     EXPECT_EQ(token.id, std::ranges::max_element(expected) - expected.begin());
     EXPECT_NEAR(token.log_probability.value_or(1), expected[token.id], 1e-4);
     all.push_back(token.id);
@@ -46,10 +49,44 @@ inline void expect_the_definition(const Generator& generator, std::int64_t lengt
   EXPECT_EQ(std::ssize(all), length + count);
 }
 
+/// Continues a prompt of that length greedily, and checks each token.
+inline void expect_the_definition(const Generator& generator, std::int64_t length,
+                                  std::int64_t count) {
+  const Ids prompt = prompt_of(length);
+  expect_the_definition(generator.generate(prompt, {.max_tokens = count, .log_probabilities = 0}),
+                        prompt, count);
+}
+
+/// On two threads of the CPU, with a profile.
+inline Generator load(const TinyDecoder& file, GeneratorOptions options = {}) {
+  options.compile.device = "cpu";
+  options.compile.threads = 2;
+  options.compile.profile = true;
+  return {Core(), file.path(), std::move(options)};
+}
+
+/// How often the first step of that kernel has run.
+inline std::int64_t calls_of(const Generator& generator, std::string_view kernel) {
+  const std::vector<StepProfile> steps = generator.profile();
+  const auto found = std::ranges::find_if(
+      steps, [&](const StepProfile& step) { return step.kernel.starts_with(kernel); });
+  return found != steps.end() ? found->calls : -1;
+}
+
+inline std::string error_of(const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return "no error";
+}
+
 /// Holds the generator's thread at a request's first token, while others are started.
 class Hold {
  public:
-  Hold(const Generator& generator, int priority = 0, std::int64_t max_tokens = 1) {
+  Hold(const Generator& generator, int priority = 0, std::int64_t max_tokens = 1,
+       Tensors encoder_inputs = {}) {
     const auto first = std::make_shared<std::once_flag>();
     const auto wait = [this, first, go = go_.get_future().share()] {
       std::call_once(*first, [&] {
@@ -57,8 +94,10 @@ class Hold {
         go.wait();
       });
     };
-    request.emplace(generator.generate(
-        {1}, {.max_tokens = max_tokens, .priority = priority, .on_ready = wait}));
+    request.emplace(generator.generate({1}, {.max_tokens = max_tokens,
+                                             .priority = priority,
+                                             .on_ready = wait,
+                                             .encoder_inputs = std::move(encoder_inputs)}));
     is_held_.wait();
   }
   void release() { go_.set_value(); }
