@@ -193,6 +193,25 @@ void add_generate(CLI::App& app) {
   });
 }
 
+void add_transcribe(CLI::App& app) {
+  const TextCommand add(app, "transcribe", "Turn speech into text with a Whisper model");
+  const auto files = std::make_shared<std::vector<std::string>>();
+  add.command.add_option("FILE", *files, "WAV, FLAC, MP3, Ogg, M4A or WebM; - is standard input")
+      ->required()
+      ->option_text("...");
+  add("format", "NAME", "text (default), json, verbose_json, srt or vtt");
+  add("output-dir", "DIR", "Write a file there for each recording, instead of printing");
+  add("language", "CODE", "Such as en (default: detected for each recording)");
+  add.flag("translate", "Write it in English");
+  add("prompt", "TEXT", "Names and terms to expect, or a style to follow");
+  add("temperature", "N", "0 (default) takes the likeliest token")->check(CLI::Number);
+  add("jobs", "N", "Recordings at once (default: 16)")->check(CLI::TypeValidator<int>());
+  add.command.callback([options = add.options, files] {
+    for (const std::string& file : *files) options->request.push_back("file=" + file);
+    run_text_command("plait._speech.command", *options);
+  });
+}
+
 void add_inspect(CLI::App& app) {
   const auto options = std::make_shared<ModelOptions>();
   CLI::App& command = *app.add_subcommand(
@@ -261,6 +280,7 @@ int parse_and_run(int argc, char** argv) {
   add_bench(app);
   app.add_subcommand("serve", "Serve models over HTTP and gRPC");
   add_generate(app);
+  add_transcribe(app);
   add_encoder_commands(app);
   add_compile(app);
   add_inspect(app);

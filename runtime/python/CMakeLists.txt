@@ -24,7 +24,8 @@ file(MAKE_DIRECTORY "${package}")
 file(CREATE_LINK "${PROJECT_BINARY_DIR}/lib" "${package}/lib" SYMBOLIC)
 # With the glob's own CONFIGURE_DEPENDS, Ninja would always find work to do.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS plait)
-file(GLOB sources plait/*.py plait/*.pyi plait/py.typed plait/_routes plait/_text)
+file(GLOB sources plait/*.py plait/*.pyi plait/py.typed plait/_routes plait/_speech
+     plait/_text)
 foreach(source IN LISTS sources)
   cmake_path(GET source FILENAME name)
   file(CREATE_LINK "${source}" "${package}/${name}" SYMBOLIC)

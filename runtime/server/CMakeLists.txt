@@ -33,8 +33,8 @@ plait_library(plait_service
           reply_budget.cpp reports.cpp service.cpp models/config.cpp models/interface.cpp
           models/classification.cpp models/repository.cpp models/sources.cpp models/statistics.cpp
           protocol/failure.cpp protocol/inference.cpp protocol/compression.cpp protocol/json_request.cpp
-          protocol/json_response.cpp protocol/protobuf.cpp protocol/text.cpp
-          text/call.cpp text/catalogue.cpp text/errors.cpp text/routes.cpp
+          protocol/json_response.cpp protocol/multipart.cpp protocol/protobuf.cpp protocol/text.cpp
+          text/call.cpp text/catalogue.cpp text/errors.cpp text/routes.cpp text/upload.cpp
   LINKS plait_headers plait_onnx nlohmann_json::nlohmann_json Threads::Threads
   PRIVATE_LINKS plait_hub plait_messages absl::time OpenSSL::Crypto simdjson::simdjson ZLIB::ZLIB)
 target_include_directories(plait_service SYSTEM PRIVATE "${Beast_FOUND}")

@@ -16,6 +16,7 @@ struct HttpRequest {
   std::string target;
   // The headers that matter here; empty if absent.
   std::string authorization;
+  std::string content_type;
   std::string content_encoding;
   std::string accept_encoding;
   std::string origin;

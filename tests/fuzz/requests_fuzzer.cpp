@@ -7,6 +7,7 @@
 #include "runtime/server/protocol/compression.h"
 #include "runtime/server/protocol/json.h"
 #include "runtime/server/protocol/protobuf.h"
+#include "runtime/server/text/upload.h"
 
 namespace plait::server {
 namespace {
@@ -23,6 +24,7 @@ InferRequest decode(char kind, std::string_view bytes) {
   switch (kind) {
     case 'c': parse_config(bytes); return {};
     case 'r': decode_json_repository_request(bytes); return {};
+    case 'u': decode_upload("multipart/form-data; boundary=b", std::string(bytes)); return {};
     case 'z': return decode_json_request(inflated(bytes, kRoom), "", kRoom);
     case 'p': return decode_protobuf_request(bytes, kRoom);
   }

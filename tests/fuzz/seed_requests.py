@@ -12,12 +12,17 @@ input [{ name: "x" data_type: TYPE_FP32 dims: [3, -1] reshape { shape: [-1, 3] }
 output <name: "y"> instance_group [{ count: 3 kind: KIND_GPU gpus: [0, 1] }]
 version_policy: { specific: { versions: [1, 3] } latest { num_versions: 2 } all {} }
 dynamic_batching { default_priority_level: 2 }"""
+FORM = (
+    b'--b\r\nContent-Disposition: form-data; name="timeout"\r\n\r\n1.5\r\n'
+    b'--b\r\nContent-Disposition: form-data; name="list[]"\r\n\r\na\r\n'
+    b'--b\r\nContent-Disposition: form-data; name=file; filename="a"\r\n\r\nRIFF\r\n--b--'
+)
 CONTENTS = {"b": "bool", "i4": "int", "i8": "int64", "u8": "uint64", "f4": "fp32", "O": "bytes"}
 
 
 def requests(array):
     """Each starts with the letter that tells requests_fuzzer.cpp its form."""
-    yield from (b"c" + CONFIG, b'r{"ready": true, "parameters": {"config": "{}"}}')
+    yield from (b"c" + CONFIG, b"u" + FORM, b'r{"ready": true, "parameters": {"config": "{}"}}')
     datatype = np_to_triton_dtype(array.dtype)
     if datatype in (None, "BF16") or array.size > 12:
         return

@@ -21,6 +21,8 @@ from plait._futures import Future
 from plait._model import Model, StepProfile
 from plait._session import InferenceSession, SessionOptions
 from plait._signature import TensorInfo
+from plait._speech.transcriber import Transcriber
+from plait._speech.transcript import Segment, Transcript
 from plait._text.encoder import Encoder
 from plait._text.generation import Generation, Token
 from plait._text.generator import Generator
@@ -36,10 +38,13 @@ __all__ = [
     "Generator",
     "InferenceSession",
     "Model",
+    "Segment",
     "SessionOptions",
     "StepProfile",
     "TensorInfo",
     "Token",
+    "Transcriber",
+    "Transcript",
 ]
 __version__: str = _native.version()
 

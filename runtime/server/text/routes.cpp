@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 
 #include "runtime/server/text/catalogue.h"
 #include "runtime/server/text/errors.h"
+#include "runtime/server/text/upload.h"
 
 namespace plait::server {
 namespace {
@@ -17,6 +19,7 @@ constexpr std::string_view kEmbedding = "embedding";
 constexpr std::string_view kReranking = "reranking";
 constexpr std::string_view kSequences = "classification";
 constexpr std::string_view kTokens = "token-classification";
+constexpr std::string_view kTranscription = "transcription";
 
 /// One that a model answers. plait/_routes/models.py has what each does.
 struct Route {
@@ -29,6 +32,8 @@ struct Route {
 constexpr auto kRoutes = std::to_array<Route>({
     {"v1/completions", {kGeneration}},
     {"v1/chat/completions", {kGeneration}},
+    {"v1/audio/transcriptions", {kTranscription}},
+    {"v1/audio/translations", {kTranscription}},
     {"v1/embeddings", {kEmbedding}},
     {"v1/rerank", {kReranking}},
     {"v2/rerank", {kReranking}},
@@ -44,9 +49,22 @@ const Route* find_route(std::string_view path) {
   return found == kRoutes.end() ? nullptr : &*found;
 }
 
+HttpReply as_plain_text(HttpReply reply) {
+  return [reply = std::move(reply)](HttpResponse response) {
+    if (response.status == 200 && !response.more)
+      response.content_type = "text/plain; charset=utf-8";
+    reply(std::move(response));
+  };
+}
+
 void call(Service& service, const Route& route, HttpRequest& request, const std::stop_token& stop,
           const HttpReply& reply) {
   check_method(request, "POST");
+  std::optional<Upload> upload;
+  if (route.tasks[0] == kTranscription) {
+    upload = decode_upload(request.content_type, std::move(request.body));
+    request.body = std::move(upload->fields);
+  }
   if (request.body.size() > kLargestBody)
     fail(Status::too_large, "the body has over ", kLargestBody, " bytes");
   TextRequestHead head = decode_json_text_head(request.body);
@@ -57,7 +75,13 @@ void call(Service& service, const Route& route, HttpRequest& request, const std:
   const auto version = choose_text_model(service, head.model, route.path, tasks, route.preferred);
   Body payload(base::str(route.path, std::string(1, '\0'), version->model, std::string(1, '\0')));
   payload.add(Body(std::move(request.body)));
-  call_text_model(service, version, head, payload, stop, reply, error_form(request.target));
+  if (upload) {
+    payload.add(Body(std::string(1, '\0')));
+    payload.add(upload->file);
+  }
+  call_text_model(service, version, head, payload, stop,
+                  upload && upload->wants_plain_text ? as_plain_text(reply) : reply,
+                  error_form(request.target));
 }
 
 }  // namespace

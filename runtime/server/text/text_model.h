@@ -24,7 +24,8 @@ struct TextSpec {
 class TextModel {
  public:
   struct Call {
-    /// The route's path and the model's name, each with a null, and the request's body.
+    /// The route's path and the model's name, each with a null, and the request's JSON. An uploaded
+    /// file follows after another null.
     Body payload;
     int priority = 0;
     /// Takes a part of a streamed reply.

@@ -64,6 +64,7 @@ class HttpParser final : public boost::beast::http::basic_parser<true> {
   }
   void on_field_impl(Field, Text name, Text value, Code&) override {
     if (is(name, "authorization")) request.authorization = value;
+    if (is(name, "content-type")) request.content_type = value;
     if (is(name, "content-encoding")) request.content_encoding = value;
     if (is(name, "accept-encoding")) request.accept_encoding = value;
     if (is(name, "origin")) request.origin = value;

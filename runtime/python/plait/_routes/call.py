@@ -11,6 +11,8 @@ Result = TypeVar("Result")
 class Call(Protocol):
     model: str
     fields: Fields
+    # What was uploaded, on the routes for audio.
+    file: bytes
 
     def emit(self, event: str) -> None:
         """Sends a part of a stream."""

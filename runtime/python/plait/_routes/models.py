@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 import ml_dtypes
@@ -11,20 +12,27 @@ import numpy as np
 from plait._error import CODES, Error
 from plait._model_files import ModelFiles
 from plait._options import PRECISIONS
-from plait._routes import retrieval, tei
+from plait._routes import audio, retrieval, tei
 from plait._routes.call import Call
 from plait._routes.completions import ChatCompletion, Completion
 from plait._routes.encoding import MOST_INPUTS
+from plait._speech.features import is_for_speech
+from plait._speech.transcriber import Transcriber
 from plait._text import logits_processors as processors
 from plait._text.files import CopiedFiles, library
 from plait._text.generator import Generator
 from plait._text.task import Json, Task
 from plait._text.tasks import task_of
 
+# The models whose weights are in this process.
+Decoder = Generator | Transcriber
+
 # runtime/server/text/routes.cpp sees that the model has the route's task.
 ROUTES: dict[str, Callable[[Any, Call], Awaitable[str]]] = {
     "v1/completions": lambda *given: Completion(*given).run(),
     "v1/chat/completions": lambda *given: ChatCompletion(*given).run(),
+    "v1/audio/transcriptions": partial(audio.transcribe, "transcribe"),
+    "v1/audio/translations": partial(audio.transcribe, "translate"),
     "v1/embeddings": retrieval.embeddings,
     "v1/rerank": retrieval.rerank,
     "v2/rerank": retrieval.rerank,
@@ -61,7 +69,7 @@ def _files(settings: Json, content: bytes) -> CopiedFiles:
     return CopiedFiles(settings["place"], graphs, files)
 
 
-def _generator(settings: Json, files: CopiedFiles, process: int) -> Generator:
+def _decoder(settings: Json, files: CopiedFiles, process: int) -> Decoder:
     graphs = zip(files.graphs(), (each["checksum"] for each in settings["graphs"]), strict=True)
     checked = [(ModelFiles(path), checksum) for path, checksum in graphs if checksum]
 
@@ -75,26 +83,32 @@ def _generator(settings: Json, files: CopiedFiles, process: int) -> Generator:
     devices = settings["devices"] or ["auto"]
     passed = "threads", "cache_dir", "cache_dir_bytes", "kv_cache_bytes", "queue_limit"
     check()
-    generator = Generator(
+    make: Callable[..., Decoder] = Transcriber
+    if not is_for_speech(files):
+        factories = processors.imported(settings["logits_processors"])
+        make = partial(Generator, logits_processors=factories)
+    decoder = make(
         files,
         device=devices[process % len(devices)],
         precision=PRECISIONS[settings["precision"]],
-        logits_processors=processors.imported(settings["logits_processors"]),
         **{key: settings[key] for key in passed},
     )
     check()
-    return generator
+    return decoder
 
 
-def load(payload: bytes, process: int) -> tuple[Generator | Task, Json]:
+def load(payload: bytes, process: int) -> tuple[Decoder | Task, Json]:
     """With what /info says of it."""
     head, _, content = payload.partition(b"\0")
     settings = json.loads(head)
     files = _files(settings, content)
-    model: Generator | Task
+    model: Decoder | Task
     if "graphs" in settings:
-        model = _generator(settings, files, process)
-        task, most, kind = "generation", model.context_length, {}
+        model = _decoder(settings, files, process)
+        if isinstance(model, Transcriber):
+            task, most, kind = "transcription", model._generator.context_length, {}
+        else:
+            task, most, kind = "generation", model.context_length, {}
     else:
         library("orjson")
         types = {name: DATATYPES.get(datatype) for name, datatype, _ in settings["inputs"]}
@@ -109,5 +123,5 @@ def load(payload: bytes, process: int) -> tuple[Generator | Task, Json]:
         "max_input_length": most,
         "max_batch_tokens": most * MOST_INPUTS,
         "max_client_batch_size": MOST_INPUTS,
-        "auto_truncate": task != "generation",
+        "auto_truncate": not isinstance(model, Decoder),
     }

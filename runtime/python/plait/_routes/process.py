@@ -24,7 +24,6 @@ from plait._routes.call import Result
 from plait._routes.encoding import INPUTS_IN_FLIGHT, to_json
 from plait._routes.requests import Fields
 from plait._text.files import library
-from plait._text.generator import Generator
 
 # A body up to this size is tokenized in less time than the hand-over to a thread would repay.
 _SMALL_BODY = 8 << 10
@@ -33,10 +32,12 @@ _DATATYPE_NAMES = {dtype: name for name, dtype in models.DATATYPES.items()}
 
 
 class _Call:
-    def __init__(self, process: "_Process", id: int, model: str, body: bytes) -> None:
+    def __init__(
+        self, process: "_Process", id: int, model: str, body: bytes, file: bytes = b""
+    ) -> None:
         self._process, self._id, self._is_small = process, id, len(body) <= _SMALL_BODY
         content = json.loads(body)
-        self.model, self.fields = model, Fields(content)
+        self.model, self.fields, self.file = model, Fields(content), file
         self.priority = content.get("priority") or 0
         self.longest_list = max(
             (len(v) for v in content.values() if isinstance(v, list)), default=0
@@ -161,10 +162,11 @@ class _Process(asyncio.Protocol):
         _trim_heap()
 
     async def _infer(self, id: int, model: int, payload: bytes) -> str:
-        route, name, body = payload.split(b"\0", 2)
-        call = self._calls[id] = _Call(self, id, name.decode(), body)
+        route, name, *body = payload.split(b"\0", 3)
+        del payload
+        call = self._calls[id] = _Call(self, id, name.decode(), *body)
         served, answer = self._models[model], models.ROUTES[route.decode()]
-        if isinstance(served, Generator) or call.longest_list <= INPUTS_IN_FLIGHT:
+        if isinstance(served, models.Decoder) or call.longest_list <= INPUTS_IN_FLIGHT:
             return await answer(served, call)
         async with self._turns[model, np.sign(call.priority)]:
             return await answer(served, call)
@@ -173,7 +175,9 @@ class _Process(asyncio.Protocol):
         # A thread that is stuck in a tokenizer or a template leaves the ping open.
         if running := [asyncio.wrap_future(f) for f in self._in_threads.copy() if f.running()]:
             await asyncio.gather(*running, return_exceptions=True)
-        holds_weights = any(isinstance(each, Generator) for each in self._models.copy().values())
+        holds_weights = any(
+            isinstance(each, models.Decoder) for each in self._models.copy().values()
+        )
         return json.dumps({"depths": [], "memory": _native.memory_use() if holds_weights else []})
 
     def _answer(self, kind: FrameKind, id: int, work: Coroutine[Any, Any, str]) -> None:

@@ -35,12 +35,12 @@ _OVERRIDES = {
 
 
 @functools.cache
-def library(name: str) -> Any:
-    """A module of the extra `text`."""
+def library(name: str, extra: str = "text") -> Any:
+    """A module of one of the package's extras."""
     try:
         return importlib.import_module(name)
     except ImportError as error:
-        cause = f"text needs the extra 'text' of Plait's package: {error}"
+        cause = f"{extra} needs the extra '{extra}' of Plait's package: {error}"
         raise Error(cause, "not_found") from None
 
 

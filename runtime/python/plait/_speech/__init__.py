@@ -1,0 +1,1 @@
+"""Speech to text, with Whisper and its kin."""
