@@ -27,7 +27,7 @@ def read(audio, max_seconds=None):
 
 def extractor(**settings):
     content = json.dumps({"feature_extractor_type": "WhisperFeatureExtractor", **settings})
-    return FeatureExtractor(CopiedFiles("m", "", {"preprocessor_config.json": content.encode()}))
+    return FeatureExtractor(CopiedFiles("m", [], {"preprocessor_config.json": content.encode()}))
 
 
 def scanned(audio, **settings):

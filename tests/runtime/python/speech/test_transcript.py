@@ -34,7 +34,7 @@ TRANSCRIPT = plait.Transcript(
 
 def special(**changes):
     content = json.dumps(CONFIG | changes).encode()
-    return SpecialTokens(CopiedFiles("m", "", {"generation_config.json": content}))
+    return SpecialTokens(CopiedFiles("m", [], {"generation_config.json": content}))
 
 
 def allowed_after(said, time_logit=-9):

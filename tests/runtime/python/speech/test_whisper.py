@@ -1,8 +1,9 @@
-"""whisper-tiny against Transformers: in Python, on the command line, and through OpenAI's client."""
+"""whisper-tiny against Transformers: in Python, by the command, and through the server."""
 
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 import termios
@@ -22,7 +23,7 @@ from plait._text.files import TextFiles
 from tests.runtime.python.speech.sounds import encoded, silent_flac
 from tests.runtime.server.serving import Call
 from tests.support import speech
-from tests.support.server_process import ServerProcess, cpu_seconds
+from tests.support.server_process import ROOT, ServerProcess, cpu_seconds
 from tests.support.speech import GERMAN, LONG, PROMPT
 
 pytestmark = pytest.mark.slow
@@ -104,6 +105,14 @@ def test_prompts_translation_and_a_given_language(transcriber, files, expected):
     english = transcriber.transcribe(german, language="en")
     assert_heard(english, wanted | {"language": "en"}, "as_english")
     assert transcriber.transcribe(german, prompt="word " * 9000).language == "de"
+
+
+def test_the_manuals_example_runs(folder, files, expected, capsys):
+    (block,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/speech.md").read_text(), re.DOTALL)
+    exec(block, {"MODEL": folder, "FILES": files[:2]})
+    first, *rest = capsys.readouterr().out.splitlines()
+    assert first == "0.00 to {0[times][0][1]:.2f}: {0[text]}".format(expected[0]["timed"])
+    assert rest == [f"en {each['plain']['text']}" for each in expected[:2]]
 
 
 def test_silence_has_no_text(transcriber, files, expected):
