@@ -103,6 +103,7 @@ def load(payload: bytes, process: int) -> tuple[Decoder | Task, Json]:
     settings = json.loads(head)
     files = _files(settings, content)
     model: Decoder | Task
+    kind: Json
     if "graphs" in settings:
         model = _decoder(settings, files, process)
         if isinstance(model, Transcriber):

@@ -86,6 +86,8 @@ class Recording:
                     yield from self._resampled(self._frames(container))
         except pyav().FFmpegError as error:
             raise self.wrong(f"cannot be decoded: {error.strerror}") from None
+        except ValueError as error:
+            raise self.wrong(f"cannot be decoded: {error}") from None
         except OSError as error:
             code = "not_found" if isinstance(error, FileNotFoundError) else "invalid_argument"
             raise Error(f"cannot read {self.name}: {error.strerror}", code) from None

@@ -119,6 +119,7 @@ def silent_film():
         (lambda: wav(16_000, 0), "has no samples"),
         (lambda: np.zeros(0), "has no samples"),
         (lambda: wav(1, 1000), "has 1 samples a second"),
+        (lambda: wav(16_000, 99).replace(b"\1\0\1\0", b"\xf1\x7f\1\0"), "be decoded"),
         (silent_film, "has no audio track"),
         (lambda: encoded([0, np.nan, 0] * 999, codec="pcm_f32le"), "NaN"),
         (lambda: np.append(NOISE, np.inf), "infinite"),
