@@ -95,7 +95,9 @@ def _expected(folder: Path) -> Any:
             result = {"sequences": result, "segments": [[]]}
         words = [token for token in result["sequences"][0].tolist() if token < end]
         times = [[float(each["start"]), float(each["end"])] for each in result["segments"][0]]
-        return {"text": processor.decode(words).strip(), "words": words, "times": times}
+        # As Transformers 5 decodes. The clean-up would take the space out of French "tous !".
+        text = processor.decode(words, clean_up_tokenization_spaces=False)
+        return {"text": text.strip(), "words": words, "times": times}
 
     results = []
     for number, (path, script) in enumerate(zip(recordings(folder), SCRIPTS, strict=True)):

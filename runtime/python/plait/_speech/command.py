@@ -33,9 +33,11 @@ def _targets(names: list[str], folder: str, form: str) -> dict[str, Path]:
 
 def _size(name: str) -> int:
     """A file's share of the progress bar: its length is known only once it has been read."""
+    size = 0
     with contextlib.suppress(OSError):
-        return max(Path(name).stat().st_size, 1)
-    return 1
+        size = Path(name).stat().st_size
+    # A pipe has none.
+    return size or 1 << 20
 
 
 def _transcribe(arguments: command.Arguments) -> None:

@@ -167,7 +167,7 @@ def test_the_command_reads_a_pipe_and_shows_progress_on_a_terminal(transcribe, f
     termios.tcsetwinsize(terminal, (24, 80))
     done = transcribe("-", "--format", "json", input=files[LONG].read_bytes(), stderr=terminal)
     assert json.loads(done.stdout)["text"] == expected[LONG]["timed"]["text"]
-    assert b" 44%|" in os.read(screen, 4096)
+    assert re.search(rb" [1-9]\d%\|", os.read(screen, 4096))
     os.close(screen)
     os.close(terminal)
 
