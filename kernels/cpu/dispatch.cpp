@@ -6,6 +6,7 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/attention/attention-inl.h"
+#include "kernels/cpu/attention/pages-inl.h"
 #include "kernels/cpu/elementwise/chain-inl.h"
 #include "kernels/cpu/gemm/gemm-inl.h"
 #include "kernels/cpu/gemm/matrix-inl.h"

@@ -9,7 +9,6 @@
 #include "kernels/cpu/attention/attention.h"
 #include "kernels/cpu/gemm/gemm.h"
 #include "kernels/cpu/reduce/normalize.h"
-#include "kernels/cpu/simd/low_precision-inl.h"
 #include "kernels/cpu/simd/math-inl.h"
 #include "kernels/cpu/simd/tile-inl.h"
 
@@ -287,168 +286,64 @@ AttentionHead without_hidden_keys(AttentionHead head, Range queries, std::int64_
   return head;
 }
 
-// Keys or values for `attend_rows`.
-
-struct DenseRows {
-  const float* operator[](std::int64_t row) const { return data + row * stride; }
-
-  const float* data = nullptr;
-  std::int64_t stride = 0;
-};
-
-template <class T>
-struct RowsInPages {
-  const T* operator[](std::int64_t row) const {
-    const std::int64_t past = std::ssize(in.slots);
-    return reinterpret_cast<const T*>(row < past ? in.pool + in.slots[row] * in.row_bytes
-                                                 : in.added + (row - past) * in.row_bytes);
-  }
-
-  PagedRows in;
-};
-
-template <class Action>
-HWY_INLINE void with_type(PagedRows::Type type, const Action& action) {
-  switch (type) {
-    case PagedRows::Type::f32: return action.template operator()<float>();
-    case PagedRows::Type::f16: return action.template operator()<hwy::float16_t>();
-    case PagedRows::Type::bf16: return action.template operator()<hwy::bfloat16_t>();
-  }
-}
-
-template <class T, class Lanes>
-HWY_INLINE Vector load_row(const T* from, Lanes lanes) {
-  if constexpr (std::is_same_v<T, float>) {
-    return lanes.load(from);
-  } else if constexpr (std::is_same_v<Lanes, AllLanes>) {
-    return load_widened(from);
-  } else {
-    T padded[kLanes] = {};
-    std::copy_n(from, lanes.count, padded);
-    return load_widened(padded);
-  }
-}
-
 /// Starts to fetch a later row. Those of a cache lie too far apart for the CPU to foresee.
-template <class Rows>
-HWY_INLINE void fetch_later_row(const Rows& rows, const MatrixView& shape, std::int64_t row) {
+HWY_INLINE void fetch_later_row(const MatrixView& matrix, std::int64_t row) {
   constexpr std::int64_t kRowsAhead = 12;
-  if (row + kRowsAhead >= shape.rows) return;
-  const auto* later = rows[row + kRowsAhead];
-  const auto bytes = shape.columns * static_cast<std::int64_t>(sizeof *later);
-  for (std::int64_t line = 0; line < bytes; line += 64) fetch(later, line);
+  if (row + kRowsAhead >= matrix.rows) return;
+  const float* later = matrix.data + (row + kRowsAhead) * matrix.row_stride;
+  for (std::int64_t i = 0; i < matrix.columns; i += kLineFloats)
+    __builtin_prefetch(later + i, 0, 2);
 }
 
-template <int kHeads, class Rows>
-HWY_INLINE void score_rows(const AttentionHead* heads, std::int64_t query, const Rows& rows,
-                           float* scores) {
-  const MatrixView shape = heads[0].key;
-  const float* queries[kHeads];
-  for (int h = 0; h < kHeads; ++h)
-    queries[h] = heads[h].query.data + query * heads[h].query.row_stride;
-  for (std::int64_t key = 0; key < shape.rows; ++key) {
-    const auto* row = rows[key];
-    fetch_later_row(rows, shape, key);
-    Vector sums[kHeads];
-    for (Vector& sum : sums) sum = zero();
-    for_each_vector(shape.columns, [&](std::int64_t i, auto lanes) HWY_ATTR {
-      const Vector part = load_row(row + i, lanes);
-      HWY_UNROLL(4)
-      for (int h = 0; h < kHeads; ++h)
-        sums[h] = hn::MulAdd(lanes.load(queries[h] + i), part, sums[h]);
-    });
-    HWY_UNROLL(4)
-    for (int h = 0; h < kHeads; ++h) scores[h * shape.rows + key] = hn::ReduceSum(kFloats, sums[h]);
-  }
-}
-
-/// Turns one query's products with the keys into their weights.
-void weigh_keys(const AttentionHead& head, std::int64_t query, float* scores) {
+/// For too few queries to fill the lanes: these run along the dense rows of the operands instead.
+void attend_one(const AttentionHead& head, std::int64_t query, float* scores) {
   const std::int64_t keys = head.key.rows;
+  const float* row = head.query.data + query * head.query.row_stride;
   for (std::int64_t key = 0; key < keys; ++key) {
-    scores[key] *= head.scale;
-    if (head.bias.data == nullptr) continue;
-    const float bias = head.bias.data[query * head.bias.row_stride + key * head.bias.column_stride];
-    scores[key] = head.selects && bias <= kHidden ? bias : scores[key] + bias;
+    const float* other = head.key.data + key * head.key.row_stride;
+    fetch_later_row(head.key, key);
+    Vector sum = zero();
+    for_each_vector(head.key.columns, [&](std::int64_t i, auto lanes) HWY_ATTR {
+      sum = hn::MulAdd(lanes.load(row + i), lanes.load(other + i), sum);
+    });
+    scores[key] = hn::ReduceSum(kFloats, sum) * head.scale;
+    if (head.bias.data != nullptr) {
+      const float bias =
+          head.bias.data[query * head.bias.row_stride + key * head.bias.column_stride];
+      scores[key] = head.selects && bias <= kHidden ? bias : scores[key] + bias;
+    }
   }
   softmax(keys, scores, scores, {0, 1});
   if (head.zero_nan && std::isnan(scores[0])) std::fill_n(scores, keys, 0.0F);
-}
 
-template <int kHeads, class Rows>
-HWY_INLINE void mix_rows(const AttentionHead* heads, std::int64_t query, const Rows& rows,
-                         const float* weights) {
-  // The sums stay in registers.
-  constexpr int kWide = kHeads <= 2 || kLanes == 16 ? 4 : 2;
-  const MatrixView shape = heads[0].value;
-  const auto output = [&](int h) { return heads[h].output + query * heads[h].output_stride; };
-  for (int h = 0; h < kHeads; ++h) std::fill_n(output(h), shape.columns, 0.0F);
-  for (std::int64_t first = 0; first < shape.rows; first += kKeysAtOnce) {
-    const std::int64_t end = std::min(first + kKeysAtOnce, shape.rows);
+  float* output = head.output + query * head.output_stride;
+  std::fill_n(output, head.value.columns, 0.0F);
+  for (std::int64_t first = 0; first < keys; first += kKeysAtOnce) {
+    const std::int64_t end = std::min(first + kKeysAtOnce, keys);
     const auto add = [&]<int kVectors>(std::int64_t column, auto lanes) HWY_ATTR {
-      Vector sums[kHeads * kVectors];
+      Vector sums[kVectors];
       for (Vector& sum : sums) sum = zero();
       for (std::int64_t key = first; key < end; ++key) {
-        if (column == 0) fetch_later_row(rows, shape, key);
-        const auto* row = rows[key] + column;
+        if (column == 0) fetch_later_row(head.value, key);
+        const float* value = head.value.data + key * head.value.row_stride + column;
         HWY_UNROLL(4)
         for (int i = 0; i < kVectors; ++i) {
-          const Vector part = load_row(row + i * kLanes, lanes);
-          HWY_UNROLL(4)
-          for (int h = 0; h < kHeads; ++h) {
-            Vector& sum = sums[h * kVectors + i];
-            sum = hn::MulAdd(splat(weights[h * shape.rows + key]), part, sum);
-          }
+          sums[i] = hn::MulAdd(splat(scores[key]), lanes.load(value + i * kLanes), sums[i]);
         }
       }
-      HWY_UNROLL(16)
-      for (int i = 0; i < kHeads * kVectors; ++i) {
-        float* at = output(i / kVectors) + column + i % kVectors * kLanes;
+      for (int i = 0; i < kVectors; ++i) {
+        float* at = output + column + i * kLanes;
         lanes.store(hn::Add(sums[i], lanes.load(at)), at);
       }
     };
     std::int64_t done = 0;
-    for (; done + kWide * kLanes <= shape.columns; done += kWide * kLanes) {
-      add.template operator()<kWide>(done, AllLanes{});
+    for (; done + 4 * kLanes <= head.value.columns; done += 4 * kLanes) {
+      add.template operator()<4>(done, AllLanes{});
     }
-    for_each_vector(shape.columns - done, [&](std::int64_t i, auto lanes) HWY_ATTR {
+    for_each_vector(head.value.columns - done, [&](std::int64_t i, auto lanes) HWY_ATTR {
       add.template operator()<1>(done + i, lanes);
     });
   }
-}
-
-/// For too few queries to fill the lanes: these run along the dense rows of the operands instead.
-/// It computes that query of heads that share their keys and values.
-template <int kHeads, class Rows>
-void attend_rows(const AttentionHead* heads, std::int64_t query, Rows keys, Rows values,
-                 float* scores) {
-  score_rows<kHeads>(heads, query, keys, scores);
-  for (int h = 0; h < kHeads; ++h) weigh_keys(heads[h], query, scores + h * heads[0].key.rows);
-  mix_rows<kHeads>(heads, query, values, scores);
-}
-
-void attend_in_pages(std::span<const AttentionHead> heads, const PagedRows& keys,
-                     const PagedRows& values, float* scratch) {
-  with_type(keys.type, [&]<class T>() HWY_ATTR {
-    using Rows = RowsInPages<T>;
-    constexpr std::array kByCount{attend_rows<1, Rows>, attend_rows<2, Rows>, attend_rows<3, Rows>,
-                                  attend_rows<4, Rows>};
-    static_assert(kByCount.size() == kHeadsAtOnce);
-    kByCount[heads.size() - 1](heads.data(), 0, {keys}, {values}, scratch);
-  });
-}
-
-void gather_from_pages(const PagedRows& from, const MatrixView& shape, float* to) {
-  with_type(from.type, [&]<class T>() HWY_ATTR {
-    const RowsInPages<T> rows{from};
-    for (std::int64_t row = 0; row < shape.rows; ++row, to += shape.columns) {
-      fetch_later_row(rows, shape, row);
-      const T* source = rows[row];
-      for_each_vector(shape.columns, [&](std::int64_t i, auto lanes) HWY_ATTR {
-        lanes.store(load_row(source + i, lanes), to + i);
-      });
-    }
-  });
 }
 
 void attend_queries(const AttentionHead& head, Range queries, float* scratch) {
@@ -462,9 +357,7 @@ void attend_queries(const AttentionHead& head, Range queries, float* scratch) {
   std::int64_t checked = keys;
   if (head.takes_queries_singly()) {
     for (std::int64_t query = queries.begin; query < queries.end; ++query) {
-      const AttentionHead seen = without_hidden_keys(head, {query, query + 1}, checked);
-      attend_rows<1, DenseRows>(&seen, query, {head.key.data, head.key.row_stride},
-                                {head.value.data, head.value.row_stride}, scratch);
+      attend_one(without_hidden_keys(head, {query, query + 1}, checked), query, scratch);
     }
     return;
   }
@@ -506,8 +399,6 @@ HWY_AFTER_NAMESPACE();
 namespace plait::cpu {
 
 HWY_EXPORT(attend_queries);
-HWY_EXPORT(attend_in_pages);
-HWY_EXPORT(gather_from_pages);
 
 std::int64_t attention_scratch_size(const AttentionHead& head) {
   const std::int64_t keys = head.key.rows;
@@ -518,15 +409,6 @@ std::int64_t attention_scratch_size(const AttentionHead& head) {
 
 void attend(const AttentionHead& head, Range queries, float* scratch) {
   HWY_DYNAMIC_DISPATCH(attend_queries)(head, queries, scratch);
-}
-
-void gather_rows(const PagedRows& from, const MatrixView& shape, float* to) {
-  HWY_DYNAMIC_DISPATCH(gather_from_pages)(from, shape, to);
-}
-
-void attend_pages(std::span<const AttentionHead> heads, const PagedRows& keys,
-                  const PagedRows& values, float* scratch) {
-  HWY_DYNAMIC_DISPATCH(attend_in_pages)(heads, keys, values, scratch);
 }
 
 }  // namespace plait::cpu

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "kernels/cpu/attention/pages.h"
 #include "kernels/cpu/gemm/gemm.h"
 #include "plugins/cpu/extents.h"
 #include "plugins/cpu/lower/steps.h"
@@ -123,10 +124,6 @@ class AttentionKernel {
  private:
   using Slots = std::span<const std::int32_t>;
 
-  static std::int64_t query_work(const Params& params) {
-    return params.key.rows * (params.key.columns + params.value.columns + kElementWork);
-  }
-
   /// Its keys and values have no data yet.
   AttentionHead head_of(const Params& params, const sdk::Bindings& io, std::int64_t head) const {
     return {.query = params.query.view(io.input<float>(0), head),
@@ -145,40 +142,50 @@ class AttentionKernel {
     return {params.key.starts.offset(head), params.value.starts.offset(head)};
   }
 
-  std::array<PagedRows, 2> rows_at(const std::array<std::int64_t, 2>& starts,
-                                   const sdk::Bindings& io, Slots slots) const {
+  /// The keys for 0, and the values for 1.
+  PagedRows rows_of(std::size_t which, const sdk::Bindings& io, Slots slots) const {
     const ir::Pages& pages = pages_.value();
-    const auto size = static_cast<std::int64_t>(ir::size_of(pages.dtype));
     const auto type = pages.dtype == ir::DType::f16    ? PagedRows::Type::f16
                       : pages.dtype == ir::DType::bf16 ? PagedRows::Type::bf16
                                                        : PagedRows::Type::f32;
-    const auto rows = [&](std::size_t i) {
-      // An empty tensor may have no address.
-      const auto start = [&](std::size_t input) {
-        const auto* data = io.input<std::byte>(input);
-        return data != nullptr ? data + starts[i] * size : nullptr;
-      };
-      return PagedRows{type, slots, start(io.inputs.size() - 3 + i), start(i + 1),
-                       pages.operands[i].row * size};
-    };
-    return {rows(0), rows(1)};
+    return {type, slots, io.input<std::byte>(io.inputs.size() - 3 + which),
+            io.input<std::byte>(which + 1),
+            pages.operands[which].row * static_cast<std::int64_t>(ir::size_of(pages.dtype))};
   }
 
-  /// A decoder's step. Heads that share their keys and values read them once.
   void run_one_query(const Params& params, const sdk::Bindings& io, Slots slots,
                      sdk::Workspace& workspace) const {
-    const ThreadScratch scratch(workspace, kHeadsAtOnce * params.key.rows);
-    split(workspace.threads(), {0, params.heads}, query_work(params), [&](Range some, int thread) {
-      for (std::int64_t next = some.begin; next < some.end;) {
-        const std::array starts = starts_of(params, next);
-        std::array<AttentionHead, kHeadsAtOnce> heads;
-        std::size_t count = 0;
-        while (next < some.end && count < heads.size() && starts_of(params, next) == starts)
-          heads[count++] = head_of(params, io, next++);
-        const auto [keys, values] = rows_at(starts, io, slots);
-        attend_pages({heads.data(), count}, keys, values, scratch[thread]);
-      }
+    std::vector<OneQuery::Head> heads(params.heads);
+    for (std::int64_t i = 0; i < params.heads; ++i) {
+      const AttentionHead head = head_of(params, io, i);
+      const auto [key, value] = starts_of(params, i);
+      heads[i] = {head.query.data, head.bias.data, head.output, key, value};
+    }
+    OneQuery step{.heads = heads,
+                  .keys = rows_of(0, io, slots),
+                  .values = rows_of(1, io, slots),
+                  .key_count = params.key.rows,
+                  .head_size = params.key.columns,
+                  .width = params.value.columns,
+                  .bias_stride = params.bias ? params.bias->column_stride : 0,
+                  .scale = scale_,
+                  .zero_nan = zero_nan_,
+                  .selects = selects_};
+    const Range spans{0, step.spans()};
+    const Range all{0, params.heads};
+    step.partials = workspace.scratch<float>(spans.size() * all.size() * step.partial_size());
+    const sdk::ThreadPool& threads = workspace.threads();
+    // Its keys and values come from memory.
+    const std::int64_t tasks = task_count(threads, spans.size() * all.size(),
+                                          OneQuery::kSpanKeys * (step.head_size + step.width) * 2);
+    const std::int64_t span_parts = std::min(tasks, spans.size());
+    const std::int64_t head_parts = tasks / span_parts;
+    run_tasks(threads, span_parts * head_parts, [&](std::int64_t index, int /*thread*/) {
+      attend_spans(step, spans.part(index / head_parts, span_parts),
+                   all.part(index % head_parts, head_parts));
     });
+    split(threads, all, spans.size() * step.width * kElementWork,
+          [&](Range some, int /*thread*/) { join_spans(step, some); });
   }
 
   void run_blocks(const Params& params, const sdk::Bindings& io, Slots slots,
@@ -194,7 +201,8 @@ class AttentionKernel {
     const ThreadScratch scratch(
         workspace, copies + attention_scratch_size(
                                 {params.query.shape(), params.key.shape(), params.value.shape()}));
-    const std::int64_t block_work = std::min(queries, width) * query_work(params);
+    const std::int64_t block_work = std::min(queries, width) * params.key.rows *
+                                    (params.key.columns + params.value.columns + kElementWork);
 
     split(workspace.threads(), {0, params.heads * blocks}, block_work, [&](Range some, int thread) {
       const std::array<float*, 2> copy{scratch[thread], scratch[thread] + copied(params.key)};
@@ -204,9 +212,8 @@ class AttentionKernel {
         AttentionHead head = head_of(params, io, index);
         const std::array starts = starts_of(params, index);
         if (pages_ && std::exchange(in_copy, starts) != starts) {
-          const auto [keys, values] = rows_at(starts, io, slots);
-          gather_rows(keys, head.key, copy[0]);
-          gather_rows(values, head.value, copy[1]);
+          gather_head(rows_of(0, io, slots), starts[0], head.key, copy[0]);
+          gather_head(rows_of(1, io, slots), starts[1], head.value, copy[1]);
         }
         head.key.data = pages_ ? copy[0] : io.input<float>(1) + starts[0];
         head.value.data = pages_ ? copy[1] : io.input<float>(2) + starts[1];

@@ -5,9 +5,11 @@ namespace plait::conform {
 namespace {
 
 /// A decoder's, whose pages are of the type `stored`. Five heads share each head of the cache.
-std::string paged(std::string_view type, std::string_view stored) {
-  std::string text = base::str("input %q: ", type, "[1, 2, 5, s, 20]  input %bias: ", type,
-                               "[s, 1]  input %slots: i32[past]\n");
+std::string paged(std::string_view type, std::string_view stored, std::string_view bias = "",
+                  std::string_view attributes = "") {
+  std::string text =
+      base::str("input %q: ", type, "[1, 2, 5, s, 20]  input %slots: i32[past]  ",
+                bias.empty() ? base::str("input %bias: ", type, "[s, 1]") : bias, "\n");
   for (const auto& [x, size] : {std::pair("k", 20), std::pair("v", 72)}) {
     const auto value = [name = x](int number) { return base::str("%", name, number); };
     text += base::str("input ", value(0), ": ", stored, "[1, rows, 2, ", size, "]  input ",
@@ -19,7 +21,8 @@ std::string paged(std::string_view type, std::string_view stored) {
                       value(5), ") {perm = [0, 2, 3, 1, 4]}\n", value(7), " = broadcast(", value(6),
                       ") {shape = [1, 2, 5, past + s, ", size, "]}\n");
   }
-  return text + "%y = attention(%q, %k7, %v7, %bias) {scale = 0.25}  output %y";
+  return base::str(text, "%y = attention(%q, %k7, %v7, %bias) {scale = 0.25", attributes,
+                   "}  output %y");
 }
 
 }  // namespace
@@ -132,6 +135,17 @@ Cases attention_cases() {
        lengths, Tolerance::sum},
       {"attention/paged", paged("$T", "$T"), steps, Tolerance::sum, "f32 f16 bf16", {slots}},
       {"attention/paged_narrow", paged("f32", "$T"), steps, Tolerance::sum, "f16 bf16", {slots}},
+      // A span of keys may be all masked, and so may all.
+      {"attention/paged_masked",
+       paged("f32", "f32", R"(
+         input %limit: i32[]  constant %open: f32[] = 0  constant %closed: f32[] = -inf
+         %keys = iota() {length = past + s}  %least = cast(%limit) {to = "i64"}
+         %seen = less_equal(%least, %keys)  %bias = select(%seen, %open, %closed))",
+             ", zero_nan = 1, selects = 1"),
+       {{"s", {1, 1, 1, 3}}, {"past", {290, 9, 130, 131}}, {"rows", {300}}},
+       Tolerance::sum,
+       "f32",
+       {slots, {"limit", 40, 120}}},
       {.name = "attention/paged_bad_slot",
        .text = paged("f32", "f32"),
        .sizes = {{"s", {1, 1, 6, 6}}, {"past", {40}}, {"rows", {300, 200, 200, 300}}},
