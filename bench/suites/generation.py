@@ -58,10 +58,10 @@ class Reference:
         start = time.perf_counter()
         return [self._continue(prompt, count, start) for prompt in prompts]
 
-    def shortfall(self, prompt: Ids, tokens: Ids) -> float:
-        """The most that a token's logit is below the best, given the tokens before it."""
+    def gaps(self, prompt: Ids, tokens: Ids) -> list[float]:
+        """How far each token's logit is below the best, given the tokens before it."""
         logits = self._step(prompt + tokens[:-1], 0, self.empty)[0][-len(tokens) :]
-        return float((logits.max(axis=1) - logits[np.arange(len(tokens)), tokens]).max())
+        return list(logits.max(axis=1) - logits[np.arange(len(tokens)), tokens])
 
     def tokens(self, prompt: Ids, count: int) -> Iterator[int]:
         tokens, cache, seen = list(prompt), self.empty, 0
@@ -104,11 +104,11 @@ def through_llama_cpp(decoder: decode.Decoder, prompts: list[Ids], count: int) -
 def near_ties(
     reference: Reference, prompts: list[Ids], ours: list[Result], theirs: list[Result]
 ) -> list[float]:
-    """The shortfall for each request on which Plait and llama.cpp part. Any other cause fails."""
+    """The widest gap for each request on which Plait and llama.cpp part. Any other cause fails."""
     ties = []
     for prompt, (our, _), (their, _) in zip(prompts, ours, theirs, strict=True):
         if our != their:
-            ties.append(float(np.max([reference.shortfall(prompt, each) for each in (our, their)])))
+            ties.append(float(np.max(reference.gaps(prompt, our) + reference.gaps(prompt, their))))
             if len(our) != len(their) or not ties[-1] <= NEAR_TIE:
                 sys.exit(
                     f"error: Plait gives {our} and llama.cpp {their}: {ties[-1]:.3f} is no tie"

@@ -105,7 +105,7 @@ ensure_environment() {
   fi
 }
 
-# ensure_side_environment export|clients|faster-whisper|ray
+# ensure_side_environment export|clients|faster-whisper|llama-cpp|ray
 ensure_side_environment() {
   is_current "$environments/$1" "$root/tools/env/$1.yml" ||
     create_environment "$environments/$1" "$root/tools/env/$1.yml"

@@ -1,4 +1,4 @@
-"""A language model's published weights as an f32 GGUF file, for token ids: it has no tokenizer."""
+"""A language model's published weights as a GGUF file, for token ids: it has no tokenizer."""
 
 import json
 import os
@@ -9,7 +9,7 @@ import ml_dtypes  # noqa: F401 (It gives NumPy bfloat16.)
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.peers.llamacpp.install import imported
+from bench.peers.llamacpp.packages import imported
 from tests.support.models import FOLDER, downloaded
 from tests.support.prompts import LANGUAGE_MODELS
 
@@ -59,7 +59,12 @@ def from_llama(config: Any, weights: Weights, writer: Any) -> Weights:
 ARCHITECTURES = {"gpt2": from_gpt2, "llama": from_llama}
 
 
-def convert(name: str, path: Path) -> None:
+def quantise(rows: NDArray[np.float32], kind: str) -> Any:
+    gguf = imported("gguf")
+    return gguf.quants.quantize(rows, gguf.GGMLQuantizationType[kind])
+
+
+def convert(name: str, quantised: bool, path: Path) -> None:
     gguf, config = imported("gguf"), config_of(name)
     file = downloaded(LANGUAGE_MODELS[name], "model.safetensors")
     stored = imported("safetensors.numpy").load_file(file)
@@ -68,7 +73,7 @@ def convert(name: str, path: Path) -> None:
     writer = gguf.GGUFWriter(path, architecture)
     # With the default of 32, each of AVX-512's loads may straddle two cache lines.
     writer.add_custom_alignment(64)
-    writer.add_file_type(gguf.LlamaFileType.ALL_F32)
+    writer.add_file_type(gguf.LlamaFileType["MOSTLY_Q4_0" if quantised else "ALL_F32"])
     writer.add_tokenizer_model("none")
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH[architecture.upper()], len(weights))
     for key, array in ARCHITECTURES[architecture](config, weights, writer).items():
@@ -77,19 +82,24 @@ def convert(name: str, path: Path) -> None:
             # This also makes the logits, and GPT-2's 50,257 rows would miss the fast matmul.
             array = np.pad(array, ((0, -len(array) % 16), (0, 0)))
             writer.add_vocab_size(len(array))
-        writer.add_tensor(own, np.ascontiguousarray(array))
+        kind = "F32"
+        if quantised and array.ndim == 2:
+            # As llama-quantize does, where the width is no multiple of 256.
+            kind = "Q8_0" if own == "token_embd.weight" else "Q4_0"
+        blocks = quantise(np.ascontiguousarray(array), kind)
+        writer.add_tensor(own, blocks, raw_dtype=gguf.GGMLQuantizationType[kind])
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
 
 
-def converted(name: str) -> Path:
+def converted(name: str, quantised: bool) -> Path:
     """Its logits go on past the vocabulary, to a multiple of 16."""
-    path = FOLDER / f"{name}-f32.gguf"
+    path = FOLDER / f"{name}-{'q4_0' if quantised else 'f32'}.gguf"
     if not path.exists():
         FOLDER.mkdir(parents=True, exist_ok=True)
         unfinished = path.with_suffix(f".{os.getpid()}")
-        convert(name, unfinished)
+        convert(name, quantised, unfinished)
         unfinished.replace(path)
     return path

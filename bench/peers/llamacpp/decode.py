@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from bench.peers.llamacpp.convert import config_of, converted
-from bench.peers.llamacpp.install import imported
+from bench.peers.llamacpp.packages import imported
 
 GGML_LOG_LEVEL_ERROR = 4
 
@@ -57,10 +57,10 @@ def build() -> str:
 class Decoder:
     """Use it in a `with` statement, which frees the model."""
 
-    def __init__(self, name: str, threads: int) -> None:
+    def __init__(self, name: str, threads: int, quantised: bool = False) -> None:
         self.api, self.threads = bindings(), threads
         self.vocabulary = config_of(name)["vocab_size"]
-        path = converted(name)
+        path = converted(name, quantised)
         options = self.api.llama_model_default_params()
         # A copy of the weights is a little faster than a mapping of the file.
         options.load_mode = self.api.LLAMA_LOAD_MODE_NONE
