@@ -20,6 +20,7 @@ plait_library(plait_passes
     recognise_composites.cpp
     quantized_weights.cpp
     recognise_quantized.cpp
+    shorten_rotary.cpp
     simplify.cpp
     widen.cpp
   LINKS plait_ir)

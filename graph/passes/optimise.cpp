@@ -13,6 +13,7 @@ void optimise(Graph& graph, const PassEnabled& enabled, Evaluator evaluator) {
   if (enabled("hoist-invariants") && hoist_invariants(graph)) tidy();
   if (enabled("recognise-quantized") && recognise_quantized(graph, evaluator)) tidy();
   if (enabled("recognise-composites")) recognise_composites(graph);
+  if (enabled("shorten-rotary")) shorten_rotary(graph);
   if (enabled("fold-scales")) fold_scales(graph);
   if (enabled("hoist-selection")) hoist_selection(graph);
   tidy();

@@ -35,6 +35,10 @@ bool hoist_invariants(Graph& graph);
 /// classifier, computes only that row of the row-wise nodes before it.
 void hoist_selection(Graph& graph);
 
+/// "shorten-rotary": writes Transformers' rotary embedding as the importer writes the operator, with
+/// the signs in the sines, so that it is one element-wise step.
+void shorten_rotary(Graph& graph);
+
 /// "fold-scales": moves a per-channel scale or shift, such as batch normalisation, into the
 /// convolution before it. It leaves the arithmetic on the weights to `fold_constants`.
 void fold_scales(Graph& graph);

@@ -166,7 +166,7 @@ Chain::Chain(const ir::Graph& graph, const std::vector<const ir::Node*>& nodes,
       if (passes_whole(graph, **slice, axis)) continue;
       const ir::Dim& start = (*slice)->attrs.dims("starts")[axis];
       cuts.push_back(
-          {axis, start.is_constant() ? start.constant() : -1, graph.shape(input)[axis].constant()});
+          {axis, start.is_constant() ? start.constant() : -1, graph.shape(input)[axis].constant(), (*slice)->attrs.dims("steps")[axis].constant()});
       if (cuts.back().start < 0) scalars_.push_back(start);
     }
     input = (*slice)->inputs[0];
@@ -196,10 +196,10 @@ void Chain::update(Params& params, const sdk::Shapes& shapes) const {
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     Strides strides = broadcast_strides(inputs[i], params.rank);
     Params::Input& input = params.inputs.emplace_back();
-    for (const auto [axis, start, size] : cuts_[i]) {
+    for (const auto [axis, start, size, step] : cuts_[i]) {
       std::int64_t& stride = strides[params.rank - inputs[i].size() + axis];
       input.start += (start < 0 ? *scalar++ : start) * stride;
-      if (size == 1) stride = 0;
+      stride *= size == 1 ? 0 : step;
     }
     for (std::size_t axis = 0; axis < params.rank; ++axis)
       input.layout.append({params.sizes[axis], strides[axis]});
@@ -222,8 +222,10 @@ bool fits_chain_input(const ir::Graph& graph, const ir::Node& slice) {
   const ir::Shape& shape = graph.shape(slice.output);
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     const bool has_fixed_size = shape[axis].is_constant() && shape[axis] != 0;
-    if (slice.attrs.dims("steps")[axis] != 1 ||
-        !(has_fixed_size || passes_whole(graph, slice, axis)))
+    const ir::Dim& step = slice.attrs.dims("steps")[axis];
+    // A reversal of whole runs, as of the halves of a head, is as cheap to read.
+    const bool reverses_runs = step == -1 && has_fixed_size && axis + 1 < shape.size();
+    if (!reverses_runs && (step != 1 || !(has_fixed_size || passes_whole(graph, slice, axis))))
       return false;
   }
   return true;
@@ -266,7 +268,11 @@ void add_chain(Compilation& compilation, const std::vector<const ir::Node*>& nod
   const std::vector<ir::ValueId> read = ir::inputs_of(nodes);
   for (int i = 0; i < std::ssize(spec.inputs) && spec.in_place < 0; ++i) {
     const ir::ValueId input = spec.inputs[i];
-    if (input == read[i] && !graph.is_constant(input) && graph.type(input) == graph.type(output))
+    const auto is_sliced = [&](const ir::Node* slice) {
+      return compilation.lowering.root(slice->inputs[0]) == compilation.lowering.root(input);
+    };
+    if (input == read[i] && !graph.is_constant(input) && graph.type(input) == graph.type(output) &&
+        std::ranges::none_of(slices, is_sliced))
       spec.in_place = i;
   }
 

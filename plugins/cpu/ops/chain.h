@@ -52,6 +52,7 @@ class Chain {
     /// Negative for the next of the scalars.
     std::int64_t start = 0;
     std::int64_t size = 0;
+    std::int64_t step = 1;
   };
 
   std::string name_;

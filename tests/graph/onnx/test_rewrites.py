@@ -106,3 +106,18 @@ def test_a_loop_that_never_runs_takes_no_memory_for_its_body(infer):
     )
     inputs = {"count": np.array(0), "x": np.ones((10**6, 1), "f4"), "start": np.array(7, "f4")}
     assert infer(model, inputs)[0] == 7
+
+
+@pytest.mark.parametrize("halves", ["negated, low", "low, negated", "negated, high"])
+@pytest.mark.parametrize("heads", ["0, 2, 1, 3", "1, 2, 0, 3"])
+def test_only_a_rotary_embedding_is_shortened_as_one(infer, halves, heads):
+    model = parse(f"""(float[b, n, 3, 8] q, float[1, 1, m, 8] c, float[1, 1, m, 8] s)
+        => (float[i, j, k, 8] y) <int64[2] sizes = {{4, 4}}> {{
+        x = Transpose <perm = [{heads}]> (q)  low, high = Split <axis = 3> (x, sizes)
+        negated = Neg(high)  turned = Concat <axis = 3> ({halves})
+        first = Mul(x, c)  second = Mul(turned, s)  y = Add(first, second)
+    }}""")
+    random = np.random.default_rng(0)
+    shapes = {"q": (5, 5, 3, 8), "c": (1, 1, 5, 8), "s": (1, 1, 5, 8)}
+    inputs = {name: random.standard_normal(shape, np.float32) for name, shape in shapes.items()}
+    assert_matches(infer(model, inputs)[0], onnx_runtime(model, inputs)[0])

@@ -61,6 +61,19 @@ TEST(Simplify, CancelsMovementThatChangesNothing) {
               ElementsAre("exp"));
 }
 
+TEST(ShortenRotary, MovesTheSignsToTheSinesAndTheTranspositionToTheEnd) {
+  const std::string text = R"(input %q: f32[n, 3, 8]  input %c: f32[1, n, 8]  input %s: f32[1, n, 8]
+      %x = transpose(%q) {perm = [1, 0, 2]}
+      %low = slice(%x) {starts = [0, 0, 0], steps = [1, 1, 1], shape = [3, n, 4]}
+      %high = slice(%x) {starts = [0, 0, 4], steps = [1, 1, 1], shape = [3, n, 4]}
+      %negated = neg(%high)  %turned = concat(%negated, %low) {axis = 2}
+      %a = mul(%x, %c)  %b = mul(%turned, %s)  %y = add(%a, %b))";
+  std::vector<std::string> names = ops(optimised(text));
+  std::erase(names, "reshape");
+  EXPECT_THAT(names, ElementsAre("slice", "mul", "mul", "mul", "add", "transpose"));
+  EXPECT_THAT(ops(optimised(text, "shorten-rotary")), Contains("concat"));
+}
+
 TEST(Simplify, KeepsAReversal) {
   EXPECT_THAT(ops(optimised("input %x: f32[4] %y = slice(%x) {starts = 3, steps = -1, shape = 4}")),
               ElementsAre("slice"));

@@ -189,5 +189,15 @@ TEST(Fusion, AnAveragePoolComputesTheChainBeforeIt) {
               ElementsAre("mul+abs+avg_pool"));
 }
 
+TEST(Fusion, AChainReadsTheSwappedHalvesOfAValueThatItMayNotOverwrite) {
+  constexpr std::string_view kText = R"(
+    input %given: f32[n, 2, 200]  %x = transpose(%given) {perm = [0, 2, 1]}
+    %h = reshape(%x) {shape = [n, 2, 200]}
+    %r = slice(%h) {starts = [0, 1, 0], steps = [1, -1, 1], shape = [n, 2, 200]}
+    %d = sub(%h, %r)  %y = reduce_max(%d) {axes = 0}  %z = cumsum(%d) {axis = 1}
+    output %y  output %z)";
+  EXPECT_THAT(check(kText, {{1}, {3}}), testing::Not(testing::Contains("slice")));
+}
+
 }  // namespace
 }  // namespace plait::cpu
