@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "bench/kernels/workload.h"
+#include "kernels/cpu/gemm/block_gemm.h"
 #include "kernels/cpu/gemm/integer_gemm.h"
 #include "kernels/cpu/gemm/weight_only_gemm.h"
 
@@ -54,6 +55,25 @@ void weight_only_gemm(benchmark::State& state, cpu::Encoding encoding) {
   state.SetBytesProcessed(state.iterations() * bytes);
 }
 
+void block_gemm(benchmark::State& state, int bits) {
+  const std::int64_t rows = state.range(0);
+  const cpu::Blocks blocks{state.range(1), 32};
+  const cpu::BlockLayout layout{blocks, state.range(2), bits, false, /*symmetric=*/true};
+  const std::int64_t bytes = cpu::packed_block_bytes(layout);
+  const Floats left = random_floats(rows * blocks.size_k);
+  Floats output(rows * layout.columns);
+  Floats rounded(rows * cpu::rounded_row_floats(blocks));
+  ColdWeights weights(bytes / 4);
+  for ([[maybe_unused]] auto iteration : state) {
+    cpu::round_rows(blocks, left.data(), rows, rounded.data());
+    cpu::block_gemm({left.data(), rounded.data(), reinterpret_cast<std::byte*>(weights.next()),
+                     layout, output.data()},
+                    rows, {0, cpu::panel_count(layout.columns)});
+  }
+  report_flops(state, rows * blocks.size_k * layout.columns);
+  state.SetBytesProcessed(state.iterations() * bytes);
+}
+
 void sizes(benchmark::Benchmark* cases) {
   cases->ArgNames({"rows", "depth", "columns"})->Unit(benchmark::kMicrosecond);
   for (const std::int64_t rows : {1, 2, 4, 16, 128})
@@ -64,7 +84,8 @@ BENCHMARK_CAPTURE(int8_gemm, pairs, cpu::IntegerForm::pairs)->Apply(sizes);
 BENCHMARK_CAPTURE(int8_gemm, quads, cpu::IntegerForm::quads)->Apply(sizes);
 BENCHMARK_CAPTURE(weight_only_gemm, f16, cpu::Encoding::f16)->Apply(sizes);
 BENCHMARK_CAPTURE(weight_only_gemm, u4, cpu::Encoding::u4)->Apply(sizes);
-BENCHMARK_CAPTURE(weight_only_gemm, u4_by_i8, cpu::Encoding::u4_by_i8)->Apply(sizes);
+BENCHMARK_CAPTURE(block_gemm, u4, 4)->Apply(sizes);
+BENCHMARK_CAPTURE(block_gemm, u8, 8)->Apply(sizes);
 
 }  // namespace
 }  // namespace plait::bench

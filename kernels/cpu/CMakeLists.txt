@@ -1,7 +1,8 @@
 find_package(hwy REQUIRED)
 
 plait_library(plait_kernels_cpu ARITHMETIC SANITIZED
-  SOURCES dispatch.cpp dispatch_integer.cpp dispatch_loops.cpp dispatch_low_precision.cpp
+  SOURCES dispatch.cpp dispatch_blocks.cpp
+          dispatch_integer.cpp dispatch_loops.cpp dispatch_low_precision.cpp
           dispatch_windows.cpp elementwise/chain.cpp elementwise/find_formula.cpp
           gemm/bf16_gemm.cpp gemm/gemm_kernels.cpp gemm/peak.cpp movement/grid_sample.cpp
           movement/resample.cpp movement/strided.cpp ranking/top_k.cpp trees/forest.cpp
@@ -21,6 +22,7 @@ endfunction()
 
 # Integer products do gain from the variant that has VNNI. Those in bf16 need Zen 4's.
 string(REPLACE "HWY_AVX3_DL|" "" targets "${disabled_targets}")
+set_disabled_targets(dispatch_blocks.cpp "${targets}")
 set_disabled_targets(dispatch_integer.cpp "${targets}")
 string(REPLACE "HWY_AVX3_ZEN4" "HWY_AVX2|HWY_AVX3" targets "${disabled_targets}")
 set_disabled_targets(gemm/bf16_gemm.cpp "${targets}")

@@ -14,10 +14,6 @@ HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
 namespace {
 
-/// Without VNNI, x86 adds two products of bytes in 16 bits, and saturates. SSE2 takes Highway's
-/// imitation of VNNI instead, so that the tests run every form on every x86 machine.
-constexpr bool kQuadsSaturate = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3;
-
 // The code is written over the type of a row's quantised values: u8 for quads, and i16 for pairs.
 template <class Quant>
 constexpr std::int64_t kGroup = 4 / sizeof(Quant);

@@ -9,7 +9,6 @@
 
 #include "kernels/cpu/gemm/weight_only_gemm.h"
 #include "kernels/cpu/simd/fields-inl.h"
-#include "kernels/cpu/simd/nibbles-inl.h"
 #include "kernels/cpu/simd/strips-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -24,10 +23,7 @@ bool has_small_fields(const WeightOnlyLayout& layout) {
 }
 
 std::int64_t scratch_floats(const WeightOnlyLayout& layout, std::int64_t rows) {
-  const std::int64_t divided = layout.encoding == Encoding::u4_by_i8
-                                   ? RoundedRows(layout, nullptr).stride
-                               : has_small_fields(layout) ? DividedRows(layout, nullptr).stride
-                                                          : 0;
+  const std::int64_t divided = has_small_fields(layout) ? DividedRows(layout, nullptr).stride : 0;
   return kStretchFloats + std::min(rows, kPassRows) * (kStripWidth + divided);
 }
 
@@ -57,12 +53,8 @@ void pack_strips(const WeightOnlyLayout& layout, const WeightOnlySource& source,
             words[k * kStripWidth + n] = from[k];
           continue;
         }
-        for (std::int64_t word = 0; word < layout.block_words; ++word) {
-          std::uint32_t fields = 0;
-          std::memcpy(&fields, from + word * 4, 4);
-          if (layout.encoding == Encoding::u4_by_i8) fields = as_two_quads(fields);
-          std::memcpy(words + (word * kStripWidth + n) * 4, &fields, 4);
-        }
+        for (std::int64_t word = 0; word < layout.block_words; ++word)
+          std::memcpy(words + (word * kStripWidth + n) * 4, from + word * 4, 4);
       }
     }
   }
@@ -177,9 +169,7 @@ HWY_NOINLINE void sum_dequantized(const WeightOnlyLayout& layout, const std::byt
         const std::int64_t end = std::min(span.words.end * fields, layout.size_k);
         for (std::int64_t k = span.words.begin * fields; k < end; ++k) {
           const std::uint32_t* words = span.data + (k / fields - span.words.begin) * kStripWidth;
-          const auto field = static_cast<int>(k % fields);
-          const int shift =
-              layout.encoding == Encoding::u4_by_i8 ? field % 4 * 8 + field / 4 * 4 : field * bits;
+          const int shift = static_cast<int>(k % fields) * bits;
           for (int i = 0; i < kStripVectors; ++i) {
             const auto quants =
                 hn::And(hn::ShiftRightSame(hn::LoadU(kWords, words + i * kLanes), shift), mask);
@@ -212,15 +202,10 @@ void multiply_weight_only(const WeightOnlyGemm& problem, Range all_rows, Range s
     const float* left = problem.left + rows.begin * layout.size_k;
     const DividedRows divided(layout, sums + rows.size() * kStripWidth);
     if (has_small_fields(layout)) divide_rows(layout, problem.right, left, rows.size(), divided);
-    const bool in_integers = layout.encoding == Encoding::u4_by_i8;
-    const RoundedRows rounded(layout, divided.data);
-    if (in_integers) round_rows(layout, left, rows.size(), rounded);
     for (std::int64_t index = strips.begin; index < strips.end; ++index) {
       const std::byte* strip = problem.right + index * strip_bytes(layout);
       std::fill_n(sums, rows.size() * kStripWidth, 0.0F);
-      if (in_integers) {
-        add_nibble_rows(layout, strip, rounded, rows.size(), sums);
-      } else if (has_small_fields(layout)) {
+      if (has_small_fields(layout)) {
         add_field_rows(layout, strip, divided, rows.size(), scratch, sums);
       } else if (layout.size_k > 0) {
         add(layout, strip, left, rows.size(), scratch, sums);
@@ -229,7 +214,7 @@ void multiply_weight_only(const WeightOnlyGemm& problem, Range all_rows, Range s
       const std::int64_t width = std::min(kStripWidth, layout.columns - column);
       const std::int64_t offset = rows.begin * layout.columns + column;
       for (std::int64_t row = 0; row < rows.size(); ++row) {
-        if ((in_integers || has_small_fields(layout)) && !are_finite(sums + row * kStripWidth))
+        if (has_small_fields(layout) && !are_finite(sums + row * kStripWidth))
           sum_dequantized(layout, strip, left + row * layout.size_k, sums + row * kStripWidth);
         store_sums([&](std::int64_t i) HWY_ATTR { return load(sums + row * kStripWidth + i); },
                    problem.epilogue, problem.output, offset + row * layout.columns, column, width);

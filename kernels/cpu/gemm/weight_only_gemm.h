@@ -8,9 +8,7 @@
 
 namespace plait::cpu {
 
-/// `u4_by_i8` is `u4` for a matmul in integers, which rounds each block of a row to 8 bits. Its
-/// zero points must be bytes.
-enum class Encoding : std::uint8_t { f16, bf16, u2, u4, u8, u4_by_i8 };
+enum class Encoding : std::uint8_t { f16, bf16, u2, u4, u8 };
 
 /// The form of a matrix [K, columns]. In the integer encodings each block of a column has a
 /// scale and a zero point, and takes a whole number of 32-bit words.

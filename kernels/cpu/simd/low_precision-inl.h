@@ -27,6 +27,10 @@ using Ints = hn::Vec<hn::RebindToSigned<Floats>>;
 /// Highway's stand-in for the f16 instructions does not cover infinities and NaN.
 inline constexpr bool kHasF16 = HWY_TARGET != HWY_SSE2 && HWY_TARGET != HWY_EMU128;
 
+/// Without VNNI, x86 adds two products of bytes in 16 bits, and saturates. SSE2 takes Highway's
+/// imitation of VNNI instead, so that the tests run every form on every x86 machine.
+inline constexpr bool kQuadsSaturate = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3;
+
 /// Asks for the cache line `offset` bytes on, which need not exist.
 HWY_INLINE void fetch(const void* base, std::int64_t offset) {
   // A pointer may not leave its array, but an integer may.

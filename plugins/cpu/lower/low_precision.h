@@ -48,7 +48,12 @@ void add_choose_qparams(Compilation& compilation, const ir::Node& node);
 /// Stores the constant matrices of f32 matmuls as f16 or bf16.
 void round_weights(ir::Graph& graph, ir::DType dtype);
 
-/// A `packed_matmul`, or a `matmul` by the cast of a 16-bit constant.
+/// Whether it is a `packed_matmul` that may run in integers, and can.
+bool multiplies_blocks(const ir::Graph& graph, const ir::Node& node);
+/// Such nodes of one input. If there are several, none has a residual.
+void add_block_linear(Compilation& compilation, std::span<const FusedGemm> gemms);
+
+/// Another `packed_matmul`, or a `matmul` by the cast of a 16-bit constant.
 void add_weight_only_linear(Compilation& compilation, const FusedGemm& fused);
 
 }  // namespace plait::cpu

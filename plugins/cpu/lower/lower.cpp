@@ -72,6 +72,8 @@ void fuse_quantized_gemm(Fuser& fuser, const ir::Node& node) {
   } else if (node.op == Op::quantized_conv) {
     const QuantizedGemm gemm{take_gemm(fuser, node)};
     fuser.place(gemm.output(), add_integer_gemm, gemm);
+  } else if (multiplies_blocks(fuser.graph, node)) {
+    fuser.place_projection(take_gemm(fuser, node), 1, add_block_linear);
   } else if (node.op == Op::packed_matmul || take_widening(fuser, node)) {
     const FusedGemm fused = take_gemm(fuser, node);
     fuser.place(fused.epilogue.output, add_weight_only_linear, fused);

@@ -7,6 +7,7 @@
 #include "plugins/cpu/epilogue.h"
 #include "plugins/cpu/extents.h"
 #include "plugins/cpu/lower/low_precision.h"
+#include "plugins/cpu/matmul/per_block.h"
 #include "plugins/cpu/tasks.h"
 
 namespace plait::cpu {
@@ -66,29 +67,13 @@ PackedMatrix pack_reals(Compilation& compilation, ir::ValueId id) {
                      [&](std::byte* packed) { pack_weight_only(layout, {source.get()}, packed); });
 }
 
-/// A scale or a zero point for each of `count` blocks.
-template <class T>
-std::vector<T> per_block(const ir::Value& value, ir::DType as, std::int64_t count) {
-  const auto& [type, data, producer] = value;
-  if (type.rank() == 0)
-    return std::vector<T>(count, static_cast<T>(ir::load_real(type.dtype, data.get(), 0)));
-  const T* same = reinterpret_cast<const T*>(data.get());
-  if (type.dtype == as) return {same, same + count};
-  std::vector<T> values(count);
-  for (std::int64_t i = 0; i < count; ++i)
-    values[i] = static_cast<T>(ir::load_real(type.dtype, data.get(), i));
-  return values;
-}
-
 PackedMatrix pack_fields(Compilation& compilation, const ir::Node& node) {
   const ir::Graph& graph = compilation.graph();
   const std::vector<std::int64_t> extents = graph.extents(node.inputs[1]);
   const std::int64_t bits = node.attrs.integer("bits");
   const bool real_zeros = graph.type(node.inputs[3]).dtype != ir::DType::u8;
-  const Encoding nibbles =
-      node.attrs.flag("int8") && !real_zeros ? Encoding::u4_by_i8 : Encoding::u4;
   const WeightOnlyLayout layout{.encoding = bits == 2   ? Encoding::u2
-                                            : bits == 4 ? nibbles
+                                            : bits == 4 ? Encoding::u4
                                                         : Encoding::u8,
                                 .size_k = graph.shape(node.inputs[0]).back().constant(),
                                 .columns = extents[0],
@@ -127,8 +112,7 @@ void add_weight_only_linear(Compilation& compilation, const FusedGemm& fused) {
       is_real ? pack_reals(compilation, weights) : pack_fields(compilation, node);
   const std::string name =
       is_real ? base::str(graph.type(weights).dtype, "-weight linear")
-              : base::str(node.attrs.integer("bits"), "-bit ",
-                          matrix.layout.encoding == Encoding::u4_by_i8 ? "integer " : "", "linear");
+              : base::str(node.attrs.integer("bits"), "-bit linear");
   sdk::StepSpec spec = gemm_spec(graph, node, name, graph.type(node.output).rank() - 1);
   const WeightOnlyLinearKernel kernel(matrix, FusedEpilogue(graph, fused, spec));
   const std::optional<ir::ValueId> residual = fused.epilogue.residual;

@@ -143,17 +143,18 @@ def test_matmul_n_bits(check, bits, zeros, dtype):
     check(g, f"{bits}-bit linear+bias")
 
 
-def test_accuracy_level_4_multiplies_in_integers(check):
+@pytest.mark.parametrize("bits", [4, 8])
+def test_accuracy_level_4_multiplies_in_integers(check, bits):
     # Every block is on a grid of 8 bits already, so the product in f32 is the right one.
     x = levels(np.int8, 2, 3, 96, limit=127).astype(np.float32)
     x[..., ::32] = 127
     g = Graph(x=x / 64)
-    operands = levels(np.uint8, 35, 3, 16), scales(35, 3), levels(np.uint8, 35, 2)
-    sizes = {"K": 96, "N": 35, "bits": 4, "block_size": 32}
+    operands = levels(np.uint8, 35, 3, 4 * bits), scales(35, 3), levels(np.uint8, 35, -(-3 * bits // 8))
+    sizes = {"K": 96, "N": 35, "bits": bits, "block_size": 32}
     g.add(MICROSOFT + "MatMulNBits", "x", *operands, **sizes)
     exact = onnx_runtime(g.model(), g.inputs)
     g.nodes[-1].attribute.append(helper.make_attribute("accuracy_level", 4))
-    check(g, "4-bit integer linear", lambda *_: exact)
+    check(g, f"{bits}-bit integer linear", lambda *_: exact)
 
 
 @pytest.mark.parametrize("dtype", [ml_dtypes.int4, np.uint8])

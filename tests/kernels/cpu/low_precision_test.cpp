@@ -1,4 +1,5 @@
 #include "kernels/cpu/elementwise/convert.h"
+#include "kernels/cpu/gemm/block_gemm.h"
 #include "kernels/cpu/gemm/integer_gemm.h"
 #include "kernels/cpu/gemm/weight_only_gemm.h"
 #include "tests/kernels/cpu/fixture.h"
@@ -116,8 +117,7 @@ TEST_P(LowPrecisionTest, LowPrecisionWeightsGiveTheSameBitsAtAnyRowCount) {
     const Index rows = pick(3, 12);
     const Index size_k = pick(1, trial < 6 ? 600 : 70);
     const Index columns = pick(1, 70);
-    WeightOnlyLayout layout{static_cast<Encoding>(trial % 6), size_k, columns};
-    const bool in_integers = layout.encoding == Encoding::u4_by_i8;
+    WeightOnlyLayout layout{static_cast<Encoding>(trial % 5), size_k, columns};
     Doubles weights(size_k * columns);
     Halves stored;
     Floats scales;
@@ -131,9 +131,9 @@ TEST_P(LowPrecisionTest, LowPrecisionWeightsGiveTheSameBitsAtAnyRowCount) {
         weight = value_of(stored.back(), is_f16);
       }
     } else {
-      const Index bits = in_integers ? 4 : 1 << (trial % 6 - 1);
+      const Index bits = 1 << (trial % 5 - 1);
       layout.block_words = pick(1, 9);
-      layout.real_zeros = trial / 6 % 2 == 0 && !in_integers;
+      layout.real_zeros = trial / 5 % 2 == 0;
       const Index size = layout.block_words * 32 / bits;
       layout.blocks = ceil_div(size_k, size);
       stored.resize(columns * layout.blocks * layout.block_words * 2);
@@ -148,13 +148,7 @@ TEST_P(LowPrecisionTest, LowPrecisionWeightsGiveTheSameBitsAtAnyRowCount) {
         weights[i] = (quant - zeros[field / size]) * double{scales[field / size]};
       }
     }
-    Floats left = random(rows * size_k);
-    for (Index i = 0; in_integers && i < rows * size_k; ++i) {
-      // Every block is on a grid of 8 bits already, so that its rounding loses nothing.
-      const Index size = layout.block_words * 8;
-      const float quant = i % size_k % size == 0 ? -127 : std::round(left[i] * 127);
-      left[i] = quant / static_cast<float>(128 << (i % size_k / size % 3));
-    }
+    const Floats left = random(rows * size_k);
     const Floats bias = random(columns);
     Doubles expected(rows * columns);
     for (Index i = 0; i < rows * columns; ++i) {
@@ -185,24 +179,91 @@ TEST_P(LowPrecisionTest, LowPrecisionWeightsGiveTheSameBitsAtAnyRowCount) {
   }
 }
 
+/// `left` times the matrix, `at_once` rows and one panel at a time.
+Floats multiply_blocks(const BlockMatrix& matrix, const Floats& left, Index at_once,
+                       const float* bias = nullptr) {
+  const BlockLayout layout{matrix.blocks, matrix.columns, matrix.bits, has_half_scales(matrix),
+                           is_symmetric(matrix)};
+  Floats packed(packed_block_bytes(layout) / 4);
+  pack_blocks(layout, matrix, as_bytes(packed));
+  const Index rows = std::ssize(left) / matrix.blocks.size_k;
+  Floats output(rows * matrix.columns, kNan);
+  for (Index row = 0; row < rows; row += at_once) {
+    const Index count = std::min(at_once, rows - row);
+    const float* own = &left[row * matrix.blocks.size_k];
+    Floats rounded(count * rounded_row_floats(matrix.blocks), kNan);
+    round_rows(matrix.blocks, own, count, rounded.data());
+    for (Index panel = 0; panel < panel_count(matrix.columns); ++panel) {
+      block_gemm(
+          {own, rounded.data(), as_bytes(packed), layout, &output[row * matrix.columns], {bias}},
+          count, {panel, panel + 1});
+    }
+  }
+  return output;
+}
+
+TEST_P(LowPrecisionTest, BlocksMultiplyInIntegersAndARowKeepsItsBits) {
+  for (int trial = 0; trial < 48; ++trial) {
+    const int bits = trial % 2 == 0 ? 4 : 8;
+    const bool half_scales = trial / 2 % 2 == 0;
+    const bool symmetric = trial / 4 % 2 == 0;
+    const Blocks blocks = trial < 8 ? Blocks{32 * pick(1, 20), 32}
+                                    : Blocks{pick(1, trial < 16 ? 600 : 70), 8 * pick(1, 17)};
+    const auto [size_k, size] = blocks;
+    const Index rows = pick(3, 14);
+    const Index columns = pick(1, 70);
+    Bytes fields(columns * blocks.count() * size * bits / 8);
+    for (std::uint8_t& byte : fields) byte = static_cast<std::uint8_t>(pick(0, 255));
+    Floats scales = random(columns * blocks.count(), 1.0F / static_cast<float>(1 << bits));
+    Bytes zeros;
+    for (float& scale : scales) {
+      if (half_scales) scale = static_cast<float>(static_cast<_Float16>(scale));
+      zeros.push_back(static_cast<std::uint8_t>(symmetric ? 1 << (bits - 1) : pick(0, (1 << bits) - 1)));
+    }
+    const BlockMatrix matrix{blocks, columns, bits, fields.data(), scales.data(), zeros.data()};
+    EXPECT_EQ(has_half_scales(matrix), half_scales);
+
+    // Every block is on a grid of 8 bits already, so that its rounding loses nothing.
+    Floats left = random(rows * size_k);
+    for (Index i = 0; i < rows * size_k; ++i) {
+      const float quant = i % size_k % size == 0 ? -127 : std::round(left[i] * 127);
+      left[i] = quant / static_cast<float>(128 << ((i / size_k + i % size_k / size) % 3));
+    }
+    left[pick(0, size_k - 1)] = kInf;
+    const Floats bias = random(columns);
+    Doubles expected(rows * columns);
+    for (Index i = 0; i < rows * columns; ++i) {
+      expected[i] = bias[i % columns];
+      for (Index k = 0; k < size_k; ++k) {
+        const Index at = i % columns * blocks.count() * size + k;
+        const int field = fields[at * bits / 8] >> (at * bits % 8) & ((1 << bits) - 1);
+        expected[i] += double{left[i / columns * size_k + k]} * (field - zeros[at / size]) *
+                       scales[at / size];
+      }
+    }
+    const Floats together = multiply_blocks(matrix, left, rows, bias.data());
+    EXPECT_TRUE(near(together, expected, 5e-5)) << "trial " << trial;
+    for (const Index at_once : {1, 2, 4})
+      EXPECT_TRUE(same_bits(multiply_blocks(matrix, left, at_once, bias.data()), together));
+  }
+}
+
 TEST_P(LowPrecisionTest, RowsInIntegersNeitherSaturateNorHideWhatIsNotFinite) {
   constexpr Index kSizeK = 128;
-  const WeightOnlyLayout layout{Encoding::u4_by_i8, kSizeK, 1, 1, kSizeK / 8};
-  Bytes fields(kSizeK / 2, 0xff);
+  const Bytes fields(kSizeK, 0xff);
   const float scale = 1;
   const std::uint8_t zero = 0;
-  Floats packed(packed_weight_only_bytes(layout) / 4);
-  pack_weight_only(layout, {as_bytes(fields), &scale, &zero}, as_bytes(packed));
   Floats left(5 * kSizeK, 127);
   std::fill_n(&left[kSizeK], kSizeK, 0.0F);
   left[2 * kSizeK + 5] = kNan;
   left[3 * kSizeK + 9] = kInf;
   left[4 * kSizeK] = 100.6F;
-  Floats scratch(weight_only_scratch_floats(layout, 5), kNan);
-  Floats output(5);
-  weight_only_gemm({left.data(), as_bytes(packed), layout, output.data()}, {0, 5}, {0, 1},
-                   scratch.data());
-  EXPECT_TRUE(near(output, {15 * 127 * kSizeK, 0, kNan, kInf, 15 * (127 * (kSizeK - 1) + 101)}, 0));
+  for (const int bits : {4, 8}) {
+    const double most = (1 << bits) - 1;
+    EXPECT_TRUE(
+        near(multiply_blocks({{kSizeK, kSizeK}, 1, bits, fields.data(), &scale, &zero}, left, 5),
+             {most * 127 * kSizeK, 0, kNan, kInf, most * (127 * (kSizeK - 1) + 101)}, 0));
+  }
 }
 
 }  // namespace

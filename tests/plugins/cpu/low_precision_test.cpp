@@ -52,6 +52,26 @@ TEST(Narrow, PackedWeightsWeave) {
   EXPECT_THAT(woven_steps(kText), Contains("4-bit linear+residual"));
 }
 
+TEST(Narrow, MatmulsByBlocksShareTheRoundingOfTheirRowsAndWeave) {
+  // Rows of -1 and 1 lose nothing in 8 bits.
+  constexpr std::string_view kText = R"(
+    input %given: f32[b, s, 64]  input %skip: f32[b, s, 70]
+    constant %u: u8[70, 2, 16] = random  constant %v: u8[70, 2, 32] = random
+    constant %w: u8[70, 1, 32] = random  constant %one: f32[70, 1] = random
+    constant %scale: f32[70, 2] = random  constant %zeros: u8[70, 2] = random
+    constant %half: f32[70, 2] = 0.25  constant %middle: u8[] = 8
+    %x = sign(%given)
+    %p = packed_matmul(%x, %u, %half, %middle) {bits = 4, int8 = 1}  %q = relu(%p)
+    %r = packed_matmul(%x, %v, %scale, %zeros) {bits = 8, int8 = 1}
+    %s = packed_matmul(%x, %w, %one, %middle) {bits = 4, int8 = 1}
+    %t = packed_matmul(%x, %u, %scale, %middle) {bits = 4, int8 = 1}  %y = add(%t, %skip)
+    output %q  output %r  output %s  output %y)";
+  EXPECT_THAT(check(kText, sentences()),
+              ElementsAre("sign", "4-bit integer linear+relu, 8-bit integer linear",
+                          "4-bit integer linear", "4-bit integer linear+residual"));
+  EXPECT_THAT(woven_steps(kText), testing::SizeIs(4));
+}
+
 TEST(Narrow, MatmulsApplyAnyFusedActivation) {
   EXPECT_THAT(check(R"(
     input %x: f32[b, s, 32]  constant %grid: f32[2] = [0.01, 128]
