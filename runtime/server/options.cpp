@@ -53,6 +53,9 @@ void add_options(CLI::App& app, Options& o) {
       "[NAME=]module:Class in Python, for requests to ask for")
       ->take_all();
   options::add_kv_cache_size(app, o.kv_cache_bytes);
+  app.add_flag(
+      "--share-prefixes", o.share_prefixes,
+      "Let requests without a cache_salt reuse each other's prompts, which timing reveals");
   options::add_memory_limit(
       app, [&o](int mebibytes) { o.memory_limit = static_cast<std::size_t>(mebibytes) << 20; });
   app.add_flag("--allow-load", o.allow_load, "Let clients load and unload these models");

@@ -30,6 +30,7 @@ struct Options {
 
   std::vector<std::string> logits_processors;
   std::size_t kv_cache_bytes = std::size_t{4} << 30;
+  bool share_prefixes = false;
 
   /// For all processes together; 0 for the default.
   std::size_t memory_limit = 0;

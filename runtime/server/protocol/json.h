@@ -21,6 +21,8 @@ struct TextRequestHead {
   std::string model;          ///< Empty if it names none.
   int priority = 0;           ///< The highest goes first.
   std::uint64_t timeout = 0;  ///< In microseconds; 0 for none.
+  /// A hash of its salt. Calls with equal ones gain from going to the same process.
+  std::optional<std::size_t> affinity;
 };
 TextRequestHead decode_json_text_head(std::string_view json);
 

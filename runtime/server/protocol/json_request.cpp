@@ -257,9 +257,15 @@ TextRequestHead decode_json_text_head(std::string_view json) {
   if (priority < -kMost || priority > kMost)
     fail(Status::invalid, "'priority' must be from ", -kMost, " to ", kMost);
   if (seconds && *seconds <= 0) fail(Status::invalid, "'timeout' must be above 0 seconds");
+  std::optional<std::size_t> affinity;
+  for (const char* name : {"prompt_cache_key", "cache_salt"}) {
+    if (std::string_view salt; root[name].get(salt) == simdjson::SUCCESS && !salt.empty())
+      affinity = std::hash<std::string_view>()(salt);
+  }
   return {std::string(optional_field<std::string_view>(root, "model", "a string").value_or("")),
           static_cast<int>(priority),
-          static_cast<std::uint64_t>(std::ceil(std::min(seconds.value_or(0), 1e9) * 1e6))};
+          static_cast<std::uint64_t>(std::ceil(std::min(seconds.value_or(0), 1e9) * 1e6)),
+          affinity};
 }
 
 RepositoryRequest decode_json_repository_request(std::string_view json) {

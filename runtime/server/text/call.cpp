@@ -12,7 +12,8 @@ class TextCall : public std::enable_shared_from_this<TextCall> {
   TextCall(std::shared_ptr<const Version> version, int priority, HttpReply reply, ErrorForm form)
       : version_(std::move(version)), priority_(priority), form_(form), reply_(std::move(reply)) {}
 
-  Runnable::Cancel start(const Body& payload, const Runnable::Done& done) {
+  Runnable::Cancel start(const Body& payload, std::optional<std::size_t> affinity,
+                         const Runnable::Done& done) {
     const auto self = shared_from_this();
     const auto emit = [self](std::string event) { self->emit(std::move(event)); };
     const auto run = [self, done](std::string_view inputs,
@@ -23,10 +24,11 @@ class TextCall : public std::enable_shared_from_this<TextCall> {
         done({current_failure()});
       }
     };
-    return version_->text->submit({payload, priority_, emit, run}, [self, done](Outcome outcome) {
-      outcome.timing = self->timing();
-      done(std::move(outcome));
-    });
+    return version_->text->submit({payload, priority_, emit, run, affinity},
+                                  [self, done](Outcome outcome) {
+                                    outcome.timing = self->timing();
+                                    done(std::move(outcome));
+                                  });
   }
 
   void finish(InferResponse result) {
@@ -140,9 +142,10 @@ void call_text_model(Service& service, const std::shared_ptr<const Version>& ver
                      const TextRequestHead& head, const Body& payload, const std::stop_token& stop,
                      HttpReply reply, ErrorForm form) {
   const auto call = std::make_shared<TextCall>(version, head.priority, std::move(reply), form);
-  service.serve({version, head.priority, head.timeout, payload.size(),
-                 [&](const Runnable::Done& done) { return call->start(payload, done); }},
-                stop, [call](InferResponse result) { call->finish(std::move(result)); });
+  service.serve(
+      {version, head.priority, head.timeout, payload.size(),
+       [&](const Runnable::Done& done) { return call->start(payload, head.affinity, done); }},
+      stop, [call](InferResponse result) { call->finish(std::move(result)); });
 }
 
 }  // namespace plait::server

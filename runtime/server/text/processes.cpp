@@ -73,7 +73,7 @@ class RemoteText final : public TextModel {
   void check_ready() const override { model_.check_ready(); }
   Runnable::Cancel submit(Call call, Runnable::Done done) override {
     return model_.submit({std::move(call.payload), call.priority, std::move(done),
-                          std::move(call.emit), std::move(call.run)});
+                          std::move(call.emit), std::move(call.run), call.affinity});
   }
 
  private:
@@ -130,6 +130,7 @@ class TextProcesses final : public TextHost {
     const bool divides_cores = compile.threads == 0 && count() > 1;
     const int threads = divides_cores ? base::usable_cores(base::allowed_cpus()) : compile.threads;
     return {{"logits_processors", options_.logits_processors},
+            {"share_prefixes", options_.share_prefixes},
             {"devices", options_.devices},
             {"precision", static_cast<int>(compile.precision)},
             {"threads", (threads + count() - 1) / count()},

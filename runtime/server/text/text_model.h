@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "runtime/server/models/executor.h"
@@ -33,6 +34,8 @@ class TextModel {
     /// Runs the encoder, and gives the function its outputs. Both ways, that is the JSON of
     /// KServe's HTTP form, a null, and the binary tensors.
     std::function<void(std::string_view, std::function<void(const Body&)>)> run;
+    /// As in `TextRequestHead`.
+    std::optional<std::size_t> affinity;
   };
 
   virtual ~TextModel() = default;

@@ -38,7 +38,8 @@ Runnable::Cancel Pool::Model::submit(Request request) const {
 }
 
 std::shared_ptr<Link> Pool::worker_for(const Job& job) {
-  if (!job.runs_alone) return supervisor_.choose(job.frame.model, reserved_.lock().get());
+  if (!job.runs_alone)
+    return supervisor_.choose(job.frame.model, reserved_.lock().get(), job.request.affinity);
   // One at a time, so that the other workers go on serving.
   if (loner_ != nullptr && loner_ != &job) return nullptr;
   loner_ = &job;

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 
 #include "runtime/server/workers/supervisor.h"
@@ -23,6 +24,7 @@ class Pool {
     /// For a text process, as in `TextModel::Call`.
     std::function<void(std::string)> emit;
     std::function<void(std::string_view, std::function<void(const Body&)>)> run;
+    std::optional<std::size_t> affinity;
   };
 
   /// A model that is loaded in every worker for as long as this lives. The pool must outlive it.

@@ -53,8 +53,9 @@ class Supervisor {
   void unload(std::uint64_t model);
 
   /// The least busy worker that has the model, or null if one is on its way. Throws if none is.
-  /// `reserved` counts as on its way.
-  std::shared_ptr<Link> choose(std::uint64_t model, const Link* reserved = nullptr) const;
+  /// `reserved` counts as on its way. Equal affinities get one worker, unless it is far busier.
+  std::shared_ptr<Link> choose(std::uint64_t model, const Link* reserved = nullptr,
+                               std::optional<std::size_t> affinity = {}) const;
   /// As of the last pings.
   int queued(std::uint64_t model) const;
   std::vector<std::vector<core::MemoryUse>> memory() const;
@@ -84,7 +85,8 @@ class Supervisor {
     std::optional<Failure> failure;
   };
 
-  std::shared_ptr<Link> choose_locked(std::uint64_t model, const Link* reserved = nullptr) const;
+  std::shared_ptr<Link> choose_locked(std::uint64_t model, const Link* reserved = nullptr,
+                                      std::optional<std::size_t> affinity = {}) const;
   void launch(int number);
   void replace(int number, const Link* ended, const std::string& cause);
   void send_load(int number, const std::shared_ptr<Link>& link, std::uint64_t model,

@@ -8,15 +8,19 @@ namespace {
 
 /// After so many failed starts in a row, requests no longer wait for that worker.
 constexpr int kMostStrikes = 3;
+/// How many more open requests a worker may have, and still get those of its affinities.
+constexpr std::size_t kAffinityLead = 4;
 
 }  // namespace
 
-std::shared_ptr<Link> Supervisor::choose(std::uint64_t model, const Link* reserved) const {
+std::shared_ptr<Link> Supervisor::choose(std::uint64_t model, const Link* reserved,
+                                         std::optional<std::size_t> affinity) const {
   const std::lock_guard lock(mutex_);
-  return choose_locked(model, reserved);
+  return choose_locked(model, reserved, affinity);
 }
 
-std::shared_ptr<Link> Supervisor::choose_locked(std::uint64_t model, const Link* reserved) const {
+std::shared_ptr<Link> Supervisor::choose_locked(std::uint64_t model, const Link* reserved,
+                                                std::optional<std::size_t> affinity) const {
   if (closed_) fail(Status::unavailable, "the server is shutting down");
   std::shared_ptr<Link> best;
   std::size_t fewest = 0;
@@ -26,9 +30,11 @@ std::shared_ptr<Link> Supervisor::choose_locked(std::uint64_t model, const Link*
     const State state = found == worker.models.end() ? State::loading : found->second;
     const bool can_take = state == State::loaded && worker.link.get() != reserved;
     const auto open = can_take ? worker.link->open_requests() : std::nullopt;
-    if (open && (!best || *open < fewest)) {
+    const bool is_preferred = affinity && &worker == &workers_[*affinity % workers_.size()];
+    const std::size_t load = open.value_or(0) + (is_preferred ? 0 : kAffinityLead + 1);
+    if (open && (!best || load < fewest)) {
       best = worker.link;
-      fewest = *open;
+      fewest = load;
     }
     is_coming |= state <= State::loaded && worker.strikes < kMostStrikes;
   }

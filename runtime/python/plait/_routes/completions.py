@@ -5,6 +5,7 @@ import json
 import time
 import uuid
 from collections.abc import Awaitable, Iterable
+from functools import partial
 from typing import Any, TypeVar
 
 from plait import _checks
@@ -56,6 +57,10 @@ class Completion:
         self._options = fields.options()
         if self._options["temperature"] is None:
             self._options["temperature"] = generator._defaults.get("temperature", 1)
+        # By timing, one client could otherwise probe for another's prompt.
+        self._keeps_prompt = bool(self._options["cache_salt"]) or generator._shares_prefixes
+        if not self._keeps_prompt:
+            self._options["cache_salt"] = uuid.uuid4().hex
         self._prompts = self._read(fields)
         self._copies = fields.take(
             "n", _checks.integer, 1, _MOST_CHOICES // len(self._prompts), default=1
@@ -124,6 +129,7 @@ class Completion:
 
     def _start(self) -> list[Generation]:
         started: list[Generation] = []
+        start = partial(self._generator._start, cache_prompt=self._keeps_prompt)
         try:
             opening = self._prepare()
             for prompt in self._prompts:
@@ -132,8 +138,7 @@ class Completion:
                     if copy > 0 and options["seed"] is not None:
                         options["seed"] = (int(options["seed"]) + copy) % 2**64
                     given = started[-1].prompt_tokens if copy > 0 else prompt
-                    is_reply = has_messages(prompt)
-                    started.append(self._generator._start(given, is_reply, options, opening))
+                    started.append(start(given, has_messages(prompt), options, opening))
         except Error as error:
             for source in started:
                 source.cancel()
@@ -164,6 +169,18 @@ class Completion:
                 unsent, offset, text = [], offset + len(text), ""
         return self._choice(index, source, unsent, offset, self._content(text, calls, True)), count
 
+    def _usage(self, sources: list[Generation], made: int) -> Json:
+        """A prompt counts once, and as cached as far as none of its choices computed it."""
+        groups = [sources[at : at + self._copies] for at in range(0, len(sources), self._copies)]
+        read = sum(len(group[0].prompt_tokens) for group in groups)
+        cached = sum(min(source.cached_tokens for source in group) for group in groups)
+        return {
+            "prompt_tokens": read,
+            "completion_tokens": made,
+            "total_tokens": read + made,
+            "prompt_tokens_details": {"cached_tokens": cached},
+        }
+
     async def run(self) -> str:
         """Returns the body, or the end of the stream."""
         # Tokenizers, templates and the processors' constructors may take their time.
@@ -173,9 +190,7 @@ class Completion:
         finally:
             for source in sources:
                 source.cancel()
-        read = sum(len(source.prompt_tokens) for source in sources[:: self._copies])
-        made = sum(count for _, count in results)
-        usage = {"prompt_tokens": read, "completion_tokens": made, "total_tokens": read + made}
+        usage = self._usage(sources, sum(count for _, count in results))
         if self._streams:
             return (self._event([], usage) if self._counts else "") + "data: [DONE]\n\n"
         choices = [choice for choice, _ in results]

@@ -94,6 +94,8 @@ def _decoder(settings: Json, files: CopiedFiles, process: int) -> Decoder:
         **{key: settings[key] for key in passed},
     )
     check()
+    if isinstance(decoder, Generator):
+        decoder._shares_prefixes = settings["share_prefixes"]
     return decoder
 
 

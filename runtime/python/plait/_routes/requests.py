@@ -77,6 +77,8 @@ class Fields:
         options["logit_bias"] = self.take("logit_bias", _biases)
         options["json_schema"] = self.take("response_format", _schema)
         options["logits_processors"] = self.take("logits_processors", _checks.mapping)
+        key = self.take("prompt_cache_key", _checks.text)
+        options["cache_salt"] = self.take("cache_salt", _checks.text) or key
         return options
 
 

@@ -66,6 +66,11 @@ class Generation:
         self._detokenizer = Detokenizer(generator.tokenizer, [] if is_reply else prompt)
         self._stops = StopStrings(options.get("stop", ()))
 
+    @property
+    def cached_tokens(self) -> int:
+        """How many of the prompt's tokens were reused and not computed, from the first token on."""
+        return self._tokens.cached_tokens()
+
     def cancel(self) -> None:
         """From any thread. The reader gets the tokens that were ready, and then an `Error`."""
         self._tokens.cancel()

@@ -46,6 +46,8 @@ class Generator:
 
     tokenizer: "Tokenizer"
     context_length: int
+    # Whether the server lets requests without a salt reuse each other's prompts.
+    _shares_prefixes = False
 
     def __init__(
         self,
