@@ -53,7 +53,7 @@ bool multiplies_blocks(const ir::Graph& graph, const ir::Node& node);
 /// Such nodes of one input. If there are several, none has a residual.
 void add_block_linear(Compilation& compilation, std::span<const FusedGemm> gemms);
 
-/// Another `packed_matmul`, or a `matmul` by the cast of a 16-bit constant.
-void add_weight_only_linear(Compilation& compilation, const FusedGemm& fused);
+/// The same for any other `packed_matmul`, and for a `matmul` by the cast of a 16-bit constant.
+void add_weight_only_linear(Compilation& compilation, std::span<const FusedGemm> gemms);
 
 }  // namespace plait::cpu

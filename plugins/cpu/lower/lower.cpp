@@ -75,8 +75,7 @@ void fuse_quantized_gemm(Fuser& fuser, const ir::Node& node) {
   } else if (multiplies_blocks(fuser.graph, node)) {
     fuser.place_projection(take_gemm(fuser, node), 1, add_block_linear);
   } else if (node.op == Op::packed_matmul || take_widening(fuser, node)) {
-    const FusedGemm fused = take_gemm(fuser, node);
-    fuser.place(fused.epilogue.output, add_weight_only_linear, fused);
+    fuser.place_projection(take_gemm(fuser, node), 1, add_weight_only_linear);
   }
 }
 

@@ -113,9 +113,7 @@ void add_step(Compilation& compilation, std::span<const FusedGemm> gemms) {
     layouts.push_back(layout);
     projections.push_back({packed, layout.columns, FusedEpilogue(graph, fused, spec)});
   }
-  const std::optional<ir::ValueId> residual = gemms[0].epilogue.residual;
-  if (residual && compilation.lowering.root(*residual) != compilation.lowering.root(first.inputs[0]))
-    spec.in_place = static_cast<int>(spec.inputs.size()) - 1;
+  spec.in_place = residual_input(compilation, gemms[0], spec);
   compilation.lowering.add(std::move(spec),
                            BlockLinearKernel(std::move(layouts), std::move(projections)));
 }

@@ -15,15 +15,25 @@ struct Projection {
 };
 
 /// Calls `body(index, its own panels)` for each projection that has some of `panels`, which count
-/// through all of them as though they were one matrix.
+/// through all of them as though they were one matrix. They may count `at_once` panels as one.
 template <class Body>
-void for_each_projection(std::span<const Projection> projections, Range panels, const Body& body) {
+void for_each_projection(std::span<const Projection> projections, Range panels, const Body& body,
+                         std::int64_t at_once = 1) {
   for (std::size_t i = 0; i < projections.size(); ++i) {
-    const std::int64_t count = panel_count(projections[i].columns);
+    const std::int64_t count = ceil_div(panel_count(projections[i].columns), at_once);
     const Range own{std::max<std::int64_t>(panels.begin, 0), std::min(panels.end, count)};
     if (own.size() > 0) body(i, own);
     panels = {panels.begin - count, panels.end - count};
   }
+}
+
+/// `StepSpec::in_place` for a matmul: its residual, the last input, unless it also multiplies that.
+inline int residual_input(const Compilation& compilation, const FusedGemm& fused,
+                          const sdk::StepSpec& spec) {
+  const std::optional<ir::ValueId> residual = fused.epilogue.residual;
+  const bool is_free = residual && compilation.lowering.root(*residual) !=
+                                       compilation.lowering.root(fused.node->inputs[0]);
+  return is_free ? static_cast<int>(spec.inputs.size()) - 1 : -1;
 }
 
 /// Up to this many rows, the time of a matmul goes in reading its weights.

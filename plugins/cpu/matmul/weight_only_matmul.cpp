@@ -1,4 +1,5 @@
 // Matmuls of f32 rows and weights of 2 to 16 bits.
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -8,6 +9,7 @@
 #include "plugins/cpu/extents.h"
 #include "plugins/cpu/lower/low_precision.h"
 #include "plugins/cpu/matmul/per_block.h"
+#include "plugins/cpu/matmul/projection.h"
 #include "plugins/cpu/tasks.h"
 
 namespace plait::cpu {
@@ -18,36 +20,46 @@ struct PackedMatrix {
   Weights weights;
 };
 
+/// Multiplies rows by one or more matrices, each with an output of its own.
 class WeightOnlyLinearKernel {
  public:
   struct Params {
     std::int64_t rows = 0;
   };
 
-  WeightOnlyLinearKernel(PackedMatrix matrix, FusedEpilogue epilogue)
-      : matrix_(std::move(matrix)), epilogue_(std::move(epilogue)) {}
+  WeightOnlyLinearKernel(std::vector<WeightOnlyLayout> layouts, std::vector<Projection> projections)
+      : layouts_(std::move(layouts)), projections_(std::move(projections)) {
+    for (const Projection& projection : projections_)
+      strips_ += ceil_div(panel_count(projection.columns), strip_panels());
+  }
 
   void update(Params& params, const sdk::Shapes& shapes) const {
     params.rows = volume(shapes.inputs[0].first(shapes.inputs[0].size() - 1));
   }
 
   void run(const Params& params, const sdk::Bindings& io, sdk::Workspace& workspace) const {
-    const WeightOnlyGemm fused{.left = io.input<float>(0),
-                               .right = reinterpret_cast<const std::byte*>(matrix_.weights.get()),
-                               .layout = matrix_.layout,
-                               .output = io.output<float>(),
-                               .epilogue = epilogue_.bind(io)};
-    const ThreadScratch scratch(workspace, weight_only_scratch_floats(fused.layout, params.rows));
-    const std::int64_t strips = ceil_div(panel_count(fused.layout.columns), strip_panels());
-    split_gemm(workspace.threads(), params.rows, strips, fused.layout.size_k * strip_panels(),
-               [&](Range rows, Range some, int thread) {
-                 weight_only_gemm(fused, rows, some, scratch[thread]);
-               });
+    std::int64_t floats = 0;
+    for (const WeightOnlyLayout& layout : layouts_)
+      floats = std::max(floats, weight_only_scratch_floats(layout, params.rows));
+    const ThreadScratch scratch(workspace, floats);
+    const auto task = [&](Range rows, Range strips, int thread) {
+      const auto multiply = [&](std::size_t i, Range own) {
+        weight_only_gemm({.left = io.input<float>(0),
+                          .right = reinterpret_cast<const std::byte*>(projections_[i].weights.get()),
+                          .layout = layouts_[i],
+                          .output = io.output<float>(i),
+                          .epilogue = projections_[i].epilogue.bind(io)},
+                         rows, own, scratch[thread]);
+      };
+      for_each_projection(projections_, strips, multiply, strip_panels());
+    };
+    split_gemm(workspace.threads(), params.rows, strips_, layouts_[0].size_k * strip_panels(), task);
   }
 
  private:
-  PackedMatrix matrix_;
-  FusedEpilogue epilogue_;
+  std::vector<WeightOnlyLayout> layouts_;
+  std::vector<Projection> projections_;
+  std::int64_t strips_ = 0;
 };
 
 PackedMatrix pack_matrix(Compilation& compilation, const WeightOnlyLayout& layout,
@@ -103,24 +115,26 @@ PackedMatrix pack_fields(Compilation& compilation, const ir::Node& node) {
 
 }  // namespace
 
-void add_weight_only_linear(Compilation& compilation, const FusedGemm& fused) {
+void add_weight_only_linear(Compilation& compilation, std::span<const FusedGemm> gemms) {
   const ir::Graph& graph = compilation.graph();
-  const ir::Node& node = *fused.node;
-  const bool is_real = node.op == ir::Op::matmul;
-  const ir::ValueId weights = is_real ? graph.producer(node.inputs[1])->inputs[0] : node.inputs[1];
-  const PackedMatrix matrix =
-      is_real ? pack_reals(compilation, weights) : pack_fields(compilation, node);
-  const std::string name =
-      is_real ? base::str(graph.type(weights).dtype, "-weight linear")
-              : base::str(node.attrs.integer("bits"), "-bit linear");
-  sdk::StepSpec spec = gemm_spec(graph, node, name, graph.type(node.output).rank() - 1);
-  const WeightOnlyLinearKernel kernel(matrix, FusedEpilogue(graph, fused, spec));
-  const std::optional<ir::ValueId> residual = fused.epilogue.residual;
-  if (residual &&
-      compilation.lowering.root(*residual) != compilation.lowering.root(node.inputs[0])) {
-    spec.in_place = static_cast<int>(spec.inputs.size()) - 1;
+  const ir::Node& first = *gemms[0].node;
+  sdk::StepSpec spec = gemm_spec(graph, first, "", graph.type(first.output).rank() - 1);
+  std::vector<WeightOnlyLayout> layouts;
+  std::vector<Projection> projections;
+  for (const FusedGemm& fused : gemms) {
+    const ir::Node& node = *fused.node;
+    const bool is_real = node.op == ir::Op::matmul;
+    const ir::ValueId id = is_real ? graph.producer(node.inputs[1])->inputs[0] : node.inputs[1];
+    const auto [layout, packed] = is_real ? pack_reals(compilation, id) : pack_fields(compilation, node);
+    if (!layouts.empty()) spec.kernel += ", ";
+    spec.kernel += is_real ? base::str(graph.type(id).dtype, "-weight linear")
+                           : base::str(node.attrs.integer("bits"), "-bit linear");
+    layouts.push_back(layout);
+    projections.push_back({packed, layout.columns, FusedEpilogue(graph, fused, spec)});
   }
-  compilation.lowering.add(std::move(spec), kernel);
+  spec.in_place = residual_input(compilation, gemms[0], spec);
+  compilation.lowering.add(std::move(spec),
+                           WeightOnlyLinearKernel(std::move(layouts), std::move(projections)));
 }
 
 }  // namespace plait::cpu
