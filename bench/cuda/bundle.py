@@ -1,10 +1,13 @@
 """Packs what checks Plait on a machine with an NVIDIA GPU, PyTorch and no network."""
 
 import argparse
+import os
 import re
+import shutil
 import subprocess
 import sys
 import tarfile
+import tempfile
 from pathlib import Path
 
 from bench.drivers.plait_runner import PROGRAM
@@ -37,14 +40,31 @@ def contents() -> dict[str, Path]:
     return files | {"check": ROOT / "bench/cuda/check"}
 
 
+def relocated(program: Path, name: str, folder: Path) -> Path:
+    """A copy that looks for libraries in the bundle alone.
+
+    A build's run path is padded with empty entries, each of which means the current folder.
+    """
+    copy = Path(shutil.copy(program, folder))
+    to_libraries = os.path.relpath("lib", Path(name).parent)
+    script = folder / "relocate.cmake"
+    script.write_text(f'file(RPATH_SET FILE [[{copy}]] NEW_RPATH "$ORIGIN/{to_libraries}")')
+    subprocess.run(["cmake", "-P", script], check=True, stdout=subprocess.DEVNULL)
+    return copy
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("./plait bundle", description=__doc__)
     parser.add_argument("file", nargs="?", type=Path, default=ROOT / "build/plait-cuda.tar.gz")
     file = parser.parse_args().file
     file.parent.mkdir(parents=True, exist_ok=True)
-    with tarfile.open(file, "w:gz", compresslevel=6, dereference=True) as archive:
+    with (
+        tarfile.open(file, "w:gz", compresslevel=6, dereference=True) as archive,
+        tempfile.TemporaryDirectory() as folder,
+    ):
         for name, path in contents().items():
-            archive.add(path, f"plait-cuda/{name}")
+            source = relocated(path, name, Path(folder)) if name in BUILT else path
+            archive.add(source, f"plait-cuda/{name}")
     size = file.stat().st_size
     print(f"{file}: {size / 1e6:.1f} MB. There, run: tar xf {file.name} && plait-cuda/check")
     if size > MOST_BYTES:

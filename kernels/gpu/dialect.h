@@ -16,9 +16,15 @@ struct Traits {
   bool is_cpu = false;
   /// For such a device, how many f32 a register holds.
   int vector_width = 1;
+  /// How many work-groups it takes to give each of the device's multiprocessors one.
   int compute_units = 1;
+  /// The side of the largest tile of a matmul whose sums stay in registers.
+  int largest_tile = 128;
   bool has_f64 = false;
 };
+
+/// Intel's compiler keeps the sums of a larger tile in private memory.
+inline constexpr int kLargestIntelTile = 64;
 
 /// Kernels use work-groups of at most this many items, and at most this much local memory.
 inline constexpr int kMaxGroupSize = 256;

@@ -56,7 +56,9 @@ std::vector<Tile> tiles_for(const Traits& traits, DType dtype, std::int64_t colu
   if (traits.is_cpu) return {vector_tile(traits, dtype)};
   if (sum_type(dtype) != DType::f32) return {{64, 64}};
   std::vector<Tile> tiles{{128, 128}, {64, 64}};
-  std::erase_if(tiles, [&](Tile tile) { return columns <= tile.columns / 2; });
+  std::erase_if(tiles, [&](Tile tile) {
+    return tile.rows > traits.largest_tile || columns <= tile.columns / 2;
+  });
   tiles.push_back({16, 16});
   return tiles;
 }

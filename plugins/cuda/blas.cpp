@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <bit>
 #include <numeric>
+#include <optional>
 
 #include "plugins/cuda/queue.h"
 #include "plugins/cuda/toolkit.h"
@@ -9,8 +10,10 @@
 namespace plait::cuda {
 namespace {
 
-// The algorithm is chosen for a woven group of this many rows, and serves all counts.
+// One algorithm is chosen for a woven group, and one for a step of decoding.
 constexpr std::int64_t kTypicalRows = 1024;
+constexpr std::int64_t kTypicalFewRows = 16;
+constexpr std::int64_t kMostFewRows = 64;
 // Within the grid of every algorithm.
 constexpr std::int64_t kMostRows = 1 << 18;
 
@@ -39,55 +42,46 @@ gpu::Owned<Handle> create_handle(const Context& context) {
   return context.own(handle, api().cublasLtDestroy.unchecked);
 }
 
-class Product final : public Routine {
+/// The descriptors and the heuristics of one matmul.
+class Problem {
  public:
-  Product(const Context& context, const gpu::VendorMatMul& matmul, bool tf32)
-      : product_(matmul),
-        compute_(tf32 && matmul.dtype == ir::DType::f32 ? blas::kComputeTf32 : blas::kCompute32) {
-    const Context::Current current(context);
-    // With no workspace, which is the default, and no reduction, no sum is split over blocks.
-    const Descriptor wishes =
-        make(api().cublasLtMatmulPreferenceCreate, api().cublasLtMatmulPreferenceDestroy);
-    const auto& wish = api().cublasLtMatmulPreferenceSetAttribute;
-    set(wish, wishes, blas::kReductionMask, std::uint32_t{0});
-    for (const auto& [key, width] :
-         {std::pair(blas::kAlignmentB, matmul.k), std::pair(blas::kAlignmentC, matmul.n),
-          std::pair(blas::kAlignmentD, matmul.n)}) {
-      set(wish, wishes, key, static_cast<std::uint32_t>(std::gcd(16, bytes(width))));
-    }
-    // Only the alignment of the bias counts here.
-    const Call call = describe(kTypicalRows, std::bit_cast<void*>(base::kAlignment));
-    int found = 0;
-    api().cublasLtMatmulAlgoGetHeuristic(create_handle(context).get(), call.operation.get(),
-                                         call.w.get(), call.x.get(), call.y.get(), call.y.get(),
-                                         wishes.get(), 1, &choice_, &found);
-    if (found == 0) base::fail(base::Code::unsupported, "cuBLASLt has no algorithm");
-  }
-
-  void enqueue(Lane& lane, const Operands& operands,
-               std::span<const std::int64_t> scalars) const override {
-    auto& handle = lane.workspace.handles<gpu::Owned<Handle>>(&api());
-    if (!handle) handle = create_handle(lane.context);
-    const float alpha = 1;
-    const float beta = product_.epilogue.residual ? 1 : 0;
-    for (std::int64_t row = 0; row < scalars[0]; row += kMostRows) {
-      const auto from = [&](void* start, std::int64_t width) {
-        return static_cast<std::byte*>(start) + row * bytes(width);
-      };
-      const Call call = describe(std::min(scalars[0] - row, kMostRows), operands.bias);
-      api().cublasLtMatmul(
-          handle.get(), call.operation.get(), &alpha, operands.w, call.w.get(),
-          from(operands.x, product_.k), call.x.get(), &beta,
-          from(product_.epilogue.residual ? operands.residual : operands.y, product_.n),
-          call.y.get(), from(operands.y, product_.n), call.y.get(), &choice_.algorithm, nullptr, 0,
-          lane.stream.get());
-    }
-  }
-
- private:
   struct Call {
     Descriptor operation, w, x, y;
   };
+
+  Problem(const gpu::VendorMatMul& matmul, bool tf32, int capability)
+      : product_(matmul),
+        compute_(tf32 && matmul.dtype == ir::DType::f32 ? blas::kComputeTf32 : blas::kCompute32),
+        // What NVIDIA recommends from Hopper on, and before.
+        workspace_bytes_((capability >= 90 ? 32 : 4) << 20) {}
+
+  const gpu::VendorMatMul& product() const { return product_; }
+  std::size_t workspace_bytes() const { return workspace_bytes_; }
+
+  std::optional<blas::Choice> choose(Handle handle, std::int64_t rows) const {
+    const Descriptor wishes =
+        make(api().cublasLtMatmulPreferenceCreate, api().cublasLtMatmulPreferenceDestroy);
+    const auto& wish = api().cublasLtMatmulPreferenceSetAttribute;
+    set(wish, wishes, blas::kMostWorkspace, std::uint64_t{workspace_bytes_});
+    // With no reduction, no sum is split over blocks.
+    set(wish, wishes, blas::kReductionMask, std::uint32_t{0});
+    for (const auto& [key, width] :
+         {std::pair(blas::kAlignmentB, product_.k), std::pair(blas::kAlignmentC, product_.n),
+          std::pair(blas::kAlignmentD, product_.n)}) {
+      set(wish, wishes, key, static_cast<std::uint32_t>(std::gcd(16, bytes(width))));
+    }
+    // Only the alignment of the bias counts here.
+    const Call call = describe(rows, std::bit_cast<void*>(base::kAlignment));
+    blas::Choice choice{};
+    int found = 0;
+    const auto& advise = api().cublasLtMatmulAlgoGetHeuristic;
+    const int status =
+        advise.unchecked(handle, call.operation.get(), call.w.get(), call.x.get(), call.y.get(),
+                         call.y.get(), wishes.get(), 1, &choice, &found);
+    if (status == blas::kNotSupported) return std::nullopt;
+    blas::check(advise.name, status);
+    return found > 0 ? std::optional(choice) : std::nullopt;
+  }
 
   std::int64_t bytes(std::int64_t count) const {
     return count * static_cast<std::int64_t>(size_of(product_.dtype));
@@ -109,9 +103,57 @@ class Product final : public Routine {
     return call;
   }
 
+ private:
   gpu::VendorMatMul product_;
   int compute_;
-  blas::Choice choice_{};
+  std::size_t workspace_bytes_;
+};
+
+class Product final : public Routine {
+ public:
+  Product(const Problem& problem, const blas::Choice& for_many, const blas::Choice& for_few)
+      : problem_(problem), for_many_(for_many), for_few_(for_few) {}
+
+  void enqueue(Lane& lane, const Operands& operands,
+               std::span<const std::int64_t> scalars) const override {
+    run(lane, operands, 0, scalars[0]);
+  }
+
+ private:
+  /// Rows that are refused together go in halves. The trial has shown that one row is taken.
+  void run(Lane& lane, const Operands& operands, std::int64_t first, std::int64_t rows) const {
+    const int status =
+        rows > kMostRows ? blas::kNotSupported : attempt(lane, operands, first, rows);
+    if (status != blas::kNotSupported || rows == 1)
+      return blas::check(api().cublasLtMatmul.name, status);
+    run(lane, operands, first, rows / 2);
+    run(lane, operands, first + rows / 2, rows - rows / 2);
+  }
+
+  int attempt(Lane& lane, const Operands& operands, std::int64_t first, std::int64_t rows) const {
+    auto& handle = lane.workspace.handles<gpu::Owned<Handle>>(&api());
+    if (!handle) handle = create_handle(lane.context);
+    const gpu::VendorMatMul& product = problem_.product();
+    const blas::Choice& choice = rows <= kMostFewRows ? for_few_ : for_many_;
+    // What it needs may grow with the rows.
+    const std::size_t room = choice.workspace_bytes > 0 ? problem_.workspace_bytes() : 0;
+    const auto from = [&](void* start, std::int64_t width) {
+      return static_cast<std::byte*>(start) + first * problem_.bytes(width);
+    };
+    const float alpha = 1;
+    const float beta = product.epilogue.residual ? 1 : 0;
+    const Problem::Call call = problem_.describe(rows, operands.bias);
+    return api().cublasLtMatmul.unchecked(
+        handle.get(), call.operation.get(), &alpha, operands.w, call.w.get(),
+        from(operands.x, product.k), call.x.get(), &beta,
+        from(product.epilogue.residual ? operands.residual : operands.y, product.n), call.y.get(),
+        from(operands.y, product.n), call.y.get(), &choice.algorithm, lane.scratch(room), room,
+        lane.stream.get());
+  }
+
+  Problem problem_;
+  blas::Choice for_many_;
+  blas::Choice for_few_;
 };
 
 }  // namespace
@@ -124,9 +166,21 @@ void blas::check(const char* function, int status) {
   base::fail(status == kNotSupported ? base::Code::unsupported : base::Code::internal, call);
 }
 
-std::shared_ptr<const Routine> blas_routine(const Context& context, const gpu::VendorMatMul& matmul,
-                                            bool tf32) {
-  return std::make_shared<const Product>(context, matmul, tf32);
+Candidates blas_routines(const Context& context, int capability, const gpu::VendorMatMul& matmul,
+                         bool tf32) {
+  const Context::Current current(context);
+  const gpu::Owned<Handle> handle = create_handle(context);
+  const Problem problem(matmul, tf32, capability);
+  const std::optional<blas::Choice> for_many = problem.choose(handle.get(), kTypicalRows);
+  if (!for_many) base::fail(base::Code::unsupported, "cuBLASLt has no algorithm");
+  Candidates candidates;
+  // The pair serves only if the trial finds that both give a row the same bits.
+  if (const auto for_few = problem.choose(handle.get(), kTypicalFewRows);
+      for_few && for_few->algorithm != for_many->algorithm) {
+    candidates.push_back(std::make_shared<const Product>(problem, *for_many, *for_few));
+  }
+  candidates.push_back(std::make_shared<const Product>(problem, *for_many, *for_many));
+  return candidates;
 }
 
 }  // namespace plait::cuda

@@ -41,13 +41,12 @@ const Api& cu() {
   return kApi;
 }
 
-gpu::Library toolkit_library(std::string_view name) {
-  int version = 0;
-  cu().cuDriverGetVersion(&version);
-  const std::string latest = base::str("lib", name, ".so.", version / 1000);
-  const std::string before = base::str("lib", name, ".so.", version / 1000 - 1);
-  const std::string toolkit = "/usr/local/cuda/lib64/";
-  return gpu::Library{latest, before, toolkit + latest, toolkit + before};
+int capability_of(CUdevice device) {
+  int major = 0;
+  int minor = 0;
+  cu().cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
+  cu().cuDeviceGetAttribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
+  return 10 * major + minor;
 }
 
 bool is_wanted(std::string_view feature) {

@@ -52,8 +52,8 @@ struct Api {
 /// Throws if there is no driver.
 const Api& cu();
 
-/// A library of the toolkit, such as "nvrtc", in the latest major version that the driver runs.
-gpu::Library toolkit_library(std::string_view name);
+/// Such as 90.
+int capability_of(CUdevice device);
 
 /// False if PLAIT_CUDA_WITHOUT names it. Where that is not set, it stands for "graphs".
 bool is_wanted(std::string_view feature);

@@ -1,5 +1,6 @@
 // Convolutions through cuDNN, with the plans that each queue has made so far.
 #include <map>
+#include <mutex>
 
 #include "plugins/cuda/dnn_planner.h"
 
@@ -8,56 +9,77 @@ namespace dnn {
 namespace {
 
 constexpr std::size_t kMostPlans = 256;
+constexpr std::size_t kMostVerdicts = 1 << 14;
 
-/// A queue's own, since cuDNN's handles and plans are not for several threads.
-struct Session {
-  gpu::Owned<Handle> handle;
-  std::shared_ptr<std::byte> workspace;
+gpu::Owned<Handle> create_handle(const Context& context) {
+  Handle handle = nullptr;
+  api().cudnnCreate(&handle);
+  return context.own(handle, api().cudnnDestroy.unchecked);
+}
+
+}  // namespace
+
+/// Asks cuDNN what it can do, away from any queue.
+struct Adviser {
+  explicit Adviser(const Context& given) : context(given), handle(create_handle(given)) {}
+
+  const Context context;
+  std::mutex mutex;
+  const gpu::Owned<Handle> handle;
+  /// Whether a routine takes an image.
+  std::map<std::pair<const Routine*, Image>, bool> verdicts;
 };
 
+namespace {
+
+/// A queue's own, since cuDNN's handles and plans are not for several threads.
 struct Plans {
-  /// Keeps the handle for as long as the plans.
   gpu::Owned<Handle> handle;
-  std::map<Image, Engine> engines;
   std::map<std::pair<Image, std::int64_t>, Plan> plans;
 };
 
 class Convolution final : public Routine {
  public:
-  explicit Convolution(const Planner& planner) : planner_(planner) {}
+  Convolution(std::shared_ptr<Adviser> adviser, const Planner& planner, Engine engine)
+      : adviser_(std::move(adviser)), planner_(planner), engine_(std::move(engine)) {}
 
   void enqueue(Lane& lane, const Operands& operands,
                std::span<const std::int64_t> scalars) const override {
-    auto& session = lane.workspace.handles<Session>(nullptr);
-    if (!session.workspace) {
-      Handle handle = nullptr;
-      api().cudnnCreate(&handle);
-      session.handle = lane.context.own(handle, api().cudnnDestroy.unchecked);
-      api().cudnnSetStream(handle, lane.stream.get());
-      session.workspace = lane.context.allocate(kWorkspaceBytes);
+    auto& handle = lane.workspace.handles<gpu::Owned<Handle>>(&api());
+    if (!handle) {
+      const gpu::Owned<Handle> made = create_handle(lane.context);
+      api().cudnnSetStream(made.get(), lane.stream.get());
+      handle = made;
     }
-    auto& plans = lane.workspace.handles<Plans>(this);
-    plans.handle = session.handle;
-    if (plans.plans.size() >= kMostPlans) {
+    auto& known = lane.workspace.handles<Plans>(this);
+    known.handle = handle;
+    if (known.plans.size() >= kMostPlans) {
       cu().cuStreamSynchronize(lane.stream.get());
-      plans.plans.clear();
-      plans.engines.clear();
+      known.plans.clear();
     }
-    run(session, plans, operands, scalars[0], {scalars[1], scalars[2]});
+    run(lane, known, operands, scalars[0], {scalars[1], scalars[2]});
+  }
+
+  bool takes(std::span<const std::int64_t> scalars) const override {
+    const std::pair key(this, Image{scalars[1], scalars[2]});
+    const std::lock_guard lock(adviser_->mutex);
+    auto& verdicts = adviser_->verdicts;
+    if (const auto known = verdicts.find(key); known != verdicts.end()) return known->second;
+    if (verdicts.size() >= kMostVerdicts) verdicts.clear();
+    const Context::Current current(adviser_->context);
+    return verdicts[key] =
+               planner_.plan_for(adviser_->handle.get(), engine_, 1, key.second).handle != nullptr;
   }
 
  private:
-  void run(const Session& session, Plans& known, const Operands& operands, std::int64_t batch,
+  void run(Lane& lane, Plans& known, const Operands& operands, std::int64_t batch,
            Image image) const {
-    if (!known.engines.contains(image))
-      known.engines[image] = planner_.choose(session.handle.get(), image);
     auto plan = known.plans.find({image, batch});
     if (plan == known.plans.end()) {
-      plan =
-          known.plans
-              .emplace(std::pair(image, batch),
-                       planner_.plan_for(session.handle.get(), known.engines[image], batch, image))
-              .first;
+      plan = known.plans
+                 .emplace(std::pair(image, batch),
+                          planner_.plan_for(known.handle.get(), engine_, batch, image))
+                 .first;
     }
     if (plan->second.handle == nullptr) {
       if (batch == 1)
@@ -66,8 +88,8 @@ class Convolution final : public Routine {
       const auto skip = [&](void* start, const Sizes& sizes) {
         return start == nullptr ? nullptr : static_cast<std::byte*>(start) + planner_.bytes(sizes);
       };
-      run(session, known, operands, half, image);
-      return run(session, known,
+      run(lane, known, operands, half, image);
+      return run(lane, known,
                  {skip(operands.x, planner_.input(half, image)), operands.w, operands.bias,
                   skip(operands.residual, planner_.output(half, image)),
                   skip(operands.y, planner_.output(half, image))},
@@ -82,25 +104,31 @@ class Convolution final : public Routine {
     };
     add(planner_.epilogue().bias, bias, operands.bias);
     add(planner_.epilogue().residual, residual, operands.residual);
+    void* const workspace = lane.scratch(plan->second.workspace_bytes);
     Descriptors parts;
     api().cudnnBackendExecute(
-        session.handle.get(), plan->second.handle,
-        parts.make(Kind::arguments,
-                   {{Key::argument_ids, Type::i64, ids},
-                    {Key::argument_addresses, Type::pointer, addresses},
-                    {Key::argument_workspace, Type::pointer, session.workspace.get()}}));
+        known.handle.get(), plan->second.handle,
+        parts.make(Kind::arguments, {{Key::argument_ids, Type::i64, ids},
+                                     {Key::argument_addresses, Type::pointer, addresses},
+                                     {Key::argument_workspace, Type::pointer, workspace}}));
   }
 
+  std::shared_ptr<Adviser> adviser_;
   Planner planner_;
+  Engine engine_;
 };
 
 }  // namespace
-
 }  // namespace dnn
 
-std::shared_ptr<const Routine> dnn_routine(const gpu::VendorConvolution& convolution, bool tf32) {
-  dnn::api();
-  return std::make_shared<const dnn::Convolution>(dnn::Planner(convolution, tf32));
+Candidates dnn_routines(const Context& context, std::shared_ptr<dnn::Adviser>& adviser,
+                        const gpu::VendorConvolution& convolution, bool tf32) {
+  const Context::Current current(context);
+  if (!adviser) adviser = std::make_shared<dnn::Adviser>(context);
+  const std::lock_guard lock(adviser->mutex);
+  const dnn::Planner planner(convolution, tf32);
+  return {std::make_shared<const dnn::Convolution>(adviser, planner,
+                                                   planner.choose(adviser->handle.get()))};
 }
 
 }  // namespace plait::cuda

@@ -6,7 +6,11 @@
 namespace plait::cuda::dnn {
 namespace {
 
-constexpr std::int64_t kTypicalBatch = 8;
+constexpr std::int64_t kTypicalBatch = 32;
+// Of an image whose sizes vary.
+constexpr std::int64_t kTypicalSteps = 56;
+// A batch that needs more goes in halves.
+constexpr std::int64_t kMostWorkspace = 256 << 20;
 constexpr std::size_t kMostCandidates = 32;
 constexpr std::size_t kMostKnobs = 64;
 
@@ -27,8 +31,9 @@ Handle Planner::tensor(Descriptors& parts, std::int64_t id, const Sizes& sizes) 
   // In a group it lies behind other requests' tensors, whose images may have other sizes.
   const bool is_fixed = shape_.image[0] != 0 && shape_.image[1] != 0;
   const std::int64_t alignment =
-      id == w ? 16
-              : std::gcd(16, bytes({1, channels, is_fixed ? height : 1, is_fixed ? width : 1}));
+      id == w || id >= inner
+          ? 16
+          : std::gcd(16, bytes({1, channels, is_fixed ? height : 1, is_fixed ? width : 1}));
   return parts.make(Kind::tensor,
                     {{Key::tensor_type, Type::data_type,
                       id >= inner || shape_.dtype == ir::DType::f32 ? kF32 : kF16},
@@ -104,8 +109,8 @@ Plan Planner::plan_for(Handle handle, const Engine& engine, std::int64_t batch, 
                                        {Key::configuration_knobs, Type::descriptor, knobs}});
   Handle made = parts.make(Kind::plan, {{Key::plan_configuration, Type::descriptor, configuration},
                                         {Key::plan_handle, Type::handle, handle}});
-  if (read_one<std::int64_t>(made, Key::plan_workspace, Type::i64) <= kWorkspaceBytes)
-    plan.handle = made;
+  plan.workspace_bytes = read_one<std::int64_t>(made, Key::plan_workspace, Type::i64);
+  if (plan.workspace_bytes <= kMostWorkspace) plan.handle = made;
   return plan;
 } catch (const base::Fault& fault) {
   if (fault.code() != base::Code::unsupported) throw;
@@ -134,8 +139,9 @@ std::optional<Engine> Planner::acceptable(Handle configuration) const {
   return found;
 }
 
-Engine Planner::choose(Handle handle, Image image) const {
-  for (const std::int64_t batch : {kTypicalBatch, std::int64_t{1}}) {
+Engine Planner::choose(Handle handle) const {
+  const Image image = sample_image(shape_, kTypicalSteps);
+  for (const std::int64_t batch : {kTypicalBatch, kTypicalBatch / 4, std::int64_t{1}}) {
     for (const int mode : {kInstant, kFallback}) {
       Descriptors parts;
       Handle advice =
@@ -145,10 +151,11 @@ Engine Planner::choose(Handle handle, Image image) const {
       for (Handle configuration :
            parts.read(advice, Key::heuristics_results, Kind::configuration, kMostCandidates)) {
         const std::optional<Engine> engine = acceptable(configuration);
-        const auto runs = [&](std::int64_t count) {
-          return plan_for(handle, *engine, count, image).handle != nullptr;
+        const auto runs = [&](std::int64_t count, Image sizes) {
+          return plan_for(handle, *engine, count, sizes).handle != nullptr;
         };
-        if (engine && runs(batch) && runs(1)) return *engine;
+        if (engine && runs(batch, image) && runs(1, sample_image(shape_, kTrialSteps)))
+          return *engine;
       }
     }
   }

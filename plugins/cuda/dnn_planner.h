@@ -10,8 +10,6 @@ namespace plait::cuda::dnn {
 using Sizes = std::array<std::int64_t, 4>;
 using Image = std::array<std::int64_t, 2>;
 
-inline constexpr std::int64_t kWorkspaceBytes = 32 << 20;
-
 /// The tensors' ids. From `inner` on they lie between the nodes.
 enum Id : std::uint8_t { x = 1, w, bias, residual, y, inner };
 
@@ -24,10 +22,12 @@ struct Plan {
   Descriptors parts;
   /// Null if the engine cannot run the shape.
   Handle handle = nullptr;
+  std::int64_t workspace_bytes = 0;
 };
 
-/// cuDNN wants a plan for each shape, but lets all batch sizes have one engine with the same
-/// settings, so that an image's sums keep their order.
+/// cuDNN wants a plan for each shape, but lets all shapes have one engine with the same
+/// settings. So an image's sums keep their order, and the engine that is tried is the one that
+/// runs.
 class Planner {
  public:
   Planner(const gpu::VendorConvolution& convolution, bool tf32)
@@ -45,8 +45,8 @@ class Planner {
     return static_cast<std::int64_t>(ir::byte_count(shape_.dtype, sizes));
   }
 
-  /// It depends on nothing but the image, so all queues agree.
-  Engine choose(Handle handle, Image image) const;
+  /// One that takes a lone image of the trial's sizes. Throws `unsupported` if there is none.
+  Engine choose(Handle handle) const;
   Plan plan_for(Handle handle, const Engine& engine, std::int64_t batch, Image image) const;
 
  private:

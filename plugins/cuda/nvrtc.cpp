@@ -60,7 +60,8 @@ Compiler::Compiler(int capability) {
   for (const int one : known) best = one <= capability ? std::max(best, one) : best;
   if (best < kLeastCapability) {
     base::fail(base::Code::unavailable, "its compute capability is ", capability,
-               ", but the kernels need ", kLeastCapability, " and NVRTC knows ", known);
+               ", but the kernels need ", kLeastCapability, " and NVRTC knows ", known,
+               capability >= kLeastCapability ? ": install NVRTC 12" : "");
   }
   is_exact_ = best == capability;
   target_ = base::str("--gpu-architecture=", is_exact_ ? "sm_" : "compute_", best);

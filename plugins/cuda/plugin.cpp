@@ -1,6 +1,7 @@
 // The devices cuda:N, numbered as the driver numbers them.
 #include <map>
 #include <mutex>
+#include <set>
 
 #include "plugins/cuda/nvrtc.h"
 #include "plugins/cuda/queue.h"
@@ -16,15 +17,8 @@ struct Hardware {
     std::array<char, 256> text{};
     cu().cuDeviceGetName(text.data(), static_cast<int>(text.size()), device);
     name = text.data();
-    capability = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
-                 attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
-    units = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
-  }
-
-  int attribute(CUdevice_attribute which) const {
-    int value = 0;
-    cu().cuDeviceGetAttribute(&value, which, device);
-    return value;
+    capability = capability_of(device);
+    cu().cuDeviceGetAttribute(&units, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device);
   }
 
   CUdevice device = 0;
@@ -37,6 +31,10 @@ std::string text_of(const gpu::VendorEpilogue& epilogue, ir::DType dtype, bool t
   return base::str(" in ", name_of(dtype), tf32 ? " or less" : "",
                    epilogue.bias ? " with a bias" : "", epilogue.residual ? " with a residual" : "",
                    epilogue.relu ? " with ReLU" : "");
+}
+
+bool ends_compilation(const base::Fault& fault) {
+  return fault.code() == base::Code::unavailable || fault.code() == base::Code::out_of_memory;
 }
 
 class Driver final : public gpu::Driver {
@@ -109,38 +107,63 @@ class Driver final : public gpu::Driver {
 
   gpu::Routine vendor(const gpu::VendorMatMul& matmul, bool tf32) override {
     if (!is_wanted("cublas") || matmul.k == 0 || matmul.n == 0) return {};
-    return routine(base::str("cuBLASLt's product by ", matmul.k, "x", matmul.n,
+    return routine("cuBLASLt",
+                   base::str("product by ", matmul.k, "x", matmul.n,
                              text_of(matmul.epilogue, matmul.dtype, tf32)),
-                   matmul, [&] { return blas_routine(context_, matmul, tf32); });
+                   matmul,
+                   [&] { return blas_routines(context_, hardware_.capability, matmul, tf32); });
   }
 
   gpu::Routine vendor(const gpu::VendorConvolution& shape, bool tf32) override {
     if (!is_wanted("cudnn") || shape.channels == 0 || shape.filters == 0) return {};
-    return routine(
-        base::str("cuDNN's convolution ", std::array{shape.channels, shape.filters, shape.groups},
+    gpu::Routine found = routine(
+        "cuDNN",
+        base::str("convolution ", std::array{shape.channels, shape.filters, shape.groups},
                   std::array{shape.image, shape.window, shape.strides, shape.dilations, shape.pads},
                   text_of(shape.epilogue, shape.dtype, tf32)),
-        shape, [&] { return dnn_routine(shape, tf32); });
+        shape, [&] { return dnn_routines(context_, adviser_, shape, tf32); });
+    if (found.program && (shape.image[0] == 0 || shape.image[1] == 0))
+      found.takes =
+          std::bind_front(&Routine::takes, std::static_pointer_cast<const Routine>(found.program));
+    return found;
   }
 
  private:
   /// Layers of one shape share a routine, which is tried once.
   template <class Case, class Make>
-  gpu::Routine routine(const std::string& name, const Case& wanted, const Make& make) {
+  gpu::Routine routine(const std::string& library, const std::string& what, const Case& wanted,
+                       const Make& make) {
     if (wanted.dtype != ir::DType::f32 && wanted.dtype != ir::DType::f16) return {};
+    const std::string name = library + "'s " + what;
     const std::lock_guard lock(mutex_);
+    if (missing_.contains(library)) return {};
     if (const auto known = routines_.find(name); known != routines_.end()) return known->second;
-    std::shared_ptr<const Routine> made;
     try {
-      made = make();
-      return routines_[name] = {made, try_out(*this, *made, wanted)};
+      return routines_[name] = best_of(make(), wanted);
+    } catch (const gpu::MissingLibrary& fault) {
+      missing_.insert(library);
+      sdk::warn(
+          base::str(library, " is not used, and slower kernels take its place: ", fault.what()));
+      return {};
     } catch (const base::Fault& fault) {
-      const bool is_lost = fault.code() == base::Code::unavailable && made;
-      if (is_lost || fault.code() == base::Code::out_of_memory) throw;
+      if (ends_compilation(fault)) throw;
       if (fault.code() == base::Code::internal)
         sdk::warn(base::str(name, " is not used: ", fault.what()));
       return routines_[name];
     }
+  }
+
+  /// The first that proves row-wise, or else the last, if that passes its trial.
+  template <class Case>
+  gpu::Routine best_of(const Candidates& candidates, const Case& wanted) {
+    for (const auto& candidate : std::span(candidates).first(candidates.size() - 1)) {
+      try {
+        if (try_out(*this, *candidate, wanted)) return {candidate, true};
+      } catch (const base::Fault& fault) {
+        if (ends_compilation(fault)) throw;
+      }
+    }
+    return {candidates.back(), try_out(*this, *candidates.back(), wanted)};
   }
 
   std::size_t index_;
@@ -149,6 +172,9 @@ class Driver final : public gpu::Driver {
   Context context_;
   std::mutex mutex_;
   std::map<std::string, gpu::Routine> routines_;
+  /// The libraries that could not be loaded.
+  std::set<std::string> missing_;
+  std::shared_ptr<dnn::Adviser> adviser_;
 };
 
 std::vector<gpu::Found> find() {

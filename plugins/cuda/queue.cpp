@@ -183,6 +183,14 @@ class Queue final : public gpu::DriverQueue {
 
 }  // namespace
 
+std::byte* Lane::scratch(std::size_t bytes) {
+  if (bytes > scratch_bytes) {
+    scratches.push_back(context.allocate(std::bit_ceil(bytes)));
+    scratch_bytes = std::bit_ceil(bytes);
+  }
+  return bytes == 0 ? nullptr : scratches.back().get();
+}
+
 std::unique_ptr<gpu::DriverQueue> create_queue(const Context& context) {
   return std::make_unique<Queue>(context);
 }

@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "plugins/cuda/context.h"
+#include "plugins/cuda/libraries.h"
 
 #define PLAIT_CUDA_FUNCTION(function, ...) \
   gpu::Function<int(__VA_ARGS__), check> function { library, #function }
@@ -49,7 +50,8 @@ inline constexpr int kAllocFailed = 3, kExecutionFailed = 13, kNotSupported = 15
 inline constexpr int kCompute32 = 68, kComputeTf32 = 77;
 inline constexpr int kEpilogue = 7, kBiasPointer = 8;
 inline constexpr std::uint32_t kPlain = 1, kRelu = 2, kBias = 4;
-inline constexpr int kReductionMask = 3, kAlignmentB = 6, kAlignmentC = 7, kAlignmentD = 8;
+inline constexpr int kMostWorkspace = 1, kReductionMask = 3, kAlignmentB = 6, kAlignmentC = 7,
+                     kAlignmentD = 8;
 
 struct Choice {
   std::array<std::uint64_t, 8> algorithm;
@@ -174,7 +176,7 @@ enum class Key : int {
 void check(const char* function, int status);
 
 struct Api {
-  gpu::Library library{"libcudnn.so.9"};
+  gpu::Library library = cudnn_library();
   PLAIT_CUDA_FUNCTION(cudnnCreate, Handle*);
   PLAIT_CUDA_FUNCTION(cudnnDestroy, Handle);
   PLAIT_CUDA_FUNCTION(cudnnSetStream, Handle, CUstream);

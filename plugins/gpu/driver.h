@@ -31,6 +31,8 @@ class DriverQueue {
  public:
   virtual ~DriverQueue() = default;
 
+  /// The commands up to the next call are for a group of that many requests.
+  virtual void begin(std::size_t /*members*/) {}
   /// The host's side is from `Driver::allocate_pinned`.
   virtual void upload(std::byte* to, const std::byte* from, std::size_t bytes) = 0;
   virtual void download(std::byte* to, const std::byte* from, std::size_t bytes) = 0;

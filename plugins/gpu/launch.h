@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 
@@ -59,6 +60,8 @@ struct Routine {
   std::shared_ptr<const Program> program;
   /// Whether a row, or an image, gets the same bits at any position and count.
   bool row_wise = false;
+  /// Whether it takes a launch with these scalars. Null if it takes all.
+  std::function<bool(std::span<const std::int64_t>)> takes;
 };
 
 /// A device, while one partition compiles.

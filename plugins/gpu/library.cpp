@@ -6,7 +6,7 @@
 
 namespace plait::gpu {
 
-Library::Library(std::initializer_list<std::string> files) {
+Library::Library(const std::vector<std::string>& files) {
   std::string first_error;
   for (const std::string& file : files) {
     file_ = file;
@@ -14,13 +14,12 @@ Library::Library(std::initializer_list<std::string> files) {
     if (handle_ != nullptr) return;
     if (first_error.empty()) first_error = dlerror();
   }
-  base::fail(base::Code::unavailable, "cannot load ", first_error);
+  throw MissingLibrary("cannot load " + first_error);
 }
 
 void* Library::find(const char* symbol) const {
   void* address = dlsym(handle_, symbol);
-  if (address == nullptr)
-    base::fail(base::Code::unavailable, file_, " is too old: it lacks ", symbol);
+  if (address == nullptr) throw MissingLibrary(file_ + " is too old: it lacks " + symbol);
   return address;
 }
 

@@ -3,21 +3,29 @@
 
 #include <unistd.h>
 
-#include <initializer_list>
 #include <memory>
 #include <string>
 #include <type_traits>
 #include <utility>
+#include <vector>
+
+#include "base/fault.h"
 
 namespace plait::gpu {
+
+/// A library that cannot be loaded, or lacks a function.
+struct MissingLibrary : base::Fault {
+  explicit MissingLibrary(const std::string& cause) : Fault(base::Code::unavailable, cause) {}
+};
 
 /// Never unloaded: a driver's threads and exit handlers outlive its users.
 class Library {
  public:
-  /// The first of `files` that loads. Throws `unavailable` if none does.
-  explicit Library(std::initializer_list<std::string> files);
+  /// The first of `files` that loads. Throws `MissingLibrary` if none does.
+  explicit Library(const std::vector<std::string>& files);
+  explicit Library(const char* file) : Library(std::vector<std::string>{file}) {}
 
-  /// Throws `unavailable` if the library lacks it.
+  /// Throws `MissingLibrary` if the library lacks it.
   void* find(const char* symbol) const;
 
  private:

@@ -30,6 +30,7 @@ void Queue::issue(const Command& command) {
 
 void Queue::begin(std::size_t members) {
   refuse_after_fork();
+  commands_->begin(members);
   faults_.assign(members, {});
   may_have_faults_ = false;
   scratch_needed_ = 0;

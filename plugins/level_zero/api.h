@@ -10,6 +10,10 @@
 
 namespace plait::level_zero {
 
+// From later versions of the API than Debian's header has.
+inline constexpr std::uint32_t kAddressNotFound = 0x78000021;
+inline constexpr std::uint32_t kInOrder = 1U << 1, kInOrderVersion = ZE_MAKE_VERSION(1, 7);
+
 void check(const char* function, ze_result_t result);
 
 /// The loader. All of these are in version 1.0 of the API.
@@ -17,6 +21,7 @@ struct Api {
   gpu::Library library{"libze_loader.so.1"};
   PLAIT_GPU_FUNCTION(zeInit);
   PLAIT_GPU_FUNCTION(zeDriverGet);
+  PLAIT_GPU_FUNCTION(zeDriverGetApiVersion);
   PLAIT_GPU_FUNCTION(zeDriverGetProperties);
   PLAIT_GPU_FUNCTION(zeDeviceGet);
   PLAIT_GPU_FUNCTION(zeDeviceGetProperties);
@@ -68,6 +73,7 @@ struct Context {
   gpu::Owned<ze_context_handle_t> handle;
   /// The group of queues that can run kernels.
   std::uint32_t compute_group = 0;
+  bool has_in_order_lists = false;
 };
 
 struct Program final : gpu::Program {

@@ -59,14 +59,13 @@ class Driver final : public gpu::Driver {
               return (group.flags & ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE) != 0;
             }) -
         groups.begin();
+    ze_api_version_t version{};
+    ze().zeDriverGetApiVersion(hardware.driver, &version);
+    context_.has_in_order_lists = static_cast<std::uint32_t>(version) >= kInOrderVersion;
 
     ze_device_module_properties_t abilities{ZE_STRUCTURE_TYPE_DEVICE_MODULE_PROPERTIES};
     ze().zeDeviceGetModuleProperties(hardware.device, &abilities);
     has_f64_ = (abilities.flags & ZE_DEVICE_MODULE_FLAG_FP64) != 0;
-    if ((abilities.fp32flags & ZE_DEVICE_FP_FLAG_ROUNDED_DIVIDE_SQRT) != 0) {
-      source_options_ += " -cl-fp32-correctly-rounded-divide-sqrt";
-      module_options_ += " -ze-fp32-correctly-rounded-divide-sqrt";
-    }
     if (hardware.properties.maxMemAllocSize > std::uint64_t{1} << 32)
       module_options_ += " -ze-opt-greater-than-4GB-buffer-required";
   }
@@ -75,6 +74,7 @@ class Driver final : public gpu::Driver {
     const ze_device_properties_t& all = hardware_.properties;
     return {
         .compute_units = std::max(static_cast<int>(all.numSlices * all.numSubslicesPerSlice), 1),
+        .largest_tile = gpu::kLargestIntelTile,
         .has_f64 = has_f64_};
   }
 
@@ -136,8 +136,9 @@ class Driver final : public gpu::Driver {
     std::size_t size = 0;
     const ze_result_t result =
         ze().zeMemGetAddressRange.unchecked(context_.handle.get(), address, &start, &size);
-    // What drivers give for an address that is not theirs.
-    if (result == ZE_RESULT_ERROR_UNKNOWN || result == ZE_RESULT_ERROR_INVALID_ARGUMENT)
+    // What drivers of different ages give for an address that is not theirs.
+    if (static_cast<std::uint32_t>(result) == kAddressNotFound ||
+        result == ZE_RESULT_ERROR_UNKNOWN || result == ZE_RESULT_ERROR_INVALID_ARGUMENT)
       return false;
     check(ze().zeMemGetAddressRange.name, result);
     return address + bytes <= static_cast<std::byte*>(start) + size;
@@ -189,8 +190,10 @@ class Driver final : public gpu::Driver {
   Hardware hardware_;
   Context context_;
   bool has_f64_ = false;
-  std::string source_options_ = "-cl-std=CL1.2 -w";
-  std::string module_options_;
+  // Intel's compiler obeys these on every GPU, though the driver advertises exact division only on
+  // those with f64.
+  std::string source_options_ = "-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt";
+  std::string module_options_ = "-ze-fp32-correctly-rounded-divide-sqrt";
 };
 
 std::vector<gpu::Found> find() {

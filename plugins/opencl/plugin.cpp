@@ -8,6 +8,10 @@
 namespace plait::opencl {
 namespace {
 
+constexpr cl_uint kIntel = 0x8086;
+// Of the extension cl_intel_device_attribute_query.
+constexpr cl_device_info kEusPerSubslice = 0x4254;
+
 std::string device_text(cl_device_id device, cl_device_info name) {
   return text_of(cl().clGetDeviceInfo, device, name);
 }
@@ -22,6 +26,15 @@ cl_device_type type_of(cl_device_id device) {
          ~cl_device_type{CL_DEVICE_TYPE_DEFAULT};
 }
 
+bool has_extension(cl_device_id device, std::string_view name) {
+  return device_text(device, CL_DEVICE_EXTENSIONS).find(name) != std::string::npos;
+}
+
+bool is_intel_gpu(cl_device_id device) {
+  return type_of(device) == CL_DEVICE_TYPE_GPU &&
+         device_info<cl_uint>(device, CL_DEVICE_VENDOR_ID) == kIntel;
+}
+
 class Driver final : public gpu::Driver {
  public:
   explicit Driver(cl_device_id device)
@@ -29,7 +42,10 @@ class Driver final : public gpu::Driver {
         context_(std::make_shared<Context>(device)),
         // PoCL has a cache of its own, and compiles each kernel once more to hand out a binary.
         keeps_binaries_(platform_name(device) != "Portable Computing Language") {
-    if ((device_info<cl_device_fp_config>(device, CL_DEVICE_SINGLE_FP_CONFIG) &
+    // The option fails the build where it is not advertised, except with Intel's driver, which
+    // obeys it on every GPU.
+    if (is_intel_gpu(device) ||
+        (device_info<cl_device_fp_config>(device, CL_DEVICE_SINGLE_FP_CONFIG) &
          CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0) {
       options_ += " -cl-fp32-correctly-rounded-divide-sqrt";
     }
@@ -39,11 +55,16 @@ class Driver final : public gpu::Driver {
     const auto count = [&](cl_device_info name) {
       return std::max(static_cast<int>(device_info<cl_uint>(device_, name)), 1);
     };
-    return {.is_cpu = type_of(device_) == CL_DEVICE_TYPE_CPU,
-            .vector_width = count(CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT),
-            .compute_units = count(CL_DEVICE_MAX_COMPUTE_UNITS),
-            .has_f64 = device_text(device_, CL_DEVICE_EXTENSIONS).find("cl_khr_fp64") !=
-                       std::string::npos};
+    gpu::Traits traits{.is_cpu = type_of(device_) == CL_DEVICE_TYPE_CPU,
+                       .vector_width = count(CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT),
+                       .compute_units = count(CL_DEVICE_MAX_COMPUTE_UNITS),
+                       .has_f64 = has_extension(device_, "cl_khr_fp64")};
+    if (!is_intel_gpu(device_)) return traits;
+    traits.largest_tile = gpu::kLargestIntelTile;
+    // Intel counts execution units, but a work-group takes a whole subslice of them.
+    if (has_extension(device_, "cl_intel_device_attribute_query"))
+      traits.compute_units = std::max(traits.compute_units / count(kEusPerSubslice), 1);
+    return traits;
   }
 
   std::string identity() const override {

@@ -103,7 +103,7 @@ void finish_linear(Compilation& compilation, MatmulDraft& draft, ir::ValueId rig
           VendorMatMul{dtype, b.size_k.size, b.columns.size, epilogue});
     };
     const auto weights = [&] { return Packed(compilation, draft, right, arrange, 1, 0, dtype); };
-    if (finish_with_vendor(compilation, draft, ask, weights, count_rows)) return;
+    if (finish_with_vendor(compilation, draft, {ask, weights, count_rows})) return;
   }
   const Tiled tiled = tiles_of(compilation, draft, right, 0, {false, transposed});
   const Right b(compilation, draft, tiled, right, arrange);

@@ -114,17 +114,14 @@ ir::DType kept_type(const Compilation& compilation, ir::ValueId right) {
                                                                            : dtype;
 }
 
-bool finish_with_vendor(Compilation& compilation, MatmulDraft& draft,
-                        const std::function<Routine(VendorEpilogue)>& ask,
-                        const std::function<Packed()>& weights,
-                        kernels::Sizes (*scalars)(sdk::Extents x)) {
+bool finish_with_vendor(Compilation& compilation, MatmulDraft& draft, const VendorUse& use) {
   if (!compilation.use_vendor || draft.spec.flops == 0) return false;
   kernels::Epilogue rest = draft.epilogue;
   VendorEpilogue done{rest.bias, rest.residual, rest.relu};
-  Routine routine = ask(done);
+  Routine routine = use.ask(done);
   // The parts come in order, so the last goes first.
   for (bool* part : {&done.relu, &done.residual, &done.bias}) {
-    if (!routine.program && std::exchange(*part, false)) routine = ask(done);
+    if (!routine.program && std::exchange(*part, false)) routine = use.ask(done);
   }
   if (!routine.program) return false;
   rest.bias = rest.bias && !done.bias;
@@ -139,15 +136,19 @@ bool finish_with_vendor(Compilation& compilation, MatmulDraft& draft,
       rest.bias || rest.residual || rest.relu || !rest.fused_activation.operations.empty();
   const int finish =
       has_rest ? draft.build(kernels::finish_source(compilation.traits, dtype, rest)) : 0;
-  draft.finish([=, right = weights(), bias = draft.bias, residual = draft.residual](
-                   Launches& launches, const sdk::Shapes& shapes) {
+  const Packed right = use.weights();
+  const LaunchStep::Planner fallback = routine.takes ? use.fallback(right) : nullptr;
+  draft.finish([=, scalars = use.scalars, takes = routine.takes, bias = draft.bias,
+                residual = draft.residual](Launches& launches, const sdk::Shapes& shapes) {
+    kernels::Sizes sizes = scalars(shapes.inputs[0]);
+    if (takes && !takes(sizes)) return fallback(launches, shapes);
     const sdk::Extents y = shapes.outputs[0];
     const Buffer sums =
         has_rest ? launches.scratch(static_cast<std::int64_t>(ir::byte_count(dtype, y))) : kOutput;
     launches.add(gemm,
                  {input(0), right.prepare(launches, shapes).first, done.bias ? bias : Buffer(),
                   done.residual ? residual : Buffer(), sums},
-                 {1, scalars(shapes.inputs[0])});
+                 {1, std::move(sizes)});
     if (has_rest) {
       launches.add(finish, {sums, bias, residual, kOutput},
                    kernels::finish_grid(rest, base::element_count(y), y.back()));

@@ -69,12 +69,19 @@ class Tiled {
 /// The type in which to keep the right operand.
 ir::DType kept_type(const Compilation& compilation, ir::ValueId right);
 
-/// Finishes the step with a vendor's routine, if `ask` gives one with some of the epilogue; a
-/// kernel does the rest. `weights` is called only then.
-bool finish_with_vendor(Compilation& compilation, MatmulDraft& draft,
-                        const std::function<Routine(VendorEpilogue)>& ask,
-                        const std::function<Packed()>& weights,
-                        kernels::Sizes (*scalars)(sdk::Extents x));
+/// How a step uses a vendor's library.
+struct VendorUse {
+  std::function<Routine(VendorEpilogue)> ask;
+  /// Called only if there is a routine.
+  std::function<Packed()> weights;
+  kernels::Sizes (*scalars)(sdk::Extents x);
+  /// Called only if the routine may refuse some sizes: it plans the whole step for those.
+  std::function<LaunchStep::Planner(const Packed& weights)> fallback;
+};
+
+/// Finishes the step with a vendor's routine, if there is one with some of the epilogue; a kernel
+/// does the rest.
+bool finish_with_vendor(Compilation& compilation, MatmulDraft& draft, const VendorUse& use);
 
 /// Finishes a step that multiplies the rows of its input by a matrix, such as a pointwise
 /// convolution's weights. With `transposed`, that is [columns, K, 1...].

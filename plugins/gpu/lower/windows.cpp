@@ -52,6 +52,39 @@ bool are_all(const ir::Shape& dims, std::int64_t value) {
   return std::ranges::count(dims, ir::Dim(value)) == std::ssize(dims);
 }
 
+/// All of an implicit GEMM but the strides of its weights, of which a group has `each`.
+kernels::Matmul implicit_gemm(const sdk::Shapes& shapes, std::int64_t groups, std::int64_t taps,
+                              std::int64_t each) {
+  const sdk::Extents y = shapes.outputs[0];
+  const std::int64_t channels = shapes.inputs[0].back() / groups;
+  const std::int64_t filters = y.back() / groups;
+  return {.rows = base::element_count(y) / y.back(),
+          .columns = filters,
+          .size_k = channels,
+          .taps = taps,
+          .batch = {{groups}, {{channels}, {each}, {filters}, {filters}}},
+          .a_row = shapes.inputs[0].back(),
+          .y_row = y.back(),
+          .window = window_of(shapes)};
+}
+
+/// A generated kernel that reads the weights as they lie for the vendor, filter after filter.
+LaunchStep::Planner plan_without_vendor(Compilation& compilation, MatmulDraft& draft,
+                                        const VendorConvolution& form, const Packed& weights) {
+  const Tiled tiled(compilation, draft,
+                    {.dtype = form.dtype, .window_axes = 2, .b_transposed = true},
+                    form.filters / form.groups);
+  return [=](Launches& launches, const sdk::Shapes& shapes) {
+    const std::int64_t taps = form.window[0] * form.window[1];
+    const std::int64_t terms = taps * form.channels / form.groups;
+    kernels::Matmul gemm =
+        implicit_gemm(shapes, form.groups, taps, terms * form.filters / form.groups);
+    gemm.b_row = 1;
+    gemm.b_step = terms;
+    tiled.add(launches, weights.prepare(launches, shapes).first, gemm);
+  };
+}
+
 bool finish_with_vendor_conv(Compilation& compilation, MatmulDraft& draft, const ir::Node& node) {
   const ir::Graph& graph = compilation.graph();
   const ir::ValueId w = node.inputs[1];
@@ -76,9 +109,12 @@ bool finish_with_vendor_conv(Compilation& compilation, MatmulDraft& draft, const
     return compilation.builder.vendor(form);
   };
   return finish_with_vendor(
-      compilation, draft, ask,
-      [&] { return Packed(compilation, draft, w, arrange_channels_last, 1, 1, form.dtype); },
-      [](sdk::Extents x) { return Sizes(x.begin(), x.end() - 1); });
+      compilation, draft,
+      {ask, [&] { return Packed(compilation, draft, w, arrange_channels_last, 1, 1, form.dtype); },
+       [](sdk::Extents x) { return Sizes(x.begin(), x.end() - 1); },
+       [&](const Packed& weights) {
+         return plan_without_vendor(compilation, draft, form, weights);
+       }});
 }
 
 void finish_direct(Compilation& compilation, MatmulDraft& draft, ir::ValueId w,
@@ -106,20 +142,11 @@ void finish_tiled(Compilation& compilation, MatmulDraft& draft, ir::ValueId w, s
       group_filters);
   const Packed weights(compilation, draft, w, arrange_groups, groups, tiled.panel_width(), kept);
   draft.finish([=](Launches& launches, const sdk::Shapes& shapes) {
-    const sdk::Extents y = shapes.outputs[0];
     const auto [buffer, b] = weights.prepare(launches, shapes);
-    const std::int64_t filters = b.columns.size;
-    tiled.add(launches, buffer,
-              {.rows = base::element_count(y) / y.back(),
-               .columns = filters,
-               .size_k = b.size_k.size,
-               .taps = b.taps.size,
-               .batch = {{groups}, {{b.size_k.size}, {b.each()}, {filters}, {filters}}},
-               .a_row = shapes.inputs[0].back(),
-               .b_row = filters,
-               .y_row = y.back(),
-               .zeros = b.zeros(),
-               .window = window_of(shapes)});
+    kernels::Matmul gemm = implicit_gemm(shapes, groups, b.taps.size, b.each());
+    gemm.b_row = gemm.columns;
+    gemm.zeros = b.zeros();
+    tiled.add(launches, buffer, gemm);
   });
 }
 

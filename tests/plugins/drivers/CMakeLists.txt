@@ -4,7 +4,7 @@ endif()
 add_subdirectory(mocks)
 
 plait_test_program(drivers_test
-  SOURCES cuda_test.cpp executor_test.cpp faults_test.cpp generation_test.cpp
+  SOURCES cuda_test.cpp executor_test.cpp faults_test.cpp generation_test.cpp intel_test.cpp
   LINKS plait_core plait_generate plait_gpu mocks tiny_decoder)
 add_dependencies(drivers_test plait_plugins plait_cli)
 add_dependencies(sanitized_tests drivers_test)
@@ -15,7 +15,9 @@ foreach(plugin opencl cuda level_zero)
   endif()
   set(with "${PROJECT_BINARY_DIR}/mocks/with" ${plugin})
   set(run $<TARGET_FILE:drivers_test> --gtest_brief=1)
-  if(NOT plugin STREQUAL cuda)
+  if(plugin STREQUAL cuda)
+    list(APPEND run --gtest_filter=-Intel.*)
+  else()
     list(APPEND run --gtest_filter=-Cuda.*)
   endif()
   add_test(NAME ${plugin}_test COMMAND ${with} ${run})

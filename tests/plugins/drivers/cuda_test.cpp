@@ -1,3 +1,4 @@
+#include "base/fault.h"
 #include "tests/plugins/drivers/fixture.h"
 
 namespace plait::test {
@@ -82,6 +83,77 @@ TEST_F(Cuda, CudnnIsPromisedNoAlignmentThatANeighboursImageCanSpoil) {
     requests.push_back({{"x", random_floats({1, side, side, 3}, random)}});
   const std::vector<Pending> woven = submit_together(model, requests[0], requests);
   EXPECT_TRUE(same_bits(woven[1].get()["y"], model.infer(requests[1])["y"]));
+}
+
+TEST_F(Cuda, CudnnFusesAConvolutionInF16WithAnOddCountOfOutputs) {
+  testing::internal::CaptureStderr();
+  const Model model = compile(R"(input %x: f16[n, 3, 3, 1]
+      constant %u: f16[1, 1, 3, 3] = random  constant %bias: f16[1] = 1
+      %y = conv(%x, %u, %bias) {groups = 1, channels_last = 1, strides = [1, 1], dilations = [1, 1], pads_before = [1, 1], pads_after = [1, 1]}
+      output %y)");
+  EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
+  reset();
+  model.infer({{"x", Tensor(DataType::f16, {1, 3, 3, 1})}});
+  EXPECT_EQ(calls_of("cudnnBackendExecute"), 1);
+  EXPECT_EQ(calls_of("cuLaunchKernel"), 0);
+}
+
+TEST_F(Cuda, TheTrialSeesASumWhoseOrderDependsOnTheRows) {
+  for (const char* dtype : {"f32", "f16"}) {
+    for (const int size_k : {32, 384, 5000}) {
+      SCOPED_TRACE(testing::Message() << dtype << ", K = " << size_k);
+      const std::string text =
+          base::str("input %x: ", dtype, "[n, ", size_k, "]  constant %w: ", dtype, "[", size_k,
+                    ", 24] = random  %y = matmul(%x, %w)  output %y");
+      control_.order = mock::Control::Order::nothing;
+      EXPECT_THAT(compile(text).describe(), HasSubstr("requests weave"));
+      control_.order = mock::Control::Order::rows;
+      EXPECT_THAT(compile(text).describe(), HasSubstr("each request runs alone"));
+    }
+  }
+}
+
+TEST_F(Cuda, FewRowsGetAnAlgorithmOfTheirOwnOnlyIfItGivesTheSameBits) {
+  const auto algorithms = [&] {
+    const Model model = compile(
+        "input %x: f16[n, 100]  constant %w: f16[100, 24] = random  %y = matmul(%x, %w)  output "
+        "%y");
+    reset();
+    for (const int rows : {1, 200}) model.infer({{"x", Tensor(DataType::f16, {rows, 100})}});
+    return control_.algorithms;
+  };
+  EXPECT_THAT(algorithms(), ElementsAre(1024, 1024));
+  control_.order = mock::Control::Order::nothing;
+  EXPECT_THAT(algorithms(), ElementsAre(16, 1024));
+}
+
+TEST_F(Cuda, RowsThatCublasRefusesTogetherGoInParts) {
+  const Model model = compile(kProduct);
+  std::mt19937 random(1);
+  const Tensor x = random_floats({12'345, 1}, random);
+  reset();
+  EXPECT_TRUE(same_bits(model.infer({{"x", x}})["y"], x));
+  EXPECT_EQ(control_.algorithms.size(), 4);
+}
+
+TEST_F(Cuda, ImagesOfAllSizesGetTheEngineThatWasTriedOrElseAGeneratedKernel) {
+  const std::string text = R"(input %x: f32[n, h, w, 6]
+      constant %u: f32[16, 3, 2, 3] = random  constant %bias: f32[16] = random
+      %c = conv(%x, %u, %bias) {groups = 2, channels_last = 1, strides = [1, 2], dilations = [1, 1], pads_before = [1, 1], pads_after = [1, 1]}
+      %y = relu(%c)  output %y)";
+  const Model model = compile(text);
+  const Model oracle = compile_text(text, {.device = "reference"});
+  std::mt19937 random(1);
+  // The mock's engines refuse the second.
+  for (const auto& [width, generated] : {std::pair(20, 0), {1001, 1}}) {
+    const Tensors request{{"x", random_floats({2, 2, width, 6}, random)}};
+    reset();
+    EXPECT_THAT(elements(model.infer(request)["y"]),
+                testing::Pointwise(testing::FloatNear(1e-5), elements(oracle.infer(request)["y"])));
+    EXPECT_EQ(calls_of("cuLaunchKernel"), generated);
+    EXPECT_EQ(calls_of("cudnnBackendExecute"), 1 - generated);
+    EXPECT_LE(calls_of("cudnnBackendGetAttribute"), 2) << "the plans' workspaces, and no advice";
+  }
 }
 
 TEST_F(Cuda, AGroupsLaunchesOfOneStepBecomeOne) {

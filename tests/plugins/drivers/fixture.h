@@ -19,6 +19,9 @@ class OnDevice : public testing::Test {
   }
 
   void TearDown() override {
+    control_.poses_as_intel = false;
+    control_.order = mock::Control().order;
+    control_.api_version = mock::Control().api_version;
     reset();
     EXPECT_THAT(control_.alive, testing::IsEmpty());
   }
@@ -34,6 +37,7 @@ class OnDevice : public testing::Test {
     control_.lost_devices.clear();
     control_.launches.clear();
     control_.spoils_sources = control_.spoils_routines = control_.disguises_platform = false;
+    control_.algorithms.clear();
   }
 
   std::ptrdiff_t calls_of(std::string_view function) const {

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -82,6 +83,52 @@ def test_the_real_nvrtc_makes_machine_code_for_the_driver(plait, tmp_path):
     assert "cuModuleLoadData gave error 209" in result.stdout, result.stdout + result.stderr
 
 
+def only(plait, folder, *names):
+    """Settings under which the loader's path has the mock under those names and no others."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in names:
+        (folder / name).symlink_to(mock(plait, "cuda")[0].with_name("lib") / "libmocks.so")
+    return os.environ | {"LD_LIBRARY_PATH": str(folder), "PLAIT_KERNEL_CACHE_DIR": ""}
+
+
+def test_a_volta_gets_nvrtc_12_though_13_is_there(plait, tmp_path):
+    def first_device(*names):
+        settings = only(plait, tmp_path, *names) | {"MOCK_CAPABILITY": "70"}
+        listed = subprocess.check_output([plait, "devices"], text=True, env=settings)
+        return re.search("^cuda:0.*", listed, re.MULTILINE)[0]
+
+    assert first_device("libcuda.so.1").endswith("install NVRTC 12")
+    assert first_device("libnvrtc.so.12").endswith("sm_70")
+
+
+def test_a_vendors_library_that_does_not_load_is_named_once(plait, tmp_path):
+    settings = only(plait, tmp_path, "libcuda.so.1", "libnvrtc.so.13")
+    # Any other library hides one that the machine may have.
+    for name in ("libcublasLt.so.13", "libcudnn.so.9"):
+        (tmp_path / name).symlink_to(Path(sys.prefix, "lib/libz.so.1"))
+    cases = "matmul/weights_7x15/f32,conv/residual_block/f32"
+    command = [plait, "conform", "-d", "cuda", "--filter", cases]
+    result = subprocess.run(command, capture_output=True, text=True, env=settings)
+    assert "2 passed" in result.stdout, result.stdout + result.stderr
+    assert sorted(re.findall(r"(\w+) is not used, and slower", result.stderr)) == [
+        "cuBLASLt",
+        "cuDNN",
+    ]
+
+
+@pytest.mark.parametrize(("packages", "found"), [("site-packages", True), ("downloads", False)])
+def test_nvidias_wheels_are_found_beside_plaits_own(plait, tmp_path, packages, found):
+    settings = only(plait, tmp_path, "libcuda.so.1") | {"MOCK_CAPABILITY": "70"}
+    only(plait, tmp_path / packages / "nvidia/cuda_nvrtc/lib", "libnvrtc.so.12")
+    for name in ("bin/plait", "lib/plait/libplait_cuda.so"):
+        copy = tmp_path / packages / "plait" / name
+        copy.parent.mkdir(parents=True)
+        shutil.copy(plait.parents[1] / name, copy)
+    command = [tmp_path / packages / "plait/bin/plait", "devices"]
+    listed = subprocess.check_output(command, text=True, env=settings)
+    assert re.search("^cuda:0.*", listed, re.MULTILINE)[0].endswith("sm_70") == found
+
+
 def test_the_real_ocloc_makes_spirv_for_the_driver(plait):
     under = [*mock(plait, "level_zero"), "env", "LD_LIBRARY_PATH=", "PLAIT_KERNEL_CACHE_DIR="]
     command = [*under, plait, "conform", "-d", "level_zero", "--filter", "layer_norm/mvn/f32"]
@@ -106,9 +153,11 @@ def test_the_bundle_checks_a_machine_with_its_own_libraries(plait, tmp_path):
         assert not [name for name in archive.getnames() if re.search("dnnl|plait_cpu", name)]
         archive.extractall(tmp_path, filter="tar")
     bundle = tmp_path / "plait-cuda"
-    settings = {"LD_LIBRARY_PATH": str(bundle / "lib")}
-    found = subprocess.check_output(["ldd", bundle / "bin/plait"], env=os.environ | settings)
-    assert os.environ["CONDA_PREFIX"].encode() not in found
+    for program in [*bundle.glob("bin/*"), *bundle.glob("lib/plait/*")]:
+        assert os.environ["CONDA_PREFIX"].encode() not in subprocess.check_output(["ldd", program])
+        # An empty entry would mean the current folder.
+        dynamic = subprocess.check_output(["readelf", "-d", program], text=True)
+        assert re.findall(r"R(?:UN)?PATH.*\[(.*)]", dynamic) in (["$ORIGIN/../lib"], ["$ORIGIN/.."])
     command = [*under, bundle / "check", "conform", "--filter", "softmax/last_axis/f32,det/"]
     report = subprocess.check_output(command, text=True)
     assert re.search(r"^1 passed, [1-9]\d* declined, 0 wrong", report, re.MULTILINE)

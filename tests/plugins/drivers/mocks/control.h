@@ -35,6 +35,17 @@ struct Control {
   bool spoils_routines = false;
   /// Gives OpenCL's platform another name, so that Plait treats it like any other.
   bool disguises_platform = false;
+  /// Makes OpenCL's devices pass for an Arc A770, which advertises no exact division.
+  bool poses_as_intel = false;
+  /// The options of OpenCL's last build, and the last launch's number of work-groups.
+  std::string build_options;
+  std::size_t work_groups = 0;
+  /// What the order of cuBLASLt's sums depends on.
+  enum class Order : std::uint8_t { algorithm, nothing, rows } order = Order::algorithm;
+  /// For each of its matmuls, how many rows the algorithm was chosen for.
+  std::vector<std::uint64_t> algorithms;
+  /// Level Zero's minor version.
+  int api_version = 14;
   /// By kind: how many objects have been made and not released.
   std::map<std::string, int> alive;
   /// By device: how many kernels it has run.

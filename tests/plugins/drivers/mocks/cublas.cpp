@@ -35,6 +35,9 @@ void cuda::store(int type, const void* address, const std::vector<float>& values
 
 namespace {
 
+constexpr std::size_t kMostRows = 5000;
+constexpr std::size_t kWorkspaceBytes = 1 << 10;
+
 struct Library : Object {
   Library() : Object("a cuBLASLt handle") {}
   int device = cuda::require_context();
@@ -109,7 +112,7 @@ int cublasLtMatmulDescSetAttribute(Handle operation, int key, const void* value,
 
 int cublasLtMatmulPreferenceSetAttribute(Handle wishes, int key, const void* value,
                                          std::size_t bytes) {
-  return set(__func__, wishes, key, value, bytes, 4);
+  return set(__func__, wishes, key, value, bytes, key == blas::kMostWorkspace ? 8 : 4);
 }
 
 int cublasLtMatrixLayoutCreate(Handle* layout, int type, std::uint64_t rows, std::uint64_t columns,
@@ -119,15 +122,21 @@ int cublasLtMatrixLayoutCreate(Handle* layout, int type, std::uint64_t rows, std
   return call(__func__, [&] { create<Layout>(layout, Matrix{type, rows, columns}); });
 }
 
-// An algorithm is the term at which its sums start, and the alignments that it counts on.
+// An algorithm is the rows that it was chosen for, and the alignments that it counts on. As on
+// Hopper, those for many rows want a workspace, if they may have one.
 int cublasLtMatmulAlgoGetHeuristic(Handle handle, Handle /*operation*/, Handle /*a*/, Handle b,
                                    Handle /*c*/, Handle /*d*/, Handle wishes, int /*most*/,
                                    blas::Choice* choices, int* count) {
   return call(__func__, [&] {
     as<Library>(handle);
     const auto alignment = [&](int key) { return as<Settings>(wishes).get(key, 256); };
-    choices[0] = {{as<Layout>(b).matrix.columns + 1, alignment(blas::kAlignmentB),
-                   alignment(blas::kAlignmentC), alignment(blas::kAlignmentD)}};
+    const std::size_t rows = as<Layout>(b).matrix.columns;
+    const std::size_t room =
+        rows > 64 ? std::min(as<Settings>(wishes).get(blas::kMostWorkspace, 0), kWorkspaceBytes)
+                  : 0;
+    choices[0] = {{rows, alignment(blas::kAlignmentB), alignment(blas::kAlignmentC),
+                   alignment(blas::kAlignmentD), room},
+                  room};
     *count = 1;
   });
 }
@@ -135,7 +144,7 @@ int cublasLtMatmulAlgoGetHeuristic(Handle handle, Handle /*operation*/, Handle /
 int cublasLtMatmul(Handle handle, Handle operation, const void* alpha, const void* a,
                    Handle a_layout, const void* b, Handle b_layout, const void* beta, const void* c,
                    Handle c_layout, void* d, Handle d_layout, const void* algorithm,
-                   void* /*workspace*/, std::size_t /*bytes*/, CUstream stream) {
+                   void* workspace, std::size_t bytes, CUstream stream) {
   return call(__func__, [&] {
     require(as<Library>(handle).device == cuda::require_context(),
             "a handle belongs to its device");
@@ -149,13 +158,22 @@ int cublasLtMatmul(Handle handle, Handle operation, const void* alpha, const voi
     require(number(a) % 256 == 0 && number(b) % chosen[1] == 0 && number(c) % chosen[2] == 0 &&
                 number(d) % chosen[3] == 0,
             "operands must be aligned as the heuristic was told");
+    require(bytes >= chosen[4] && number(workspace) % 256 == 0,
+            "an algorithm needs its workspace, aligned to 256 bytes");
+    if (result.columns > kMostRows) return blas::kNotSupported;
+    control().algorithms.push_back(chosen[0]);
+    // The term at which sums start.
+    const std::size_t first = control().order == Control::Order::algorithm ? chosen[0] + 1
+                              : control().order == Control::Order::rows && result.columns == 1
+                                  ? right.rows / 2
+                                  : 0;
     const auto& settings = as<Settings>(operation);
     const bool tf32 = settings.compute == blas::kComputeTf32;
     require(!tf32 || left.type == kF32, "TF32 is for operands in f32");
     const std::uint64_t epilogue = settings.get(blas::kEpilogue, blas::kPlain);
     const auto* bias = std::bit_cast<const void*>(
         (epilogue & blas::kBias) != 0 ? settings.get(blas::kBiasPointer, 1) : 0);
-    const auto run = [=, first = chosen[0], scale = *static_cast<const float*>(alpha),
+    const auto run = [=, scale = *static_cast<const float*>(alpha),
                       keep = *static_cast<const float*>(beta)] {
       const std::vector<float> w = cuda::load(left.type, a, left.count(), tf32);
       const std::vector<float> x = cuda::load(left.type, b, right.count(), tf32);
@@ -189,7 +207,9 @@ int cublasLtMatmul(Handle handle, Handle operation, const void* alpha, const voi
                            {number(c), result.count() * element},
                            {number(d), result.count() * element}}};
     if (bias != nullptr) command.touches.emplace_back(number(bias), result.rows * element);
+    if (bytes > 0) command.touches.emplace_back(number(workspace), bytes);
     cuda::enqueue(stream, std::move(command));
+    return 0;
   });
 }
 }

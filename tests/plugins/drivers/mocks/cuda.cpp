@@ -134,8 +134,8 @@ CUresult cuDeviceGetName(char* name, int length, CUdevice /*device*/) {
 }
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice /*device*/) {
-  const std::map<int, int> known{{CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 9},
-                                 {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 0},
+  const std::map<int, int> known{{CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, capability() / 10},
+                                 {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, capability() % 10},
                                  {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 4}};
   return call(__func__, [&] { *value = known.at(which); });
 }

@@ -5,6 +5,7 @@
 #pragma GCC visibility pop
 
 #include <array>
+#include <cstdlib>
 #include <functional>
 #include <utility>
 
@@ -25,6 +26,12 @@ struct Context : Object {
   int device;
   int holds = 0;
 };
+
+/// Of the devices: 90, or what MOCK_CAPABILITY says.
+inline int capability() {
+  const char* given = std::getenv("MOCK_CAPABILITY");
+  return given != nullptr ? std::stoi(given) : 90;
+}
 
 void require_init();
 bool& thread_is_capturing();

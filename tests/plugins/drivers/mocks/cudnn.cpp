@@ -20,6 +20,9 @@ constexpr int kNondeterministic = 4;
 constexpr int kWinograd = 5;
 constexpr int kTileKnob = 2;
 constexpr std::int64_t kLargestBatch = 16;
+constexpr std::int64_t kWidestImage = 1000;
+// For each image.
+constexpr std::int64_t kWorkspaceBytes = 1 << 10;
 
 struct Library : Object {
   Library() : Object("a cuDNN handle") {}
@@ -75,8 +78,13 @@ Type type_of(Key key) {
   return refers ? Type::descriptor : Type::i64;
 }
 
-std::int64_t batch_of(const Descriptor& graph) {
-  return graph.part(Key::graph_nodes).part(Key::convolution_x).one(Key::tensor_sizes);
+/// Of its input: the batch, the channels, the height and the width.
+const std::vector<std::int64_t>& sizes_of(const Descriptor& graph) {
+  return graph.part(Key::graph_nodes).part(Key::convolution_x).all(Key::tensor_sizes);
+}
+
+const std::vector<std::int64_t>& sizes_for(const Descriptor& configuration) {
+  return sizes_of(configuration.part(Key::configuration_engine).part(Key::engine_graph));
 }
 
 /// Fills in the descriptors that the user has made for an attribute, and returns how many.
@@ -89,7 +97,7 @@ std::int64_t advise(const Linked& owner, Key key, std::span<const Handle> room) 
     if (key == Key::heuristics_results) {
       require(item.type == Kind::configuration, "heuristics give configurations");
       item.values[Key::engine_index] = {static_cast<std::int64_t>(i)};
-      item.batch = batch_of(owner.part(Key::heuristics_graph));
+      item.batch = sizes_of(owner.part(Key::heuristics_graph))[0];
     } else if (key == Key::configuration_knobs) {
       require(item.type == Kind::knob, "a configuration has knobs");
       item.values = {{Key::knob_type, {kTileKnob}}, {Key::knob_value, {owner.batch}}};
@@ -150,10 +158,16 @@ int cudnnBackendSetAttribute(Handle descriptor, Key key, Type type, std::int64_t
 int cudnnBackendFinalize(Handle descriptor) {
   return call(__func__, [&] {
     auto& target = as<Linked>(descriptor);
+    if (target.type == Kind::tensor &&
+        target.one(Key::tensor_alignment) <
+            (target.one(Key::tensor_type) == plait::cuda::kF32 ? 4 : 2))
+      return kBadParameter;
     if (target.type == Kind::configuration &&
-        batch_of(target.part(Key::configuration_engine).part(Key::engine_graph)) > kLargestBatch)
+        (sizes_for(target)[0] > kLargestBatch || sizes_for(target)[3] > kWidestImage))
       return kNotSupported + 2;
-    if (target.type == Kind::plan) target.values[Key::plan_workspace] = {1024};
+    if (target.type == Kind::plan)
+      target.values[Key::plan_workspace] = {kWorkspaceBytes *
+                                            sizes_for(target.part(Key::plan_configuration))[0]};
     target.is_final = true;
     return 0;
   });

@@ -62,6 +62,8 @@ ze_result_t build(ze_context_handle_t context, ze_device_handle_t /*device*/,
   }
   require(text.starts_with(kNative) == (wanted->format == ZE_MODULE_FORMAT_NATIVE),
           "a module must have the format that it states");
+  require(std::strstr(wanted->pBuildFlags, "-ze-fp32-correctly-rounded-divide-sqrt") != nullptr,
+          "unless it is asked for, division multiplies by a reciprocal");
   if (!text.starts_with(kNative)) text.insert(0, kNative);
   // Kept until the process ends, like the engine.
   static auto& programs = *std::make_unique<std::map<std::string, cl_program>>().release();
@@ -102,6 +104,9 @@ MOCK_TABLE(Driver, driver) {
     list_one(count, drivers);
     return ZE_RESULT_SUCCESS;
   };
+  provide(table.pfnGetApiVersion, "zeDriverGetApiVersion", [](auto, ze_api_version_t* version) {
+    *version = ze_api_version_t(ZE_MAKE_VERSION(1, control().api_version));
+  });
   provide(table.pfnGetProperties, "zeDriverGetProperties",
           [](auto, ze_driver_properties_t* properties) { properties->driverVersion = 1; });
 }
@@ -163,7 +168,9 @@ MOCK_TABLE(Mem, mem) {
   provide(table.pfnGetAddressRange, "zeMemGetAddressRange",
           [](auto, const void* address, void** start, std::size_t* bytes) {
             const Memory* memory = Memory::holding(number(address), 1);
-            if (memory == nullptr) return ZE_RESULT_ERROR_UNKNOWN;
+            // From 1.14 on it is ZE_RESULT_ERROR_ADDRESS_NOT_FOUND.
+            if (memory == nullptr)
+              return control().api_version < 14 ? ZE_RESULT_ERROR_UNKNOWN : ze_result_t(0x78000021);
             *start = reinterpret_cast<void*>(memory->start);
             *bytes = memory->bytes;
             return ZE_RESULT_SUCCESS;

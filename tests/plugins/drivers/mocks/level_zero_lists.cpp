@@ -1,10 +1,10 @@
 // Immediate command lists and events. A list runs nothing until one of its events is waited for,
-// and then runs the commands between two barriers backwards.
+// and then runs the commands between two barriers backwards, unless it is an in-order list.
+#include <algorithm>
 #include <cstring>
 #include <deque>
 #include <functional>
 #include <list>
-#include <ranges>
 
 #include "tests/plugins/drivers/mocks/level_zero.h"
 
@@ -45,7 +45,8 @@ struct List : Object {
 
   void run_until(const Event& event) {
     for (; event.list != nullptr; segments.pop_front()) {
-      for (const auto& command : std::views::reverse(segments[0].commands)) command();
+      if (!is_in_order) std::ranges::reverse(segments[0].commands);
+      for (const auto& command : segments[0].commands) command();
       if (Event* signal = segments[0].signal) {
         signal->is_signalled = true;
         signal->list = nullptr;
@@ -54,6 +55,7 @@ struct List : Object {
   }
 
   Use<Context> context;
+  bool is_in_order = false;
   std::deque<Segment> segments{1};
 };
 
@@ -73,6 +75,7 @@ void launch(List& list, Kernel& kernel, std::size_t groups) {
   for (const auto& [index, value] : kernel.arguments) {
     if (is_on_device(value)) keep_in_use(segment, Memory::reachable(value, 1, 0));
   }
+  control().work_groups = groups;
   segment.commands.emplace_back([handle = kernel.handle, arguments = kernel.arguments,
                                  size = kernel.group_size, items = groups * kernel.group_size] {
     ++control().launches[0];
@@ -97,7 +100,9 @@ MOCK_TABLE(CommandList, command_list) {
              ze_command_list_handle_t* list) {
             require(wanted->ordinal == 1 && wanted->index == 0,
                     "kernels need a queue that can compute");
-            create<List>(list, context);
+            const bool is_in_order = (wanted->flags & 2) != 0;
+            require(!is_in_order || control().api_version >= 7, "in-order lists came with 1.7");
+            create<List>(list, context).is_in_order = is_in_order;
           });
   provide_destroy<List>(table.pfnDestroy, "zeCommandListDestroy");
   provide(table.pfnAppendMemoryCopy, "zeCommandListAppendMemoryCopy",

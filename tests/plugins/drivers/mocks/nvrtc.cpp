@@ -81,7 +81,7 @@ int nvrtcGetNumSupportedArchs(int* count) {
   return call(__func__, [&] { *count = 1; });
 }
 int nvrtcGetSupportedArchs(int* capabilities) {
-  return call(__func__, [&] { *capabilities = 90; });
+  return call(__func__, [&] { *capabilities = cuda::capability(); });
 }
 
 int nvrtcCreateProgram(Handle* program, const char* text, const char* /*name*/, int /*headers*/,
@@ -95,7 +95,7 @@ int nvrtcDestroyProgram(Handle* program) {
 
 int nvrtcCompileProgram(Handle program, int count, const char* const* options) {
   const std::set<std::string> given(options, options + count);
-  require(given.contains("--gpu-architecture=sm_90"),
+  require(given.contains("--gpu-architecture=sm_" + std::to_string(cuda::capability())),
           "machine code needs the device's own architecture");
   return call(__func__, [&] { return compile(as<Program>(program)); });
 }

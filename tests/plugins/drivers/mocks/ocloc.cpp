@@ -1,4 +1,6 @@
 // Intel's offline compiler. Its "SPIR-V" is the source, which the mock for Level Zero builds.
+#include <cstring>
+
 #include "tests/plugins/drivers/mocks/control.h"
 
 namespace {
@@ -33,6 +35,8 @@ extern "C" MOCK_API int oclocInvoke(unsigned count, const char** arguments, std:
   require(sources == 1 && given.contains(files[0]) && texts[0][sizes[0] - 1] == 0,
           "the file must be among the sources, whose sizes count the final zero");
   require(given.contains("-spv_only") && given.contains("-device"), "SPIR-V is made for a device");
+  require(std::strstr(arguments[count - 1], "-cl-fp32-correctly-rounded-divide-sqrt") != nullptr,
+          "unless it is asked for, division multiplies by a reciprocal");
   void* handle = nullptr;
   Output& output = create<Output>(&handle, source_of(reinterpret_cast<const char*>(texts[0])));
   unfreed() = &output;

@@ -3,6 +3,7 @@
 #pragma GCC visibility push(default)
 #include <CL/cl_layer.h>
 #pragma GCC visibility pop
+#include <CL/cl_ext.h>
 
 #include <array>
 #include <cstring>
@@ -61,15 +62,18 @@ void spoil_sources(cl_icd_dispatch& table) {
 void count_launches(cl_icd_dispatch& table) {
   static const auto kNext = table.clEnqueueNDRangeKernel;
   static const auto kInfo = table.clGetCommandQueueInfo;
-  table.clEnqueueNDRangeKernel = [](cl_command_queue queue, auto... rest) {
+  table.clEnqueueNDRangeKernel = [](cl_command_queue queue, cl_kernel kernel, cl_uint axes,
+                                    const std::size_t* first, const std::size_t* items,
+                                    const std::size_t* size, auto... rest) {
     static std::map<cl_device_id, int> numbers;
     cl_device_id device = nullptr;
     kInfo(queue, CL_QUEUE_DEVICE, sizeof(cl_device_id), static_cast<void*>(&device), nullptr);
     std::unique_lock lock(control().mutex);
     ++control()
           .launches[numbers.try_emplace(device, static_cast<int>(numbers.size())).first->second];
+    control().work_groups = *items / *size;
     lock.unlock();
-    return kNext(queue, rest...);
+    return kNext(queue, kernel, axes, first, items, size, rest...);
   };
 }
 
@@ -95,6 +99,42 @@ void disguise_platform(cl_icd_dispatch& table) {
   };
 }
 
+/// With the answers of Intel's driver.
+void pose_as_intel(cl_icd_dispatch& table) {
+  static const auto kNext = table.clGetDeviceInfo;
+  table.clGetDeviceInfo = [](cl_device_id device, cl_device_info name, std::size_t room,
+                             void* value, std::size_t* size) {
+    const std::map<cl_device_info, cl_ulong> numbers{
+        {CL_DEVICE_TYPE, CL_DEVICE_TYPE_GPU},
+        {CL_DEVICE_VENDOR_ID, 0x8086},
+        {CL_DEVICE_SINGLE_FP_CONFIG, CL_FP_ROUND_TO_NEAREST | CL_FP_INF_NAN | CL_FP_FMA},
+        {CL_DEVICE_MAX_COMPUTE_UNITS, 512},
+        {CL_DEVICE_NUM_EUS_PER_SUB_SLICE_INTEL, 16}};
+    constexpr char kExtensions[] = "cl_intel_device_attribute_query";
+    if (!control().poses_as_intel || (name != CL_DEVICE_EXTENSIONS && !numbers.contains(name)))
+      return kNext(device, name, room, value, size);
+    if (name != CL_DEVICE_EXTENSIONS) {
+      std::memcpy(value, &numbers.at(name), room);
+    } else if (value != nullptr) {
+      std::memcpy(value, kExtensions, room);
+    } else {
+      *size = sizeof(kExtensions);
+    }
+    return CL_SUCCESS;
+  };
+}
+
+void note_options(cl_icd_dispatch& table) {
+  static const auto kNext = table.clBuildProgram;
+  table.clBuildProgram = [](cl_program program, cl_uint count, const cl_device_id* devices,
+                            const char* options, auto... rest) {
+    std::unique_lock lock(control().mutex);
+    control().build_options = options;
+    lock.unlock();
+    return kNext(program, count, devices, options, rest...);
+  };
+}
+
 }  // namespace
 
 cl_int clGetLayerInfo(cl_layer_info name, std::size_t /*room*/, void* value, std::size_t* size) {
@@ -112,6 +152,8 @@ cl_int clInitLayer(cl_uint entries, const cl_icd_dispatch* next, cl_uint* own_en
   *own = &table;
   spoil_sources(table);
   disguise_platform(table);
+  pose_as_intel(table);
+  note_options(table);
   count_launches(table);
   count_bytes<&cl_icd_dispatch::clEnqueueWriteBuffer, 4>(table);
   count_bytes<&cl_icd_dispatch::clEnqueueReadBuffer, 4>(table);
