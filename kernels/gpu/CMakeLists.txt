@@ -1,4 +1,5 @@
 plait_library(plait_kernels_gpu
   SOURCES attention.cpp chain.cpp dialect.cpp elements.cpp epilogue.cpp indexing.cpp layout.cpp
-          lines.cpp movement.cpp packing.cpp printer.cpp matmul.cpp matmul_bodies.cpp window.cpp
+          lines.cpp matmul.cpp matmul_bodies.cpp movement.cpp packed_matmul.cpp packing.cpp
+          printer.cpp window.cpp
   LINKS plait_ir)

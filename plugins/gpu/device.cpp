@@ -1,9 +1,13 @@
 #include "plugins/gpu/device.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
 #include <functional>
+#include <future>
+#include <map>
 
+#include "base/machine.h"
 #include "plugins/gpu/library.h"
 #include "plugins/gpu/lower/lower.h"
 
@@ -11,6 +15,8 @@ namespace plait::gpu {
 namespace {
 
 constexpr std::size_t kMostPrograms = 1024;
+// A vendor's compiler takes some hundred megabytes.
+constexpr int kMostBuilds = 8;
 
 /// The binaries on disk, which processes share. None if it is switched off or has no place.
 std::optional<base::CacheFolder> program_cache() {
@@ -30,6 +36,16 @@ std::optional<base::CacheFolder> program_cache() {
 
 }  // namespace
 
+/// A program that is built when the lowering has ended, together with the others.
+struct Device::Promised final : Program {
+  explicit Promised(Source given) : source(std::move(given)) {}
+  const Program& built() const override { return *program; }
+
+  /// Its body is dropped then.
+  Source source;
+  std::shared_ptr<const Program> program;
+};
+
 class Device::Compilation final : public Builder {
  public:
   Compilation(Device& device, bool tf32, sdk::SharedWeights shared)
@@ -37,7 +53,9 @@ class Device::Compilation final : public Builder {
 
   const Traits& traits() const override { return device_.traits_; }
   std::shared_ptr<const Program> build(const Source& source) override {
-    return device_.program_of(source);
+    std::shared_ptr<Promised>& promised = promised_[source.body];
+    if (!promised) promised = std::make_shared<Promised>(source);
+    return promised;
   }
   ir::Bytes upload(std::span<const std::byte> bytes) override {
     return shared_.find_or_make(bytes, [&] { return device_.copy_of(bytes); });
@@ -49,7 +67,15 @@ class Device::Compilation final : public Builder {
     return device_.driver_->vendor(convolution, tf32_);
   }
 
+  /// Throws with the log if a build fails.
+  void build_all() {
+    std::vector<Promised*> all;
+    for (const auto& [body, promised] : promised_) all.push_back(promised.get());
+    device_.fulfil(all);
+  }
+
  private:
+  std::map<std::string, std::shared_ptr<Promised>> promised_;
   Device& device_;
   bool tf32_;
   sdk::SharedWeights shared_;
@@ -75,20 +101,42 @@ sdk::Lowering Device::lower(ir::Graph graph, const sdk::CompileSettings& setting
   refuse_after_fork();
   // TF32 keeps all that f16 and bf16 do.
   Compilation compilation(*this, settings.precision != PLAIT_PRECISION_F32, settings.shared);
-  return gpu::lower(std::move(graph), settings, compilation);
+  sdk::Lowering lowering = gpu::lower(std::move(graph), settings, compilation);
+  compilation.build_all();
+  return lowering;
 }
 
-std::shared_ptr<const Program> Device::program_of(const Source& source) {
+void Device::fulfil(const std::vector<Promised*>& all) {
   const std::lock_guard lock(programs_mutex_);
-  const auto found =
-      std::ranges::find_if(programs_, [&](const auto& kept) { return kept.first == source.body; });
-  if (found != programs_.end()) {
+  std::vector<Promised*> missing;
+  for (Promised* promised : all) {
+    const auto found = std::ranges::find(programs_, promised->source.body, &Kept::first);
+    if (found == programs_.end()) {
+      missing.push_back(promised);
+      continue;
+    }
     programs_.splice(programs_.begin(), programs_, found);
-  } else {
-    programs_.emplace_front(source.body, load_or_build(source));
+    promised->program = found->second;
+    promised->source = {};
+  }
+  std::atomic<std::size_t> next = 0;
+  const auto work = [&] {
+    for (std::size_t i = next++; i < missing.size(); i = next++)
+      missing[i]->program = load_or_build(missing[i]->source);
+  };
+  // Their destructors wait, so no thread outlives the compilation.
+  std::vector<std::future<void>> others;
+  const int threads = missing.size() < 2
+                          ? 1
+                          : std::min({base::usable_cores(base::allowed_cpus()), kMostBuilds,
+                                      static_cast<int>(missing.size())});
+  for (int i = 1; i < threads; ++i) others.push_back(std::async(work));
+  work();
+  for (std::future<void>& other : others) other.get();
+  for (Promised* promised : missing) {
+    programs_.emplace_front(std::exchange(promised->source, {}).body, promised->program);
     if (programs_.size() > kMostPrograms) programs_.pop_back();
   }
-  return programs_.front().second;
 }
 
 std::shared_ptr<const Program> Device::load_or_build(const Source& source) {

@@ -27,9 +27,12 @@ class Device final : public sdk::DeviceMemory {
 
  private:
   class Compilation;
+  struct Promised;
+  using Kept = std::pair<std::string, std::shared_ptr<const Program>>;
 
   sdk::Lowering lower(ir::Graph graph, const sdk::CompileSettings& settings);
-  std::shared_ptr<const Program> program_of(const Source& source);
+  /// Finds their programs, or builds them side by side.
+  void fulfil(const std::vector<Promised*>& all);
   std::shared_ptr<const Program> load_or_build(const Source& source);
   template <class Copy>
   void transfer(const Copy& copy);
@@ -42,7 +45,7 @@ class Device final : public sdk::DeviceMemory {
   /// Held while building, so that a source is built once.
   std::mutex programs_mutex_;
   /// By their bodies, the latest first.
-  std::list<std::pair<std::string, std::shared_ptr<const Program>>> programs_;
+  std::list<Kept> programs_;
 
   std::mutex transfers_mutex_;
   std::unique_ptr<Queue> transfers_;

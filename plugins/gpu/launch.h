@@ -18,6 +18,9 @@ namespace plait::gpu {
 class Program {
  public:
   virtual ~Program() = default;
+
+  /// The driver's own program, which this may only stand for.
+  virtual const Program& built() const { return *this; }
 };
 
 /// What a vendor's routine computes after its sums, in this order. Bias and residual have the
@@ -71,7 +74,7 @@ class Builder {
 
   virtual const Traits& traits() const = 0;
 
-  /// Equal sources give one program. Throws with the log if the build fails.
+  /// Equal sources give one program, which can be launched once the partition has compiled.
   virtual std::shared_ptr<const Program> build(const Source& source) = 0;
 
   /// The device address of a copy of `bytes`, aligned to 64 bytes.

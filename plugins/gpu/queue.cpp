@@ -155,7 +155,7 @@ void Queue::launch(const Program& program, std::span<const void* const> buffers,
   // The members of a step share nothing that is written, except for scratch memory.
   if (std::exchange(member_has_launched_, true) || step_has_scratch_) ++batch_;
   send_transfer();
-  issue([&] { commands_->launch({program, buffers, scalars, groups, batch_}); });
+  issue([&] { commands_->launch({program.built(), buffers, scalars, groups, batch_}); });
 }
 
 std::byte* Queue::scratch(std::size_t bytes) {

@@ -26,6 +26,7 @@ constexpr std::int64_t kMostRanked = 64;
 using Fuser = sdk::Fuser<Compilation>;
 
 bool is_elementwise(const ir::Node& node) { return ir::info(node.op).elementwise; }
+bool is_relu(const ir::Node& node) { return node.op == Op::relu; }
 bool is_product(const ir::Node& node) { return node.op == Op::matmul || node.op == Op::conv; }
 bool is_window(const ir::Node& node) {
   return node.op == Op::conv || node.op == Op::max_pool || node.op == Op::avg_pool;
@@ -53,7 +54,6 @@ ir::ValueId take_matrix(Fuser& fuser, ir::ValueId id) {
 
 void fuse_gemm(Fuser& fuser, const ir::Node& node) {
   if (!is_product(node)) return;
-  const auto is_relu = [](const ir::Node& next) { return next.op == Op::relu; };
   fuser.take(node);
   sdk::FusedGemm gemm = ir::is_float(fuser.compilation.dtype(node.output))
                             ? fuser.take_gemm(node, is_relu, is_elementwise, kActivationValues)
@@ -64,6 +64,15 @@ void fuse_gemm(Fuser& fuser, const ir::Node& node) {
   }
   fuser.place(gemm.epilogue.output, node.op == Op::conv ? steps::add_conv : steps::add_matmul,
               gemm);
+}
+
+void fuse_packed_gemm(Fuser& fuser, const ir::Node& node) {
+  if (node.op != Op::packed_matmul && node.op != Op::quantized_matmul) return;
+  const bool is_packed = node.op == Op::packed_matmul;
+  sdk::FusedGemm gemm = fuser.take_gemm(node, is_relu, is_elementwise, kActivationValues);
+  gemm.stored = {node.inputs[0], node.inputs[is_packed ? 1 : 2]};
+  fuser.place(gemm.epilogue.output,
+              is_packed ? steps::add_packed_matmul : steps::add_quantized_matmul, gemm);
 }
 
 void fuse_attention(Fuser& fuser, const ir::Node& node) {
@@ -87,6 +96,7 @@ void add_view(Compilation& compilation, const ir::Node& node) {
 // `decline` must know the operators that these start from.
 constexpr auto kFusions = std::to_array<Fuser::Rule>({
     {fuse_gemm, {"fuse-epilogues", "fuse-transposes"}},
+    {fuse_packed_gemm, {"fuse-epilogues"}},
     {fuse_attention, {"fuse-transposes"}},
     {fuse_chain, {"fuse-chains"}, /*backwards=*/true},
 });
@@ -126,7 +136,7 @@ std::string decline(const Traits& traits, const ir::Graph& graph, const ir::Node
   if (node.op == Op::slice && graph.producer(node.inputs[0], Op::suppress) != nullptr) {
     return "it is cheaper where the boxes are suppressed";
   }
-  if (only_moves(node)) return "";
+  if (only_moves(node) || steps::keeps_weights_packed(graph, node)) return "";
   if (std::ranges::count(kKernels, node.op, &Fuser::Kernel::op) == 0 && !is_elementwise(node) &&
       !is_product(node) && node.op != Op::attention) {
     return "it has no kernel for this operator";

@@ -58,6 +58,10 @@ void add_chain(Compilation& compilation, const Nodes& nodes);
 
 using sdk::FusedGemm;
 void add_matmul(Compilation& compilation, const FusedGemm& gemm);
+/// Whether it is a `packed_matmul` or a `quantized_matmul` that the next two take.
+bool keeps_weights_packed(const ir::Graph& graph, const ir::Node& node);
+void add_packed_matmul(Compilation& compilation, const FusedGemm& gemm);
+void add_quantized_matmul(Compilation& compilation, const FusedGemm& gemm);
 /// With channels last.
 void add_conv(Compilation& compilation, const FusedGemm& gemm);
 void add_pool(Compilation& compilation, const ir::Node& node);

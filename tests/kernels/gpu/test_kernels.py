@@ -17,6 +17,7 @@ ANY_WORK = 1 << 60
 # Cases for each family, and the most work that Oclgrind needs to simulate to reach all its parts.
 SAMPLE = {
     "(matmul/weights_33x97|attention/wide_heads)/f32": 250_000,
+    "packed_matmul/4_bits_64x70/f16|quantized_matmul/weights_7x15/f32": 80_000,
     "conv/(variable_weights|depthwise)/f32": 25_000,
     "(chain/shared_operands|transpose/matrix|pad/reflect|uniform/lengths|top_k/best)/f32": 5_000,
     "(dims/expressions|iota/lengths|gather/out_of_range)/i64|scatter/add/f32": 1_000,

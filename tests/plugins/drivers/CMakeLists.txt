@@ -5,6 +5,7 @@ add_subdirectory(mocks)
 
 plait_test_program(drivers_test
   SOURCES cuda_test.cpp executor_test.cpp faults_test.cpp generation_test.cpp intel_test.cpp
+          packed_test.cpp
   LINKS plait_core plait_generate plait_gpu mocks tiny_decoder)
 add_dependencies(drivers_test plait_plugins plait_cli)
 add_dependencies(sanitized_tests drivers_test)

@@ -1,4 +1,5 @@
 #include "base/fault.h"
+#include "base/machine.h"
 #include "tests/plugins/drivers/fixture.h"
 
 namespace plait::test {
@@ -196,6 +197,16 @@ TEST_F(Cuda, ShapesThatComeBackAreReplayedAsGraphs) {
   }
   EXPECT_EQ(calls_of("cuGraphLaunch"), 2);
   EXPECT_EQ(calls_of("cuLaunchKernel") + calls_of("cublasLt"), 0);
+}
+
+TEST_F(Cuda, AModelsProgramsAreBuiltSideBySide) {
+  const FreshCache cache;
+  control_.most_builds = 0;
+  const Model model = compile(R"(input %x: f32[n]
+      %a = neg(%x)  %b = cumsum(%a) {axis = 0}  %c = abs(%b)  %y = cumprod(%c) {axis = 0}  output %y)");
+  EXPECT_THAT(elements(model.infer({{"x", floats({1, 2, 3})}})["y"]), ElementsAre(1, 3, 18));
+  EXPECT_EQ(calls_of("nvrtcCompileProgram"), 4);
+  EXPECT_EQ(control_.most_builds > 1, base::usable_cores(base::allowed_cpus()) > 1);
 }
 
 TEST_F(Cuda, WeightsAreUploadedOnceForAllStreams) {

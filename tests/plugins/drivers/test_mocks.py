@@ -9,6 +9,7 @@ import tarfile
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
 from tests.support.lists import assert_current
@@ -27,6 +28,8 @@ SAMPLE = [
     "matmul/variable_operands/f32",
     "matmul/weights_7x15/f16",
     "max_pool/ceil_mode_uneven/f32",
+    "packed_matmul/4_bits_64x70/f16",
+    "quantized_matmul/weights_7x15/f32",
     "reduce_sum/last_axis/f32",
     "scatter/add/f32",
     "softmax/last_axis/f32",
@@ -72,6 +75,23 @@ def test_a_case_of_each_family_conforms(plait, plugin, tmp_path):
 def test_all_cases_conform_and_only_those_listed_are_declined(plait, plugin, tmp_path):
     _, declined = conform(plait, plugin, "", tmp_path)
     assert_current(DECLINED, "".join(f"{name}\n" for name in declined))
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-5), ("float16", 4e-3)])
+@pytest.mark.parametrize("plugin", ["opencl", "cuda", "level_zero"])
+def test_a_4_bit_decoder_matches_reference_and_stays_packed(
+    plait, plugin, dtype, tolerance, tmp_path
+):
+    under = mock(plait, plugin)
+    file = tmp_path / "decoder.onnx"
+    command = [*under, sys.executable, "-m", "tests.plugins.drivers.decode", plugin, dtype, file]
+    settings = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    library = under[0].with_name("lib") / "libmocks.so"
+    error, held = subprocess.check_output([*command, library], cwd=ROOT, env=settings).split()
+    assert float(error) < tolerance
+    # Besides the weights, there are the activations, which are mostly nine rows of logits.
+    activations = 2 * 9 * 4000 * np.dtype(dtype).itemsize
+    assert 0.9 * file.stat().st_size < int(held) < 1.3 * file.stat().st_size + activations
 
 
 def test_the_real_nvrtc_makes_machine_code_for_the_driver(plait, tmp_path):

@@ -30,6 +30,9 @@ std::size_t round_up(std::size_t bytes, std::size_t unit) {
 
 Control& control() { return lasting<Control>(); }
 
+// For tests in Python.
+extern "C" MOCK_API std::size_t mock_most_held() { return control().most_held; }
+
 Fault fault_of(std::string_view function, int device) {
   Control& now = control();
   if (std::ranges::any_of(

@@ -44,6 +44,9 @@ struct Control {
   enum class Order : std::uint8_t { algorithm, nothing, rows } order = Order::algorithm;
   /// For each of its matmuls, how many rows the algorithm was chosen for.
   std::vector<std::uint64_t> algorithms;
+  /// How many programs NVRTC is compiling, and the most that it was.
+  int builds = 0;
+  int most_builds = 0;
   /// Level Zero's minor version.
   int api_version = 14;
   /// By kind: how many objects have been made and not released.
@@ -52,8 +55,7 @@ struct Control {
   std::map<int, int> launches;
   /// The bytes of all copies: to a device, from one and within one.
   std::size_t copied = 0;
-  /// The bytes of device memory that are allocated, and the most that were. OpenCL's are not
-  /// counted.
+  /// The bytes of device memory that are allocated, and the most that were.
   std::size_t held = 0;
   std::size_t most_held = 0;
 };

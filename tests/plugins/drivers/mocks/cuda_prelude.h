@@ -22,6 +22,13 @@ static void (*mock_barrier)();
 #define threadIdx mock_indices.thread
 #define __syncthreads() mock_barrier()
 
+struct alignas(8) uint2 {
+  unsigned x, y;
+};
+struct alignas(16) uint4 {
+  unsigned x, y, z, w;
+};
+
 // Threads take turns, so this needs no atomic instruction.
 inline int atomicCAS(int* at, int expected, int value) {
   const int old = *at;

@@ -97,7 +97,17 @@ int nvrtcCompileProgram(Handle program, int count, const char* const* options) {
   const std::set<std::string> given(options, options + count);
   require(given.contains("--gpu-architecture=sm_" + std::to_string(cuda::capability())),
           "machine code needs the device's own architecture");
-  return call(__func__, [&] { return compile(as<Program>(program)); });
+  Program* own = nullptr;
+  if (const int status = call(__func__, [&] { own = &as<Program>(program); })) return status;
+  // Without the mocks' lock, since NVRTC compiles different programs at once.
+  const auto count_build = [](int change) {
+    const std::lock_guard lock(control().mutex);
+    control().most_builds = std::max(control().most_builds, control().builds += change);
+  };
+  count_build(1);
+  const int status = compile(*own);
+  count_build(-1);
+  return status;
 }
 
 int nvrtcGetProgramLogSize(Handle program, std::size_t* size) {

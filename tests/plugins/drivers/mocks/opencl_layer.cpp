@@ -89,6 +89,27 @@ void count_bytes(cl_icd_dispatch& table) {
   };
 }
 
+void count_memory(cl_icd_dispatch& table) {
+  static const auto kCreate = table.clCreateBuffer;
+  static const auto kRelease = table.clReleaseMemObject;
+  static auto& sizes = *std::make_unique<std::map<cl_mem, std::size_t>>().release();
+  table.clCreateBuffer = [](cl_context context, cl_mem_flags flags, std::size_t bytes,
+                            auto... rest) {
+    cl_mem buffer = kCreate(context, flags, bytes, rest...);
+    if (buffer == nullptr || (flags & CL_MEM_ALLOC_HOST_PTR) != 0) return buffer;
+    const std::lock_guard lock(control().mutex);
+    control().held += sizes[buffer] = bytes;
+    control().most_held = std::max(control().most_held, control().held);
+    return buffer;
+  };
+  table.clReleaseMemObject = [](cl_mem buffer) {
+    std::unique_lock lock(control().mutex);
+    if (const auto counted = sizes.extract(buffer)) control().held -= counted.mapped();
+    lock.unlock();
+    return kRelease(buffer);
+  };
+}
+
 void disguise_platform(cl_icd_dispatch& table) {
   static const auto kNext = table.clGetPlatformInfo;
   table.clGetPlatformInfo = [](cl_platform_id platform, cl_platform_info name, auto... rest) {
@@ -155,6 +176,7 @@ cl_int clInitLayer(cl_uint entries, const cl_icd_dispatch* next, cl_uint* own_en
   pose_as_intel(table);
   note_options(table);
   count_launches(table);
+  count_memory(table);
   count_bytes<&cl_icd_dispatch::clEnqueueWriteBuffer, 4>(table);
   count_bytes<&cl_icd_dispatch::clEnqueueReadBuffer, 4>(table);
   count_bytes<&cl_icd_dispatch::clEnqueueCopyBuffer, 5>(table);
