@@ -1,4 +1,4 @@
-"""Packs what checks Plait on a machine with an NVIDIA GPU, PyTorch and no network."""
+"""Packs what checks Plait on a machine with a GPU, PyTorch and no network."""
 
 import argparse
 import os
@@ -17,9 +17,12 @@ MOST_BYTES = 60_000_000
 BUILT = [
     "bin/plait",
     "bin/plait_load",
+    "bin/plait_generate_load",
     "lib/plait/libplait_cuda.so",
     "lib/plait/libplait_reference.so",
 ]
+# These are left out of a build that lacks their headers.
+OPTIONAL = ["lib/plait/libplait_opencl.so", "lib/plait/libplait_level_zero.so"]
 # The C library is the machine's own.
 SYSTEM = re.compile(r"lib(c|m|dl|rt|pthread|resolv|util)\.so")
 
@@ -31,6 +34,7 @@ def libraries(program: Path) -> dict[str, Path]:
 
 def contents() -> dict[str, Path]:
     files = {name: PROGRAM.parents[1] / name for name in BUILT}
+    files |= {name: file for name in OPTIONAL if (file := PROGRAM.parents[1] / name).exists()}
     for program in list(files.values()):
         if not program.exists():
             sys.exit(f"error: {program} is not built")
@@ -63,7 +67,8 @@ def main() -> None:
         tempfile.TemporaryDirectory() as folder,
     ):
         for name, path in contents().items():
-            source = relocated(path, name, Path(folder)) if name in BUILT else path
+            is_built = path.is_relative_to(PROGRAM.parents[1])
+            source = relocated(path, name, Path(folder)) if is_built else path
             archive.add(source, f"plait-cuda/{name}")
     size = file.stat().st_size
     print(f"{file}: {size / 1e6:.1f} MB. There, run: tar xf {file.name} && plait-cuda/check")

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import statistics
 import subprocess
 import tempfile
@@ -23,8 +24,8 @@ from tests.support.traffic import Tensors, pad_together, sort_into_batches
 LEAST_COSINE = 0.999
 ROUNDS = 3
 CHECKED = 16
-# Only a rehearsal has no GPU.
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+# Of the peers.
+DEVICE = "cuda" if torch.cuda.is_available() else "xpu" if torch.xpu.is_available() else "cpu"
 
 # Runs a batch, and returns the model's one output.
 Peer = Callable[[Tensors], Any]
@@ -34,6 +35,7 @@ def run_in_pytorch(module: Any, dtype: Any, batch: Tensors) -> Any:
     inputs = [torch.from_numpy(array).to(DEVICE) for array in batch.values()]
     if inputs[0].ndim == 4:
         inputs[0] = inputs[0].to(dtype, memory_format=torch.channels_last)
+    torch.compiler.cudagraph_mark_step_begin()
     with torch.inference_mode():
         return module(*inputs).cpu().numpy()
 
@@ -51,8 +53,12 @@ def export_in_f16(recipe: Recipe, file: Path) -> None:
 def peers_for(module: Any, file: Path) -> dict[str, Peer]:
     torch.backends.cudnn.benchmark = True
     on_device = module.to(DEVICE, memory_format=torch.channels_last)
+    # It compiles once, and records a CUDA graph for each shape. On a CPU it only traces.
+    how = {"backend": "eager"} if DEVICE == "cpu" else {"mode": "reduce-overhead"}
+    compiled = torch.compile(on_device, dynamic=True, **how)
     peers: dict[str, Peer] = {
-        f"PyTorch {torch.__version__} on {DEVICE}": partial(run_in_pytorch, on_device, torch.half)
+        f"PyTorch {torch.__version__} on {DEVICE}": partial(run_in_pytorch, on_device, torch.half),
+        f"torch.compile on {DEVICE}": partial(run_in_pytorch, compiled, torch.half),
     }
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     try:
@@ -101,8 +107,33 @@ def is_right(name: str, actual: list[Any], expected: list[Any]) -> bool:
     return bool(least >= LEAST_COSINE)
 
 
-def compare(name: str, seconds: float, small: bool) -> bool:
-    """Whether the outputs are right and, except in a rehearsal, the goal is met."""
+def check_peers(peers: dict[str, Peer], requests: list[Tensors], expected: list[Any]) -> bool:
+    """Whether all run and are right. Those that do not run are removed."""
+    # torch.compile would compile once more for a batch of one.
+    pairs = [{name: np.concatenate([x, x]) for name, x in one.items()} for one in requests]
+    passed = True
+    for label, peer in list(peers.items()):
+        try:
+            passed &= is_right(label, [peer(pair)[:1] for pair in pairs], expected)
+        except Exception as error:
+            print(f"{label} does not run: {str(error)[:1000]}")
+            del peers[label]
+            passed = False
+    return passed
+
+
+def uses_vendors(file: Path, device: str) -> bool:
+    """On `cuda`, whether every matmul and convolution is cuBLASLt's or cuDNN's."""
+    inspect = [str(PROGRAM.with_name("plait")), "inspect", str(file), "-d", device]
+    report = subprocess.check_output([*inspect, "--no-fallback"], text=True)
+    prefixes = re.findall(r"^  (vendor_)?(?:matmul|conv)\b", report, re.MULTILINE)
+    vendors = prefixes.count("vendor_")
+    print(f"{vendors} of {len(prefixes)} matmuls and convolutions use a vendor's library")
+    return 0 < vendors == len(prefixes) or not device.startswith("cuda")
+
+
+def compare(name: str, device: str, seconds: float, small: bool) -> bool:
+    """Whether the outputs are right and, on `cuda` and except in a rehearsal, the goal is met."""
     workload = WORKLOADS[name]
     recipe = workload.recipe()
     requests = workload.requests(2 if small else workload.count)
@@ -111,17 +142,16 @@ def compare(name: str, seconds: float, small: bool) -> bool:
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, f"{name}.onnx")
         export_in_f16(recipe, file)
-        inspect = [str(PROGRAM.with_name("plait")), "inspect", str(file), "-d", "cuda"]
-        report = subprocess.check_output([*inspect, "--no-fallback"], text=True)
-        vendors = report.count("  vendor_")
-        print(f"{vendors} steps use cuBLASLt or cuDNN, and none falls back")
+        passed = uses_vendors(file, device)
         peers = peers_for(module, file)
-        passed = vendors > 0
-        for label, peer in peers.items():
-            passed &= is_right(label, [peer(one) for one in requests[:CHECKED]], expected)
+        passed &= check_peers(peers, requests[:CHECKED], expected)
+        has_goal = device.startswith("cuda") and not small
+        if has_goal and DEVICE != "cuda":
+            print("PyTorch has no CUDA, so there is no peer to judge the speed by")
+            return False
         for in_flight in [2] if small else workload.in_flight:
             sizes = [in_flight] if small else [in_flight // share for share in (4, 2, 1)]
-            with PlaitRunner(file, requests, "throughput", 0, in_flight, device="cuda") as plait:
+            with PlaitRunner(file, requests, "throughput", 0, in_flight, device=device) as plait:
                 outputs = [each[recipe.outputs[0]] for each in plait.outputs()[:CHECKED]]
                 passed &= is_right("Plait", outputs, expected)
                 runs: dict[str, Callable[[int], float]] = {
@@ -138,5 +168,5 @@ def compare(name: str, seconds: float, small: bool) -> bool:
                 print(f"  {rate:10.1f} requests/s  {label}")
             ratio = figures.pop("Plait") / max(figures.values())
             print(f"{name}, {in_flight} in flight: {ratio:.2f}x the best peer, of {workload.goal}x")
-            passed &= small or ratio >= workload.goal
+            passed &= not has_goal or ratio >= workload.goal
     return passed

@@ -1,6 +1,6 @@
 // Plait's side of generation.py: one generator, put under load on command.
 //
-//     plait_generate_load MODEL THREADS
+//     plait_generate_load MODEL THREADS [DEVICE]
 //
 // A line of standard input is `NEW PROMPT...`, where a prompt is its length and its tokens. All the
 // prompts are continued at once, greedily, by NEW tokens. The answer is a line for each: its
@@ -50,13 +50,14 @@ void answer(const plait::Generator& generator, std::istringstream line) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (argc != 3) {
-    std::cerr << "usage: plait_generate_load MODEL THREADS\n";
+  if (argc != 3 && argc != 4) {
+    std::cerr << "usage: plait_generate_load MODEL THREADS [DEVICE]\n";
     return 2;
   }
   try {
-    const plait::Generator generator(plait::Core(), argv[1],
-                                     {.compile = {.device = "cpu", .threads = std::stoi(argv[2])}});
+    const plait::Generator generator(
+        plait::Core(), argv[1],
+        {.compile = {.device = argc > 3 ? argv[3] : "cpu", .threads = std::stoi(argv[2])}});
     for (std::string line; std::getline(std::cin, line);)
       answer(generator, std::istringstream(line));
   } catch (const std::exception& error) {

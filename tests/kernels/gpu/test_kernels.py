@@ -25,6 +25,8 @@ SAMPLE = {
     "reduce_(mean/other_axes|sum/last_axis|prod/last_axis|m../extremes)/f32": 500,
     "(max|avg)_pool/ceil_mode_uneven/f32": 1_000,
 }
+# The cases with the kernels that models spend their time in.
+HOT = "(matmul/weights_33x97|packed_matmul/4_bits_64x70|conv/wide_groups|attention/key_bias)/f.."
 # What shares no loops with a GPU's kernels.
 PROCESSOR_SAMPLE = "(matmul/transposed_operands|conv/wide_groups|attention/key_bias)/f32"
 
@@ -155,17 +157,23 @@ def test_oclgrind_finds_nothing_in_the_largest_tiles_or_a_processors(checker, oc
     checker.run(AVX2, work, oclgrind, work)
 
 
-def nvrtc_errors(text, architecture):
+def nvrtc_log(text, architecture, *more):
     own = Path(sys.prefix, "lib/libnvrtc.so.13")
     nvrtc, program = ctypes.CDLL(str(own) if own.exists() else own.name), ctypes.c_void_p()
     assert nvrtc.nvrtcCreateProgram(ctypes.byref(program), text.encode(), None, 0, None, None) == 0
-    options = (ctypes.c_char_p * 3)(f"-arch={architecture}".encode(), b"--fmad=false", b"-w")
+    words = [f"-arch={architecture}", "--fmad=false", "-w", *more]
+    options = (ctypes.c_char_p * len(words))(*map(str.encode, words))
     status, size = nvrtc.nvrtcCompileProgram(program, len(options), options), ctypes.c_size_t()
     nvrtc.nvrtcGetProgramLogSize(program, ctypes.byref(size))
     log = ctypes.create_string_buffer(size.value)
     nvrtc.nvrtcGetProgramLog(program, log)
     nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
-    return f"status {status}: {log.value.decode()}" if status != 0 else ""
+    return status, log.value.decode()
+
+
+def nvrtc_errors(text, architecture):
+    status, log = nvrtc_log(text, architecture)
+    return f"status {status}: {log}" if status != 0 else ""
 
 
 @pytest.mark.parametrize(
@@ -203,3 +211,56 @@ def test_intels_compiler_compiles_the_kernels(checker, tmp_path):
     sources = checker.sources(".*")
     texts = in_batches(sources.opencl_prelude, sources.bodies)
     assert "".join(in_parallel(errors_in, enumerate(texts))) == ""
+
+
+def hot_kernels(sources):
+    return [body for body in sources.bodies if re.search("matmul|conv|attention", entry_of(body))]
+
+
+@pytest.mark.slow
+def test_ptxas_spills_no_register_in_the_hot_kernels(checker):
+    sources = checker.sources(HOT)
+
+    def spills(body):
+        text = sources.cuda_frame.replace("ENTRY", entry_of(body)).replace("BODY", body)
+        _, log = nvrtc_log(text, "sm_90", "--ptxas-options=-v")
+        return entry_of(body), re.findall(r"(\d+) bytes spill stores", log)
+
+    # Each has an entry for one launch, and one for several.
+    assert [
+        each for each in in_parallel(spills, hot_kernels(sources)) if each[1] != ["0", "0"]
+    ] == []
+
+
+@pytest.mark.slow
+def test_intels_compiler_keeps_the_hot_kernels_in_registers(checker, tmp_path):
+    """For an Arc A770."""
+    ocloc = tool("ocloc", "intel-opencl-icd")
+    sources = checker.sources(HOT)
+
+    def memory_in(numbered):
+        number, body = numbered
+        source = tmp_path / f"{number}.cl"
+        source.write_text(sources.opencl_prelude + body)
+        command = [
+            ocloc,
+            "compile",
+            "-q",
+            "-file",
+            source,
+            "-device",
+            "dg2-g10",
+            "--format",
+            "zebin",
+        ]
+        options = ["-options", "-cl-std=CL1.2 -cl-fp32-correctly-rounded-divide-sqrt"]
+        subprocess.run([*command, *options], cwd=tmp_path, check=True)
+        (binary,) = (file.read_bytes() for file in tmp_path.glob(f"{number}_*.bin"))
+        assert b"simd_size" in binary
+        return entry_of(body), re.findall(
+            rb"usage: +(private_space|spill_fill_space|single_space)", binary
+        )
+
+    # Intel's GPUs do not get the largest tile.
+    bodies = [body for body in hot_kernels(sources) if "#define ROWS 128" not in body]
+    assert [each for each in in_parallel(memory_in, enumerate(bodies)) if each[1]] == []

@@ -32,6 +32,13 @@ if(TARGET plait_cuda AND EXISTS "${PLAIT_TOOLKIT_INCLUDE_DIR}/cublasLt.h")
   add_library(toolkit_declarations OBJECT toolkit_declarations.cpp)
   target_include_directories(toolkit_declarations PRIVATE "${PROJECT_SOURCE_DIR}")
   target_include_directories(toolkit_declarations SYSTEM PRIVATE "${PLAIT_TOOLKIT_INCLUDE_DIR}")
+
+  find_library(PLAIT_CUDNN_LIBRARY cudnn HINTS "${PLAIT_TOOLKIT_INCLUDE_DIR}/../lib64")
+  plait_test(cudnn_test SLOW
+    SOURCES cudnn_test.cpp ../../../plugins/cuda/dnn_planner.cpp
+    LINKS plait_gpu "${PLAIT_CUDNN_LIBRARY}" ${CMAKE_DL_LIBS})
+  target_include_directories(cudnn_test SYSTEM PRIVATE "${PLAIT_TOOLKIT_INCLUDE_DIR}")
+  target_link_options(cudnn_test PRIVATE -Wl,--export-dynamic-symbol=cudnnBackendSetAttribute)
 else()
   message(NOTICE "plugins/cuda/toolkit.h is not checked, since the CUDA toolkit or cuDNN is missing")
 endif()

@@ -178,6 +178,24 @@ def test_the_bundle_checks_a_machine_with_its_own_libraries(plait, tmp_path):
         # An empty entry would mean the current folder.
         dynamic = subprocess.check_output(["readelf", "-d", program], text=True)
         assert re.findall(r"R(?:UN)?PATH.*\[(.*)]", dynamic) in (["$ORIGIN/../lib"], ["$ORIGIN/.."])
-    command = [*under, bundle / "check", "conform", "--filter", "softmax/last_axis/f32,det/"]
+    file = tmp_path / "report.txt"
+    check = [bundle / "check", "--report", file]
+    command = [
+        *under,
+        *check,
+        "conform",
+        "decoder",
+        "--small",
+        "--filter",
+        "softmax/last_axis/f32,det/",
+    ]
     report = subprocess.check_output(command, text=True)
+    assert file.read_text() == report
+    assert re.search(r"^decoder +passed", report, re.MULTILINE)
     assert re.search(r"^1 passed, [1-9]\d* declined, 0 wrong", report, re.MULTILINE)
+
+    # Neither stage can end in a second.
+    command = [*check, "-d", "opencl", "--limit", "1", "decoder", "conform"]
+    late = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+    assert late.returncode == 1
+    assert re.search(r"^decoder +FAILED at the limit.*\nconform +FAILED", late.stdout, re.MULTILINE)

@@ -136,6 +136,8 @@ CUresult cuDeviceGetName(char* name, int length, CUdevice /*device*/) {
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice /*device*/) {
   const std::map<int, int> known{{CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, capability() / 10},
                                  {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, capability() % 10},
+                                 {CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, 1'000'000},
+                                 {CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, 64},
                                  {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 4}};
   return call(__func__, [&] { *value = known.at(which); });
 }
