@@ -37,6 +37,11 @@ bool KvCache::is_full() const {
   return std::ssize(used_) >= limit_;
 }
 
+bool KvCache::is_wanted_back() const {
+  const std::scoped_lock lock(mutex_);
+  return is_wanted_back_;
+}
+
 KvCache::Prefix KvCache::prefix_of(const PageTable& table, std::size_t page,
                                    const Prompt& prompt) const {
   Prefix prefix = page == 0 ? Prefix{.salt = *prompt.salt}
@@ -64,7 +69,11 @@ void KvCache::reuse(PageTable& table, const Prompt& prompt) {
 std::int64_t KvCache::larger_capacity() const {
   const std::int64_t now = pool_.capacity();
   if (!free_.empty() || (!idle_.empty() && now >= limit_)) return 0;
-  return std::max(now + 1, std::min(2 * now, limit_));
+  const std::int64_t larger = std::max(now + 1, std::min(2 * now, limit_));
+  // To keep prefixes, a device's pool takes only memory that nothing else has.
+  const core::Budget* budget = layout_.device() ? layout_.budget() : nullptr;
+  const bool is_short = budget != nullptr && budget->unused() < layout_.bytes_of(larger - now);
+  return is_short && !idle_.empty() ? 0 : larger;
 }
 
 void KvCache::grow() {
@@ -73,6 +82,7 @@ void KvCache::grow() {
   try {
     pool_.grow(capacity);
   } catch (const base::Fault& fault) {
+    charge();
     if (fault.code() != base::Code::out_of_memory || idle_.empty()) throw;
     return;
   }
@@ -138,19 +148,15 @@ void KvCache::release(PageTable& table) {
     }
   }
   table = {};
+  if (is_wanted_back_ && used_.empty()) clear();
   charge();
 }
 
 void KvCache::reclaim(const core::Budget& budget) noexcept {
   if (&budget != layout_.budget()) return;
   const std::scoped_lock lock(mutex_);
-  if (used_.empty()) {
-    pool_.clear();
-    pages_.clear();
-    idle_.clear();
-    free_.clear();
-    index_.clear();
-  }
+  is_wanted_back_ = layout_.device() && kept_.bytes() > 0;
+  if (used_.empty()) clear();
   while (!idle_.empty() && !layout_.device()) free(idle_.front(), idle_);
   charge();
 }
@@ -170,13 +176,23 @@ void KvCache::free(PageId id, std::list<PageId>& from) {
   pool_.discard(id);
 }
 
-/// On a device the pool is all there, and can be freed only as a whole.
+void KvCache::clear() {
+  pool_.clear();
+  pages_.clear();
+  idle_.clear();
+  free_.clear();
+  index_.clear();
+  is_wanted_back_ = false;
+}
+
+/// On a device the pool is all there. If it were made anew, it could have twice what is used.
 void KvCache::charge() {
-  const bool is_whole = layout_.device() != nullptr;
-  const std::int64_t all = is_whole ? pool_.capacity() : std::ssize(used_) + std::ssize(idle_);
-  const std::int64_t used = is_whole && !used_.empty() ? all : std::ssize(used_);
-  in_use_.force(layout_.bytes_of(used));
-  kept_.force(layout_.bytes_of(all - used));
+  const std::size_t used = layout_.bytes_of(std::ssize(used_));
+  const std::size_t all =
+      layout_.device() ? pool_.device_bytes() : used + layout_.bytes_of(std::ssize(idle_));
+  const std::size_t needed = layout_.device() ? std::min(all, 2 * used) : used;
+  in_use_.force(needed);
+  kept_.force(all - needed);
 }
 
 }  // namespace plait::generate

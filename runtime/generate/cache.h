@@ -49,6 +49,9 @@ class KvCache final : core::Reclaimable {
   /// Past this many pages, it takes those of the prefixes that were used longest ago.
   void set_limit(std::int64_t pages);
   bool is_full() const;
+  /// Whether other work has asked for a device's pool that is mostly unused. It is freed once every
+  /// table has been released.
+  bool is_wanted_back() const;
 
   /// Adds the pages that it has for the next tokens of the prompt. The last token is left to
   /// prefill, for its logits.
@@ -91,6 +94,7 @@ class KvCache final : core::Reclaimable {
   void grow();
   void use(PageTable& table, PageId id, std::list<PageId>& from, bool is_kept);
   void free(PageId id, std::list<PageId>& from);
+  void clear();
   void charge();
 
   const CacheLayout& layout_;
@@ -99,6 +103,7 @@ class KvCache final : core::Reclaimable {
   mutable std::mutex mutex_;
   PagePool pool_;
   std::int64_t limit_ = 0;
+  bool is_wanted_back_ = false;
   std::vector<Page> pages_;
   std::list<PageId> used_;
   /// Prefixes without users, the oldest first. A page comes after those that continue it.

@@ -9,6 +9,9 @@ namespace plait::generate {
 
 using base::Code;
 
+/// Each request and each kept prefix holds a copy, which no budget counts.
+constexpr std::size_t kLongestSalt = 1024;
+
 Engine::Engine(Decoder decoder, GeneratorOptions options)
     : options_(std::move(options)), decoder_(std::make_shared<Decoder>(std::move(decoder))) {}
 
@@ -65,6 +68,10 @@ std::shared_ptr<Sequence> Engine::start(std::vector<std::int64_t> prompt,
   if (options.max_tokens < 1) {
     base::fail(Code::invalid_argument, "max_tokens is ", options.max_tokens,
                ", but must be 1 or more");
+  }
+  if (options.cache_salt.size() > kLongestSalt) {
+    base::fail(Code::invalid_argument, "cache_salt has ", options.cache_salt.size(),
+               " bytes, and may have ", kLongestSalt);
   }
   for (const std::int64_t token : prompt) check_token("the prompt", token, vocabulary);
   for (const std::int64_t token : options.stop_tokens)

@@ -140,6 +140,9 @@ void Loop::drop_ended(Lock& lock) {
 
 /// The budget goes to the sequences in order. The rest wait, without their caches.
 std::vector<Sequence*> Loop::admit() {
+  if (cache_->is_wanted_back() && std::ranges::none_of(entries_, &Entry::is_away)) {
+    for (const Entry& entry : entries_) drop_cache(*entry.sequence);
+  }
   const CacheLayout& layout = decoder_->layout();
   const std::int64_t in_memory =
       layout.pages_in_budget(cache_->bytes_in_use() + encodings_.bytes());
@@ -149,14 +152,16 @@ std::vector<Sequence*> Loop::admit() {
   std::int64_t wanted = 0;
   std::int64_t granted = 0;
   std::int64_t for_encoders = 0;
+  // Later ones would take the memory that a crowded sequence is waiting for.
+  bool is_crowded = false;
   lacks_memory_ = false;
   for (Entry& entry : entries_) {
     Sequence& sequence = *entry.sequence;
     if (!entry.is_away) {
       entry.pages = pages_for(sequence.length()) + sequence.encoding.pages;
-      if (sequence.table.pages.empty() && sequence.encoding.outputs.size() == 0 &&
-          (layout.bytes_in_use() >= entry.crowded_at ||
-           layout.is_awaited(entry.pages, is_starved_))) {
+      const bool starts = sequence.table.pages.empty() && sequence.encoding.outputs.size() == 0;
+      is_crowded = is_crowded || (starts && layout.bytes_in_use() >= entry.crowded_at);
+      if (starts && (is_crowded || layout.is_awaited(entry.pages, is_starved_))) {
         lacks_memory_ = true;
         continue;
       }

@@ -42,6 +42,12 @@ void PagePool::move_bytes(PlaitBuffer to, PlaitBuffer from, std::size_t bytes) c
   }
 }
 
+std::size_t PagePool::device_bytes() const {
+  std::size_t bytes = 0;
+  for (const Part& part : parts_) bytes += part.device_bytes;
+  return bytes;
+}
+
 void PagePool::grow(std::int64_t capacity) {
   for (std::size_t i = 0; i < parts_.size(); ++i) {
     const std::size_t bytes = bytes_of(i, capacity * kPageTokens);
@@ -49,9 +55,11 @@ void PagePool::grow(std::int64_t capacity) {
       parts_[i].on_host.grow(bytes);
       continue;
     }
+    if (parts_[i].device_bytes >= bytes) continue;
     auto larger = std::make_unique<const core::DeviceBuffer>(layout_.device(), bytes);
     if (capacity_ > 0) move_bytes(larger->get(), at(i, 0), bytes_of(i, capacity_ * kPageTokens));
     parts_[i].on_device = std::move(larger);
+    parts_[i].device_bytes = bytes;
   }
   capacity_ = capacity;
 }
@@ -60,6 +68,7 @@ void PagePool::clear() {
   for (Part& part : parts_) {
     part.on_host.clear();
     part.on_device.reset();
+    part.device_bytes = 0;
   }
   capacity_ = 0;
 }

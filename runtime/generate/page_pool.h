@@ -21,6 +21,8 @@ class PagePool {
   explicit PagePool(const CacheLayout& layout) : layout_(layout), parts_(layout.parts().size()) {}
 
   std::int64_t capacity() const { return capacity_; }
+  /// What it has of a device's memory, which after a failed `grow` is more than its pages.
+  std::size_t device_bytes() const;
   /// The pages keep their elements but may move, so no step may be in flight. On a device they move
   /// through the host, a part at a time.
   void grow(std::int64_t capacity);
@@ -38,6 +40,7 @@ class PagePool {
   struct Part {
     base::SparseMemory on_host;
     std::unique_ptr<const core::DeviceBuffer> on_device;
+    std::size_t device_bytes = 0;
   };
 
   std::size_t bytes_of(std::size_t part, std::int64_t rows) const;

@@ -91,7 +91,8 @@ struct GenerateOptions {
   /// decoder's first tokens. Leave their elements as they are until the request has ended.
   Tensors encoder_inputs{};
   /// A request reuses the keys and values of a common prefix only from those with an equal salt.
-  /// Give one to each client that must not learn, from its timing, what others have asked.
+  /// Give one to each client that must not learn, from its timing, what others have asked. It
+  /// has at most 1,024 bytes.
   std::string cache_salt{};
   /// Whether the prompt's keys and values stay for later requests, until the room is needed.
   bool cache_prompt = true;

@@ -167,6 +167,43 @@ TEST_F(Generating, ThePoolKeepsToItsBudgetAndIsFreedForOthers) {
   expect_the_definition(generator, 137, 1);
 }
 
+TEST_F(Generating, APoolOfPrefixesIsFreedForOthersWhileARequestRuns) {
+  if (plugin_ == "opencl") GTEST_SKIP() << "its memory is not counted";
+  const Generator generator = load(TinyDecoder::plain);
+  for (int length = 130; length < 134; ++length) expect_the_definition(generator, length, 1);
+  const Ids expected = ids_of(generator.generate({1}, {.max_tokens = 4}));
+  const core::Budget& budget = *core::Budget::of_device(device_);
+  Hold hold(generator, 0, 4);
+  EXPECT_EQ(budget.used(base::Use::prefixes), 6 * TinyDecoder::kPageBytes);
+  budget.make_room(budget.limit());
+  hold.release();
+  EXPECT_EQ(ids_of(*hold.request), expected);
+  EXPECT_LE(budget.used(base::Use::prefixes), TinyDecoder::kPageBytes);
+}
+
+TEST_F(Generating, ARequestThatGaveWayGoesOnBeforeLaterOnesStart) {
+  const Generator generator = load(TinyDecoder::plain);
+  std::atomic<int> tokens = 0;
+  const auto spoil = [&] {
+    if (++tokens != 2) return;
+    const std::lock_guard lock(control_.mutex);
+    control_.failing = control_.calls.size();
+    control_.fault = mock::Fault::out_of_memory;
+  };
+  std::promise<Generation> later;
+  // Just before its end, so that the later one could take its page.
+  const auto start_later = [&, count = std::make_shared<int>()] {
+    if (++*count == 8) later.set_value(generator.generate({2}, {.max_tokens = 40}));
+  };
+  Hold hold(generator);
+  const Generation growing = generator.generate(prompt_of(127), {.max_tokens = 4, .on_ready = spoil});
+  const Generation other = generator.generate({1}, {.max_tokens = 9, .on_ready = start_later});
+  hold.release();
+  const Generation last = later.get_future().get();
+  for (int i = 0; i < 20; ++i) last.next();
+  EXPECT_EQ(tokens, 4);
+}
+
 TEST_F(Generating, ACacheThatCannotGrowGivesWayToOthersOrElseFails) {
   const TinyDecoder file;
   const Ids grown = ids_of(test::load(file).generate(prompt_of(127), {.max_tokens = 4}));

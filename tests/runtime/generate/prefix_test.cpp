@@ -81,6 +81,15 @@ TEST(Prefixes, AreSharedOnlyUnderAnEqualSalt) {
   EXPECT_EQ(cached(generator, prompt_with(140), {.cache_salt = "a"}), 128);
 }
 
+TEST(Prefixes, ASaltHasALimit) {
+  const Generator generator = load(TinyDecoder());
+  const auto error_with = [&](std::size_t bytes) {
+    return error_of([&] { generator.generate({1}, {.cache_salt = std::string(bytes, 'x')}); });
+  };
+  EXPECT_EQ(error_with(1024), "no error");
+  EXPECT_EQ(error_with(1025), "cache_salt has 1025 bytes, and may have 1024");
+}
+
 TEST(Prefixes, APromptThatIsNotToBeCachedLeavesNothing) {
   const Generator generator = load(TinyDecoder());
   cached(generator, prompt_with(300), {.cache_prompt = false});

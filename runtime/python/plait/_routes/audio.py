@@ -48,6 +48,9 @@ async def transcribe(task: str, transcriber: Transcriber, call: Call) -> str:
             call.emit(_event("delta", delta=segment.text if sent else segment.text.lstrip()))
             sent += 1
     if streams:
+        if not sent:
+            # The first event makes the reply a stream.
+            call.emit(_event("delta", delta=""))
         return _event("done", text=work.transcript().text)
     return await call.compute(
         lambda: written(work.transcript(), form, task, temperature), may_wait=True

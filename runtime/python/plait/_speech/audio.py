@@ -110,8 +110,10 @@ class Recording:
             "codec_whitelist": _audio_decoders(),
             "protocol_whitelist": "none",
         }
+        # Before its version 19, which needs Python 3.12, PyAV refuses tags that are not UTF-8.
+        lenient = {"metadata_errors": "ignore"} if int(pyav().__version__.split(".")[0]) < 19 else {}
         try:
-            container = pyav().open(_Unnamed(file), "r", container_options=options)
+            container = pyav().open(_Unnamed(file), "r", container_options=options, **lenient)
         except pyav().FFmpegError:
             known = "WAV, FLAC, MP3, Ogg, M4A or WebM"
             raise self.wrong(f"is not audio, such as {known}, or its header is damaged") from None

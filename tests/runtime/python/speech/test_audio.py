@@ -102,6 +102,13 @@ def wav(rate, count):
     return file.getvalue()
 
 
+def test_a_tag_may_be_in_any_encoding():
+    plain = wav(16000, 1600)
+    info = b"LIST\x12\0\0\0INFOINAM\x06\0\0\0Caf\xe9\0\0"
+    body = plain[8:36] + info + plain[36:]
+    assert len(read(b"RIFF" + len(body).to_bytes(4, "little") + body)) == 1600
+
+
 def silent_film():
     with av.open(file := io.BytesIO(), "w", "mp4") as output:
         stream = output.add_stream("mpeg4", 1, width=16, height=16)

@@ -218,6 +218,11 @@ def test_openais_client_gets_each_format(client, transcriber, files, expected):
         model="whisper-1", file=encoded(np.zeros(999)), response_format="srt"
     )
     assert (raw.text, raw.headers["content-type"]) == ("", "text/plain; charset=utf-8")
+    raw = client.audio.transcriptions.with_raw_response.create(
+        model="whisper-1", file=encoded(np.zeros(999)), stream=True
+    )
+    assert raw.headers["content-type"].startswith("text/event-stream")
+    assert [*raw.parse()][-1].text == ""
 
 
 @pytest.mark.parametrize(
