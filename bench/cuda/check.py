@@ -145,6 +145,8 @@ def main() -> int:
     if options.child:
         return int(not STAGES[options.child](options))
     lend_libraries()
+    # Plait has its processes to itself, so it may capture graphs.
+    os.environ.setdefault("PLAIT_CUDA_WITHOUT", "")
     version, devices = (
         subprocess.check_output([PLAIT, word], text=True) for word in ("--version", "devices")
     )

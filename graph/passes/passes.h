@@ -35,8 +35,8 @@ bool hoist_invariants(Graph& graph);
 /// classifier, computes only that row of the row-wise nodes before it.
 void hoist_selection(Graph& graph);
 
-/// "shorten-rotary": writes Transformers' rotary embedding as the importer writes the operator, with
-/// the signs in the sines, so that it is one element-wise step.
+/// "shorten-rotary": writes Transformers' rotary embedding as the importer writes the operator,
+/// with the signs in the sines, so that it is one element-wise step.
 void shorten_rotary(Graph& graph);
 
 /// "fold-scales": moves a per-channel scale or shift, such as batch normalisation, into the

@@ -69,8 +69,8 @@ std::optional<ValueId> shorten(Rewriter& b, const Node& sum) {
   Shape steps(rank + 1, 1);
   starts[rank - 1] = 1;
   steps[rank - 1] = -1;
-  const ValueId swapped =
-      b.add(Op::slice, {halves}, {{"starts", starts}, {"steps", steps}, {"shape", b.shape(halves)}});
+  const ValueId swapped = b.add(Op::slice, {halves},
+                                {{"starts", starts}, {"steps", steps}, {"shape", b.shape(halves)}});
   const ValueId signs = b.cast(b.dims({-1, 1}, {2, 1}), b.dtype(x));
   const ValueId signed_sines = b.add(Op::mul, {in_halves(sines), signs});
   const ValueId first = b.add(Op::mul, {halves, in_halves(cosines)});

@@ -10,10 +10,10 @@ namespace plait::gpu::kernels {
 
 struct AttentionForm {
   enum class Method : std::uint8_t {
-    /// For a CPU: an item takes one query.
-    rows,
     /// A group takes a tile of queries.
     tiles,
+    /// The same on CUDA's tensor cores, for which the weights are rounded to `dtype`.
+    tensor_cores,
     /// A group takes one query and a span of keys, so that a step of generation fills a GPU.
     spans,
     /// Joins the results of several spans.
@@ -24,7 +24,8 @@ struct AttentionForm {
   /// f32 or a 16-bit type.
   ir::DType dtype;
   int batch_rank = 0;
-  /// The values' width, if it is known.
+  /// The keys' width and the values', if they are known.
+  std::int64_t head_size = 0;
   std::int64_t width = 0;
   /// For a paged cache: the type of its keys and values, which is `dtype` or a 16-bit one.
   std::optional<ir::DType> paged;
@@ -50,7 +51,9 @@ struct Attention {
   std::int64_t pool_rows = 0;
 };
 
-/// Whether a GPU should use `spans`.
+/// Whatever its method.
+bool suits_tensor_cores(const AttentionForm& form);
+/// Whether to use `spans`.
 bool has_few_queries(const Attention& attention);
 /// The room for what `spans` leaves to `join`; 0 if one span finishes the work.
 std::int64_t partial_bytes(const Attention& attention);

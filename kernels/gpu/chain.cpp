@@ -1,5 +1,7 @@
 #include "kernels/gpu/chain.h"
 
+#include <algorithm>
+
 #include "base/fault.h"
 #include "graph/ir/bytes.h"
 #include "kernels/gpu/elements.h"
@@ -13,6 +15,15 @@ using base::str;
 
 std::string definition(ir::DType dtype, std::string_view name, std::string_view value) {
   return str("  const ", value_type(dtype), " ", name, " = ", value, ";\n");
+}
+
+/// How many elements an item takes: as many of the widest as one load gives, up to 8.
+int width_of(const Formula& formula) {
+  int width = std::min(run_width(formula.operations.back().dtype), 8);
+  for (const auto& [dtype, access] : formula.inputs) {
+    if (access <= Access::broadcast) width = std::min(width, run_width(dtype));
+  }
+  return width;
 }
 
 }  // namespace
@@ -40,8 +51,10 @@ std::string print_formula(Printer& printer, const Formula& formula) {
   return text + definition(types.back(), "result", str("v", types.size() - 1));
 }
 
-Source chain_source(const Traits& traits, const Formula& formula, int rank) {
-  Printer printer = map_printer("chain", traits);
+Source chain_source(const Formula& formula, int rank) {
+  Printer printer = map_printer("chain");
+  const int width = width_of(formula);
+  std::string reads;
   std::string loads;
   std::vector<std::string> broadcast;
   for (std::int64_t i = 0; i < std::ssize(formula.inputs); ++i) {
@@ -50,23 +63,27 @@ Source chain_source(const Traits& traits, const Formula& formula, int rank) {
     const std::string name = str("x", i);
     printer.buffers(str("const ", stored_type(dtype)), name);
     if (access == Access::broadcast) broadcast.push_back(name);
-    const char* element = access == Access::dense    ? "x#[i]"
-                          : access == Access::single ? "x#[0]"
-                                                     : "x#[x#_at]";
+    if (access != Access::single) {
+      printer.declare_run(str("Run", i), dtype, width);
+      reads += numbered(access == Access::dense
+                            ? "  const Run# run# = read_Run#(x# + first, n, 1);\n"
+                            : "  const Run# run# = read_Run#(x# + x#_at, n, x#_step);\n",
+                        i);
+    }
+    const char* element = access == Access::single ? "x#[0]" : "run#.each[j]";
     loads += definition(dtype, str("v", i), loaded(dtype, numbered(element, i)));
   }
   const ir::DType dtype = formula.operations.back().dtype;
   printer.buffers(stored_type(dtype), "y");
-  printer.print("  EACH(i) {\n");
-  if (!broadcast.empty())
-    printer.print("  i64 rest = i;\n" + print_layout(printer, printed_rank(rank), broadcast));
-  printer.print(
-      str(loads, print_formula(printer, formula), "  y[i] = ", stored(dtype, "result"), ";\n  }"));
+  printer.declare_run("Run", dtype, width);
+  printer.print(str("  EACH(i) {\n", print_runs(printer, rank, width, broadcast), reads));
+  printer.print(str("  Run run;\n  UNROLL for (int j = 0; j < WIDTH; ++j) {\n", loads,
+                    print_formula(printer, formula), "  run.each[j] = ", stored(dtype, "result"),
+                    ";\n  }\n  write_Run(y + first, n, 1, run);\n  }"));
   return printer.source();
 }
 
 Grid chain_grid(const Formula& formula, std::span<const Extents> inputs, Extents output) {
-  Grid grid = map_grid(base::element_count(output));
   Layout layout{{output.begin(), output.end()}};
   auto next = inputs.begin();
   for (const Formula::Input& input : formula.inputs) {
@@ -74,8 +91,7 @@ Grid chain_grid(const Formula& formula, std::span<const Extents> inputs, Extents
       layout.strides.push_back(broadcast_strides(*next, output.size()));
     if (input.access != Access::literal) ++next;
   }
-  if (!layout.strides.empty())
-    add_layout(grid, printed_rank(static_cast<int>(output.size())), layout);
+  Grid grid = runs_grid(static_cast<int>(output.size()), width_of(formula), layout);
   grid.scalars.insert(grid.scalars.end(), formula.literals.begin(), formula.literals.end());
   return grid;
 }

@@ -45,7 +45,7 @@ struct Formula {
 std::string print_formula(Printer& printer, const Formula& formula);
 
 /// Its buffers are the inputs that are no literals, and the output, which has `rank` axes.
-Source chain_source(const Traits& traits, const Formula& formula, int rank);
+Source chain_source(const Formula& formula, int rank);
 /// `inputs` are the sizes of those buffers.
 Grid chain_grid(const Formula& formula, std::span<const Extents> inputs, Extents output);
 

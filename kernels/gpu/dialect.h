@@ -11,32 +11,43 @@ enum class Dialect : std::uint8_t { opencl, cuda };
 
 /// What the choice of kernels depends on.
 struct Traits {
-  /// Whether the device is a CPU, on which a work-group is a loop on one core. It gets
-  /// kernels in OpenCL's vector types, with no local memory.
-  bool is_cpu = false;
-  /// For such a device, how many f32 a register holds.
-  int vector_width = 1;
   /// How many work-groups it takes to give each of the device's multiprocessors one.
   int compute_units = 1;
   /// The side of the largest tile of a matmul whose sums stay in registers.
   int largest_tile = 128;
   bool has_f64 = false;
+  /// Whether kernels may use `MULTIPLY`, which only CUDA has.
+  bool has_tensor_cores = false;
 };
 
 /// Intel's compiler keeps the sums of a larger tile in private memory.
 inline constexpr int kLargestIntelTile = 64;
 
-/// Kernels use work-groups of at most this many items, and at most this much local memory.
+/// Kernels use work-groups of at most this many items, and under OpenCL at most this much local
+/// memory.
 inline constexpr int kMaxGroupSize = 256;
 inline constexpr int kMaxLocalBytes = 32 << 10;
 
 /// A program with one entry point, for a grid and work-groups of one axis. All its parameters take
 /// 8 bytes: for each buffer a base address and an offset in bytes, and then integers.
+///
+/// Its first buffer is a `TableHead`, or null. With one, the launch stands for several, and each
+/// work-group takes the integers of its own from the table, and adds that row's offsets to the
+/// other buffers.
 struct Source {
   std::string entry;
   int group_size = 1;
   /// In no dialect.
   std::string body;
+};
+
+struct TableHead {
+  /// In words of 8 bytes from here: where each launch's first work-group is given, in order. A row
+  /// for each follows, with its offsets and then its integers.
+  std::int64_t start;
+  std::int64_t launches;
+  /// Of them all. Only CUDA's entry takes more, which do nothing.
+  std::int64_t groups;
 };
 
 /// Where a kernel reports the first bad index of a request. It starts as zeros.

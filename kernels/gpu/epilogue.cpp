@@ -4,7 +4,7 @@
 
 namespace plait::gpu::kernels {
 
-std::string print_epilogue(Printer& printer, const Epilogue& epilogue) {
+std::string print_epilogue(Printer& printer, const Epilogue& epilogue, std::string_view target) {
   printer.buffers("const S", "bias residual");
   printer.buffers("S", "y");
   printer.scalars("has_bias has_residual has_relu");
@@ -13,9 +13,10 @@ std::string print_epilogue(Printer& printer, const Epilogue& epilogue) {
   if (has_relu && sum < 0) sum = 0;
 )";
   if (epilogue.fused_activation.operations.empty())
-    return base::str(start, "  y[at] = STORE(sum);\n");
+    return base::str(start, "  ", target, " = STORE(sum);\n");
   return base::str(start, "  const T v0 = sum;\n",
-                   print_formula(printer, epilogue.fused_activation), "  y[at] = STORE(result);\n");
+                   print_formula(printer, epilogue.fused_activation), "  ", target,
+                   " = STORE(result);\n");
 }
 
 void add_epilogue(Grid& grid, const Epilogue& epilogue) {
@@ -23,23 +24,32 @@ void add_epilogue(Grid& grid, const Epilogue& epilogue) {
   for (const std::int64_t literal : epilogue.fused_activation.literals) grid.add({literal});
 }
 
-Source finish_source(const Traits& traits, ir::DType dtype, const Epilogue& epilogue) {
-  Printer printer = map_printer("finish", traits);
+Source finish_source(ir::DType dtype, const Epilogue& epilogue) {
+  Printer printer = map_printer("finish");
   printer.define_elements(dtype);
   printer.buffers("const S", "x");
-  printer.scalars("columns/");
-  printer.print(base::str(R"(  EACH(at) {
-  i64 row = at;
-  const i64 bias_at = PEEL(row, columns);
-  T sum = LOAD(x[at]);
+  printer.scalars("columns runs/");
+  printer.define("WIDTH", run_width(dtype));
+  printer.declare_run("Run", dtype, run_width(dtype));
+  printer.print(base::str(R"(  EACH(i) {
+  i64 row = i;
+  const i64 column = PEEL(row, runs) * WIDTH, first = row * columns + column, n = columns - column;
+  Run run = read_Run(x + first, n, 1);
+  UNROLL for (int j = 0; j < WIDTH; ++j) {
+  const i64 at = first + LESSER(j, n - 1), bias_at = column + LESSER(j, n - 1);
+  T sum = LOAD(run.each[j]);
 )",
-                          print_epilogue(printer, epilogue), "  }"));
+                          print_epilogue(printer, epilogue, "run.each[j]"),
+                          "  }\n  write_Run(y + first, n, 1, run);\n  }"));
   return printer.source();
 }
 
-Grid finish_grid(const Epilogue& epilogue, std::int64_t count, std::int64_t columns) {
-  Grid grid = map_grid(count);
-  grid.add_divisor(columns);
+Grid finish_grid(ir::DType dtype, const Epilogue& epilogue, std::int64_t rows,
+                 std::int64_t columns) {
+  const std::int64_t runs = ceil_div(columns, run_width(dtype));
+  Grid grid = map_grid(rows * runs, /*heavy=*/true);
+  grid.add({columns});
+  grid.add_divisor(runs);
   add_epilogue(grid, epilogue);
   return grid;
 }

@@ -15,12 +15,14 @@ struct Epilogue {
 };
 
 /// Adds the buffers bias, residual and y, of S, and the epilogue's scalars. Returns statements that
-/// finish the variable `sum` with bias[bias_at], and store it at `at`.
-std::string print_epilogue(Printer& printer, const Epilogue& epilogue);
+/// finish the variable `sum` with bias[bias_at], and residual[at], and store it.
+std::string print_epilogue(Printer& printer, const Epilogue& epilogue,
+                           std::string_view target = "y[at]");
 void add_epilogue(Grid& grid, const Epilogue& epilogue);
 
-/// From sums x[count / columns, columns], the bias and the residual to y: after a vendor's routine.
-Source finish_source(const Traits& traits, ir::DType dtype, const Epilogue& epilogue);
-Grid finish_grid(const Epilogue& epilogue, std::int64_t count, std::int64_t columns);
+/// From sums x[rows, columns], the bias and the residual to y: after a vendor's routine.
+Source finish_source(ir::DType dtype, const Epilogue& epilogue);
+Grid finish_grid(ir::DType dtype, const Epilogue& epilogue, std::int64_t rows,
+                 std::int64_t columns);
 
 }  // namespace plait::gpu::kernels

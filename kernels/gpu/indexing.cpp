@@ -21,35 +21,39 @@ void add_index_checks(Printer& printer) {
 })");
 }
 
-Source gather_source(const Traits& traits, ir::DType dtype, ir::DType index) {
-  Printer printer = map_printer("gather", traits);
+Source gather_source(ir::DType dtype, ir::DType index) {
+  Printer printer = map_printer("gather");
   printer.define_elements(bits_type(dtype));
   printer.buffers("const S", "x");
   printer.buffers(base::str("const ", stored_type(index)), "indices");
   printer.buffers("S", "y");
-  printer.scalars("inner/ picks/");
+  printer.scalars("inner runs/ picks/");
   add_index_checks(printer);
+  printer.define("WIDTH", run_width(dtype));
+  printer.declare_run("Run", bits_type(dtype), run_width(dtype));
   printer.print(R"(  EACH(i) {
     i64 rest = i;
-    const i64 column = PEEL(rest, inner);
+    const i64 column = PEEL(rest, runs) * WIDTH, at = rest * inner + column, n = inner - column;
     const i64 row = CHECKED(indices[PEEL(rest, picks)]);
-    y[i] = row < 0 ? (S)0 : x[(rest * size + row) * inner + column];
+    write_Run(y + at, n, 1, read_Run(x + (rest * size + row) * inner + column, row < 0 ? 0 : n, 1));
   })");
   return printer.source();
 }
 
-Grid gather_grid(std::int64_t outer, std::int64_t size, std::int64_t inner, std::int64_t picks) {
-  Grid grid = map_grid(outer * picks * inner);
-  grid.add_divisor(inner);
+Grid gather_grid(ir::DType dtype, const Lines& x, std::int64_t picks) {
+  const std::int64_t runs = ceil_div(x.inner, run_width(dtype));
+  Grid grid = map_grid(x.outer * picks * runs, /*heavy=*/true);
+  grid.add({x.inner});
+  grid.add_divisor(runs);
   grid.add_divisor(picks);
-  grid.add({size});
+  grid.add({x.length});
   return grid;
 }
 
 // An item owns one column of some rows, and reads all the indices. So updates of one element keep
 // their order, and need no atomics.
-Source scatter_source(const Traits& traits, ir::DType dtype, std::optional<ir::Op> combine) {
-  Printer printer = map_printer("scatter", traits);
+Source scatter_source(ir::DType dtype, std::optional<ir::Op> combine) {
+  Printer printer = map_printer("scatter");
   printer.define_elements(combine ? dtype : bits_type(dtype));
   printer.define("COMBINE(a, b)", combine ? combination(*combine, dtype) : "(b)");
   printer.buffers("const i64", "indices");
@@ -72,7 +76,7 @@ Source scatter_source(const Traits& traits, ir::DType dtype, std::optional<ir::O
 }
 
 Grid scatter_grid(const Traits& traits, std::int64_t size, std::int64_t inner, std::int64_t picks) {
-  const std::int64_t items = std::int64_t{traits.compute_units} * group_size(traits);
+  const std::int64_t items = std::int64_t{traits.compute_units} * kMaxGroupSize;
   const std::int64_t parts = std::clamp<std::int64_t>(items / inner, 1, size);
   Grid grid = map_grid(parts * inner, true);
   grid.add_divisor(inner);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fault.h"
+#include "graph/ir/bytes.h"
 
 namespace plait::gpu::kernels {
 
@@ -64,6 +65,41 @@ void add_layout(Grid& grid, int rank, const Layout& layout) {
     if (!is_last) grid.add_divisor(is_used ? walk.sizes[own] : 1);
     for (const Sizes& strides : walk.strides) grid.add({is_used ? strides[own] : 0});
   }
+}
+
+std::string print_runs(Printer& printer, int rank, int width,
+                       const std::vector<std::string>& operands) {
+  printer.define("WIDTH", width);
+  printer.scalars("length");
+  if (operands.empty()) return "  const i64 first = i * WIDTH, n = length - first;\n";
+  printer.scalars("runs/");
+  std::string along;
+  for (const std::string& name : operands) {
+    printer.scalars(name + "_step");
+    along += base::str("  ", name, "_at += along * ", name, "_step;\n");
+  }
+  return base::str(R"(  i64 rest = i;
+  const i64 along = PEEL(rest, runs) * WIDTH, first = rest * length + along, n = length - along;
+)",
+                   print_layout(printer, printed_rank(rank) - 1, operands), along);
+}
+
+Grid runs_grid(int rank, int width, const Layout& layout) {
+  Layout outer = layout.merged();
+  const auto take_last = [](Sizes& list) {
+    const std::int64_t last = list.empty() ? 1 : list.back();
+    if (!list.empty()) list.pop_back();
+    return last;
+  };
+  const std::int64_t length = take_last(outer.sizes);
+  const std::int64_t runs = ceil_div(length, width);
+  Grid grid = map_grid(base::element_count(outer.sizes) * runs, /*heavy=*/true);
+  grid.add({length});
+  if (outer.strides.empty()) return grid;
+  grid.add_divisor(runs);
+  for (Sizes& strides : outer.strides) grid.add({take_last(strides)});
+  add_layout(grid, printed_rank(rank) - 1, outer);
+  return grid;
 }
 
 }  // namespace plait::gpu::kernels

@@ -27,4 +27,12 @@ int printed_rank(int rank);
 std::string print_layout(Printer& printer, int rank, const std::vector<std::string>& operands);
 void add_layout(Grid& grid, int rank, const Layout& layout);
 
+/// For a `map_printer` whose items each take a run of up to `width` places along the innermost axis
+/// of a layout. Returns statements that define, from the item's number i: `first`, the run's
+/// position in the walk; `n`, how many places are left in that line; NAME_at; and the stride
+/// NAME_step.
+std::string print_runs(Printer& printer, int rank, int width,
+                       const std::vector<std::string>& operands);
+Grid runs_grid(int rank, int width, const Layout& layout);
+
 }  // namespace plait::gpu::kernels

@@ -1,4 +1,4 @@
-// Kernels along one axis. On a GPU a team of items shares each line, and its size depends only on
+// Kernels along one axis. A team of items shares each line, and its size depends only on
 // the sizes within a row, so a row gets the same bits among any number of others.
 #pragma once
 
@@ -20,20 +20,19 @@ struct Lines {
 };
 
 /// From x to y.
-Source softmax_source(const Traits& traits, ir::DType dtype);
+Source softmax_source(ir::DType dtype);
 /// From x to y: `cumsum`, `cumprod` or `log_cumsum_exp`.
-Source scan_source(const Traits& traits, ir::DType dtype, ir::Op op);
+Source scan_source(ir::DType dtype, ir::Op op);
 /// For these two.
-Grid lines_grid(const Traits& traits, const Lines& lines);
+Grid lines_grid(const Lines& lines);
 
 /// From x, the scale and the shift to y: `layer_norm` or `rms_norm`, with `operands` of the three.
-Source norm_source(const Traits& traits, ir::DType dtype, ir::Op op);
-Grid norm_grid(const Traits& traits, const Lines& lines, ir::DType dtype, double epsilon,
-               int operands);
+Source norm_source(ir::DType dtype, ir::Op op);
+Grid norm_grid(const Lines& lines, ir::DType dtype, double epsilon, int operands);
 
 /// From x[outer, length, inner] to the positions y[outer, count]. It reads x `count` times.
-Source top_source(const Traits& traits, ir::DType dtype);
-Grid top_grid(const Traits& traits, const Lines& words, std::int64_t count, bool largest);
+Source top_source(ir::DType dtype);
+Grid top_grid(const Lines& words, std::int64_t count, bool largest);
 
 /// One pass of a reduction, which leaves [outer, `pieces_of`, inner]. The first reads x and the
 /// last writes y; in between, totals of `sum_type` go from one buffer to another. The buffers are
@@ -45,8 +44,8 @@ struct Pass {
   /// How many elements a mean has.
   std::int64_t terms = 0;
 };
-Source reduce_source(const Traits& traits, ir::DType dtype, ir::Op op);
-std::int64_t pieces_of(const Traits& traits, const Lines& lines);
-Grid reduce_grid(const Traits& traits, const Pass& pass);
+Source reduce_source(ir::DType dtype, ir::Op op);
+std::int64_t pieces_of(const Lines& lines);
+Grid reduce_grid(const Pass& pass);
 
 }  // namespace plait::gpu::kernels

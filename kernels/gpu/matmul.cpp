@@ -5,7 +5,6 @@
 #include "base/fault.h"
 #include "graph/ir/bytes.h"
 #include "kernels/gpu/elements.h"
-#include "kernels/gpu/matmul_bodies.h"
 
 namespace plait::gpu::kernels {
 namespace {
@@ -13,16 +12,100 @@ namespace {
 using base::str;
 using ir::DType;
 
-/// Defines how a body finds the elements of a, as `matmul_bodies.h` has it.
+// The items of a group stand in a square.
+constexpr int kSide = 16;
+
+// Slabs of both operands go through local memory. Each item fetches one run of the next slab of
+// each into registers while the group multiplies this one. A tap's terms are padded with zeros to
+// `pitch`, so that no run has two taps.
+constexpr std::string_view kLoops = R"(  SHARED A a_slab[SLAB][ROWS + RUN];
+  SHARED A b_slab[SLAB][COLUMNS + RUN];
+  const int down = ITEM / SIDE, across = ITEM % SIDE;
+  Row row;
+  FIND_ROW(row, LESSER(top + A_LINE, rows - 1));
+  A sums[EACH * EACH];
+  UNROLL for (int i = 0; i < EACH * EACH; ++i) sums[i] = 0;
+  for (i64 first = 0; first < taps * pitch + SLAB; first += SLAB) {
+    i64 a_tap = first + A_K, b_tap = first + B_K;
+    const i64 a_k = PLACE(a_tap), b_k = PLACE(b_tap);
+    FIND_TAP(a_tap);
+    const i64 a_n = a_tap < taps && IS_INSIDE(row) ? LEFT(A_ALONG_K, depth - a_k, rows - top - A_LINE) : 0;
+    const i64 b_n = b_tap < taps ? LEFT(B_ALONG_K, depth - b_k, columns - left - B_LINE) : 0;
+    const ARun a_next = read_ARun(a + row.at + tap_at + a_k * a_step, a_n, 1);
+    const BRun b_next = read_BRun(b + b_at + (b_tap * depth + b_k) * b_row + (left + B_LINE) * b_step, b_n, 1);
+    if (first > 0) {
+      _Pragma("unroll 4") for (int k = 0; k < SLAB; ++k) {
+        A a_part[EACH], b_part[EACH];
+        UNROLL for (int i = 0; i < EACH; ++i) {
+          a_part[i] = a_slab[k][OWN(down, i)];
+          b_part[i] = b_slab[k][OWN(across, i)];
+        }
+        UNROLL for (int i = 0; i < EACH * EACH; ++i) sums[i] = MAD(a_part[i / EACH], b_part[i % EACH], sums[i]);
+      }
+    }
+    BARRIER;
+    UNROLL for (int i = 0; i < LOADS; ++i) {
+      a_slab[A_K + i * A_ALONG_K][A_LINE + i * !A_ALONG_K] = (A)LOAD(a_next.each[i]);
+      b_slab[B_K + i * B_ALONG_K][B_LINE + i * !B_ALONG_K] = (A)LOAD_WEIGHT(b_next.each[i]);
+    }
+    BARRIER;
+  }
+)";
+
+// A copy, so that the sums stay in registers if the last loop is not unrolled. Adding 0 clears the
+// sign of a zero, which depends on the padding.
+constexpr std::string_view kEachSum = R"(  A done[EACH * EACH];
+  UNROLL for (int i = 0; i < EACH * EACH; ++i) done[i] = sums[i] + 0;
+  for (int i = 0; i < EACH * EACH; ++i) {
+  const i64 row_number = top + OWN(down, i / EACH), column = left + OWN(across, i % EACH);
+  if (row_number >= rows || column >= columns) continue;
+  A sum = done[i];
+  const i64 at = y_at + row_number * y_row + column, bias_at = batch_bias_at + column;
+)";
+
+/// How many terms a slab has, and how many of its elements each item loads.
+int slab_of(Tile tile) { return tile.rows == kSide ? 128 : 16; }
+int loads_of(Tile tile) { return tile.rows * slab_of(tile) / kMaxGroupSize; }
+
+void define_slabs(Printer& printer, const MatmulForm& form, Tile tile) {
+  const int each = tile.rows / kSide;
+  printer.define("SIDE", kSide);
+  printer.define("EACH", each);
+  printer.define("SLAB", slab_of(tile));
+  printer.define("LOADS", loads_of(tile));
+  printer.define("LOAD_WEIGHT(x)", loaded(form.weights, "(x)"));
+  // An item's rows and columns come in runs that one instruction loads, and no two runs collide.
+  printer.define("RUN", std::min(each, 4));
+  printer.define("OWN(item, i)", "((i) / RUN * RUN * SIDE + (item) * RUN + (i) % RUN)");
+  // An item's loads start at a line of the tile and a place k in the slab, and go as memory does.
+  const auto define_loads = [&](std::string_view operand, DType dtype, bool along_k) {
+    printer.declare_run(str(operand, "Run"), dtype, loads_of(tile));
+    printer.define(str(operand, "_ALONG_K"), along_k ? 1 : 0);
+    printer.define(str(operand, "_LINE"),
+                   along_k ? "(ITEM * LOADS / SLAB)" : "(ITEM * LOADS % ROWS)");
+    printer.define(str(operand, "_K"), along_k ? "(ITEM * LOADS % SLAB)" : "(ITEM * LOADS / ROWS)");
+  };
+  define_loads("A", form.dtype, !form.a_transposed);
+  define_loads("B", form.weights, form.b_transposed);
+  printer.define("LEFT(along_k, terms, lines)",
+                 "(along_k ? (lines > 0 ? terms : 0) : (terms > 0 ? lines : 0))");
+}
+
+/// `PLACE(term)` turns a term's number into its tap's, and gives its place in that.
+/// `FIND_ROW(row, number)` fills in a `Row`. After `FIND_TAP(number)`, its elements start at
+/// a[row.at + tap_at] if `IS_INSIDE(row)`, and else are zeros.
 void define_rows(Printer& printer, int window_axes) {
   if (window_axes == 0) {
     printer.declare("typedef struct { i64 at; } Row;");
+    printer.declare("FUNCTION i64 take(i64* x) { const i64 all = *x; *x = 0; return all; }");
+    printer.define("PLACE(term)", "take(&term)");
     printer.define("FIND_ROW(row, number)", "row.at = a_at + (number) * a_row");
     printer.define("FIND_TAP(number)", "const i64 tap_at = 0");
     printer.define("IS_INSIDE(row)", "1");
     return;
   }
   const int axes = print_window(printer, window_axes);
+  printer.define("PLACE(term)", "PEEL(term, pitch)");
   std::string fields;
   std::string origins;
   std::string shifts;
@@ -53,7 +136,6 @@ std::int64_t groups_of(Tile tile, const Matmul& matmul) {
 }  // namespace
 
 std::vector<Tile> tiles_for(const Traits& traits, DType dtype, std::int64_t columns) {
-  if (traits.is_cpu) return {vector_tile(traits, dtype)};
   if (sum_type(dtype) != DType::f32) return {{64, 64}};
   std::vector<Tile> tiles{{128, 128}, {64, 64}};
   std::erase_if(tiles, [&](Tile tile) {
@@ -71,8 +153,8 @@ std::size_t choose_tile(const Traits& traits, std::span<const Tile> tiles, const
   return std::find_if(tiles.begin(), tiles.end() - 1, suits) - tiles.begin();
 }
 
-Source matmul_source(const Traits& traits, const MatmulForm& form, Tile tile) {
-  Printer printer(form.window_axes > 0 ? "conv" : "matmul", group_size(traits));
+Source matmul_source(const MatmulForm& form, Tile tile) {
+  Printer printer(form.window_axes > 0 ? "conv" : "matmul", kMaxGroupSize);
   printer.define_elements(form.dtype);
   printer.define("W", stored_type(form.weights));
   const bool is_real = ir::is_float(form.dtype);
@@ -84,8 +166,8 @@ Source matmul_source(const Traits& traits, const MatmulForm& form, Tile tile) {
   printer.define("COLUMNS", tile.columns);
   printer.buffers("const S", "a");
   printer.buffers("const W", "b");
-  printer.scalars("rows columns taps a_row a_step b_row b_step y_row zeros");
-  printer.scalars("depth/ row_tiles/ column_tiles/");
+  printer.scalars("rows columns taps a_row a_step b_row b_step y_row depth");
+  printer.scalars("pitch/ row_tiles/ column_tiles/");
   printer.print(R"(  i64 rest = GROUP;
   const i64 left = PEEL(rest, column_tiles) * COLUMNS;
   const i64 top = PEEL(rest, row_tiles) * ROWS;
@@ -93,17 +175,15 @@ Source matmul_source(const Traits& traits, const MatmulForm& form, Tile tile) {
   printer.print(
       print_layout(printer, printed_rank(form.batch_rank), {"a", "b", "y", "batch_bias"}));
   define_rows(printer, form.window_axes);
-  const std::string finish = str(
-      "  const i64 at = y_at + row_number * y_row + column, bias_at = batch_bias_at + column;\n",
-      print_epilogue(printer, form.epilogue));
-  (traits.is_cpu ? print_vector_matmul : print_shared_matmul)(printer, form, tile, finish);
+  define_slabs(printer, form, tile);
+  printer.print(str(kLoops, kEachSum, print_epilogue(printer, form.epilogue), "  }"));
   return printer.source();
 }
 
 Grid matmul_grid(const MatmulForm& form, Tile tile, const Matmul& p) {
   Grid grid{groups_of(tile, p),
-            {p.rows, p.columns, p.taps, p.a_row, p.a_step, p.b_row, p.b_step, p.y_row, p.zeros}};
-  grid.add_divisor(p.size_k);
+            {p.rows, p.columns, p.taps, p.a_row, p.a_step, p.b_row, p.b_step, p.y_row, p.size_k}};
+  grid.add_divisor(std::max<std::int64_t>(ceil_div(p.size_k, loads_of(tile)), 1) * loads_of(tile));
   grid.add_divisor(ceil_div(p.rows, tile.rows));
   grid.add_divisor(ceil_div(p.columns, tile.columns));
   add_layout(grid, printed_rank(form.batch_rank), p.batch);

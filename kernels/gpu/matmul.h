@@ -19,7 +19,7 @@ struct MatmulForm {
   /// For a convolution, how many axes its window has.
   int window_axes = 0;
   int batch_rank = 0;
-  /// Whether the operand lies column after column. A GPU then reads it in that order.
+  /// Whether the operand lies column after column. It is read in that order.
   bool a_transposed = false;
   bool b_transposed = false;
   Epilogue epilogue;
@@ -36,12 +36,9 @@ struct Matmul {
   /// From one row, or pixel, to the next, and from one element of it to the next.
   std::int64_t a_row = 0;
   std::int64_t a_step = 1;
-  /// For a GPU. A CPU reads b as packed in panels of its tile's width.
   std::int64_t b_row = 0;
   std::int64_t b_step = 1;
   std::int64_t y_row = 0;
-  /// For a CPU's convolution: where the zeros after the packed b start.
-  std::int64_t zeros = 0;
   Window window;
 };
 
@@ -57,7 +54,7 @@ std::vector<Tile> tiles_for(const Traits& traits, ir::DType dtype, std::int64_t 
 std::size_t choose_tile(const Traits& traits, std::span<const Tile> tiles, const Matmul& matmul);
 
 /// Its buffers are a, b and the epilogue's.
-Source matmul_source(const Traits& traits, const MatmulForm& form, Tile tile);
+Source matmul_source(const MatmulForm& form, Tile tile);
 Grid matmul_grid(const MatmulForm& form, Tile tile, const Matmul& matmul);
 
 }  // namespace plait::gpu::kernels

@@ -22,21 +22,17 @@ void add_ends(Printer& printer, ir::DType dtype, std::string_view inputs = "x") 
 
 }  // namespace
 
-Source copy_source(const Traits& traits, ir::DType dtype, int rank) {
-  Printer printer = map_printer("copy", traits);
+Source copy_source(ir::DType dtype, int rank) {
+  Printer printer = map_printer("copy");
   add_ends(printer, dtype);
-  printer.scalars("x_start y_start");
-  printer.print(str("  EACH(i) {\n  i64 rest = i;\n",
-                    print_layout(printer, printed_rank(rank), {"x", "y"}),
-                    "  y[y_start + y_at] = x[x_start + x_at];\n  }"));
+  printer.declare_run("Run", bits_type(dtype), run_width(dtype));
+  printer.print(str("  EACH(i) {\n", print_runs(printer, rank, run_width(dtype), {"x", "y"}),
+                    "  write_Run(y + y_at, n, y_step, read_Run(x + x_at, n, x_step));\n  }"));
   return printer.source();
 }
 
-Grid copy_grid(int rank, const Layout& layout, std::int64_t x_start, std::int64_t y_start) {
-  Grid grid = map_grid(base::element_count(layout.sizes));
-  grid.add({x_start, y_start});
-  add_layout(grid, printed_rank(rank), layout);
-  return grid;
+Grid copy_grid(ir::DType dtype, int rank, const Layout& layout) {
+  return runs_grid(rank, run_width(dtype), layout);
 }
 
 // A matrix has its rows in order in y, and its columns in x.
@@ -78,8 +74,8 @@ std::optional<Grid> transpose_grid(int rank, const Layout& layout) {
   return grid;
 }
 
-Source pad_source(const Traits& traits, ir::DType dtype, int rank) {
-  Printer printer = map_printer("pad", traits);
+Source pad_source(ir::DType dtype, int rank) {
+  Printer printer = map_printer("pad");
   add_ends(printer, dtype, "x value");
   printer.scalars("mode");
   printer.declare(R"(FUNCTION i64 source(i64 at, i64 size, i64 mode) {
@@ -116,8 +112,8 @@ Grid pad_grid(Extents x, Extents y, Extents before, std::string_view mode) {
   return grid;
 }
 
-Source values_source(const Traits& traits, ir::DType dtype) {
-  Printer printer = map_printer("values", traits);
+Source values_source(ir::DType dtype) {
+  Printer printer = map_printer("values");
   printer.define("S", stored_type(bits_type(dtype)));
   printer.buffers("S", "y");
   printer.scalars("first");
@@ -137,15 +133,15 @@ Grid values_grid(std::int64_t first, Extents values) {
   return grid;
 }
 
-Source iota_source(const Traits& traits) {
-  Printer printer = map_printer("iota", traits);
+Source iota_source() {
+  Printer printer = map_printer("iota");
   printer.buffers("i64", "y");
   printer.print("  EACH(i) y[i] = i;");
   return printer.source();
 }
 
-Source uniform_source(const Traits& traits, ir::DType dtype) {
-  Printer printer = map_printer("uniform", traits);
+Source uniform_source(ir::DType dtype) {
+  Printer printer = map_printer("uniform");
   printer.define_elements(dtype);
   printer.define("DIGITS", dtype == ir::DType::f32 ? 24 : 53);
   printer.buffers("const u64", "key");

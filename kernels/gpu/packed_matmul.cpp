@@ -210,8 +210,8 @@ Grid packed_grid(const PackedForm& form, PackedTile tile, std::int64_t rows,
   return grid;
 }
 
-Source steps_source(const Traits& traits) {
-  Printer printer = map_printer("steps", traits);
+Source steps_source() {
+  Printer printer = map_printer("steps");
   printer.buffers("const f32", "x qparams");
   printer.buffers("f32", "y");
   printer.scalars("depth qparams_row width/");

@@ -55,7 +55,7 @@ Grid packed_grid(const PackedForm& form, PackedTile tile, std::int64_t rows,
 
 /// From f32 x[rows, size_k] and the qparams to f32 y[rows, width]: how many steps each quantised
 /// element is from the zero point, and then zeros.
-Source steps_source(const Traits& traits);
+Source steps_source();
 Grid steps_grid(std::int64_t rows, std::int64_t size_k, std::int64_t width,
                 std::int64_t qparams_row);
 

@@ -4,13 +4,11 @@
 #include <cstdint>
 #include <memory>
 
-#include "kernels/gpu/printer.h"
+#include "kernels/gpu/layout.h"
 
 namespace plait::gpu::kernels {
 
-/// The right operands of matmuls, rewritten as [batch, panels, taps, K, width]. Zeros fill the
-/// last panel. More follow, aligned and enough for a convolution to read as a pixel of padding,
-/// even in a type of twice the size.
+/// The right operands of matmuls, rewritten as [batch, taps, K, columns].
 struct Packing {
   struct Axis {
     std::int64_t size = 1;
@@ -19,22 +17,19 @@ struct Packing {
   };
 
   /// How many elements each of the batch has, and all have.
-  std::int64_t each() const;
-  std::int64_t zeros() const { return ceil_div(batch.size * each(), 4) * 4; }
-  std::int64_t total() const { return zeros() + 2 * size_k.size; }
+  std::int64_t each() const { return taps.size * size_k.size * columns.size; }
+  std::int64_t total() const { return batch.size * each(); }
 
   Axis batch;
   Axis taps;
   Axis size_k;
   Axis columns;
-  std::int64_t width = 1;
 };
 
 /// Packs a constant on the host.
 std::shared_ptr<std::byte> pack(const Packing& packing, ir::DType dtype, const std::byte* source);
 
-/// From x to y.
-Source pack_source(const Traits& traits, ir::DType dtype);
-Grid pack_grid(const Packing& packing);
+/// The walk of a copy that packs on the device.
+Layout layout_of(const Packing& packing);
 
 }  // namespace plait::gpu::kernels

@@ -93,11 +93,34 @@ void Printer::define_elements(ir::DType dtype) {
   define("STORE(x)", stored(dtype, "(x)"));
 }
 
+void Printer::declare_run(std::string_view name, ir::DType dtype, int width) {
+  const int bytes = width * static_cast<int>(ir::size_of(dtype));
+  const int words = static_cast<int>(ceil_div(bytes, 16));
+  const std::string word = bytes >= 16 ? "uint4" : bytes == 8 ? "uint2" : str("u", 8 * bytes);
+  const std::string_view type = stored_type(dtype);
+  const std::string is_wide =
+      str("n >= ", width, " && step == 1 && (u64)at % sizeof(", word, ") == 0");
+  const std::string by_word = str("UNROLL for (int i = 0; i < ", words, "; ++i) ");
+  const std::string by_element = str("UNROLL for (int i = 0; i < ", width, "; ++i) ");
+  declare(str("typedef union { ", word, " words[", words, "]; ", type, " each[", width, "]; } ",
+              name, ";"));
+  declare(str("FUNCTION ", name, " read_", name, "(GLOBAL const ", type,
+              "* at, i64 n, i64 step) {\n  ", name, " run;"));
+  declare(str("  if (", is_wide, ") { ", by_word, "run.words[i] = ((GLOBAL const ", word,
+              "*)at)[i]; }"));
+  declare(
+      str("  else { ", by_element, "run.each[i] = i < n ? at[i * step] : 0; }\n  return run;\n}"));
+  declare(str("FUNCTION void write_", name, "(GLOBAL ", type, "* at, i64 n, i64 step, ", name,
+              " run) {"));
+  declare(str("  if (", is_wide, ") { ", by_word, "((GLOBAL ", word, "*)at)[i] = run.words[i]; }"));
+  declare(str("  else { ", by_element, "if (i < n) at[i * step] = run.each[i]; }\n}"));
+}
+
 void Printer::declare(std::string_view text) { head_.append(text).append("\n"); }
 
 void Printer::buffers(std::string_view type, std::string_view names) {
   for (const std::string_view name : words_of(names)) {
-    buffers_ += str(buffers_.empty() ? "" : ", ", "BUFFER(", name, ")");
+    buffers_.emplace_back(name);
     statements_.insert(0, str("  OPEN(", type, ", ", name, ");\n"));
   }
 }
@@ -106,14 +129,29 @@ void Printer::scalars(std::string_view names) {
   for (std::string_view name : words_of(names)) {
     const bool divides = name.ends_with('/');
     name.remove_suffix(divides ? 1 : 0);
-    scalars_ += str(", i64 ", name);
-    if (divides) scalars_ += str(", i64 ", name, "_magic");
+    scalars_.emplace_back(name);
+    if (divides) scalars_.push_back(str(name, "_magic"));
   }
 }
 
 Source Printer::source() const {
-  const std::string own = str(head_, "KERNEL(", group_size_, ") ", entry_, "(", buffers_, scalars_,
-                              ") {\n", statements_, "\n}\n");
+  std::string parameters = "BUFFER(table)";
+  std::string from_table;
+  int word = 0;
+  for (const std::string& name : buffers_) {
+    parameters += str(", BUFFER(", name, ")");
+    from_table += str(" ", name, "_offset += launch[", word++, "];");
+  }
+  for (const std::string& name : scalars_) {
+    parameters += str(", i64 ", name);
+    from_table += str(" ", name, " = launch[", word++, "];");
+  }
+  const std::string own = str(head_, "KERNEL(", group_size_, ") ", entry_, "(", parameters, R"() {
+  i64 GROUP = GROUP_IN_GRID;
+  if (table_base != 0) {
+    OPEN(const i64, table);
+    GLOBAL const i64* launch = find_launch(table, &GROUP, )",
+                              word, ");\n   ", from_table, "\n  }\n", statements_, "\n}\n");
   std::string body;
   for (const auto& [name, text] : kLibrary) {
     if (own.find(name) != std::string::npos) body += text;
@@ -121,8 +159,8 @@ Source Printer::source() const {
   return {entry_, group_size_, body + own};
 }
 
-Printer map_printer(std::string_view name, const Traits& traits) {
-  Printer printer(name, group_size(traits));
+Printer map_printer(std::string_view name) {
+  Printer printer(name, kMaxGroupSize);
   printer.scalars("count span");
   printer.define("EACH(i)",
                  "for (i64 i = GROUP * span + ITEM, end = LESSER(count, GROUP * span + span); "

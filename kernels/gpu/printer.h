@@ -38,6 +38,10 @@ class Printer {
   void define(std::string_view name, std::int64_t number);
   /// Defines S as the type in memory and T as the type in registers, with LOAD and STORE between.
   void define_elements(ir::DType dtype);
+  /// Declares the union `name`, whose member `each` has `width` elements, a power of 2. Its
+  /// functions are `read_name(from, n, step)`, which gives zeros past the first n, and
+  /// `write_name(to, n, step, run)`. They move 16 bytes at a time wherever the address allows.
+  void declare_run(std::string_view name, ir::DType dtype, int width);
   /// Types and functions, which come before the kernel.
   void declare(std::string_view text);
 
@@ -55,17 +59,17 @@ class Printer {
   std::string entry_;
   int group_size_;
   std::string head_;
-  std::string buffers_;
-  std::string scalars_;
+  std::vector<std::string> buffers_;
+  std::vector<std::string> scalars_;
   std::string statements_;
 };
 
-/// On a CPU a work-group is one item, which takes all of the group's work in turn.
-inline int group_size(const Traits& traits) { return traits.is_cpu ? 1 : kMaxGroupSize; }
+/// How many elements one load gives.
+inline int run_width(ir::DType dtype) { return 16 / static_cast<int>(ir::size_of(dtype)); }
 
 /// A kernel in which `EACH(i)` heads a loop over the item's share of the numbers below a count.
-Printer map_printer(std::string_view name, const Traits& traits);
-/// Its first arguments. With `heavy`, a GPU's item takes only one number.
+Printer map_printer(std::string_view name);
+/// Its first arguments. With `heavy`, an item takes only one number.
 Grid map_grid(std::int64_t count, bool heavy = false);
 
 /// `text` with each `#` replaced by the number.

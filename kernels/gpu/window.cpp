@@ -56,10 +56,10 @@ void add_window(Grid& grid, const Window& window) {
   }
 }
 
-Source pool_source(const Traits& traits, ir::DType dtype, ir::Op op, int axes) {
+Source pool_source(ir::DType dtype, ir::Op op, int axes) {
   const bool picks = op == ir::Op::max_pool;
   const ir::DType total = picks ? dtype : sum_type(dtype);
-  Printer printer = map_printer(ir::info(op).name, traits);
+  Printer printer = map_printer(ir::info(op).name);
   printer.define_elements(dtype);
   printer.define("A", value_type(total));
   printer.define("COMBINE(a, b)", combination(picks ? ir::Op::max : ir::Op::add, total));
@@ -96,8 +96,8 @@ Grid pool_grid(const Window& window, std::int64_t count, std::int64_t channels, 
   return grid;
 }
 
-Source direct_source(const Traits& traits, ir::DType dtype, int axes, const Epilogue& epilogue) {
-  Printer printer = map_printer("direct_conv", traits);
+Source direct_source(ir::DType dtype, int axes, const Epilogue& epilogue) {
+  Printer printer = map_printer("direct_conv");
   printer.define_elements(dtype);
   printer.buffers("const S", "x w");
   printer.scalars("channels/ group_filters/ depth x_pixel");

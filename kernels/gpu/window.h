@@ -28,12 +28,12 @@ int print_window(Printer& printer, int axes);
 void add_window(Grid& grid, const Window& window);
 
 /// From x to y, which has `count` elements.
-Source pool_source(const Traits& traits, ir::DType dtype, ir::Op op, int axes);
+Source pool_source(ir::DType dtype, ir::Op op, int axes);
 Grid pool_grid(const Window& window, std::int64_t count, std::int64_t channels, bool count_pads);
 
 /// A convolution whose groups are too narrow for a matmul, such as a depthwise one. Its
 /// buffers are x, the weights as [taps, channels of a group, filters], and the epilogue's.
-Source direct_source(const Traits& traits, ir::DType dtype, int axes, const Epilogue& epilogue);
+Source direct_source(ir::DType dtype, int axes, const Epilogue& epilogue);
 Grid direct_grid(const Window& window, std::int64_t count, std::int64_t channels,
                  std::int64_t filters, std::int64_t groups, const Epilogue& epilogue);
 

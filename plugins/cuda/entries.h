@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstddef>
 #include <string>
 
 #include "base/fault.h"
@@ -8,12 +7,9 @@
 
 namespace plait::cuda {
 
-/// The most 8-byte words that a kernel's parameters may take on every device.
-inline constexpr std::size_t kMostWords = 512;
-
-/// A program's text with two entries in place of its own. `plait_one` takes the arguments as an
-/// array of words. `plait_many` runs several launches as one: row blockIdx.y of its table has a
-/// launch's arguments and then its number of blocks.
+/// A program's text with two entries in place of its own, which take its arguments as an array of
+/// words. `plait_one` ignores the table, so that its arguments need no registers. `plait_many`
+/// needs the table, and may have a larger grid than that.
 inline std::string with_entries(const gpu::Source& source) {
   const std::string head =
       base::str("extern \"C\" __global__ void __launch_bounds__(", source.group_size, ") ");
@@ -30,23 +26,23 @@ struct plait_word {
   __device__ __forceinline__ operator i64() const { return bits; }
   __device__ __forceinline__ operator char*() const { return (char*)__cvta_global_to_generic(bits); }
 };
-template <int kWords> struct plait_table { i64 plait_words[kWords]; };
 )",
           source.body, R"(
 constexpr int plait_count = plait_arity<decltype()",
           source.entry, R"()>::plait_value;
-template <int... plait_index> FUNCTION void plait_call(const i64* plait_row) {
-  if constexpr (sizeof...(plait_index) == plait_count) )",
-          source.entry, R"((plait_word{plait_row[plait_index]}...);
-  else plait_call<plait_index..., sizeof...(plait_index)>(plait_row);
+struct plait_arguments { i64 plait_words[plait_count]; };
+template <int... plait_index> FUNCTION void plait_call(char* plait_table, const i64* plait_words) {
+  if constexpr (sizeof...(plait_index) == plait_count - 1) )",
+          source.entry, R"((plait_table, plait_word{plait_words[plait_index + 1]}...);
+  else plait_call<plait_index..., sizeof...(plait_index)>(plait_table, plait_words);
 }
 )",
           head,
-          R"(plait_one(const plait_table<plait_count> plait_all) { plait_call(plait_all.plait_words); }
+          R"(plait_one(const plait_arguments plait_all) { plait_call(nullptr, plait_all.plait_words); }
 )",
-          head, "plait_many(const __grid_constant__ plait_table<", kMostWords, R"(> plait_all) {
-  const i64* plait_row = plait_all.plait_words + blockIdx.y * (plait_count + 1);
-  if (blockIdx.x < plait_row[plait_count]) plait_call(plait_row);
+          head, R"(plait_many(const plait_arguments plait_all) {
+  char* plait_table = plait_word{plait_all.plait_words[0]};
+  if (plait_table != nullptr && blockIdx.x < ((const i64*)(plait_table + plait_all.plait_words[1]))[2]) plait_call(plait_table, plait_all.plait_words);
 }
 )"));
 }

@@ -12,7 +12,6 @@
 namespace plait::cuda {
 namespace {
 
-// For __grid_constant__.
 constexpr int kLeastCapability = 70;
 constexpr std::array kOptions{"--std=c++17", "--fmad=false", "--disable-warnings"};
 

@@ -46,7 +46,15 @@ class Driver final : public gpu::Driver {
         context_(hardware_.device) {}
 
   gpu::Traits traits() const override {
-    return {.compute_units = hardware_.units, .has_f64 = true};
+    return {.compute_units = hardware_.units,
+            .has_f64 = true,
+            .has_tensor_cores = hardware_.capability >= 80};
+  }
+
+  sdk::GroupLimits limits() const override {
+    sdk::GroupLimits limits = gpu::Driver::limits();
+    limits.replays = uses_graphs_;
+    return limits;
   }
 
   std::string identity() const override {
@@ -85,7 +93,7 @@ class Driver final : public gpu::Driver {
     return context_.allocate_pinned(bytes);
   }
 
-  bool holds(const std::byte* address, std::size_t bytes) override {
+  bool holds_foreign(const std::byte* address, std::size_t bytes) override {
     // For an address that CUDA does not know, the call succeeds and gives zeros.
     std::array names{CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
                      CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
@@ -95,12 +103,16 @@ class Driver final : public gpu::Driver {
     std::size_t size = 0;
     std::array<void*, 4> values{&type, &ordinal, &start, &size};
     const Context::Current current(context_);
-    // DLPack's producers order their writes before this stream, and Plait's streams do not wait for
-    // it.
-    cu().cuStreamSynchronize(CU_STREAM_LEGACY);
     cu().cuPointerGetAttributes(names.size(), names.data(), values.data(), on_device(address));
     return type == CU_MEMORYTYPE_DEVICE && std::cmp_equal(ordinal, index_) &&
            on_device(address) + bytes <= start + size;
+  }
+
+  // DLPack's producers order their writes before this stream, and Plait's streams do not wait for
+  // it.
+  void await_other_libraries() override {
+    const Context::Current current(context_);
+    cu().cuStreamSynchronize(CU_STREAM_LEGACY);
   }
 
   std::unique_ptr<gpu::DriverQueue> create_queue() override { return cuda::create_queue(context_); }
@@ -170,6 +182,7 @@ class Driver final : public gpu::Driver {
   Hardware hardware_;
   Compiler compiler_;
   Context context_;
+  bool uses_graphs_ = is_wanted("graphs");
   std::mutex mutex_;
   std::map<std::string, gpu::Routine> routines_;
   /// The libraries that could not be loaded.

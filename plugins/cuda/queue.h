@@ -43,6 +43,7 @@ struct Operands {
 
 class Routine : public gpu::Program {
  public:
+  bool is_routine() const final { return true; }
   /// The context is current, and the stream may be capturing once the same call has run before.
   virtual void enqueue(Lane& lane, const Operands& operands,
                        std::span<const std::int64_t> scalars) const = 0;

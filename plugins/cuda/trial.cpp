@@ -39,7 +39,8 @@ class Trial {
         out_(output_image(shape, shape.image)),
         x_size_(shape.image[0] * shape.image[1] * shape.channels),
         y_size_(out_[0] * out_[1] * shape.filters),
-        queue_(driver) {}
+        allocations_(driver),
+        queue_(driver, allocations_) {}
 
   bool run(const Routine& routine) {
     queue_.begin(1);
@@ -114,10 +115,11 @@ class Trial {
     const void* residual =
         residual_.memory ? residual_.memory.get() + bytes(first * y_size_) : nullptr;
     queue_.launch(
-        routine,
-        std::array<const void*, 5>{x_.memory.get() + bytes(first * x_size_), w_.memory.get(),
-                                   bias_.memory.get(), residual, y_.get()},
-        std::array{count, shape_.image[0], shape_.image[1]}, 1);
+        {routine,
+         std::array<const void*, 5>{x_.memory.get() + bytes(first * x_size_), w_.memory.get(),
+                                    bias_.memory.get(), residual, y_.get()},
+         std::array{count, shape_.image[0], shape_.image[1]}, 1},
+        0);
     std::vector<std::byte> y(bytes(count * y_size_));
     queue_.download(y.data(), y_.get(), y.size());
     queue_.finish();
@@ -159,6 +161,7 @@ class Trial {
   std::minstd_rand random_;
   Operand x_, w_, bias_, residual_;
   std::shared_ptr<std::byte> y_;
+  gpu::Allocations allocations_;
   gpu::Queue queue_;
 };
 

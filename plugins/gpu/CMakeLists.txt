@@ -1,7 +1,7 @@
 add_subdirectory(lower)
 
 plait_library(plait_gpu
-  SOURCES device.cpp driver.cpp library.cpp queue.cpp
+  SOURCES allocations.cpp device.cpp driver.cpp library.cpp queue.cpp recording.cpp replays.cpp
   LINKS plait_sdk plait_kernels_gpu
   PRIVATE_LINKS plait_gpu_lowering ${CMAKE_DL_LIBS})
 

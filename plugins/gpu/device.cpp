@@ -8,6 +8,7 @@
 #include <map>
 
 #include "base/machine.h"
+#include "kernels/gpu/movement.h"
 #include "plugins/gpu/library.h"
 #include "plugins/gpu/lower/lower.h"
 
@@ -91,9 +92,7 @@ sdk::Backend Device::open(std::unique_ptr<Driver> driver) {
   const auto device = std::make_shared<Device>(std::move(driver));
   return {.decline = std::bind_front(decline, device->traits_),
           .lower = std::bind_front(&Device::lower, device),
-          // A GPU needs thousands of rows to fill its compute units. A convolution's are pixels.
-          .limits = device->traits_.is_cpu ? sdk::GroupLimits{.queued_flops = 8e9}
-                                           : sdk::GroupLimits{1 << 20, 256 << 20},
+          .limits = device->driver_->limits(),
           .memory = device};
 }
 
@@ -169,7 +168,7 @@ std::shared_ptr<const Program> Device::load_or_build(const Source& source) {
 std::shared_ptr<std::byte> Device::allocate(std::size_t bytes) {
   refuse_after_fork();
   try {
-    return driver_->allocate(std::max<std::size_t>(bytes, 1));
+    return allocations_.allocate(std::max<std::size_t>(bytes, 1));
   } catch (const base::Fault& fault) {
     base::fail(fault.code(), "cannot allocate ", bytes, " bytes: ", fault.what());
   }
@@ -177,7 +176,10 @@ std::shared_ptr<std::byte> Device::allocate(std::size_t bytes) {
 
 void Device::check_address(const std::byte* address, std::size_t bytes) {
   refuse_after_fork();
-  if (driver_->holds(address, bytes)) return;
+  const std::span<const std::byte> own = allocations_.around(address);
+  if (own.empty() ? driver_->holds_foreign(address, bytes)
+                  : bytes <= own.size() - (address - own.data()))
+    return;
   base::fail(base::Code::invalid_argument, "a tensor's ", bytes,
              " bytes are not in the memory of the device that it names");
 }
@@ -186,7 +188,7 @@ template <class Copy>
 void Device::transfer(const Copy& copy) {
   refuse_after_fork();
   const std::lock_guard lock(transfers_mutex_);
-  if (!transfers_) transfers_ = std::make_unique<Queue>(*driver_);
+  if (!transfers_) transfers_ = std::make_unique<Queue>(*driver_, allocations_);
   try {
     copy(*transfers_);
     transfers_->wait();
@@ -206,7 +208,13 @@ void Device::read(std::span<std::byte> to, const std::byte* from) {
 
 std::unique_ptr<sdk::Queue> Device::create_queue() {
   refuse_after_fork();
-  return std::make_unique<Queue>(*driver_);
+  return std::make_unique<Queue>(*driver_, allocations_, std::bind_front(&Device::copier, this));
+}
+
+const Program& Device::copier() {
+  const std::lock_guard lock(copier_mutex_);
+  if (!copier_) copier_ = load_or_build(kernels::copy_source(ir::DType::u8, 1));
+  return *copier_;
 }
 
 }  // namespace plait::gpu

@@ -15,14 +15,13 @@
 
 namespace plait::gpu {
 
-struct Launch {
-  const Program& program;
-  std::span<const void* const> buffers;
-  std::span<const std::int64_t> scalars;
-  /// From 1 to 2^31 - 1.
-  std::int64_t groups = 0;
-  /// Launches that follow each other with the same batch, other than 0, need no order among them.
-  std::uint64_t batch = 0;
+/// Launches that a driver has captured. It may be dropped while it is queued.
+class Graph {
+ public:
+  virtual ~Graph() = default;
+
+  /// Queues them again, on the queue that they came from.
+  virtual void replay() const = 0;
 };
 
 /// Runs commands in order, with kernel handles of its own. One thread at a time uses it. The memory
@@ -31,13 +30,14 @@ class DriverQueue {
  public:
   virtual ~DriverQueue() = default;
 
-  /// The commands up to the next call are for a group of that many requests.
-  virtual void begin(std::size_t /*members*/) {}
   /// The host's side is from `Driver::allocate_pinned`.
   virtual void upload(std::byte* to, const std::byte* from, std::size_t bytes) = 0;
   virtual void download(std::byte* to, const std::byte* from, std::size_t bytes) = 0;
   virtual void copy(std::byte* to, const std::byte* from, std::size_t bytes) = 0;
+  /// It has from 1 to 2^31 - 1 groups, and a kernel's first buffer is its table.
   virtual void launch(const Launch& launch) = 0;
+  /// Without queueing them. Each routine has run with the same arguments. Null if it fails.
+  virtual std::unique_ptr<const Graph> capture(std::span<const Launch> /*launches*/) { return {}; }
   /// After any call has thrown, commands may have been dropped; the queue can be used again once
   /// this has returned.
   virtual void wait() = 0;
@@ -55,6 +55,9 @@ class Driver {
   virtual ~Driver() = default;
 
   virtual Traits traits() const = 0;
+  /// With `replays`, its queues capture graphs. A GPU needs thousands of rows to fill its compute
+  /// units, and a convolution's are pixels.
+  virtual sdk::GroupLimits limits() const { return {1 << 20, 256 << 20}; }
   /// All that decides a binary besides its source: dialect, device, versions and options.
   virtual std::string identity() const = 0;
   virtual Built build(const Source& source) = 0;
@@ -65,8 +68,10 @@ class Driver {
   /// `bytes` is not 0.
   virtual std::shared_ptr<std::byte> allocate(std::size_t bytes) = 0;
   virtual std::shared_ptr<std::byte> allocate_pinned(std::size_t bytes) = 0;
-  /// Whether a user's tensor lies in one allocation on this device. It may be used from then on.
-  virtual bool holds(const std::byte* address, std::size_t bytes) = 0;
+  /// Whether a tensor lies in memory that another library has on this device.
+  virtual bool holds_foreign(const std::byte* /*address*/, std::size_t /*bytes*/) { return false; }
+  /// As in `sdk::DeviceMemory`.
+  virtual void await_other_libraries() {}
 
   virtual std::unique_ptr<DriverQueue> create_queue() = 0;
 

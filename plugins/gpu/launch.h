@@ -21,6 +21,16 @@ class Program {
 
   /// The driver's own program, which this may only stand for.
   virtual const Program& built() const { return *this; }
+  /// Whether it is a vendor's routine, and not a kernel from a `Source`.
+  virtual bool is_routine() const { return false; }
+};
+
+struct Launch {
+  const Program& program;
+  /// One that is not used may be null.
+  std::span<const void* const> buffers;
+  std::span<const std::int64_t> scalars;
+  std::int64_t groups = 0;
 };
 
 /// What a vendor's routine computes after its sums, in this order. Bias and residual have the
@@ -88,11 +98,12 @@ class Builder {
 /// add to them, but never read through them.
 class Launcher : public sdk::Queue {
  public:
-  /// Queues a program behind all earlier ones. A buffer that is not used may be null.
-  virtual void launch(const Program& program, std::span<const void* const> buffers,
-                      std::span<const std::int64_t> scalars, std::int64_t groups) = 0;
+  /// Queues a program behind the earlier steps, and the earlier phases of this one. A step's
+  /// launches of one phase need no order, and those of one kernel become one. The table is not
+  /// among the buffers.
+  virtual void launch(const Launch& launch, int phase) = 0;
 
-  /// Memory aligned to 64 bytes, for the running step. A second call may give the same again.
+  /// Memory aligned to 64 bytes, for the launches that the running request has in this step.
   virtual std::byte* scratch(std::size_t bytes) = 0;
 
   /// The running request's `FaultRecord`, and the tag for the running step, which is not woven.

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cstring>
-#include <limits>
 
+#include "kernels/gpu/movement.h"
 #include "plugins/gpu/library.h"
 
 namespace plait::gpu {
@@ -14,8 +14,23 @@ constexpr std::size_t kPiece = 2 << 20;
 constexpr std::size_t kLeastPinned = 64 << 10;
 constexpr std::size_t kMostPinned = 64 << 20;
 constexpr std::size_t kLargeScratch = 256 << 20;
+constexpr std::size_t kLeastTable = 256 << 10;
+constexpr std::size_t kLeastRecords = 256;
+// A longer recording goes in parts, so that the device does not wait for it.
+constexpr std::size_t kMostCommands = 16;
+constexpr std::size_t kMostCommandsInGraph = 1024;
+// Up to this size, a copy costs less than the call that queues it.
+constexpr std::size_t kSmallCopy = 1 << 20;
 
 }  // namespace
+
+Queue::Queue(Driver& driver, Allocations& allocations, std::function<const Program&()> copier)
+    : driver_(driver),
+      allocations_(allocations),
+      copier_(std::move(copier)),
+      commands_(driver.create_queue()) {
+  if (driver.limits().replays) replays_.emplace();
+}
 
 template <class Command>
 void Queue::issue(const Command& command) {
@@ -30,27 +45,27 @@ void Queue::issue(const Command& command) {
 
 void Queue::begin(std::size_t members) {
   refuse_after_fork();
-  commands_->begin(members);
   faults_.assign(members, {});
   may_have_faults_ = false;
   scratch_needed_ = 0;
-  ++batch_;
+  member_ = members;
 }
 
 void Queue::enter(std::size_t step, std::size_t member) {
   if (step != step_ || member <= member_) {
-    ++batch_;
-    step_has_scratch_ = false;
+    if (recording_.commands().size() >= (replays_ ? kMostCommandsInGraph : kMostCommands))
+      send_launches();
+    recording_.begin_step();
+    scratch_used_ = 0;
   }
   step_ = step;
   member_ = member;
-  member_has_launched_ = false;
 }
 
 std::byte* Queue::stage(std::size_t bytes) {
   if (pinned_used_ + bytes > pinned_.bytes) {
     const std::size_t wanted = std::clamp(2 * (pinned_used_ + bytes), kLeastPinned, kMostPinned);
-    if (pinned_used_ > 0) wait();
+    if (pinned_used_ > 0) drain();
     if (wanted > pinned_.bytes) {
       pinned_ = {};
       pinned_ = {driver_.allocate_pinned(wanted), wanted};
@@ -80,16 +95,43 @@ void Queue::send_transfer() {
   });
 }
 
-void Queue::upload(std::byte* to, const std::byte* from, std::size_t bytes) {
-  for (std::size_t done = 0; done < bytes; done += kPiece) {
-    const std::size_t piece = std::min(bytes - done, kPiece);
+void Queue::send_launches() {
+  if (recording_.commands().empty()) return;
+  issue([&] {
+    Replay* replay = replays_ ? replays_->find(recording_.commands()) : nullptr;
+    if (replay != nullptr) replay->adapt(recording_.commands());
+    const std::span<const std::byte> table = std::as_bytes(recording_.make_table());
+    if (table.size() > table_.bytes) {
+      if (table_.start) drain();
+      const std::size_t wanted = std::max(2 * table.size(), kLeastTable);
+      table_ = {};
+      table_ = {allocations_.allocate(wanted), wanted};
+    }
+    send_upload(table_.start.get(), table);
+    send_transfer();
+    if (replay != nullptr) return replay->launch(recording_, table_.start.get(), *commands_);
+    for (const Launch& launch : recording_.make_launches(table_.start.get()))
+      commands_->launch(launch);
+  });
+  recording_.clear();
+}
+
+void Queue::send_upload(std::byte* to, std::span<const std::byte> from) {
+  for (std::size_t done = 0; done < from.size(); done += kPiece) {
+    const std::size_t piece = std::min(from.size() - done, kPiece);
     std::byte* pinned = stage(piece);
-    std::memcpy(pinned, from + done, piece);
+    std::memcpy(pinned, &from[done], piece);
     add({to + done, pinned, piece}, true);
   }
 }
 
+void Queue::upload(std::byte* to, const std::byte* from, std::size_t bytes) {
+  send_launches();
+  send_upload(to, {from, bytes});
+}
+
 void Queue::download(std::byte* to, const std::byte* from, std::size_t bytes) {
+  send_launches();
   for (std::size_t done = 0; done < bytes; done += kPiece) {
     const std::size_t piece = std::min(bytes - done, kPiece);
     std::byte* pinned = stage(piece);
@@ -99,11 +141,22 @@ void Queue::download(std::byte* to, const std::byte* from, std::size_t bytes) {
 }
 
 void Queue::copy(std::byte* to, const std::byte* from, std::size_t bytes) {
+  if (copier_ && bytes <= kSmallCopy) {
+    const kernels::Grid grid =
+        kernels::copy_grid(ir::DType::u8, 1, {{static_cast<std::int64_t>(bytes)}, {{1}, {1}}});
+    return launch({copier_(), std::array<const void*, 2>{from, to}, grid.scalars, grid.groups}, 0);
+  }
+  send_launches();
   send_transfer();
   issue([&] { commands_->copy(to, from, bytes); });
 }
 
 void Queue::wait() {
+  send_launches();
+  drain();
+}
+
+void Queue::drain() {
   send_transfer();
   issue([&] { commands_->wait(); });
   for (const auto& [to, from, bytes] : deliveries_) std::memcpy(to, from, bytes);
@@ -133,6 +186,7 @@ std::optional<sdk::StepFault> Queue::fault_of(std::size_t member) const {
 
 void Queue::abandon() noexcept {
   transfer_ = {};
+  recording_.clear();
   deliveries_.clear();
   clean_records_ = 0;
   failure_ = nullptr;
@@ -145,38 +199,44 @@ void Queue::abandon() noexcept {
   }
 }
 
-void Queue::launch(const Program& program, std::span<const void* const> buffers,
-                   std::span<const std::int64_t> scalars, std::int64_t groups) {
-  if (groups == 0) return;
-  if (groups > std::numeric_limits<std::int32_t>::max()) {
-    base::fail(base::Code::out_of_memory, "the request needs ", groups,
+void Queue::launch(const Launch& launch, int phase) {
+  if (launch.groups == 0) return;
+  if (launch.groups > kMostGroups) {
+    base::fail(base::Code::out_of_memory, "the request needs ", launch.groups,
                " work-groups in one kernel, and the limit is 2^31 - 1");
   }
-  // The members of a step share nothing that is written, except for scratch memory.
-  if (std::exchange(member_has_launched_, true) || step_has_scratch_) ++batch_;
   send_transfer();
-  issue([&] { commands_->launch({program.built(), buffers, scalars, groups, batch_}); });
+  issue([&] {
+    recording_.add({launch.program.built(), launch.buffers, launch.scalars, launch.groups}, phase);
+  });
 }
 
 std::byte* Queue::scratch(std::size_t bytes) {
-  step_has_scratch_ = true;
-  scratch_needed_ = std::max(scratch_needed_, bytes);
-  if (!scratch_.start || bytes > scratch_.bytes) {
+  bytes = base::align_up(bytes);
+  scratch_needed_ = std::max(scratch_needed_, scratch_used_ + bytes);
+  if (!scratch_.start || scratch_used_ + bytes > scratch_.bytes) {
     if (scratch_.start) wait();
-    const std::size_t wanted = base::align_up(bytes + bytes / 4 + 1);
-    scratch_ = {};
-    scratch_ = {driver_.allocate(wanted), wanted};
+    // Large requests take turns instead.
+    const std::size_t wanted =
+        std::max(bytes + bytes / 4 + 1, std::min(2 * scratch_needed_, kLargeScratch));
+    scratch_used_ = 0;
+    if (wanted > scratch_.bytes) {
+      scratch_ = {};
+      scratch_ = {allocations_.allocate(wanted), wanted};
+    }
   }
-  return scratch_.start.get();
+  return scratch_.start.get() + std::exchange(scratch_used_, scratch_used_ + bytes);
 }
 
 void* Queue::fault_record() {
   // Only the group's first call can find too few, so no kernel is using them.
   if (clean_records_ < faults_.size()) {
-    const std::span<const std::byte> zeros = std::as_bytes(std::span(faults_));
-    if (records_.bytes < zeros.size()) records_ = {driver_.allocate(zeros.size()), zeros.size()};
-    upload(records_.start.get(), zeros.data(), zeros.size());
-    clean_records_ = faults_.size();
+    const std::vector<FaultRecord> clean(std::max(faults_.size(), kLeastRecords));
+    const std::span<const std::byte> zeros = std::as_bytes(std::span(clean));
+    if (records_.bytes < zeros.size())
+      records_ = {allocations_.allocate(zeros.size()), zeros.size()};
+    send_upload(records_.start.get(), zeros);
+    clean_records_ = clean.size();
   }
   may_have_faults_ = true;
   return records_.start.get() + member_ * sizeof(FaultRecord);

@@ -1,17 +1,21 @@
 #pragma once
 
 #include <exception>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
-#include "plugins/gpu/driver.h"
+#include "plugins/gpu/replays.h"
 
 namespace plait::gpu {
 
-/// A driver's queue, with copies through pinned memory, scratch memory and fault records.
+/// A driver's queue, with copies through pinned memory, scratch memory and fault records. Launches
+/// are recorded, and go to the driver with their table when a transfer or a wait follows.
 class Queue final : public Launcher {
  public:
-  explicit Queue(Driver& driver) : driver_(driver), commands_(driver.create_queue()) {}
+  /// `copier` gives the kernel for small copies, from `kernels::copy_source` for one axis of bytes.
+  Queue(Driver& driver, Allocations& allocations, std::function<const Program&()> copier = {});
 
   void begin(std::size_t members) override;
   void enter(std::size_t step, std::size_t member) override;
@@ -23,8 +27,7 @@ class Queue final : public Launcher {
   std::optional<sdk::StepFault> fault_of(std::size_t member) const override;
   void abandon() noexcept override;
 
-  void launch(const Program& program, std::span<const void* const> buffers,
-              std::span<const std::int64_t> scalars, std::int64_t groups) override;
+  void launch(const Launch& launch, int phase) override;
   std::byte* scratch(std::size_t bytes) override;
   void* fault_record() override;
   std::int32_t fault_tag() const override { return static_cast<std::int32_t>(step_) + 1; }
@@ -47,8 +50,14 @@ class Queue final : public Launcher {
   std::byte* stage(std::size_t bytes);
   void add(const Transfer& transfer, bool upwards);
   void send_transfer();
+  void send_launches();
+  /// These two leave what is recorded for later.
+  void send_upload(std::byte* to, std::span<const std::byte> from);
+  void drain();
 
   Driver& driver_;
+  Allocations& allocations_;
+  const std::function<const Program&()> copier_;
   std::exception_ptr failure_;
 
   Memory pinned_;
@@ -59,7 +68,12 @@ class Queue final : public Launcher {
   /// From pinned memory to the user's, once the device has written it.
   std::vector<Transfer> deliveries_;
 
+  Recording recording_{allocations_};
+  std::optional<Replays> replays_;
+  Memory table_;
+
   Memory scratch_;
+  std::size_t scratch_used_ = 0;
   std::size_t scratch_needed_ = 0;
 
   Memory records_;
@@ -70,9 +84,6 @@ class Queue final : public Launcher {
 
   std::size_t step_ = 0;
   std::size_t member_ = 0;
-  std::uint64_t batch_ = 1;
-  bool member_has_launched_ = false;
-  bool step_has_scratch_ = false;
 
   // Last, so that it has waited before the memory is freed.
   std::unique_ptr<DriverQueue> commands_;

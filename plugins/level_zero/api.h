@@ -10,8 +10,7 @@
 
 namespace plait::level_zero {
 
-// From later versions of the API than Debian's header has.
-inline constexpr std::uint32_t kAddressNotFound = 0x78000021;
+// From a later version of the API than Debian's header has.
 inline constexpr std::uint32_t kInOrder = 1U << 1, kInOrderVersion = ZE_MAKE_VERSION(1, 7);
 
 void check(const char* function, ze_result_t result);
@@ -33,7 +32,6 @@ struct Api {
   PLAIT_GPU_FUNCTION(zeMemAllocDevice);
   PLAIT_GPU_FUNCTION(zeMemAllocHost);
   PLAIT_GPU_FUNCTION(zeMemFree);
-  PLAIT_GPU_FUNCTION(zeMemGetAddressRange);
   PLAIT_GPU_FUNCTION(zeModuleCreate);
   PLAIT_GPU_FUNCTION(zeModuleGetNativeBinary);
   PLAIT_GPU_FUNCTION(zeModuleDestroy);

@@ -131,19 +131,6 @@ class Driver final : public gpu::Driver {
     return own_memory(address);
   }
 
-  bool holds(const std::byte* address, std::size_t bytes) override {
-    void* start = nullptr;
-    std::size_t size = 0;
-    const ze_result_t result =
-        ze().zeMemGetAddressRange.unchecked(context_.handle.get(), address, &start, &size);
-    // What drivers of different ages give for an address that is not theirs.
-    if (static_cast<std::uint32_t>(result) == kAddressNotFound ||
-        result == ZE_RESULT_ERROR_UNKNOWN || result == ZE_RESULT_ERROR_INVALID_ARGUMENT)
-      return false;
-    check(ze().zeMemGetAddressRange.name, result);
-    return address + bytes <= static_cast<std::byte*>(start) + size;
-  }
-
   std::unique_ptr<gpu::DriverQueue> create_queue() override {
     return level_zero::create_queue(context_);
   }

@@ -1,6 +1,5 @@
-// A plain immediate command list lets its commands overlap, so barriers part the steps, and the
-// launches of one step for the members of a group run side by side. A lone request has nothing to
-// overlap, and takes an in-order list, which needs no barriers.
+// A plain immediate command list lets its commands overlap, so where the driver has no in-order
+// lists, barriers part them.
 #include <bit>
 #include <limits>
 #include <unordered_map>
@@ -12,7 +11,7 @@ namespace {
 
 class Queue final : public gpu::DriverQueue {
  public:
-  explicit Queue(const Context& context) {
+  explicit Queue(const Context& context) : is_in_order_(context.has_in_order_lists) {
     const ze_event_pool_desc_t pool{ZE_STRUCTURE_TYPE_EVENT_POOL_DESC, nullptr,
                                     ZE_EVENT_POOL_FLAG_HOST_VISIBLE, 1};
     const ze_event_desc_t event{ZE_STRUCTURE_TYPE_EVENT_DESC, nullptr, 0, ZE_EVENT_SCOPE_FLAG_HOST,
@@ -23,18 +22,13 @@ class Queue final : public gpu::DriverQueue {
         create<ze_event_pool_handle_t>(ze().zeEventPoolCreate, ze().zeEventPoolDestroy,
                                        context.handle, &pool, 1, &device),
         &event);
-    const auto create_list = [&](ze_command_queue_flags_t flags) {
-      const ze_command_queue_desc_t queue{.stype = ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC,
-                                          .ordinal = context.compute_group,
-                                          .flags = flags,
-                                          .mode = ZE_COMMAND_QUEUE_MODE_ASYNCHRONOUS};
-      return create<ze_command_list_handle_t>(ze().zeCommandListCreateImmediate,
-                                              ze().zeCommandListDestroy, context.handle, device,
-                                              &queue);
-    };
-    plain_ = create_list(0);
-    if (context.has_in_order_lists) in_order_ = create_list(kInOrder);
-    list_ = plain_.get();
+    const ze_command_queue_desc_t queue{.stype = ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC,
+                                        .ordinal = context.compute_group,
+                                        .flags = is_in_order_ ? kInOrder : 0,
+                                        .mode = ZE_COMMAND_QUEUE_MODE_ASYNCHRONOUS};
+    list_ =
+        create<ze_command_list_handle_t>(ze().zeCommandListCreateImmediate,
+                                         ze().zeCommandListDestroy, context.handle, device, &queue);
   }
 
   ~Queue() override {
@@ -46,11 +40,6 @@ class Queue final : public gpu::DriverQueue {
     }
   }
 
-  void begin(std::size_t members) override {
-    if (is_busy_ || will_signal_) return;
-    list_ = (members == 1 && in_order_ ? in_order_ : plain_).get();
-  }
-
   void upload(std::byte* to, const std::byte* from, std::size_t bytes) override {
     copy(to, from, bytes);
   }
@@ -59,8 +48,8 @@ class Queue final : public gpu::DriverQueue {
   }
 
   void copy(std::byte* to, const std::byte* from, std::size_t bytes) override {
-    begin_command(0);
-    ze().zeCommandListAppendMemoryCopy(list_, to, from, bytes, nullptr, 0, nullptr);
+    begin_command();
+    ze().zeCommandListAppendMemoryCopy(list_.get(), to, from, bytes, nullptr, 0, nullptr);
   }
 
   void launch(const gpu::Launch& launch) override {
@@ -76,8 +65,8 @@ class Queue final : public gpu::DriverQueue {
     }
     for (const std::int64_t scalar : launch.scalars) set(scalar);
     const ze_group_count_t groups{static_cast<std::uint32_t>(launch.groups), 1, 1};
-    begin_command(launch.batch);
-    ze().zeCommandListAppendLaunchKernel(list_, kernel, &groups, nullptr, 0, nullptr);
+    begin_command();
+    ze().zeCommandListAppendLaunchKernel(list_.get(), kernel, &groups, nullptr, 0, nullptr);
   }
 
   void wait() override {
@@ -85,18 +74,17 @@ class Queue final : public gpu::DriverQueue {
     await_signal();
     if (!is_busy_) return;
     ze().zeEventHostReset(done_.get());
-    ze().zeCommandListAppendBarrier(list_, done_.get(), 0, nullptr);
+    ze().zeCommandListAppendBarrier(list_.get(), done_.get(), 0, nullptr);
     is_busy_ = false;
     will_signal_ = true;
     await_signal();
   }
 
  private:
-  void begin_command(std::uint64_t batch) {
-    if (is_busy_ && list_ == plain_.get() && (batch == 0 || batch != batch_))
-      ze().zeCommandListAppendBarrier(list_, nullptr, 0, nullptr);
+  void begin_command() {
+    if (is_busy_ && !is_in_order_)
+      ze().zeCommandListAppendBarrier(list_.get(), nullptr, 0, nullptr);
     is_busy_ = true;
-    batch_ = batch;
   }
 
   void await_signal() {
@@ -118,15 +106,11 @@ class Queue final : public gpu::DriverQueue {
   /// A kernel holds its arguments, so queues cannot share one.
   std::unordered_map<const Program*, gpu::Owned<ze_kernel_handle_t>> kernels_;
   gpu::Owned<ze_event_handle_t> done_;
-  gpu::Owned<ze_command_list_handle_t> plain_;
-  /// Null if the driver has none.
-  gpu::Owned<ze_command_list_handle_t> in_order_;
-  /// One of the two. It changes only while nothing is queued.
-  ze_command_list_handle_t list_ = nullptr;
+  gpu::Owned<ze_command_list_handle_t> list_;
+  bool is_in_order_;
   /// Whether a command has been appended since the last signal.
   bool is_busy_ = false;
   bool will_signal_ = false;
-  std::uint64_t batch_ = 0;
 };
 
 }  // namespace

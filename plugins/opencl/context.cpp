@@ -41,7 +41,7 @@ gpu::Owned<cl_mem> Context::create_buffer(cl_mem_flags flags, std::size_t bytes)
 }
 
 std::shared_ptr<std::byte> Context::allocate(std::size_t bytes) {
-  Buffer buffer{create_buffer(0, bytes), bytes};
+  gpu::Owned<cl_mem> buffer = create_buffer(0, bytes);
   std::unique_lock lock(mutex_);
   if (free_.empty()) {
     buffers_.emplace_back();
@@ -55,7 +55,7 @@ std::shared_ptr<std::byte> Context::allocate(std::size_t bytes) {
   lock.unlock();
   return gpu::own(std::bit_cast<std::byte*>(number << kOffsetBits),
                   [self = shared_from_this(), number](std::byte*) {
-                    Buffer freed;
+                    gpu::Owned<cl_mem> freed;
                     const std::lock_guard held(self->mutex_);
                     std::swap(freed, self->buffers_[number]);
                     self->free_.push_back(number);
@@ -78,7 +78,7 @@ Context::Place Context::find(const void* address) {
   const std::size_t number = bits >> kOffsetBits;
   const std::lock_guard lock(mutex_);
   if (number >= buffers_.size()) return {};
-  return {buffers_[number].handle.get(), bits & kLargestOffset, buffers_[number].bytes};
+  return {buffers_[number].get(), bits & kLargestOffset};
 }
 
 }  // namespace plait::opencl

@@ -24,7 +24,6 @@ class Context : public std::enable_shared_from_this<Context> {
     /// Null for an address that lies in no buffer.
     cl_mem buffer = nullptr;
     std::size_t offset = 0;
-    std::size_t buffer_bytes = 0;
   };
 
   explicit Context(cl_device_id device);
@@ -39,11 +38,6 @@ class Context : public std::enable_shared_from_this<Context> {
   Place find(const void* address);
 
  private:
-  struct Buffer {
-    gpu::Owned<cl_mem> handle;
-    std::size_t bytes = 0;
-  };
-
   gpu::Owned<cl_mem> create_buffer(cl_mem_flags flags, std::size_t bytes) const;
 
   cl_device_id device_;
@@ -54,7 +48,7 @@ class Context : public std::enable_shared_from_this<Context> {
 
   std::mutex mutex_;
   /// The first stands for null.
-  std::vector<Buffer> buffers_{1};
+  std::vector<gpu::Owned<cl_mem>> buffers_{1};
   std::vector<std::size_t> free_;
 };
 

@@ -55,9 +55,7 @@ class Driver final : public gpu::Driver {
     const auto count = [&](cl_device_info name) {
       return std::max(static_cast<int>(device_info<cl_uint>(device_, name)), 1);
     };
-    gpu::Traits traits{.is_cpu = type_of(device_) == CL_DEVICE_TYPE_CPU,
-                       .vector_width = count(CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT),
-                       .compute_units = count(CL_DEVICE_MAX_COMPUTE_UNITS),
+    gpu::Traits traits{.compute_units = count(CL_DEVICE_MAX_COMPUTE_UNITS),
                        .has_f64 = has_extension(device_, "cl_khr_fp64")};
     if (!is_intel_gpu(device_)) return traits;
     traits.largest_tile = gpu::kLargestIntelTile;
@@ -65,6 +63,11 @@ class Driver final : public gpu::Driver {
     if (has_extension(device_, "cl_intel_device_attribute_query"))
       traits.compute_units = std::max(traits.compute_units / count(kEusPerSubslice), 1);
     return traits;
+  }
+
+  sdk::GroupLimits limits() const override {
+    if (type_of(device_) == CL_DEVICE_TYPE_CPU) return {.queued_flops = 8e9};
+    return gpu::Driver::limits();
   }
 
   std::string identity() const override {
@@ -105,10 +108,6 @@ class Driver final : public gpu::Driver {
   }
   std::shared_ptr<std::byte> allocate_pinned(std::size_t bytes) override {
     return context_->allocate_pinned(bytes);
-  }
-  bool holds(const std::byte* address, std::size_t bytes) override {
-    const Context::Place place = context_->find(address);
-    return place.offset + bytes <= place.buffer_bytes;
   }
   std::unique_ptr<gpu::DriverQueue> create_queue() override {
     return opencl::create_queue(context_);

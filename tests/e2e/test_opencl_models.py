@@ -8,26 +8,22 @@ from tests.support import models, samples
 from tests.support.accuracy import LEAST_COSINE, TOLERANCE, cosine, relative_error
 
 ALONE = ("-d", "opencl", "--no-fallback")
-AS_ON_A_GPU = ("--disable-pass", "processor-kernels")
 slow = pytest.mark.slow
 
 
 @pytest.mark.parametrize(
-    ("model", "sizes", "options"),
+    ("model", "sizes"),
     [
-        pytest.param(models.MINILM, (2, 9), (), id="minilm"),
-        pytest.param(models.MINILM, (2, 21), AS_ON_A_GPU, id="minilm-gpu", marks=slow),
-        pytest.param(models.RESNET50, (1,), (), id="resnet50", marks=slow),
-        pytest.param(models.RESNET50, (1,), AS_ON_A_GPU, id="resnet50-gpu", marks=slow),
-        pytest.param(models.MODELS["distilgpt2"], (3, 5, 17), (), id="distilgpt2", marks=slow),
-        pytest.param(
-            models.MODELS["distilgpt2"], (1, 1, 300), AS_ON_A_GPU, id="distilgpt2-gpu", marks=slow
-        ),
+        pytest.param(models.MINILM, (2, 9), id="minilm"),
+        pytest.param(models.MINILM, (2, 21), id="minilm-longer", marks=slow),
+        pytest.param(models.RESNET50, (1,), id="resnet50", marks=slow),
+        pytest.param(models.MODELS["distilgpt2"], (3, 5, 17), id="distilgpt2", marks=slow),
+        pytest.param(models.MODELS["distilgpt2"], (1, 1, 300), id="distilgpt2-step", marks=slow),
     ],
 )
-def test_a_model_matches_the_reference(cli, model, sizes, options):
+def test_a_model_matches_the_reference(cli, model, sizes):
     inputs = model.sample(*sizes)
-    actual = cli.infer(model.path(), inputs, *ALONE, *options)
+    actual = cli.infer(model.path(), inputs, *ALONE)
     assert relative_error(actual, cli.infer(model.path(), inputs, "-d", "reference")) <= TOLERANCE
 
 
@@ -36,9 +32,8 @@ def test_a_model_matches_the_reference(cli, model, sizes, options):
     ("path", "options"),
     [
         (models.minilm_fp16, ()),
-        (models.minilm_fp16, AS_ON_A_GPU),
         (models.minilm, ("--precision", "bf16")),
-        (models.minilm, ("--precision", "f16", *AS_ON_A_GPU)),
+        (models.minilm, ("--precision", "f16")),
     ],
 )
 def test_minilm_in_16_bits_stays_close(cli, path, options):
@@ -47,8 +42,7 @@ def test_minilm_in_16_bits_stays_close(cli, path, options):
     assert cosine(actual, cli.infer(models.minilm(), inputs, "-d", "reference")) >= LEAST_COSINE
 
 
-@pytest.mark.parametrize("passes", [(), pytest.param(AS_ON_A_GPU[1:], marks=slow)])
-def test_woven_requests_get_the_bits_of_lone_ones(passes):
+def test_woven_requests_get_the_bits_of_lone_ones():
     """Together they have enough rows for a GPU's largest tile, and alone for its two others."""
     requests = [samples.segmented_text(1, length) for length in (3, 40, 7, 19, 11, 33)]
 
@@ -57,7 +51,7 @@ def test_woven_requests_get_the_bits_of_lone_ones(passes):
         with PlaitRunner(models.minilm(), requests, *settings) as runner:
             return [each["last_hidden_state"].tobytes() for each in runner.outputs()]
 
-    assert outputs(*passes) == outputs(*passes, "weave")
+    assert outputs() == outputs("weave")
 
 
 @slow

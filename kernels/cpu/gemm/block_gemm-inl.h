@@ -139,8 +139,9 @@ HWY_INLINE void round_blocks(Blocks blocks, std::int64_t count, const SizeOf& si
     for_each_vector(size_of(i), [&](std::int64_t k, auto lanes) HWY_ATTR {
       // The lowest bits of the sum are those of the nearest integer.
       const Vector shifter = splat(Rounding::kShifter);
-      const Ints quant = hn::Sub(hn::BitCast(kInts, hn::MulAdd(lanes.load(x[i] + k), factor, shifter)),
-                                 hn::BitCast(kInts, shifter));
+      const Ints quant =
+          hn::Sub(hn::BitCast(kInts, hn::MulAdd(lanes.load(x[i] + k), factor, shifter)),
+                  hn::BitCast(kInts, shifter));
       sum = hn::Sub(sum, quant);
       hn::StoreU(hn::DemoteTo(tag, quant), tag, quants + k);
     });
@@ -171,9 +172,11 @@ void round_each_row(Blocks blocks, const float* left, std::int64_t rows, float* 
       sizes[count] = std::min(blocks.size, blocks.size_k - k);
       if (++count < kLanes && (row + 1 < rows || k + blocks.size < blocks.size_k)) continue;
       if (is_usual) {
-        round_blocks(blocks, count, [](std::int64_t) { return kUsualSize; }, from.data(), to.data());
+        round_blocks(
+            blocks, count, [](std::int64_t) { return kUsualSize; }, from.data(), to.data());
       } else {
-        round_blocks(blocks, count, [&](std::int64_t i) { return sizes[i]; }, from.data(), to.data());
+        round_blocks(
+            blocks, count, [&](std::int64_t i) { return sizes[i]; }, from.data(), to.data());
       }
       count = 0;
     }
@@ -316,8 +319,9 @@ HWY_NOINLINE void multiply_tile(const BlockTile& tile) {
                       : load(reinterpret_cast<const float*>(head) + i * kLanes);
     }
     for_each_dot([&](int row, int i) HWY_ATTR {
-      sums.sums[row][i] = hn::MulAdd(hn::ConvertTo(kFloats, dots[row][i]),
-                                     hn::Mul(scales[i], splat(rows[row][start])), sums.sums[row][i]);
+      sums.sums[row][i] =
+          hn::MulAdd(hn::ConvertTo(kFloats, dots[row][i]),
+                     hn::Mul(scales[i], splat(rows[row][start])), sums.sums[row][i]);
     });
   }
   sums.for_each([&](Vector& sum, int row, std::int64_t column)

@@ -44,16 +44,18 @@ class WeightOnlyLinearKernel {
     const ThreadScratch scratch(workspace, floats);
     const auto task = [&](Range rows, Range strips, int thread) {
       const auto multiply = [&](std::size_t i, Range own) {
-        weight_only_gemm({.left = io.input<float>(0),
-                          .right = reinterpret_cast<const std::byte*>(projections_[i].weights.get()),
-                          .layout = layouts_[i],
-                          .output = io.output<float>(i),
-                          .epilogue = projections_[i].epilogue.bind(io)},
-                         rows, own, scratch[thread]);
+        weight_only_gemm(
+            {.left = io.input<float>(0),
+             .right = reinterpret_cast<const std::byte*>(projections_[i].weights.get()),
+             .layout = layouts_[i],
+             .output = io.output<float>(i),
+             .epilogue = projections_[i].epilogue.bind(io)},
+            rows, own, scratch[thread]);
       };
       for_each_projection(projections_, strips, multiply, strip_panels());
     };
-    split_gemm(workspace.threads(), params.rows, strips_, layouts_[0].size_k * strip_panels(), task);
+    split_gemm(workspace.threads(), params.rows, strips_, layouts_[0].size_k * strip_panels(),
+               task);
   }
 
  private:
@@ -125,7 +127,8 @@ void add_weight_only_linear(Compilation& compilation, std::span<const FusedGemm>
     const ir::Node& node = *fused.node;
     const bool is_real = node.op == ir::Op::matmul;
     const ir::ValueId id = is_real ? graph.producer(node.inputs[1])->inputs[0] : node.inputs[1];
-    const auto [layout, packed] = is_real ? pack_reals(compilation, id) : pack_fields(compilation, node);
+    const auto [layout, packed] =
+        is_real ? pack_reals(compilation, id) : pack_fields(compilation, node);
     if (!layouts.empty()) spec.kernel += ", ";
     spec.kernel += is_real ? base::str(graph.type(id).dtype, "-weight linear")
                            : base::str(node.attrs.integer("bits"), "-bit linear");

@@ -165,8 +165,9 @@ Chain::Chain(const ir::Graph& graph, const std::vector<const ir::Node*>& nodes,
     for (std::size_t axis = 0; axis < graph.shape(input).size(); ++axis) {
       if (passes_whole(graph, **slice, axis)) continue;
       const ir::Dim& start = (*slice)->attrs.dims("starts")[axis];
-      cuts.push_back(
-          {axis, start.is_constant() ? start.constant() : -1, graph.shape(input)[axis].constant(), (*slice)->attrs.dims("steps")[axis].constant()});
+      cuts.push_back({axis, start.is_constant() ? start.constant() : -1,
+                      graph.shape(input)[axis].constant(),
+                      (*slice)->attrs.dims("steps")[axis].constant()});
       if (cuts.back().start < 0) scalars_.push_back(start);
     }
     input = (*slice)->inputs[0];

@@ -64,7 +64,7 @@ void add_chain(Compilation& compilation, const Nodes& nodes) {
     access = count == 1 && compilation.rank(inputs[i]) < rank ? Access::single : Access::broadcast;
   }
   buffers.push_back(kOutput);
-  const int program = draft.build(kernels::chain_source(compilation.traits, formula, rank));
+  const int program = draft.build(kernels::chain_source(formula, rank));
   draft.finish([=](Launches& launches, const sdk::Shapes& shapes) {
     launches.add(program, buffers, kernels::chain_grid(formula, shapes.inputs, shapes.outputs[0]));
   });

@@ -8,6 +8,7 @@
 #include "graph/passes/passes.h"
 #include "kernels/gpu/window.h"
 #include "kernels/reference/evaluate.h"
+#include "plugins/gpu/lower/projections.h"
 #include "plugins/gpu/lower/steps.h"
 
 namespace plait::gpu {
@@ -71,14 +72,38 @@ void fuse_packed_gemm(Fuser& fuser, const ir::Node& node) {
   const bool is_packed = node.op == Op::packed_matmul;
   sdk::FusedGemm gemm = fuser.take_gemm(node, is_relu, is_elementwise, kActivationValues);
   gemm.stored = {node.inputs[0], node.inputs[is_packed ? 1 : 2]};
-  fuser.place(gemm.epilogue.output,
-              is_packed ? steps::add_packed_matmul : steps::add_quantized_matmul, gemm);
+  is_packed ? fuser.place_projection(gemm, 1, steps::add_packed_matmuls)
+            : fuser.place(gemm.epilogue.output, steps::add_quantized_matmul, gemm);
+}
+
+/// Takes the slice that picks an operand's heads, if there is one.
+std::optional<steps::Heads> take_heads(Fuser& fuser, ir::Permuted& operand) {
+  const ir::Node* slice = fuser.only_producer(operand.stored);
+  if (slice == nullptr || slice->op != Op::slice) return std::nullopt;
+  const ir::Shape& part = fuser.graph.shape(slice->output);
+  for (const std::size_t axis : std::span(operand.axes).first(part.size() - 2)) {
+    ir::Shape whole = fuser.graph.shape(slice->inputs[0]);
+    ir::Shape starts = slice->attrs.dims("starts");
+    whole[axis] = part[axis];
+    const ir::Dim first = std::exchange(starts[axis], 0);
+    if (whole == part && starts == ir::Shape(part.size(), 0) &&
+        slice->attrs.dims("steps") == ir::Shape(part.size(), 1) && first.is_constant() &&
+        part[axis].is_constant()) {
+      fuser.take(*slice);
+      operand.stored = slice->inputs[0];
+      return steps::Heads{axis, first.constant(), part[axis].constant()};
+    }
+  }
+  return std::nullopt;
 }
 
 void fuse_attention(Fuser& fuser, const ir::Node& node) {
   if (node.op != Op::attention) return;
-  const sdk::FusedAttention fused = fuser.take_attention(node, /*dense_rows=*/true);
-  fuser.place(fused.operands[3].stored, steps::add_attention, fused);
+  sdk::FusedAttention fused = fuser.take_attention(node, /*dense_rows=*/true);
+  steps::HeadsOfOperands heads;
+  for (std::size_t i = 0; i < (fused.pages ? 1 : 3) && fuser.enabled("fuse-transposes"); ++i)
+    heads[i] = take_heads(fuser, fused.operands[i]);
+  fuser.place(fused.operands[3].stored, steps::add_attention, fused, heads);
 }
 
 void fuse_chain(Fuser& fuser, const ir::Node& node) {
@@ -96,7 +121,7 @@ void add_view(Compilation& compilation, const ir::Node& node) {
 // `decline` must know the operators that these start from.
 constexpr auto kFusions = std::to_array<Fuser::Rule>({
     {fuse_gemm, {"fuse-epilogues", "fuse-transposes"}},
-    {fuse_packed_gemm, {"fuse-epilogues"}},
+    {fuse_packed_gemm, {"fuse-epilogues", "merge-projections"}},
     {fuse_attention, {"fuse-transposes"}},
     {fuse_chain, {"fuse-chains"}, /*backwards=*/true},
 });
@@ -168,10 +193,14 @@ sdk::Lowering lower(ir::Graph graph, const sdk::CompileSettings& settings, Build
   if (enabled("fold-constants")) ir::fold_constants(graph, reference::evaluate);
   if (enabled("simplify")) ir::simplify(graph);
   if (enabled("merge-duplicates")) ir::merge_duplicates(graph);
+  if (enabled("merge-projections") && merge_projections(graph)) {
+    // Layers that share their weights share the joined ones.
+    ir::merge_duplicates(graph);
+    ir::fold_constants(graph, reference::evaluate);
+  }
 
   Compilation compilation{sdk::Lowering(std::move(graph)), builder, builder.traits(),
                           enabled("vendor-libraries")};
-  if (!enabled("processor-kernels")) compilation.traits.is_cpu = false;
   if (settings.precision == PLAIT_PRECISION_F16) compilation.weights = DType::f16;
   if (settings.precision == PLAIT_PRECISION_BF16) compilation.weights = DType::bf16;
   Fuser::add_steps(compilation, enabled, kFusions, kKernels);

@@ -1,4 +1,3 @@
-
 #include "plugins/gpu/lower/matmul_draft.h"
 
 namespace plait::gpu::steps {
@@ -41,22 +40,21 @@ Sizes batch_strides(sdk::Extents batch, std::size_t rank, std::int64_t each) {
 
 Sizes count_rows(sdk::Extents x) { return {base::element_count(x.first(x.size() - 1))}; }
 
-/// The right operand as a matmul's kernel reads it. A GPU reads a matrix where it lies.
+/// The right operand as a matmul's kernel reads it. Unless it is narrowed, that is where it lies.
 class Right {
  public:
-  Right(Compilation& compilation, Draft& draft, const Tiled& tiled, ir::ValueId id,
-        Arrangement arrange)
+  Right(Compilation& compilation, Draft& draft, ir::ValueId id, Arrangement arrange)
       : arrange_(arrange) {
     const ir::DType kept = kept_type(compilation, id);
     if (is_packed(compilation, id)) {
-      packed_.emplace(compilation, draft, id, arrange, 1, tiled.panel_width(), kept);
+      packed_.emplace(compilation, draft, id, arrange, 1, kept);
     } else {
       buffer_ = draft.read(id);
     }
   }
 
   static bool is_packed(const Compilation& compilation, ir::ValueId id) {
-    return compilation.traits.is_cpu || kept_type(compilation, id) != compilation.dtype(id);
+    return kept_type(compilation, id) != compilation.dtype(id);
   }
 
   /// Fills in its part of the matmul. Returns it with the size of each of its matrices.
@@ -67,7 +65,7 @@ class Right {
                                  : std::pair(buffer_, arrange_(shapes.inputs[buffer_.index], 1));
     gemm.size_k = b.size_k.size;
     gemm.columns = gemm.y_row = b.columns.size;
-    gemm.b_row = packed_ ? b.width : b.size_k.stride;
+    gemm.b_row = packed_ ? b.columns.size : b.size_k.stride;
     gemm.b_step = packed_ ? 1 : b.columns.stride;
     return {buffer, packed_ ? b.each() : b.batch.stride};
   }
@@ -102,11 +100,11 @@ void finish_linear(Compilation& compilation, MatmulDraft& draft, ir::ValueId rig
       return compilation.builder.vendor(
           VendorMatMul{dtype, b.size_k.size, b.columns.size, epilogue});
     };
-    const auto weights = [&] { return Packed(compilation, draft, right, arrange, 1, 0, dtype); };
+    const auto weights = [&] { return Packed(compilation, draft, right, arrange, 1, dtype); };
     if (finish_with_vendor(compilation, draft, {ask, weights, count_rows})) return;
   }
   const Tiled tiled = tiles_of(compilation, draft, right, 0, {false, transposed});
-  const Right b(compilation, draft, tiled, right, arrange);
+  const Right b(compilation, draft, right, arrange);
   draft.finish([=](Launches& launches, const sdk::Shapes& shapes) {
     kernels::Matmul gemm{.rows = count_rows(shapes.inputs[0])[0], .a_row = shapes.inputs[0].back()};
     const Buffer buffer = b.prepare(launches, shapes, gemm).first;
@@ -123,7 +121,7 @@ void add_matmul(Compilation& compilation, const FusedGemm& fused) {
   if (is_linear) return finish_linear(compilation, draft, right, transposed[1]);
 
   const Tiled tiled = tiles_of(compilation, draft, right, rank - 2, transposed);
-  const Right b(compilation, draft, tiled, right,
+  const Right b(compilation, draft, right,
                 transposed[1] ? arrange_matrices<true> : arrange_matrices<false>);
   const ir::Shape& b_shape = compilation.graph().shape(right);
   draft.spec.scalars.assign(b_shape.begin(), b_shape.end() - 2);

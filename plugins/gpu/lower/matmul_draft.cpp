@@ -31,14 +31,23 @@ ir::Bytes upload(Compilation& compilation, ir::ValueId id, const Packing& packin
 MatmulDraft::MatmulDraft(Compilation& compilation, const FusedGemm& gemm, int row_axes)
     : Draft(compilation, *gemm.node) {
   const ir::Graph& graph = compilation.graph();
-  const ir::Epilogue& fused = gemm.epilogue;
   if (!graph.is_constant(gemm.stored[0]) && graph.is_constant(gemm.stored[1]))
     spec.row_axes = row_axes;
   spec.inputs = {gemm.stored[0]};
-  spec.outputs = {fused.output};
+  spec.outputs.clear();
+  add_product(graph, gemm);
+}
+
+void MatmulDraft::add_product(const ir::Graph& graph, const FusedGemm& gemm) {
+  const ir::Epilogue& fused = gemm.epilogue;
+  if (!spec.outputs.empty()) {
+    spec.kernel += base::str(", ", gemm.node->op);
+    spec.flops = spec.flops + sdk::flops_of(graph, *gemm.node);
+  }
+  spec.outputs.push_back(fused.output);
   const auto addend = gemm.node->inputs.size() == 3 ? gemm.node->inputs[2] : fused.bias;
-  if (addend) bias = read(*addend);
-  if (fused.residual) residual = read(*fused.residual);
+  bias = addend ? read(*addend) : Buffer();
+  residual = fused.residual ? read(*fused.residual) : Buffer();
   epilogue = {addend.has_value(), fused.residual.has_value(), fused.activation != nullptr};
   spec.kernel += base::str(fused.bias ? "+bias" : "", fused.residual ? "+residual" : "",
                            epilogue.relu ? "+relu" : "");
@@ -49,24 +58,21 @@ MatmulDraft::MatmulDraft(Compilation& compilation, const FusedGemm& gemm, int ro
 }
 
 Packed::Packed(Compilation& compilation, Draft& draft, ir::ValueId id, Arrangement arrange,
-               std::int64_t groups, std::int64_t width, ir::DType kept)
-    : arrange_(arrange),
-      groups_(groups),
-      width_(width),
-      element_bytes_(static_cast<std::int64_t>(size_of(kept))) {
+               std::int64_t groups, ir::DType kept)
+    : arrange_(arrange), groups_(groups) {
   if (!compilation.graph().is_constant(id)) {
     buffer_ = draft.read(id);
-    program_ = draft.build(kernels::pack_source(compilation.traits, kept));
+    copier_.emplace(draft, kept, 4);
     return;
   }
-  const Packing p = constant_.emplace(packing_of(compilation.graph().extents(id)));
-  const bool is_in_order = p.batch.size * p.taps.size == 1 && p.columns.stride == 1 &&
-                           p.size_k.stride == p.columns.size && width == 0;
+  const Packing p = constant_.emplace(arrange(compilation.graph().extents(id), groups));
+  const bool is_in_order =
+      p.batch.size * p.taps.size == 1 && p.columns.stride == 1 && p.size_k.stride == p.columns.size;
   if (is_in_order && kept == compilation.dtype(id)) {
     buffer_ = draft.read(id);
     return;
   }
-  kernels::Sizes key{p.width, static_cast<std::int64_t>(kept)};
+  kernels::Sizes key{static_cast<std::int64_t>(kept)};
   for (const Packing::Axis& axis : {p.batch, p.taps, p.size_k, p.columns})
     key.insert(key.end(), {axis.size, axis.stride});
   ir::Bytes& uploaded = compilation.packed[{id, key}];
@@ -74,17 +80,11 @@ Packed::Packed(Compilation& compilation, Draft& draft, ir::ValueId id, Arrangeme
   buffer_ = draft.step.keep(uploaded);
 }
 
-Packing Packed::packing_of(sdk::Extents extents) const {
-  Packing packing = arrange_(extents, groups_);
-  packing.width = width_ > 0 ? width_ : packing.columns.size;
-  return packing;
-}
-
 std::pair<Buffer, Packing> Packed::prepare(Launches& launches, const sdk::Shapes& shapes) const {
   if (constant_) return {buffer_, *constant_};
-  const Packing packing = packing_of(shapes.inputs[buffer_.index]);
-  const Buffer packed = launches.scratch(packing.total() * element_bytes_);
-  launches.add(program_, {buffer_, packed}, kernels::pack_grid(packing));
+  const Packing packing = arrange_(shapes.inputs[buffer_.index], groups_);
+  const Buffer packed = launches.scratch(copier_->bytes_of(packing.total()));
+  copier_->add(launches, buffer_, packed, kernels::layout_of(packing));
   return {packed, packing};
 }
 
@@ -99,7 +99,7 @@ Tiled::Tiled(Compilation& compilation, MatmulDraft& draft, kernels::MatmulForm f
       residual_(draft.residual) {
   form_.epilogue = draft.epilogue;
   for (const kernels::Tile tile : tiles_)
-    programs_.push_back(draft.build(kernels::matmul_source(traits_, form_, tile)));
+    programs_.push_back(draft.build(kernels::matmul_source(form_, tile)));
 }
 
 void Tiled::add(Launches& launches, Buffer right, const kernels::Matmul& gemm) const {
@@ -134,8 +134,7 @@ bool finish_with_vendor(Compilation& compilation, MatmulDraft& draft, const Vend
   const int gemm = draft.step.keep(routine.program);
   const bool has_rest =
       rest.bias || rest.residual || rest.relu || !rest.fused_activation.operations.empty();
-  const int finish =
-      has_rest ? draft.build(kernels::finish_source(compilation.traits, dtype, rest)) : 0;
+  const int finish = has_rest ? draft.build(kernels::finish_source(dtype, rest)) : 0;
   const Packed right = use.weights();
   const LaunchStep::Planner fallback = routine.takes ? use.fallback(right) : nullptr;
   draft.finish([=, scalars = use.scalars, takes = routine.takes, bias = draft.bias,
@@ -151,7 +150,7 @@ bool finish_with_vendor(Compilation& compilation, MatmulDraft& draft, const Vend
                  {1, std::move(sizes)});
     if (has_rest) {
       launches.add(finish, {sums, bias, residual, kOutput},
-                   kernels::finish_grid(rest, base::element_count(y), y.back()));
+                   kernels::finish_grid(dtype, rest, base::element_count(y) / y.back(), y.back()));
     }
   });
   return true;

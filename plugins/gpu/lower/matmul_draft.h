@@ -15,34 +15,33 @@ namespace plait::gpu::steps {
 struct MatmulDraft : Draft {
   MatmulDraft(Compilation& compilation, const FusedGemm& gemm, int row_axes);
 
+  /// Adds a matmul of the same left operand, with the next output. The members below become its.
+  void add_product(const ir::Graph& graph, const FusedGemm& gemm);
+
   kernels::Epilogue epilogue;
   Buffer bias;
   Buffer residual;
 };
 
-/// How to pack a right operand of those sizes. The width is still open.
+/// How to pack a right operand of those sizes.
 using Arrangement = kernels::Packing (*)(sdk::Extents extents, std::int64_t groups);
 
-/// A right operand in panels: packed while compiling if it is a constant, else for each request.
+/// A right operand that is packed: while compiling if it is a constant, else for each request.
 class Packed {
  public:
-  /// A `width` of 0 makes one panel. `kept` is the type in which to keep a constant.
+  /// `kept` is the type in which to keep a constant.
   Packed(Compilation& compilation, Draft& draft, ir::ValueId id, Arrangement arrange,
-         std::int64_t groups, std::int64_t width, ir::DType kept);
+         std::int64_t groups, ir::DType kept);
 
   /// Where it is, after the launch that this may add.
   std::pair<Buffer, kernels::Packing> prepare(Launches& launches, const sdk::Shapes& shapes) const;
 
  private:
-  kernels::Packing packing_of(sdk::Extents extents) const;
-
   Arrangement arrange_;
   std::int64_t groups_;
-  std::int64_t width_;
-  std::int64_t element_bytes_;
   Buffer buffer_;
   std::optional<kernels::Packing> constant_;
-  int program_ = 0;
+  std::optional<Copier> copier_;
 };
 
 /// The programs of a matmul, one for each tile.
@@ -51,9 +50,6 @@ class Tiled {
   /// It completes the form from the draft. `columns` is how many a matmul has.
   Tiled(Compilation& compilation, MatmulDraft& draft, kernels::MatmulForm form,
         const ir::Dim& columns);
-
-  /// What a `Packed` needs.
-  std::int64_t panel_width() const { return traits_.is_cpu ? tiles_[0].columns : 0; }
 
   void add(Launches& launches, Buffer right, const kernels::Matmul& gemm) const;
 

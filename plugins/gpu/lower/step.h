@@ -17,12 +17,15 @@ struct Buffer {
   enum class Kind : std::uint8_t { none, input, output, constant, scratch, fault };
 
   Kind kind = Kind::none;
-  /// For scratch memory, the offset.
   std::int64_t index = 0;
+  std::int64_t offset = 0;
+
+  /// That many bytes further on.
+  Buffer from(std::int64_t bytes) const { return {kind, index, offset + bytes}; }
 };
 constexpr Buffer input(std::int64_t index) { return {Buffer::Kind::input, index}; }
 inline constexpr Buffer kOutput{Buffer::Kind::output};
-/// It also appends the step's tag to the scalars.
+/// As a launch's last buffer. The step's tag follows the scalars.
 inline constexpr Buffer kFault{Buffer::Kind::fault};
 
 /// What a step does for one request or group.
@@ -31,9 +34,14 @@ struct Launches {
     int program = 0;
     std::vector<Buffer> buffers;
     kernels::Grid grid;
+    /// As `Launcher::launch` takes it.
+    int phase = 0;
   };
 
+  /// After the earlier ones.
   void add(int program, std::vector<Buffer> buffers, kernels::Grid grid);
+  /// Declares that none of them needs another.
+  void run_side_by_side();
   /// Memory of its own for this request's launches.
   Buffer scratch(std::int64_t bytes);
 
@@ -43,7 +51,7 @@ struct Launches {
 
 class LaunchStep {
  public:
-  using Params = Launches;
+  /// A stream keeps what this gave for recent shapes, so nothing else may decide it.
   using Planner = std::function<void(Launches&, const sdk::Shapes&)>;
 
   // While compiling. Each returns the name by which launches refer to what it keeps.
@@ -51,8 +59,8 @@ class LaunchStep {
   Buffer keep(ir::Bytes uploaded);
   void set_planner(Planner planner) { planner_ = std::move(planner); }
 
-  void update(Launches& params, const sdk::Shapes& shapes) const { planner_(params, shapes); }
-  void run(const Launches& params, const sdk::Bindings& io, sdk::Workspace& workspace) const;
+  /// The request's clone of the parameters is its row in the queue's recording.
+  void launch(const sdk::Shapes& shapes, const sdk::Bindings& io, sdk::Workspace& workspace) const;
 
  private:
   std::vector<std::shared_ptr<const Program>> programs_;

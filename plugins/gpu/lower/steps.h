@@ -3,10 +3,13 @@
 
 #include <array>
 #include <map>
+#include <optional>
+#include <span>
 #include <utility>
 #include <vector>
 
 #include "kernels/gpu/chain.h"
+#include "kernels/gpu/layout.h"
 #include "plugins/gpu/lower/step.h"
 #include "plugins/sdk/backend/fuser.h"
 #include "plugins/sdk/backend/lowering.h"
@@ -48,6 +51,22 @@ class Draft {
   Compilation& compilation_;
 };
 
+/// A step's program for strided copies of up to `rank` axes.
+class Copier {
+ public:
+  Copier(Draft& draft, ir::DType dtype, int rank);
+
+  std::int64_t bytes_of(std::int64_t count) const {
+    return count * static_cast<std::int64_t>(size_of(dtype_));
+  }
+  void add(Launches& launches, Buffer from, Buffer to, const kernels::Layout& layout) const;
+
+ private:
+  ir::DType dtype_;
+  int rank_;
+  int program_;
+};
+
 using Nodes = std::vector<const ir::Node*>;
 
 /// The function that `nodes` compute of `inputs`. Constants of one element are literals, and the
@@ -60,14 +79,23 @@ using sdk::FusedGemm;
 void add_matmul(Compilation& compilation, const FusedGemm& gemm);
 /// Whether it is a `packed_matmul` or a `quantized_matmul` that the next two take.
 bool keeps_weights_packed(const ir::Graph& graph, const ir::Node& node);
-void add_packed_matmul(Compilation& compilation, const FusedGemm& gemm);
+/// Of one input. If there are several, none has a residual.
+void add_packed_matmuls(Compilation& compilation, std::span<const FusedGemm> gemms);
 void add_quantized_matmul(Compilation& compilation, const FusedGemm& gemm);
 /// With channels last.
 void add_conv(Compilation& compilation, const FusedGemm& gemm);
 void add_pool(Compilation& compilation, const ir::Node& node);
 
+/// The part of a stored tensor that is attention's operand: `count` heads along an axis.
+struct Heads {
+  std::size_t axis = 0;
+  std::int64_t first = 0;
+  std::int64_t count = 0;
+};
+using HeadsOfOperands = std::array<std::optional<Heads>, 3>;
 /// Each operand has its last axis in place.
-void add_attention(Compilation& compilation, const sdk::FusedAttention& fused);
+void add_attention(Compilation& compilation, const sdk::FusedAttention& fused,
+                   const HeadsOfOperands& heads);
 
 /// A softmax or a cumulative operator.
 void add_line(Compilation& compilation, const ir::Node& node);

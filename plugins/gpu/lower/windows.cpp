@@ -110,7 +110,7 @@ bool finish_with_vendor_conv(Compilation& compilation, MatmulDraft& draft, const
   };
   return finish_with_vendor(
       compilation, draft,
-      {ask, [&] { return Packed(compilation, draft, w, arrange_channels_last, 1, 1, form.dtype); },
+      {ask, [&] { return Packed(compilation, draft, w, arrange_channels_last, 1, form.dtype); },
        [](sdk::Extents x) { return Sizes(x.begin(), x.end() - 1); },
        [&](const Packed& weights) {
          return plan_without_vendor(compilation, draft, form, weights);
@@ -120,9 +120,9 @@ bool finish_with_vendor_conv(Compilation& compilation, MatmulDraft& draft, const
 void finish_direct(Compilation& compilation, MatmulDraft& draft, ir::ValueId w,
                    std::int64_t groups) {
   const ir::DType dtype = compilation.dtype(w);
-  const Packed weights(compilation, draft, w, arrange_groups, 1, 0, dtype);
-  const int program = draft.build(
-      kernels::direct_source(compilation.traits, dtype, compilation.rank(w) - 2, draft.epilogue));
+  const Packed weights(compilation, draft, w, arrange_groups, 1, dtype);
+  const int program =
+      draft.build(kernels::direct_source(dtype, compilation.rank(w) - 2, draft.epilogue));
   draft.finish([=, bias = draft.bias, residual = draft.residual, epilogue = draft.epilogue](
                    Launches& launches, const sdk::Shapes& shapes) {
     const sdk::Extents y = shapes.outputs[0];
@@ -140,12 +140,11 @@ void finish_tiled(Compilation& compilation, MatmulDraft& draft, ir::ValueId w, s
       compilation, draft,
       {.dtype = compilation.dtype(w), .weights = kept, .window_axes = compilation.rank(w) - 2},
       group_filters);
-  const Packed weights(compilation, draft, w, arrange_groups, groups, tiled.panel_width(), kept);
+  const Packed weights(compilation, draft, w, arrange_groups, groups, kept);
   draft.finish([=](Launches& launches, const sdk::Shapes& shapes) {
     const auto [buffer, b] = weights.prepare(launches, shapes);
     kernels::Matmul gemm = implicit_gemm(shapes, groups, b.taps.size, b.each());
     gemm.b_row = gemm.columns;
-    gemm.zeros = b.zeros();
     tiled.add(launches, buffer, gemm);
   });
 }
@@ -179,9 +178,8 @@ void add_pool(Compilation& compilation, const ir::Node& node) {
   const bool count_pads = node.attrs.flag("count_pads");
   Draft draft(compilation, node, 1);
   draft.spec.scalars = window_scalars(node, node.attrs.dims("window"));
-  const int program =
-      draft.build(kernels::pool_source(compilation.traits, compilation.dtype(node.output), node.op,
-                                       compilation.rank(node.output) - 2));
+  const int program = draft.build(kernels::pool_source(compilation.dtype(node.output), node.op,
+                                                       compilation.rank(node.output) - 2));
   draft.finish([=](Launches& launches, const sdk::Shapes& shapes) {
     const sdk::Extents y = shapes.outputs[0];
     launches.add(

@@ -98,6 +98,7 @@ void copy(PlaitCopyArgs& args) {
   DeviceMemory& device = *backend_of(args.device).memory;
   const bool upwards = args.from.memory == PLAIT_MEMORY_HOST;
   device.check_address(address_of(upwards ? args.to : args.from), args.bytes);
+  device.await_other_libraries();
   if (upwards) return device.write(address_of(args.to), {address_of(args.from), args.bytes});
   device.read({address_of(args.to), args.bytes}, address_of(args.from));
 }

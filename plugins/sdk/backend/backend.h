@@ -49,6 +49,9 @@ struct GroupLimits {
   bool weaves_alike = false;
   /// As `Traits::ignores_padding`.
   bool ignores_padding = false;
+  /// Whether the device replays launches that come back. Then a group's rows are rounded up, by
+  /// under an eighth, and the arena's slots stay where they were.
+  bool replays = false;
 };
 
 /// An open device, of any kind. The SDK adds the ABI, streams, memory planning, parameter cloning

@@ -34,6 +34,7 @@ class Queue {
   virtual void upload(std::byte* to, const std::byte* from, std::size_t bytes) = 0;
   /// The host's bytes are written by the time that `wait` or `finish` returns.
   virtual void download(std::byte* to, const std::byte* from, std::size_t bytes) = 0;
+  /// Copies in one step need no order among them.
   virtual void copy(std::byte* to, const std::byte* from, std::size_t bytes) = 0;
 
   virtual void wait() = 0;
@@ -56,6 +57,8 @@ class DeviceMemory {
   virtual std::shared_ptr<std::byte> allocate(std::size_t bytes) = 0;
   /// Throws unless the user's tensor lies in this device's memory.
   virtual void check_address(const std::byte* address, std::size_t bytes) = 0;
+  /// Waits for what other libraries have queued to write users' tensors.
+  virtual void await_other_libraries() = 0;
   /// Copies that have arrived when they return.
   virtual void write(std::byte* to, std::span<const std::byte> from) = 0;
   virtual void read(std::span<std::byte> to, const std::byte* from) = 0;

@@ -23,14 +23,28 @@ class AnyKernel {
     };
   }
 
+  /// For one that makes the parameters of each launch in a `launch` of its own.
+  template <class K>
+  static AnyKernel launching(K kernel) {
+    return {std::make_shared<const K>(std::move(kernel)),
+            [](const void* held, const Shapes& shapes, const Bindings& io, Workspace& workspace) {
+              static_cast<const K*>(held)->launch(shapes, io, workspace);
+            }};
+  }
+
   /// Clones the parameters, updates them and runs.
   void launch(const Shapes& shapes, const Bindings& io, Workspace& workspace) const {
     launch_(held_.get(), shapes, io, workspace);
   }
 
  private:
+  using Launch = void (*)(const void*, const Shapes&, const Bindings&, Workspace&);
+
+  AnyKernel(std::shared_ptr<const void> held, Launch launch)
+      : held_(std::move(held)), launch_(launch) {}
+
   std::shared_ptr<const void> held_;
-  void (*launch_)(const void*, const Shapes&, const Bindings&, Workspace&);
+  Launch launch_;
 };
 
 }  // namespace plait::sdk

@@ -54,7 +54,10 @@ class Lowering {
 
   template <Kernel K>
   void add(StepSpec spec, K kernel, typename K::Params prototype = {}) {
-    steps_.push_back({std::move(spec), AnyKernel(std::move(kernel), std::move(prototype))});
+    add(std::move(spec), AnyKernel(std::move(kernel), std::move(prototype)));
+  }
+  void add(StepSpec spec, AnyKernel kernel) {
+    steps_.push_back({std::move(spec), std::move(kernel)});
   }
 
   /// Makes `view` another name for the memory of `source`, at no cost: a reshape.

@@ -61,6 +61,7 @@ Plan::Plan(const Lowering& lowering, const PlanOptions& options)
       queued_flops(options.limits.queued_flops),
       threads_may_vary(options.limits.threads_may_vary),
       ignores_padding(options.limits.ignores_padding),
+      replays(options.limits.replays),
       symbol_count(lowering.graph().symbols.size()),
       input_count(lowering.graph().inputs.size()),
       output_count(lowering.graph().outputs.size()) {

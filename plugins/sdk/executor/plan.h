@@ -65,6 +65,7 @@ struct Plan {
   double queued_flops = 0;
   bool threads_may_vary = false;
   bool ignores_padding = false;
+  bool replays = false;
   bool ignores_batch_size = true;
   std::size_t symbol_count = 0;
   std::size_t input_count = 0;

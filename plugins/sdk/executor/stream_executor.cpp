@@ -1,8 +1,10 @@
 #include "plugins/sdk/executor/stream_executor.h"
 
 #include <algorithm>
+#include <bit>
 #include <chrono>
 #include <cstring>
+#include <numeric>
 #include <utility>
 
 #include "base/memory.h"
@@ -18,6 +20,27 @@ std::size_t add_bytes(std::size_t a, std::size_t b) {
                " bytes");
   }
   return a + b;
+}
+
+/// To one of eight counts between two powers of 2.
+std::int64_t round_rows(std::int64_t rows) {
+  const auto step = static_cast<std::int64_t>(
+      std::max<std::uint64_t>(std::bit_floor<std::uint64_t>(rows) / 8, 1));
+  return (rows + step - 1) / step * step;
+}
+
+/// Gives each slot the room that it had, or once it outgrows that, some more than it needs.
+void keep_in_place(std::vector<std::size_t>& slots, std::vector<std::size_t>& before,
+                   std::size_t most) {
+  before.resize(slots.size());
+  for (std::size_t i = 0; i < slots.size(); ++i) {
+    if (slots[i] > before[i]) before[i] = slots[i] + slots[i] / 4;
+  }
+  if (std::reduce(before.begin(), before.end()) <= most) {
+    slots = before;
+  } else {
+    before.clear();
+  }
 }
 
 }  // namespace
@@ -52,6 +75,7 @@ StreamExecutor::StreamExecutor(const PlaitHost& host, const Plan& plan, ThreadPo
                          auto& self = *static_cast<StreamExecutor*>(stream);
                          self.arena_.release();
                          self.workspace_.release();
+                         self.earlier_slot_bytes_ = {};
                        }};
 }
 
@@ -59,6 +83,7 @@ void StreamExecutor::run(std::span<const PlaitMember* const> group,
                          const PlaitTracer* tracer) noexcept {
   tracer_ = tracer;
   member_count_ = 0;
+  has_device_tensors_ = false;
   for (const PlaitMember* request : group) {
     try {
       admit(*request);
@@ -85,6 +110,7 @@ void StreamExecutor::run_group() {
     workspace_.set_queue(plan_.device->create_queue());
   Queue* queue = workspace_.queue();
   if (queue != nullptr) queue->begin(member_count_);
+  if (has_device_tensors_) plan_.device->await_other_libraries();
   queued_flops_ = 0;
   copy(memory_->copies_in);
   for (std::size_t i = 0; i < plan_.steps.size() && running_count_ > 0; ++i) run_step(i);
@@ -111,11 +137,12 @@ void StreamExecutor::admit(const PlaitMember& request) {
   ++member_count_;
 }
 
-void StreamExecutor::check_addresses(const Member& member) const {
+void StreamExecutor::check_addresses(const Member& member) {
   const auto check = [&](const PlaitBuffer& buffer, const Place& place) {
     const std::size_t bytes = member.registers[place.bytes];
-    if (buffer.memory != PLAIT_MEMORY_HOST && bytes > 0)
-      plan_.device->check_address(address_of(buffer), bytes);
+    if (buffer.memory == PLAIT_MEMORY_HOST || bytes == 0) return;
+    plan_.device->check_address(address_of(buffer), bytes);
+    has_device_tensors_ = true;
   };
   for (const auto& [to, from] : plan_.lone.copies_in) check(member.inputs[from.index], from);
   for (const auto& [to, from] : plan_.lone.copies_out) check(member.outputs[to.index], to);
@@ -136,12 +163,16 @@ void StreamExecutor::lay_out() {
   for (const std::vector<int>& slot : memory_->slots) {
     std::size_t& largest = slot_bytes_.emplace_back();
     for (const int size : slot) largest = std::max(largest, totals_[size]);
+    if (plan_.replays && member_count_ > 1) largest += largest / 8;
   }
   cache_stays_.clear();
   for (const auto& [port, slot] : memory_->caches) {
     cache_stays_.push_back(is_on_device(port));
     if (!cache_stays_.back()) slot_bytes_[slot] = std::max(slot_bytes_[slot], totals_[port.bytes]);
   }
+  if (plan_.replays)
+    keep_in_place(slot_bytes_, earlier_slot_bytes_[member_count_ > 1 ? 1 : 0],
+                  2 * plan_.group_bytes);
   slot_offsets_.clear();
   std::size_t end = 0;
   for (const std::size_t bytes : slot_bytes_) {
@@ -177,6 +208,7 @@ const std::byte* StreamExecutor::readable(const Place& place, const Member& memb
 
 void StreamExecutor::copy(const std::vector<Copy>& copies) {
   Queue* queue = workspace_.queue();
+  if (queue != nullptr) queue->enter(plan_.steps.size(), 0);
   // In this order the members' tensors follow each other in the arena, and travel as one.
   for (const Copy& planned : copies) {
     const Place& to = actual(planned.to);
@@ -263,6 +295,8 @@ void StreamExecutor::launch(std::size_t index, std::span<Member> members) {
   launched_ = members;
   std::int64_t rows = 0;
   for (const Member& member : members) rows += member.registers[step.rows];
+  // The added rows hold whatever their slots did, and no other row depends on them.
+  if (plan_.replays && step.row_counts.empty()) rows = round_rows(rows);
 
   const std::span<const Member> bound = step.is_joint ? members : members.first(1);
   const std::size_t inputs = step.inputs.size() * bound.size();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <span>
 #include <vector>
 
@@ -47,7 +48,7 @@ class StreamExecutor {
   };
 
   void admit(const PlaitMember& request);
-  void check_addresses(const Member& member) const;
+  void check_addresses(const Member& member);
   void lay_out();
   void run_group();
   void fail_cancelled();
@@ -77,6 +78,8 @@ class StreamExecutor {
   PlaitThreadPool pool_;
   Workspace workspace_;
   Arena arena_;
+  /// With `Plan::replays`: for lone requests, and for groups.
+  std::array<std::vector<std::size_t>, 2> earlier_slot_bytes_;
 
   // The group that is running.
   const PlaitTracer* tracer_ = nullptr;
@@ -84,6 +87,7 @@ class StreamExecutor {
   std::vector<Member> members_;
   std::size_t member_count_ = 0;
   std::size_t running_count_ = 0;
+  bool has_device_tensors_ = false;
   std::vector<std::size_t> totals_;
   std::vector<std::size_t> slot_bytes_;
   std::vector<std::size_t> slot_offsets_;

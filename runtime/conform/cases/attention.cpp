@@ -25,6 +25,24 @@ std::string paged(std::string_view type, std::string_view stored, std::string_vi
                    "}  output %y");
 }
 
+/// An encoder's, with two heads of that size from three matmuls. The keys have no bias.
+std::string projected(int size) {
+  std::string text = "input %x: $T[b, s, 8]  input %mask: $T[b, 1, 1, s]\n";
+  for (const std::string_view name : {"q", "k", "v"}) {
+    const auto value = [name](int number) { return base::str("%", name, number); };
+    text += base::str("constant ", value(0), ": $T[8, ", 2 * size, "] = random\n", value(1),
+                      " = matmul(%x, ", value(0), ")\n");
+    if (name != "k") {
+      text += base::str("constant ", value(2), ": $T[", 2 * size, "] = random\n", value(3),
+                        " = add(", value(1), ", ", value(2), ")\n");
+    }
+    text +=
+        base::str(value(4), " = reshape(", value(name == "k" ? 1 : 3), ") {shape = [b, s, 2, ",
+                  size, "]}\n", value(5), " = transpose(", value(4), ") {perm = [0, 2, 1, 3]}\n");
+  }
+  return text + "%y = attention(%q5, %k5, %v5, %mask) {scale = 0.0625}  output %y";
+}
+
 }  // namespace
 
 Cases attention_cases() {
@@ -152,6 +170,22 @@ Cases attention_cases() {
        .tolerance = Tolerance::sum,
        .fills = {slots},
        .has_bad_runs = true},
+      {"attention/projected",
+       projected(64),
+       {{"b", {1, 2, 0, 1}}, {"s", {1, 17, 3, 130}}},
+       Tolerance::sum,
+       "f32 f16"},
+      {"attention/sliced_heads",
+       R"(
+         input %x: f32[b, 7, s, 8]
+         %q = slice(%x) {starts = [0, 1, 0, 0], steps = [1, 1, 1, 1], shape = [b, 3, s, 8]}
+         %key = slice(%x) {starts = [0, 6, 0, 0], steps = [1, 1, 1, 1], shape = [b, 1, s, 8]}
+         %k = broadcast(%key) {shape = [b, 3, s, 8]}
+         %v = slice(%x) {starts = [0, 0, 0, 0], steps = [1, 2, 1, 1], shape = [b, 3, s, 8]}
+         %y = attention(%q, %k, %v) {scale = 0.25}
+         output %y)",
+       {{"b", {1, 2}}, {"s", {1, 9, 35}}},
+       Tolerance::sum},
       {"attention/as_exported", R"(
          input %x: f32[b, s, 48]  input %keys: f32[b, t, 48]  input %values: f32[b, t, 48]
          input %bias: f32[b, 1, 1, t]  constant %root: f32[] = 4

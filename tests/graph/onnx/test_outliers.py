@@ -8,19 +8,14 @@ from tests.graph.onnx.graphs import Nodes, floats, random
 from tests.graph.onnx.runner import assert_matches, onnx_reference, onnx_runtime
 
 
-@pytest.fixture(
-    scope="module",
-    params=["cpu", "reference", "opencl", pytest.param("opencl/as a GPU", marks=pytest.mark.slow)],
-)
+@pytest.fixture(scope="module", params=["cpu", "reference", "opencl"])
 def check(request):
     """Compares the last node's output with a peer's, for each of the inputs."""
     core = plait.Core()
-    device, _, as_gpu = request.param.partition("/")
-    options = {"device": device, "disabled_passes": ["processor-kernels"] if as_gpu else []}
 
     def compare(nodes, *requests, oracle=onnx_runtime, **tolerances):
         model = nodes.build(requests[0], lambda x: [None, *x.shape[1:]], nodes.nodes[-1].output)
-        ready = core.compile(model.SerializeToString(), **options)
+        ready = core.compile(model.SerializeToString(), device=request.param)
         for inputs in requests:
             with np.errstate(all="ignore"):
                 (expected,) = oracle(model, inputs)

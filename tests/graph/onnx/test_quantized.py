@@ -149,7 +149,11 @@ def test_accuracy_level_4_multiplies_in_integers(check, bits):
     x = levels(np.int8, 2, 3, 96, limit=127).astype(np.float32)
     x[..., ::32] = 127
     g = Graph(x=x / 64)
-    operands = levels(np.uint8, 35, 3, 4 * bits), scales(35, 3), levels(np.uint8, 35, -(-3 * bits // 8))
+    operands = (
+        levels(np.uint8, 35, 3, 4 * bits),
+        scales(35, 3),
+        levels(np.uint8, 35, -(-3 * bits // 8)),
+    )
     sizes = {"K": 96, "N": 35, "bits": bits, "block_size": 32}
     g.add(MICROSOFT + "MatMulNBits", "x", *operands, **sizes)
     exact = onnx_runtime(g.model(), g.inputs)

@@ -218,7 +218,8 @@ TEST_P(LowPrecisionTest, BlocksMultiplyInIntegersAndARowKeepsItsBits) {
     Bytes zeros;
     for (float& scale : scales) {
       if (half_scales) scale = static_cast<float>(static_cast<_Float16>(scale));
-      zeros.push_back(static_cast<std::uint8_t>(symmetric ? 1 << (bits - 1) : pick(0, (1 << bits) - 1)));
+      zeros.push_back(
+          static_cast<std::uint8_t>(symmetric ? 1 << (bits - 1) : pick(0, (1 << bits) - 1)));
     }
     const BlockMatrix matrix{blocks, columns, bits, fields.data(), scales.data(), zeros.data()};
     EXPECT_EQ(has_half_scales(matrix), half_scales);
@@ -237,8 +238,8 @@ TEST_P(LowPrecisionTest, BlocksMultiplyInIntegersAndARowKeepsItsBits) {
       for (Index k = 0; k < size_k; ++k) {
         const Index at = i % columns * blocks.count() * size + k;
         const int field = fields[at * bits / 8] >> (at * bits % 8) & ((1 << bits) - 1);
-        expected[i] += double{left[i / columns * size_k + k]} * (field - zeros[at / size]) *
-                       scales[at / size];
+        expected[i] +=
+            double{left[i / columns * size_k + k]} * (field - zeros[at / size]) * scales[at / size];
       }
     }
     const Floats together = multiply_blocks(matrix, left, rows, bias.data());

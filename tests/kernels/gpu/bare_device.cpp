@@ -17,7 +17,7 @@ void check(cl_int status, std::string_view what) {
 
 }  // namespace
 
-BareDevice::BareDevice(const Traits& traits) : Recorder(traits) {
+BareDevice::BareDevice() {
   cl_platform_id platform = nullptr;
   check(clGetPlatformIDs(1, &platform, nullptr), "finding a platform");
   check(clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device_, nullptr), "finding a device");
@@ -81,14 +81,17 @@ cl_kernel BareDevice::kernel_of(const Source& source) {
   return kernel;
 }
 
-void BareDevice::launch(const Program& program, std::span<const void* const> buffers,
-                        std::span<const std::int64_t> scalars, std::int64_t groups) {
+void BareDevice::launch(const Launch& launch, int /*phase*/) {
+  const auto& [program, buffers, scalars, groups] = launch;
   const Source& source = static_cast<const Text&>(program).source;
   cl_kernel kernel = kernel_of(source);
   cl_uint index = 0;
   const auto set = [&](auto value) {
     check(clSetKernelArg(kernel, index++, sizeof(value), &value), source.entry);
   };
+  // No table.
+  set(cl_mem{});
+  set(std::size_t{0});
   for (const void* address : buffers) {
     const auto bits = std::bit_cast<std::size_t>(address);
     set(buffers_[bits >> kOffsetBits]);

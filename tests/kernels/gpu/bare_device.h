@@ -13,11 +13,11 @@
 
 namespace plait::gpu {
 
-/// The first OpenCL device, with any traits. Each value has a buffer of exactly its size, not a
+/// The first OpenCL device. Each value has a buffer of exactly its size, not a
 /// part of an arena, so that Oclgrind sees every access past an end.
 class BareDevice : public Recorder, public Launcher {
  public:
-  explicit BareDevice(const Traits& traits);
+  BareDevice();
   ~BareDevice() override;
 
   ir::Bytes upload(std::span<const std::byte> bytes) override;
@@ -26,8 +26,7 @@ class BareDevice : public Recorder, public Launcher {
   Tensors run(const sdk::Lowering& lowering, std::span<const std::int64_t> symbols,
               const Tensors& inputs);
 
-  void launch(const Program& program, std::span<const void* const> buffers,
-              std::span<const std::int64_t> scalars, std::int64_t groups) override;
+  void launch(const Launch& launch, int phase) override;
   std::byte* scratch(std::size_t bytes) override;
   void* fault_record() override { return fault_.get(); }
   std::int32_t fault_tag() const override { return 1; }

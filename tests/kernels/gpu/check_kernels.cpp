@@ -1,13 +1,11 @@
 // For test_kernels.py. A pattern is a regular expression for the whole name of a conformance case.
 //
-//     check_kernels run WIDTH WORK PATTERN    checks on a `BareDevice` the runs of at most that
-//     many
-//                                             operations, and prints the entry points that ran
-//     check_kernels print WIDTH PATTERN       prints both preludes, what the CUDA driver makes of a
-//                                             BODY with an ENTRY, and each source, ended by NUL
-//     check_kernels misbehave                 runs a kernel that races and leaves its buffer
-//
-// WIDTH is 0 for a GPU's kernels, or else a CPU's vector width.
+// check_kernels run WORK PATTERN     checks on a `BareDevice` the runs of at most that many
+//                                    operations, and prints the entry points that ran
+// check_kernels print API PATTERN    prints both preludes, what the CUDA driver makes of a BODY
+// with
+//                                    an ENTRY, and each source for opencl or cuda, ended by NUL
+// check_kernels misbehave            runs a kernel that races and leaves its buffer
 #include <regex.h>
 
 #include <algorithm>
@@ -22,10 +20,6 @@
 
 namespace plait::gpu {
 namespace {
-
-Traits traits_of(int width) {
-  return width == 0 ? kGpu : Traits{true, width, kGpu.compute_units, true};
-}
 
 conform::Cases cases_like(const std::string& pattern) {
   regex_t compiled;
@@ -82,20 +76,22 @@ bool passes(BareDevice& device, const conform::Case& c, std::int64_t most_work) 
   return true;
 }
 
-int run(int width, std::int64_t work, const std::string& pattern) {
-  BareDevice device(traits_of(width));
+int run(std::int64_t work, const std::string& pattern) {
+  BareDevice device;
   int status = 0;
   for (const conform::Case& c : cases_like(pattern)) status |= passes(device, c, work) ? 0 : 1;
   for (const std::string& entry : device.launched) std::cout << entry << '\n';
   return status;
 }
 
-int print(int width, const std::string& pattern) {
+int print(const std::string& api, const std::string& pattern) {
+  Traits traits = kGpu;
+  traits.has_tensor_cores = api == "cuda";
   struct WithVendor : Recorder {
     using Recorder::Recorder;
     Routine vendor(const VendorMatMul& /*product*/) override { return {routine}; }
     std::shared_ptr<Program> routine;
-  } recorder(traits_of(width));
+  } recorder(traits);
   const conform::Cases cases = cases_like(pattern);
   for (const conform::Case& c : cases) recorder.compile(c.text);
   // These two bring kernels of their own.
@@ -108,11 +104,12 @@ int print(int width, const std::string& pattern) {
 }
 
 int misbehave() {
-  BareDevice device(kGpu);
+  BareDevice device;
   const std::shared_ptr<std::byte> memory = device.allocate(8);
   const void* const y = memory.get();
-  const Source source{"bad", 2, "KERNEL(2) bad(BUFFER(y)) { OPEN(i32, y); y[0] = y[2] + ITEM; }"};
-  device.launch(*device.build(source), {&y, 1}, {}, 1);
+  const Source source{
+      "bad", 2, "KERNEL(2) bad(BUFFER(table), BUFFER(y)) { OPEN(i32, y); y[0] = y[2] + ITEM; }"};
+  device.launch({*device.build(source), {&y, 1}, {}, 1}, 0);
   return 0;
 }
 
@@ -123,7 +120,6 @@ int main(int argc, char** argv) {
   namespace gpu = plait::gpu;
   const std::vector<std::string> words(argv + 1, argv + argc);
   if (words.at(0) == "misbehave") return gpu::misbehave();
-  const int width = std::stoi(words.at(1));
-  return words[0] == "print" ? gpu::print(width, words.at(2))
-                             : gpu::run(width, std::stoll(words.at(2)), words.at(3));
+  return words[0] == "print" ? gpu::print(words.at(1), words.at(2))
+                             : gpu::run(std::stoll(words.at(1)), words.at(2));
 }

@@ -10,8 +10,6 @@ namespace {
 using testing::ElementsAre;
 using Names = std::vector<std::string>;
 
-constexpr Traits kProcessor{.is_cpu = true, .vector_width = 8};
-
 /// The names of the steps, with a star after those that weave.
 Names steps_of(Recorder& device, std::string_view text) {
   const sdk::Lowering lowering = device.compile(text).value();
@@ -58,6 +56,21 @@ TEST(GpuLowering, AttentionReadsAndWritesHeadsWhereTheyLie) {
     %v = transpose(%d) {perm = [0, 2, 1, 3]}  %mixed = attention(%q, %k, %v) {scale = 0.5}
     %y = transpose(%mixed) {perm = [0, 2, 1, 3]}  output %y)"),
               ElementsAre("attention"));
+}
+
+TEST(GpuLowering, QueriesKeysAndValuesAreOneMatmul) {
+  std::string text = "input %x: f32[b, s, 24]";
+  for (const char* name : {"q", "k", "v"}) {
+    const auto own = [&](const char* part) { return base::str(" %", name, part); };
+    text += base::str(" constant", own("w"), ": f32[24, 24] = random  constant", own("b"),
+                      ": f32[24] = random ", own("0"), " = matmul(%x,", own("w"), ") ", own("1"),
+                      " = add(", own("0"), ",", own("b"), ") ", own("2"), " = reshape(", own("1"),
+                      ") {shape = [b, s, 3, 8]} ", own(""), " = transpose(", own("2"),
+                      ") {perm = [0, 2, 1, 3]}");
+  }
+  Recorder device;
+  EXPECT_THAT(steps_of(device, text + "  %y = attention(%q, %k, %v) {scale = 0.5}  output %y"),
+              ElementsAre("matmul+bias*", "attention"));
 }
 
 TEST(GpuLowering, ImagesAreTransposedOnlyAtTheEnds) {
@@ -111,8 +124,8 @@ TEST(GpuLowering, AKernelFinishesWhatTheVendorLeavesOfAnEpilogue) {
 TEST(GpuLowering, ADeviceWithoutF64StillMovesIt) {
   const ir::Graph graph =
       ir::parse("input %x: f64[m, n]  %t = transpose(%x) {perm = [1, 0]}  %y = exp(%t)  output %y");
-  EXPECT_EQ(decline(kProcessor, graph, graph.nodes[0]), "");
-  EXPECT_EQ(decline(kProcessor, graph, graph.nodes[1]), "it cannot compute in f64");
+  EXPECT_EQ(decline({}, graph, graph.nodes[0]), "");
+  EXPECT_EQ(decline({}, graph, graph.nodes[1]), "it cannot compute in f64");
   EXPECT_EQ(decline(kGpu, graph, graph.nodes[1]), "");
 }
 

@@ -13,7 +13,6 @@ TEST(RandomGraphsOnOpenCl, AgreeWithTheReferenceAndWeaveBitForBit) {
     const ir::Graph graph = random_graph(random);
     SCOPED_TRACE(base::str("seed ", seed, "\n", ir::to_text(graph)));
     CompileOptions options{.device = "opencl", .hint = Hint::throughput, .streams = 1};
-    if (seed % 3 == 1) options.disabled_passes = {"processor-kernels"};
     if (seed % 10 == 2) options.disabled_passes = {"all"};
     const Model model = core::compile_graph(graph, options, plugins);
     const Model reference =

@@ -1,4 +1,4 @@
-"""The generated kernels: on PoCL in each style, under Oclgrind, and through vendors' compilers."""
+"""The generated kernels: on PoCL, under Oclgrind, and through vendors' compilers."""
 
 import ctypes
 import re
@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import pytest
 
-GPU, AVX2, AVX512 = 0, 8, 16
 ANY_WORK = 1 << 60
 
 # Cases for each family, and the most work that Oclgrind needs to simulate to reach all its parts.
@@ -26,9 +25,7 @@ SAMPLE = {
     "(max|avg)_pool/ceil_mode_uneven/f32": 1_000,
 }
 # The cases with the kernels that models spend their time in.
-HOT = "(matmul/weights_33x97|packed_matmul/4_bits_64x70|conv/wide_groups|attention/key_bias)/f.."
-# What shares no loops with a GPU's kernels.
-PROCESSOR_SAMPLE = "(matmul/transposed_operands|conv/wide_groups|attention/key_bias)/f32"
+HOT = "(matmul/weights_33x97|packed_matmul/4_bits_64x70|conv/wide_groups|attention/(projected|paged))/f.."
 
 
 def slow(*values):
@@ -61,12 +58,12 @@ class Checker:
         command = [*under, self.program, *map(str, arguments)]
         return subprocess.run(command, capture_output=True, text=True)
 
-    def run(self, width, patterns, under=(), most_work=None):
+    def run(self, patterns, under=(), most_work=None):
         """The entry points that ran. Wrong results and Oclgrind's findings go to stderr."""
 
         def run_one(pattern):
             work = most_work[pattern] if most_work else ANY_WORK
-            return self("run", width, work, pattern, under=under)
+            return self("run", work, pattern, under=under)
 
         results = in_parallel(run_one, patterns)
         for result in results:
@@ -76,8 +73,8 @@ class Checker:
             assert result.stdout
         return {entry for result in results for entry in result.stdout.split()}
 
-    def sources(self, pattern):
-        opencl, cuda, frame, *bodies, _ = self("print", GPU, pattern).stdout.split("\0")
+    def sources(self, pattern, api="opencl"):
+        opencl, cuda, frame, *bodies, _ = self("print", api, pattern).stdout.split("\0")
         assert bodies
         return Sources(opencl, cuda, frame, bodies)
 
@@ -104,7 +101,10 @@ def in_batches(prelude, bodies):
     """Programs of many kernels each, since starting a compiler takes longer than most kernels."""
 
     def kept_apart(number, body):
-        own = [entry_of(body), "Row", *re.findall(r"^FUNCTION \w+ (\w+)", body, re.MULTILINE)]
+        own = [
+            entry_of(body),
+            *re.findall(r"^(?:FUNCTION \w+|typedef .*}) (\w+)", body, re.MULTILINE),
+        ]
         macros = re.findall(r"^#define (\w+)", body, re.MULTILINE)
         renamed = re.sub(rf"\b({'|'.join(own)})\b", rf"\1_{number}", body)
         return renamed + "".join(f"#undef {name}\n" for name in macros)
@@ -114,19 +114,8 @@ def in_batches(prelude, bodies):
     return [prelude + "".join(parts[first::count]) for first in range(count)]
 
 
-def test_a_sample_runs_every_family_of_kernels_for_gpus(checker):
-    assert checker.run(GPU, SAMPLE) == checker.families()
-
-
-@pytest.mark.slow
-def test_the_kernels_for_processors_are_right_at_another_vector_width(checker):
-    ran = checker.run(AVX512, [PROCESSOR_SAMPLE])
-    assert {"plait_matmul", "plait_conv", "plait_attention_rows"} <= ran
-
-
-@pytest.mark.slow
-def test_the_kernels_for_gpus_are_right_at_the_largest_sizes(checker):
-    checker.run(GPU, ["(matmul|reduce_mean)/.*/f32", "(conv|attention)/.*/f32"])
+def test_a_sample_runs_every_family_of_kernels(checker):
+    assert checker.run(SAMPLE) == checker.families()
 
 
 def test_oclgrind_finds_a_race_and_a_read_past_the_end(checker, oclgrind):
@@ -136,43 +125,42 @@ def test_oclgrind_finds_a_race_and_a_read_past_the_end(checker, oclgrind):
 
 
 def test_oclgrind_finds_nothing_in_any_family(checker, oclgrind):
-    assert checker.run(GPU, SAMPLE, oclgrind, SAMPLE) == checker.families()
+    assert checker.run(SAMPLE, oclgrind, SAMPLE) == checker.families()
 
 
 @pytest.mark.slow
 def test_oclgrind_finds_nothing_in_the_small_runs_of_any_case(checker, oclgrind):
     others = "(a[dv]|ata|[bd-ln-qs-z]|c[^o]|conc|m[^a]|max|r[^e]|re[^d]|reduce_[^s]).*"
     work = {"(attention|conv|matmul).*": 6_000, f"{others}|reduce_sum/.*/[^i/][^/]*": 300}
-    checker.run(GPU, work, oclgrind, work)
+    checker.run(work, oclgrind, work)
     # Oclgrind cannot run the instruction that the optimiser makes of an integer's magnitude.
     work = {"abs/.*": ANY_WORK, "reduce_sum/.*/i[^/]*": 300}
-    checker.run(GPU, work, [*oclgrind, "--build-options", "-cl-opt-disable"], work)
+    checker.run(work, [*oclgrind, "--build-options", "-cl-opt-disable"], work)
 
 
 @pytest.mark.slow
-def test_oclgrind_finds_nothing_in_the_largest_tiles_or_a_processors(checker, oclgrind):
+def test_oclgrind_finds_nothing_in_the_largest_tiles(checker, oclgrind):
     work = {"matmul/weights_33x97/f32": 1_000_000, "conv/wide_groups/f32": 1_000_000}
-    checker.run(GPU, work, oclgrind, work)
-    work = {"(matmul|attention)/.*/f32": 50_000, "(conv|reduce_mean|softmax)/.*/f32": 50_000}
-    checker.run(AVX2, work, oclgrind, work)
+    checker.run(work, oclgrind, work)
 
 
-def nvrtc_log(text, architecture, *more):
+def nvrtc_output(text, architecture, part, *more):
+    """The status, and the `ProgramLog` or the `PTX`."""
     own = Path(sys.prefix, "lib/libnvrtc.so.13")
     nvrtc, program = ctypes.CDLL(str(own) if own.exists() else own.name), ctypes.c_void_p()
     assert nvrtc.nvrtcCreateProgram(ctypes.byref(program), text.encode(), None, 0, None, None) == 0
     words = [f"-arch={architecture}", "--fmad=false", "-w", *more]
     options = (ctypes.c_char_p * len(words))(*map(str.encode, words))
     status, size = nvrtc.nvrtcCompileProgram(program, len(options), options), ctypes.c_size_t()
-    nvrtc.nvrtcGetProgramLogSize(program, ctypes.byref(size))
+    nvrtc[f"nvrtcGet{part}Size"](program, ctypes.byref(size))
     log = ctypes.create_string_buffer(size.value)
-    nvrtc.nvrtcGetProgramLog(program, log)
+    nvrtc[f"nvrtcGet{part}"](program, log)
     nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
     return status, log.value.decode()
 
 
 def nvrtc_errors(text, architecture):
-    status, log = nvrtc_log(text, architecture)
+    status, log = nvrtc_output(text, architecture, "ProgramLog")
     return f"status {status}: {log}" if status != 0 else ""
 
 
@@ -182,14 +170,14 @@ def nvrtc_errors(text, architecture):
     ids=["sample", "sm_80", "sm_90"],
 )
 def test_nvrtc_compiles_the_kernels(checker, architecture, pattern):
-    sources = checker.sources(pattern)
+    sources = checker.sources(pattern, "cuda")
     texts = in_batches(sources.cuda_prelude, sources.bodies)
     assert "".join(in_parallel(lambda text: nvrtc_errors(text, architecture), texts)) == ""
 
 
 @pytest.mark.slow
 def test_nvrtc_compiles_each_family_behind_the_drivers_entries(checker):
-    sources = checker.sources(".*")
+    sources = checker.sources(".*", "cuda")
     families = {entry_of(body): body for body in sources.bodies}
     frame = sources.cuda_frame
     texts = [frame.replace("ENTRY", name).replace("BODY", body) for name, body in families.items()]
@@ -218,12 +206,29 @@ def hot_kernels(sources):
 
 
 @pytest.mark.slow
+def test_nvrtc_keeps_wide_loads_shuffles_and_tensor_cores(checker):
+    sources = checker.sources(f"{HOT}|(layer_norm/mvn|erf/lengths)/f..", "cuda")
+
+    def instructions(body):
+        text = sources.cuda_frame.replace("ENTRY", entry_of(body)).replace("BODY", body)
+        return entry_of(body).removeprefix("plait_"), nvrtc_output(text, "compute_90", "PTX")[1]
+
+    bodies = {entry_of(body): body for body in sources.bodies}
+    found = dict(in_parallel(instructions, bodies.values()))
+    wide = "matmul packed_matmul conv chain layer_norm attention_spans attention_tensor_cores"
+    for name in wide.split():
+        assert re.search(r"ld\.global(\.nc)?\.(v4\..32|v2\..64)", found[name]), name
+    assert "shfl.sync" in found["layer_norm"]
+    assert "mma.sync" in found["attention_tensor_cores"]
+
+
+@pytest.mark.slow
 def test_ptxas_spills_no_register_in_the_hot_kernels(checker):
-    sources = checker.sources(HOT)
+    sources = checker.sources(HOT, "cuda")
 
     def spills(body):
         text = sources.cuda_frame.replace("ENTRY", entry_of(body)).replace("BODY", body)
-        _, log = nvrtc_log(text, "sm_90", "--ptxas-options=-v")
+        _, log = nvrtc_output(text, "sm_90", "ProgramLog", "--ptxas-options=-v")
         return entry_of(body), re.findall(r"(\d+) bytes spill stores", log)
 
     # Each has an entry for one launch, and one for several.

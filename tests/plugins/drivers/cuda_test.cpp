@@ -129,6 +129,7 @@ TEST_F(Cuda, FewRowsGetAnAlgorithmOfTheirOwnOnlyIfItGivesTheSameBits) {
 }
 
 TEST_F(Cuda, RowsThatCublasRefusesTogetherGoInParts) {
+  control_.most_rows = 5000;
   const Model model = compile(kProduct);
   std::mt19937 random(1);
   const Tensor x = random_floats({12'345, 1}, random);
@@ -157,25 +158,13 @@ TEST_F(Cuda, ImagesOfAllSizesGetTheEngineThatWasTriedOrElseAGeneratedKernel) {
   }
 }
 
-TEST_F(Cuda, AGroupsLaunchesOfOneStepBecomeOne) {
-  const Model model = compile(kLookUp, {.hint = Hint::throughput, .streams = 1});
-  std::vector<Tensors> requests;
-  for (const int length : {1, 700, 3})
-    requests.push_back({{"i", integers(std::vector<std::int64_t>(length, length % 3))}});
-  reset();
-  const std::vector<Pending> pending = submit_together(model, requests[0], requests);
-  EXPECT_THAT(elements(pending[1].get()["y"]), testing::Each(34));
-  EXPECT_THAT(elements(pending[2].get()["y"]), ElementsAre(12, 12, 12));
-  EXPECT_EQ(calls_of("cuLaunchKernel"), 2) << "one for the lone request, and one for the group";
-}
-
 constexpr const char* kFourSteps = R"(input %x: f32[n, 2]  constant %swap: f32[2, 2] = [0, 1, 1, 0]
     %a = matmul(%x, %swap)  %b = cumsum(%a) {axis = 1}
     %c = matmul(%b, %swap)  %y = cumsum(%c) {axis = 1}  output %y)";
 
 TEST_F(Cuda, ByDefaultNothingIsCaptured) {
-  const Model model = compile(kFourSteps);
   unsetenv("PLAIT_CUDA_WITHOUT");
+  const Model model = compile(kFourSteps);
   for (int round = 1; round <= 5; ++round) {
     EXPECT_THAT(elements(model.infer({{"x", Tensor::copy(std::array{3.F, 0.F}, {1, 2})}})["y"]),
                 ElementsAre(3, 3));
@@ -197,6 +186,43 @@ TEST_F(Cuda, ShapesThatComeBackAreReplayedAsGraphs) {
   }
   EXPECT_EQ(calls_of("cuGraphLaunch"), 2);
   EXPECT_EQ(calls_of("cuLaunchKernel") + calls_of("cublasLt"), 0);
+}
+
+TEST_F(Cuda, GroupsOfOtherLengthsReplayAGraphAndKeepTheirBits) {
+  const Model model = compile(R"(input %x: f32[n, 2]  constant %w: f32[2, 2] = random
+      %a = matmul(%x, %w)  %b = cumsum(%a) {axis = 0}  %c = matmul(%b, %w)
+      %d = cumsum(%c) {axis = 0}  %y = neg(%d)  output %y)",
+                              {.hint = Hint::throughput, .streams = 1});
+  std::mt19937 random(1);
+  int replayed = 0;
+  for (int round = 0; round < 12; ++round) {
+    // From 129 to 140 rows, in 3 or 4 requests.
+    std::vector<Tensors> requests;
+    for (const int rows : {100 - 3 * round, 20 + 4 * round, 9 - round % 2, round % 2}) {
+      if (rows > 0) requests.push_back({{"x", random_floats({rows, 2}, random)}});
+    }
+    reset();
+    const std::vector<Pending> woven = submit_together(model, requests[0], requests);
+    woven.back().get();
+    replayed += static_cast<int>(calls_of("cuGraphLaunch"));
+    for (std::size_t i = 0; i < requests.size(); ++i)
+      EXPECT_TRUE(same_bits(woven[i].get()["y"], model.infer(requests[i])["y"])) << round;
+  }
+  EXPECT_GE(replayed, 6);
+}
+
+TEST_F(Cuda, AttentionInSixteenBitsUsesTensorCoresFromAmpereOn) {
+  const std::string text =
+      R"(input %q: f16[2, n, 32]  input %k: f16[2, n, 32]  input %v: f16[2, n, 32]
+      %y = attention(%q, %k, %v) {scale = 0.25}  output %y)";
+  for (const char* capability : {"75", "80"}) {
+    const FreshCache cache;
+    const Variable device("MOCK_CAPABILITY", capability);
+    control_.sources.clear();
+    compile(text);
+    EXPECT_EQ(control_.sources.find("attention_tensor_cores") != std::string::npos,
+              capability[0] == '8');
+  }
 }
 
 TEST_F(Cuda, AModelsProgramsAreBuiltSideBySide) {

@@ -47,6 +47,31 @@ TEST_F(OnDevice, ABadIndexFailsOnlyItsOwnRequestAndOnlyOnce) {
   }
 }
 
+TEST_F(OnDevice, AGroupsLaunchesOfOneStepBecomeOne) {
+  // Where a line is long, a reduction has two phases, with scratch memory between them.
+  const Model model =
+      compile(R"(input %i: i64[n]
+      constant %table: f32[3, 2] = [1, 2, 3, 4, 5, 6]  constant %w: f32[2, 1] = [10, 1]
+      %rows = gather(%table, %i) {axis = 0}  %z = matmul(%rows, %w)
+      %y = reduce_sum(%z) {axes = [0]}  output %y)",
+              {.hint = Hint::throughput, .streams = 1, .disabled_passes = {"vendor-libraries"}});
+  // A CPU's groups are too small for such lines.
+  const std::vector lengths =
+      plugin_ == "opencl" ? std::vector{1, 300, 3, 131} : std::vector{1, 40'000, 3, 131, 33'000};
+  std::vector<Tensors> requests;
+  for (const int length : lengths)
+    requests.push_back({{"i", integers(std::vector<std::int64_t>(length, length % 3))}});
+  for (int round = 0; round < 2; ++round) {
+    reset();
+    const std::vector<Pending> pending = submit_together(model, requests[0], requests);
+    for (std::size_t i = 0; i < requests.size(); ++i) {
+      const std::int64_t length = requests[i]["i"].shape()[0];
+      EXPECT_THAT(elements(pending[i].get()["y"]), ElementsAre(length * (12 + 22 * (length % 3))));
+    }
+  }
+  EXPECT_EQ(control_.launches[0], 3 + (plugin_ == "opencl" ? 3 : 4)) << "a lone request, and the group";
+}
+
 TEST_F(OnDevice, AWarmGroupAllocatesNothingAndCopiesEachTensorOnce) {
   const Model model = compile(kLookUp, {.hint = Hint::throughput, .streams = 1});
   const Tensors request{{"i", integers({1, 0})}};
@@ -58,10 +83,11 @@ TEST_F(OnDevice, AWarmGroupAllocatesNothingAndCopiesEachTensorOnce) {
   reset();
   run();
   EXPECT_EQ(calls_of("cuMemAlloc") + calls_of("zeMemAlloc") + calls_of("clCreate"), 0);
-  // A lone request and a group, each with its input, its output and its fault records.
+  // A lone request and a group, each with its input, its output and its fault records, and the
+  // group's table.
   EXPECT_EQ(calls_of("cuMemcpy") + calls_of("zeCommandListAppendMemoryCopy") +
                 calls_of("clEnqueueWrite") + calls_of("clEnqueueRead"),
-            6);
+            7);
   EXPECT_EQ(
       calls_of("cuStreamSynchronize") + calls_of("zeEventHostSynchronize") + calls_of("clFinish"),
       2);

@@ -21,6 +21,7 @@ class OnDevice : public testing::Test {
   void TearDown() override {
     control_.poses_as_intel = false;
     control_.order = mock::Control().order;
+    control_.most_rows = mock::Control().most_rows;
     control_.api_version = mock::Control().api_version;
     reset();
     EXPECT_THAT(control_.alive, testing::IsEmpty());

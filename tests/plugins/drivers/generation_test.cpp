@@ -71,6 +71,8 @@ TEST_F(Generating, ContinuesAsThePlainModelDoesWithoutACache) {
 }
 
 TEST_F(Generating, ThePastStaysWhereItIs) {
+  // With them, the table grows whenever another kernel's sizes are seen to vary.
+  const Variable without("PLAIT_CUDA_WITHOUT", "graphs");
   for (const auto& [form, requests] : {std::pair(TinyDecoder::plain, 1),
                                        {TinyDecoder::plain, 2},
                                        {TinyDecoder::with_fallback, 1}}) {
@@ -90,6 +92,21 @@ TEST_F(Generating, ThePastStaysWhereItIs) {
     // A kernel could copy it too, but the first pass has no past for one.
     EXPECT_THAT(launches, testing::Each(launches[0]));
   }
+}
+
+TEST_F(Generating, APassHasAsManyLaunchesForEightRequestsAsForOne) {
+  const Generator generator = load(TinyDecoder::plain);
+  const int alone = costs_of(generator, 1, 10).launches.at(8);
+  EXPECT_EQ(costs_of(generator, 8, 10).launches.at(8), alone);
+}
+
+TEST_F(Generating, StepsReplayAsGraphsThoughEachIsLonger) {
+  if (plugin_ != "cuda") GTEST_SKIP() << "only CUDA has graphs";
+  const Generator generator = load(TinyDecoder::plain);
+  expect_the_definition(generator, 10, 40);
+  reset();
+  expect_the_definition(generator, 11, 40);
+  EXPECT_GE(calls_of("cuGraphLaunch"), 38);
 }
 
 TEST_F(Generating, ASeedGivesTheSameBitsAloneWovenAndAfterGivingWay) {
@@ -196,7 +213,8 @@ TEST_F(Generating, ARequestThatGaveWayGoesOnBeforeLaterOnesStart) {
     if (++*count == 8) later.set_value(generator.generate({2}, {.max_tokens = 40}));
   };
   Hold hold(generator);
-  const Generation growing = generator.generate(prompt_of(127), {.max_tokens = 4, .on_ready = spoil});
+  const Generation growing =
+      generator.generate(prompt_of(127), {.max_tokens = 4, .on_ready = spoil});
   const Generation other = generator.generate({1}, {.max_tokens = 9, .on_ready = start_later});
   hold.release();
   const Generation last = later.get_future().get();

@@ -34,7 +34,7 @@ TEST_F(Intel, GetsTilesOf64OnceTheyFillItsSubslices) {
   }
 }
 
-TEST_F(Intel, ALoneRequestNeedsNoBarriersWhereListsCanBeInOrder) {
+TEST_F(Intel, NeedsNoBarriersWhereListsCanBeInOrder) {
   if (plugin_ != "level_zero") GTEST_SKIP() << "OpenCL's queues are in order";
   // The last barrier signals the end. Before it come a copy up, two kernels and two copies down.
   for (const auto& [version, barriers] : {std::pair(6, 5), {7, 1}}) {

@@ -9,7 +9,7 @@ using testing::HasSubstr;
 
 using Packed = OnDevice;
 
-std::string random_bytes(const char* name, const char* dtype, const Shape& shape,
+std::string random_bytes(const std::string& name, const char* dtype, const Shape& shape,
                          std::mt19937& random) {
   std::vector<int> values(Tensor(DataType::u8, shape).size());
   for (int& value : values) value = static_cast<int>(random() % 256) - (*dtype == 'i' ? 128 : 0);
@@ -45,6 +45,26 @@ TEST_F(Packed, ARowGetsTheSameBitsInEveryTile) {
                                      elements(oracle.infer(requests[i])["y"])));
     }
   }
+}
+
+TEST_F(Packed, MatmulsOfOneInputAreOneLaunch) {
+  std::mt19937 random(1);
+  std::string text =
+      "input %x: f32[m, 64]  constant %zero: u8[] = 8  constant %bias: f32[9] = random";
+  for (const auto& [name, columns] : {std::pair("q", 40), {"k", 9}, {"v", 9}}) {
+    text += str(" ", random_bytes(str(name, "w"), "u8", {columns, 2, 16}, random), " constant %",
+                name, "s: f32[", columns, ", 2] = random  %", name, " = packed_matmul(%x, %", name,
+                "w, %", name, "s, %zero) {bits = 4}");
+  }
+  text += "  %y = add(%v, %bias)  output %q  output %k  output %y";
+  const Model model = compile(text);
+  const Tensors request{{"x", random_floats({3, 64}, random)}};
+  reset();
+  const Tensors outputs = model.infer(request);
+  EXPECT_EQ(control_.launches[0], 1);
+  for (const auto& [name, expected] : compile_text(text, {.device = "reference"}).infer(request))
+    EXPECT_THAT(elements(outputs[name]),
+                testing::Pointwise(testing::FloatNear(1e-4F), elements(expected)));
 }
 
 TEST_F(Packed, IntegerSumsAreExactPastWhatF32Holds) {

@@ -12,6 +12,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
+from tests.support import models
 from tests.support.lists import assert_current
 
 ROOT = Path(__file__).resolve().parents[3]
@@ -20,6 +21,7 @@ DECLINED = Path(__file__).with_name("declined.txt")
 SAMPLE = [
     "erf/lengths/f16",
     "attention/key_bias/f32",
+    "attention/projected/f16",
     "conv/residual_block/f32",
     "conv/variable_weights/f32",
     "cumsum/each_axis/f32",
@@ -92,6 +94,17 @@ def test_a_4_bit_decoder_matches_reference_and_stays_packed(
     # Besides the weights, there are the activations, which are mostly nine rows of logits.
     activations = 2 * 9 * 4000 * np.dtype(dtype).itemsize
     assert 0.9 * file.stat().st_size < int(held) < 1.3 * file.stat().st_size + activations
+
+
+def test_woven_minilm_takes_few_launches_whatever_the_group_and_replays_them(plait):
+    under = mock(plait, "cuda")
+    command = [*under, sys.executable, "-m", "tests.plugins.drivers.weave", models.minilm_fp16()]
+    settings = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "MOCK_IDLE": "1"}
+    library = under[0].with_name("lib") / "libmocks.so"
+    printed = subprocess.check_output([*command, library], cwd=ROOT, env=settings)
+    for_2, for_256, replayed = map(float, printed.split())
+    assert 6 * 7 < for_2 == for_256 <= 70
+    assert 0.9 <= replayed <= 1
 
 
 def test_the_real_nvrtc_makes_machine_code_for_the_driver(plait, tmp_path):

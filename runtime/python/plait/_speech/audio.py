@@ -111,7 +111,9 @@ class Recording:
             "protocol_whitelist": "none",
         }
         # Before its version 19, which needs Python 3.12, PyAV refuses tags that are not UTF-8.
-        lenient = {"metadata_errors": "ignore"} if int(pyav().__version__.split(".")[0]) < 19 else {}
+        lenient = (
+            {"metadata_errors": "ignore"} if int(pyav().__version__.split(".")[0]) < 19 else {}
+        )
         try:
             container = pyav().open(_Unnamed(file), "r", container_options=options, **lenient)
         except pyav().FFmpegError:

@@ -32,6 +32,7 @@ Control& control() { return lasting<Control>(); }
 
 // For tests in Python.
 extern "C" MOCK_API std::size_t mock_most_held() { return control().most_held; }
+extern "C" MOCK_API Control::Counts* mock_counts() { return &control().counts; }
 
 Fault fault_of(std::string_view function, int device) {
   Control& now = control();
@@ -52,6 +53,7 @@ void violation(std::string_view rule) {
 
 std::string source_of(std::string text) {
   const std::lock_guard lock(control().mutex);
+  control().sources += text;
   if (control().spoils_sources) text += "\n#error a planted mistake\n";
   return text;
 }

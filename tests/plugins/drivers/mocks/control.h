@@ -29,6 +29,8 @@ struct Control {
   std::optional<std::size_t> failing;
   Fault fault = Fault::none;
   std::set<int> lost_devices;
+  /// All that were given to a compiler.
+  std::string sources;
   /// Makes each source fail to compile.
   bool spoils_sources = false;
   /// Makes cuBLASLt and cuDNN give wrong numbers.
@@ -42,6 +44,8 @@ struct Control {
   std::size_t work_groups = 0;
   /// What the order of cuBLASLt's sums depends on.
   enum class Order : std::uint8_t { algorithm, nothing, rows } order = Order::algorithm;
+  /// It refuses a matmul with more.
+  std::size_t most_rows = 1 << 18;
   /// For each of its matmuls, how many rows the algorithm was chosen for.
   std::vector<std::uint64_t> algorithms;
   /// How many programs NVRTC is compiling, and the most that it was.
@@ -53,6 +57,10 @@ struct Control {
   std::map<std::string, int> alive;
   /// By device: how many kernels it has run.
   std::map<int, int> launches;
+  /// On CUDA: the kernels and routines that were queued, in graphs too; the graphs; the waits.
+  struct Counts {
+    std::size_t launches = 0, graphs = 0, waits = 0;
+  } counts;
   /// The bytes of all copies: to a device, from one and within one.
   std::size_t copied = 0;
   /// The bytes of device memory that are allocated, and the most that were.

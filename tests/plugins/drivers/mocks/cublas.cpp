@@ -35,7 +35,6 @@ void cuda::store(int type, const void* address, const std::vector<float>& values
 
 namespace {
 
-constexpr std::size_t kMostRows = 5000;
 constexpr std::size_t kWorkspaceBytes = 1 << 10;
 
 struct Library : Object {
@@ -160,7 +159,7 @@ int cublasLtMatmul(Handle handle, Handle operation, const void* alpha, const voi
             "operands must be aligned as the heuristic was told");
     require(bytes >= chosen[4] && number(workspace) % 256 == 0,
             "an algorithm needs its workspace, aligned to 256 bytes");
-    if (result.columns > kMostRows) return blas::kNotSupported;
+    if (result.columns > control().most_rows) return blas::kNotSupported;
     control().algorithms.push_back(chosen[0]);
     // The term at which sums start.
     const std::size_t first = control().order == Control::Order::algorithm ? chosen[0] + 1

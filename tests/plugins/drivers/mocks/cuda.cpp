@@ -63,8 +63,10 @@ CUresult copy(const char* name, std::uintptr_t to, std::uintptr_t from, std::siz
             "a copy must go in the direction that its name says");
     require(to + bytes <= from || from + bytes <= to, "the two sides of a copy must not overlap");
     control().copied += bytes;
-    enqueue(stream,
-            {[=] { std::memcpy(real(to), real(from), bytes); }, {{to, bytes}, {from, bytes}}});
+    enqueue(stream, {[=] { std::memcpy(real(to), real(from), bytes); },
+                     {{to, bytes}, {from, bytes}},
+                     nullptr,
+                     bytes});
   });
 }
 

@@ -19,6 +19,8 @@ struct Command {
   std::vector<std::pair<std::uintptr_t, std::size_t>> touches;
   /// Or null.
   const void* module = nullptr;
+  /// 0 for a kernel or a routine.
+  std::size_t copied = 0;
 };
 
 struct Context : Object {
@@ -72,14 +74,13 @@ struct Launcher {
   std::size_t parameter_bytes;
   unsigned most_threads;
   void (*run)(const void* parameter);
-  /// Of blockIdx.x, blockIdx.y and threadIdx.x.
+  /// Of blockIdx.x and threadIdx.x.
   unsigned* indices;
-  void (**barrier)();
+  void (**barrier)(bool of_warp);
 };
 
-/// Runs each block's threads as fibers, which take turns from barrier to barrier.
-void run_grid(const Launcher& launcher, const void* parameter, unsigned columns, unsigned rows,
-              unsigned threads);
+/// Runs each block's threads as fibers, a warp at a time from barrier to barrier.
+void run_grid(const Launcher& launcher, const void* parameter, unsigned blocks, unsigned threads);
 
 /// Elements of `kF32` or `kF16`, as vendors' routines read and write them.
 std::vector<float> load(int type, const void* address, std::size_t count, bool as_tf32 = false);

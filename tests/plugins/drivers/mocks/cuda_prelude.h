@@ -6,21 +6,20 @@
 #define __device__
 #define __forceinline__ inline
 #define __shared__ static
-#define __grid_constant__
 #define __launch_bounds__(size)
 
 static struct {
   struct {
-    unsigned x, y;
+    unsigned x;
   } block;
   struct {
     unsigned x;
   } thread;
 } mock_indices;
-static void (*mock_barrier)();
+static void (*mock_barrier)(bool of_warp);
 #define blockIdx mock_indices.block
 #define threadIdx mock_indices.thread
-#define __syncthreads() mock_barrier()
+#define __syncthreads() mock_barrier(false)
 
 struct alignas(8) uint2 {
   unsigned x, y;
@@ -35,6 +34,41 @@ inline int atomicCAS(int* at, int expected, int value) {
   if (old == expected) *at = value;
   return old;
 }
+
+template <class T>
+static T __shfl_xor_sync(unsigned, T x, int mask) {
+  static T lanes[32];
+  lanes[threadIdx.x % 32] = x;
+  mock_barrier(true);
+  x = lanes[threadIdx.x % 32 ^ mask];
+  mock_barrier(true);
+  return x;
+}
+
+// mma.m16n8k16, with the fragments of the PTX manual's figures.
+static inline void mock_multiply(const char* type, float* c, const unsigned* a, unsigned b0,
+                                 unsigned b1) {
+  static float left[16][16], right[16][8];
+  const auto element = [&](unsigned pair, int i) {
+    const unsigned short bits = pair >> i % 2 * 16;
+    return *type == 'b' ? __builtin_bit_cast(float, (unsigned)bits << 16)
+                        : (float)__builtin_bit_cast(_Float16, bits);
+  };
+  const int group = threadIdx.x % 32 >> 2, thread = threadIdx.x % 4;
+  for (int i = 0; i < 8; ++i) {
+    const int row = i < 2 || (i >= 4 && i < 6) ? group : group + 8;
+    left[row][thread * 2 + (i & 1) + (i < 4 ? 0 : 8)] = element(a[i / 2], i);
+  }
+  for (int i = 0; i < 4; ++i)
+    right[thread * 2 + (i & 1) + (i < 2 ? 0 : 8)][group] = element(i < 2 ? b0 : b1, i);
+  mock_barrier(true);
+  for (int i = 0; i < 4; ++i) {
+    for (int k = 0; k < 16; ++k)
+      c[i] += left[i < 2 ? group : group + 8][k] * right[k][thread * 2 + (i & 1)];
+  }
+  mock_barrier(true);
+}
+#define MULTIPLY mock_multiply
 
 inline void* __cvta_global_to_generic(unsigned long long address) {
   return (void*)(address << 16 >> 16);
@@ -96,7 +130,7 @@ struct MockLauncher {
   unsigned most_threads;
   void (*run)(const void*);
   unsigned* indices;
-  void (**barrier)();
+  void (**barrier)(bool);
 };
 #define MOCK_ENTRY(entry, threads)                                                     \
   using entry##_parameter = decltype(mock_parameter(entry));                           \

@@ -1,4 +1,7 @@
 // libcuda's modules, streams and graphs. A stream runs nothing until it is waited for.
+//
+// With MOCK_IDLE set, a stream that has had a kernel runs only small copies, such as those of fault
+// records. What remains is the host's own work.
 #include <dlfcn.h>
 #include <unistd.h>
 
@@ -57,6 +60,7 @@ struct Stream : InContext {
 
   std::vector<Command> queued;
   std::list<Use<>> uses;
+  bool is_idle = false;
   std::optional<std::vector<Command>> captured;
 };
 
@@ -68,6 +72,10 @@ void enqueue(CUstream stream, Command command) {
   for (const auto& [address, bytes] : command.touches)
     queue.uses.emplace_back(Memory::reachable(address, bytes, queue.context->device));
   if (command.module != nullptr) queue.uses.emplace_back(as<Module>(command.module));
+  control().counts.launches += command.copied == 0 ? 1 : 0;
+  static const bool kIdles = std::getenv("MOCK_IDLE") != nullptr;
+  queue.is_idle = queue.is_idle || (kIdles && command.module != nullptr);
+  if (queue.is_idle && (command.copied == 0 || command.copied > 8192)) command.run = [] {};
   queue.queued.push_back(std::move(command));
 }
 
@@ -118,8 +126,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned columns, unsigned rows, un
     const Launcher& launcher = entry.launcher;
     require(layers == 1 && height == 1 && depth == 1 && shared_bytes == 0 && extra == nullptr,
             "the mock lacks this kind of launch");
-    require(columns > 0 && columns < 1U << 31 && rows > 0 && rows < 1U << 16,
-            "a grid must be within the limits");
+    require(columns > 0 && columns < 1U << 31 && rows == 1, "a grid must be within the limits");
     require(threads > 0 && threads <= launcher.most_threads,
             "a block must be within the launch bounds");
     require(launcher.parameter_bytes <= 4096, "parameters must fit in 4 KB");
@@ -127,7 +134,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned columns, unsigned rows, un
     const std::vector<std::uintptr_t> words(first, first + launcher.parameter_bytes / 8);
     Command command{[=, &launcher, device = current_device()] {
                       ++control().launches[device];
-                      run_grid(launcher, words.data(), columns, rows, threads);
+                      run_grid(launcher, words.data(), columns, threads);
                     },
                     {},
                     entry.module};
@@ -150,6 +157,7 @@ CUresult cuStreamSynchronize(CUstream stream) {
         if (stream == CU_STREAM_LEGACY) return static_cast<void>(require_context());
         require(!in_context<Stream>(stream).captured,
                 "a stream that is capturing cannot be waited for");
+        ++control().counts.waits;
         as<Stream>(stream).drain();
       },
       true);
@@ -192,6 +200,7 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec* runnable, CUgraph graph,
 CUresult cuGraphLaunch(CUgraphExec runnable, CUstream stream) {
   return call(__func__, [&] {
     require(in_context<Graph>(runnable).is_runnable, "a graph must be instantiated");
+    ++control().counts.graphs;
     for (const Command& command : as<Graph>(runnable).commands) enqueue(stream, command);
   });
 }

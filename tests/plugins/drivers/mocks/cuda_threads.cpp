@@ -15,11 +15,15 @@ using Place = void* [5];
 
 [[noreturn, gnu::noinline]] void jump(Place place) { __builtin_longjmp(place, 1); }
 
+constexpr unsigned kWarp = 32;
+
+enum class Stop : std::uint8_t { warp, block, end };
+
 struct Fiber {
   Place resume;
   std::unique_ptr<char[]> stack = std::make_unique_for_overwrite<char[]>(kStackBytes);
   bool has_started = false;
-  bool has_ended = false;
+  Stop stop = Stop::end;
 };
 
 /// Used under the lock.
@@ -36,15 +40,15 @@ Block& block() {
   return kept;
 }
 
-[[gnu::noinline]] void yield() {
+[[gnu::noinline]] void yield(Stop stop) {
+  block().running->stop = stop;
   if (__builtin_setjmp(block().running->resume) == 0) jump(block().scheduler);
 }
 
 void work() {
   while (true) {
     block().launcher->run(block().parameter);
-    block().running->has_ended = true;
-    yield();
+    yield(Stop::end);
   }
 }
 
@@ -59,33 +63,41 @@ void work() {
   setcontext(&start);
 }
 
-void run_block(const Launcher& launcher, unsigned threads) {
+/// Up to the block's next barrier. Backwards, so that a missing one shows.
+Stop run_warp(const Launcher& launcher, unsigned first) {
   std::deque<Fiber>& fibers = block().fibers;
-  for (unsigned ended = 0; ended < threads;) {
-    require(ended == 0, "all of a block's threads must reach each barrier");
-    // Backwards, so that a missing barrier shows.
-    for (unsigned thread = threads; thread-- > 0;) {
-      launcher.indices[2] = thread;
+  do {
+    for (unsigned thread = first + kWarp; thread-- > first;) {
+      launcher.indices[1] = thread;
       resume(fibers[thread]);
-      ended += std::exchange(fibers[thread].has_ended, false) ? 1 : 0;
+      require(fibers[thread].stop == fibers[first + kWarp - 1].stop,
+              "all of a warp's threads must reach each shuffle and barrier");
+    }
+  } while (fibers[first].stop == Stop::warp);
+  return fibers[first].stop;
+}
+
+void run_block(const Launcher& launcher, unsigned threads) {
+  require(threads % kWarp == 0, "the mock runs whole warps");
+  for (Stop stop = Stop::block; stop != Stop::end;) {
+    stop = run_warp(launcher, threads - kWarp);
+    for (unsigned end = threads - kWarp; end > 0; end -= kWarp) {
+      require(run_warp(launcher, end - kWarp) == stop,
+              "all of a block's threads must reach each barrier");
     }
   }
 }
 
 }  // namespace
 
-void run_grid(const Launcher& launcher, const void* parameter, unsigned columns, unsigned rows,
-              unsigned threads) {
+void run_grid(const Launcher& launcher, const void* parameter, unsigned blocks, unsigned threads) {
   if (block().fibers.size() < threads) block().fibers.resize(threads);
   block().launcher = &launcher;
   block().parameter = parameter;
-  *launcher.barrier = yield;
-  for (unsigned row = rows; row-- > 0;) {
-    for (unsigned column = columns; column-- > 0;) {
-      launcher.indices[0] = column;
-      launcher.indices[1] = row;
-      run_block(launcher, threads);
-    }
+  *launcher.barrier = [](bool of_warp) { yield(of_warp ? Stop::warp : Stop::block); };
+  for (unsigned number = blocks; number-- > 0;) {
+    launcher.indices[0] = number;
+    run_block(launcher, threads);
   }
 }
 

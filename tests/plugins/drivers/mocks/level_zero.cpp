@@ -165,16 +165,6 @@ MOCK_TABLE(Mem, mem) {
     Memory::free(number(address));
     --as<Context>(context).users;
   });
-  provide(table.pfnGetAddressRange, "zeMemGetAddressRange",
-          [](auto, const void* address, void** start, std::size_t* bytes) {
-            const Memory* memory = Memory::holding(number(address), 1);
-            // From 1.14 on it is ZE_RESULT_ERROR_ADDRESS_NOT_FOUND.
-            if (memory == nullptr)
-              return control().api_version < 14 ? ZE_RESULT_ERROR_UNKNOWN : ze_result_t(0x78000021);
-            *start = reinterpret_cast<void*>(memory->start);
-            *bytes = memory->bytes;
-            return ZE_RESULT_SUCCESS;
-          });
 }
 
 MOCK_TABLE(Module, module) {
