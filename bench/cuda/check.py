@@ -69,6 +69,7 @@ def sanitize(tool: str, options: argparse.Namespace) -> bool:
         print("compute-sanitizer is not installed")
         return False
     under = [program, "--tool", tool, "--target-processes", "all", "--error-exitcode", "1"]
+    os.environ["PLAIT_EXACT_BUFFERS"] = "1"
     # NVIDIA's libraries probe the driver with calls that fail.
     return conform(options, SANITIZERS[tool], [*under, "--report-api-errors", "no"])
 

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from bench.cuda import unpadded
 from bench.cuda.seeded import WORKLOADS
 from bench.drivers.plait_runner import PROGRAM, PlaitRunner
 from tests.support.export.recipe import Recipe, torchscript
@@ -60,6 +61,9 @@ def peers_for(module: Any, file: Path) -> dict[str, Peer]:
         f"PyTorch {torch.__version__} on {DEVICE}": partial(run_in_pytorch, on_device, torch.half),
         f"torch.compile on {DEVICE}": partial(run_in_pytorch, compiled, torch.half),
     }
+    can_unpad = DEVICE == "cpu" or (DEVICE == "cuda" and torch.__version__ >= "2.10")
+    if can_unpad and module.model.config.model_type == "bert":
+        peers[f"PyTorch without padding on {DEVICE}"] = partial(unpadded.run, on_device.model)
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     try:
         import onnxruntime

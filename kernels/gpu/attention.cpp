@@ -10,6 +10,7 @@
 #include "kernels/gpu/attention_bodies.h"
 #include "kernels/gpu/elements.h"
 #include "kernels/gpu/indexing.h"
+#include "kernels/gpu/runs.h"
 
 namespace plait::gpu::kernels {
 namespace {
@@ -99,15 +100,17 @@ Source attention_source(const AttentionForm& form) {
       "STORE(!(total > 0) && (zero_nan || keys == 0) ? (total == 0 ? sum : 0) : sum / total)");
   printer.define("QUERIES", queries_of(form.method));
   const int run = form.method == Method::tiles ? 4 : 8;
-  printer.declare_run("Run", form.dtype, run);
-  printer.declare_run("KvRun", kv, run);
+  declare_run(printer, "Run", form.dtype, run);
+  declare_run(printer, "KvRun", kv, run);
   printer.define("EACH_OF_RUN(i)", numbered("UNROLL for (int i = 0; i < #; ++i)", run));
   if (form.method <= Method::tensor_cores) printer.define("COLUMNS", columns_of(form));
   if (form.method == Method::tiles) {
+    printer.define("RESIDENT", 2);
     printer.define("BOTH", "UNROLL for (int r = 0; r < 2; ++r)");
     printer.define("QUERY", "(top + down + 16 * r)");
     printer.define("OWN(i, all)", "UNROLL for (int i = 0; i < all / 16; ++i)");
   } else if (form.method == Method::tensor_cores) {
+    printer.define("RESIDENT", std::max(form.head_size, form.width) <= 80 ? 3 : 2);
     printer.define("DEPTH", ceil_div(form.head_size, 16) * 16);
     printer.define("TYPE", base::str("\"", form.dtype, "\""));
   }

@@ -31,7 +31,7 @@ constexpr std::string_view kTiles = R"(  SHARED f32 q_slab[16][32 + 1];
         slab[ITEM % 4 * 4 + i][line] = LOAD_KV(key.each[i]);
       }
       BARRIER;
-      for (int i = 0; i < 16; ++i) {
+      _Pragma("unroll 4") for (int i = 0; i < (int)LESSER(depth - start, 16); ++i) {
         BOTH OWN(j, 64) scores[r][j] = fma(q_slab[i][down + 16 * r], slab[i][across + 16 * j], scores[r][j]);
       }
       BARRIER;
@@ -61,7 +61,7 @@ constexpr std::string_view kTiles = R"(  SHARED f32 q_slab[16][32 + 1];
         EACH_OF_RUN(i) slab[place / COLUMNS][place % COLUMNS + i] = LOAD_KV(value.each[i]);
       }
       BARRIER;
-      for (int i = 0; i < 16; ++i) BOTH {
+      _Pragma("unroll 4") for (int i = 0; i < (int)LESSER(keys - first - start, 16); ++i) BOTH {
         const f32 weight = weights[down + 16 * r][start + i];
         total[r] += weight;
         OWN(c, COLUMNS) sums[r][c] = fma(weight, slab[i][across + 16 * c], sums[r][c]);
@@ -81,7 +81,8 @@ constexpr std::string_view kTensorCores = R"(  SHARED u32 staged[64][DEPTH / 2 +
   SHARED u16 values[COLUMNS][64 + 8];
 #define STAGE(start, count) for (int i = ITEM * 8; i < 64 * DEPTH; i += GROUP_SIZE * 8) { \
     const int j = i / DEPTH, d = i % DEPTH; \
-    *(uint4*)&staged[j][d / 2] = read_Run(start + d, j < count ? depth - d : 0, 1).words[0]; \
+    const Run run = read_Run(start + d, j < count ? depth - d : 0, 1); \
+    UP_TO(w, 4) staged[j][d / 2 + w] = run.each[2 * w] | (u32)run.each[2 * w + 1] << 16; \
   }
 #define UP_TO(i, all) UNROLL for (int i = 0; i < all; ++i)
   const int warp = ITEM / 32, line = ITEM % 32 / 4, pair = ITEM % 4;

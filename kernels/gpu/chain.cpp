@@ -6,6 +6,7 @@
 #include "graph/ir/bytes.h"
 #include "kernels/gpu/elements.h"
 #include "kernels/gpu/layout.h"
+#include "kernels/gpu/runs.h"
 
 namespace plait::gpu::kernels {
 namespace {
@@ -64,7 +65,7 @@ Source chain_source(const Formula& formula, int rank) {
     printer.buffers(str("const ", stored_type(dtype)), name);
     if (access == Access::broadcast) broadcast.push_back(name);
     if (access != Access::single) {
-      printer.declare_run(str("Run", i), dtype, width);
+      declare_run(printer, str("Run", i), dtype, width);
       reads += numbered(access == Access::dense
                             ? "  const Run# run# = read_Run#(x# + first, n, 1);\n"
                             : "  const Run# run# = read_Run#(x# + x#_at, n, x#_step);\n",
@@ -75,7 +76,7 @@ Source chain_source(const Formula& formula, int rank) {
   }
   const ir::DType dtype = formula.operations.back().dtype;
   printer.buffers(stored_type(dtype), "y");
-  printer.declare_run("Run", dtype, width);
+  declare_run(printer, "Run", dtype, width);
   printer.print(str("  EACH(i) {\n", print_runs(printer, rank, width, broadcast), reads));
   printer.print(str("  Run run;\n  UNROLL for (int j = 0; j < WIDTH; ++j) {\n", loads,
                     print_formula(printer, formula), "  run.each[j] = ", stored(dtype, "result"),

@@ -3,14 +3,21 @@
 namespace plait::gpu {
 namespace {
 
-// vload_half and vstore_half need no extension. Each `LANES` neighbouring items are in one
-// subgroup, and when all call `SHUFFLE(x, mask)`, each gets the x of the item whose number differs
-// by mask.
+// Each `LANES` neighbouring items are in one subgroup. When all of them call `SHUFFLE(x, mask)`,
+// each gets the x of the item whose number differs by those bits.
+constexpr std::string_view kNoSubgroups = "#define LANES 1\n#define SHUFFLE(x, mask) (x)\n";
+constexpr std::string_view kIntelSubgroups = R"(#pragma OPENCL EXTENSION cl_intel_subgroups : enable
+#define LANES 8
+#define SHUFFLE(x, mask) intel_sub_group_shuffle_xor(x, (uint)(mask))
+)";
+
+// vload_half and vstore_half need no extension.
 constexpr std::string_view kOpenCl = R"(#pragma OPENCL FP_CONTRACT OFF
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 typedef double f64;
 #define f64_of_bits(x) as_double((u64)(x))
+#define bits_of_f64 as_ulong
 #endif
 typedef long i64;
 typedef ulong u64;
@@ -22,14 +29,6 @@ typedef ulong u64;
 #define GROUP_IN_GRID ((i64)get_group_id(0))
 #define ITEM ((int)get_local_id(0))
 #define BARRIER barrier(CLK_LOCAL_MEM_FENCE)
-#ifdef cl_intel_subgroups
-#pragma OPENCL EXTENSION cl_intel_subgroups : enable
-#define LANES 8
-#define SHUFFLE(x, mask) intel_sub_group_shuffle_xor(x, (uint)(mask))
-#else
-#define LANES 1
-#define SHUFFLE(x, mask) (x)
-#endif
 #define compare_exchange atomic_cmpxchg
 #define f32_of_bits(x) as_float((uint)(x))
 #define bits_of_f32(x) as_uint((float)(x))
@@ -55,6 +54,7 @@ typedef unsigned long long u64;
 #define f32_of_bits __uint_as_float
 #define bits_of_f32 __float_as_uint
 #define f64_of_bits __longlong_as_double
+#define bits_of_f64 (u64)__double_as_longlong
 #ifndef INFINITY
 #define INFINITY f32_of_bits(0x7f800000)
 #endif
@@ -94,7 +94,9 @@ FUNCTION GLOBAL const i64* find_launch(GLOBAL const i64* head, i64* group, int w
 }  // namespace
 
 std::string in_dialect(Dialect dialect, std::string_view body) {
-  return std::string(dialect == Dialect::cuda ? kCuda : kOpenCl).append(kShared).append(body);
+  std::string text(dialect == Dialect::cuda ? kCuda : kOpenCl);
+  if (dialect != Dialect::cuda) text += dialect == Dialect::intel ? kIntelSubgroups : kNoSubgroups;
+  return text.append(kShared).append(body);
 }
 
 }  // namespace plait::gpu

@@ -7,7 +7,8 @@
 
 namespace plait::gpu {
 
-enum class Dialect : std::uint8_t { opencl, cuda };
+/// `intel` is OpenCL with cl_intel_subgroups, whose macro some compilers define without having it.
+enum class Dialect : std::uint8_t { opencl, intel, cuda };
 
 /// What the choice of kernels depends on.
 struct Traits {
@@ -37,7 +38,8 @@ inline constexpr int kMaxLocalBytes = 32 << 10;
 struct Source {
   std::string entry;
   int group_size = 1;
-  /// In no dialect.
+  /// In no dialect. It defines GROUP_SIZE, and may define RESIDENT: how many groups' registers a
+  /// CUDA multiprocessor should hold. Without that, ptxas may spill to fit in one more.
   std::string body;
 };
 

@@ -1,6 +1,7 @@
 #include "kernels/gpu/epilogue.h"
 
 #include "base/fault.h"
+#include "kernels/gpu/runs.h"
 
 namespace plait::gpu::kernels {
 
@@ -30,7 +31,7 @@ Source finish_source(ir::DType dtype, const Epilogue& epilogue) {
   printer.buffers("const S", "x");
   printer.scalars("columns runs/");
   printer.define("WIDTH", run_width(dtype));
-  printer.declare_run("Run", dtype, run_width(dtype));
+  declare_run(printer, "Run", dtype, run_width(dtype));
   printer.print(base::str(R"(  EACH(i) {
   i64 row = i;
   const i64 column = PEEL(row, runs) * WIDTH, first = row * columns + column, n = columns - column;

@@ -4,6 +4,7 @@
 
 #include "base/fault.h"
 #include "kernels/gpu/elements.h"
+#include "kernels/gpu/runs.h"
 
 namespace plait::gpu::kernels {
 
@@ -30,7 +31,7 @@ Source gather_source(ir::DType dtype, ir::DType index) {
   printer.scalars("inner runs/ picks/");
   add_index_checks(printer);
   printer.define("WIDTH", run_width(dtype));
-  printer.declare_run("Run", bits_type(dtype), run_width(dtype));
+  declare_run(printer, "Run", bits_type(dtype), run_width(dtype));
   printer.print(R"(  EACH(i) {
     i64 rest = i;
     const i64 column = PEEL(rest, runs) * WIDTH, at = rest * inner + column, n = inner - column;

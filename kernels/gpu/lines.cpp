@@ -6,6 +6,7 @@
 #include "base/fault.h"
 #include "graph/ir/bytes.h"
 #include "kernels/gpu/elements.h"
+#include "kernels/gpu/runs.h"
 
 namespace plait::gpu::kernels {
 namespace {
@@ -159,7 +160,7 @@ Source norm_source(DType dtype, Op op) {
   printer.scalars("epsilon operands");
   printer.define("EPSILON", from_bits(sum_type(dtype), "epsilon"));
   printer.define("WIDTH", run_width(dtype));
-  printer.declare_run("Run", dtype, run_width(dtype));
+  declare_run(printer, "Run", dtype, run_width(dtype));
   printer.define("X", "LOAD(run.each[i])");
   // As `FOLD`, but an item takes neighbouring elements.
   printer.define("SUM(total, term)", R"(A total = 0; \

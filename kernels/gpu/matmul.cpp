@@ -5,6 +5,7 @@
 #include "base/fault.h"
 #include "graph/ir/bytes.h"
 #include "kernels/gpu/elements.h"
+#include "kernels/gpu/runs.h"
 
 namespace plait::gpu::kernels {
 namespace {
@@ -17,7 +18,8 @@ constexpr int kSide = 16;
 
 // Slabs of both operands go through local memory. Each item fetches one run of the next slab of
 // each into registers while the group multiplies this one. A tap's terms are padded with zeros to
-// `pitch`, so that no run has two taps.
+// `pitch`, so that no run has two taps. Intel's compiler would unroll a loop over a whole slab, and
+// spill.
 constexpr std::string_view kLoops = R"(  SHARED A a_slab[SLAB][ROWS + RUN];
   SHARED A b_slab[SLAB][COLUMNS + RUN];
   const int down = ITEM / SIDE, across = ITEM % SIDE;
@@ -34,7 +36,8 @@ constexpr std::string_view kLoops = R"(  SHARED A a_slab[SLAB][ROWS + RUN];
     const ARun a_next = read_ARun(a + row.at + tap_at + a_k * a_step, a_n, 1);
     const BRun b_next = read_BRun(b + b_at + (b_tap * depth + b_k) * b_row + (left + B_LINE) * b_step, b_n, 1);
     if (first > 0) {
-      _Pragma("unroll 4") for (int k = 0; k < SLAB; ++k) {
+      const int filled = (int)LESSER(taps * pitch + SLAB - first, SLAB);
+      _Pragma("unroll 4") for (int k = 0; k < filled; ++k) {
         A a_part[EACH], b_part[EACH];
         UNROLL for (int i = 0; i < EACH; ++i) {
           a_part[i] = a_slab[k][OWN(down, i)];
@@ -79,7 +82,7 @@ void define_slabs(Printer& printer, const MatmulForm& form, Tile tile) {
   printer.define("OWN(item, i)", "((i) / RUN * RUN * SIDE + (item) * RUN + (i) % RUN)");
   // An item's loads start at a line of the tile and a place k in the slab, and go as memory does.
   const auto define_loads = [&](std::string_view operand, DType dtype, bool along_k) {
-    printer.declare_run(str(operand, "Run"), dtype, loads_of(tile));
+    declare_run(printer, str(operand, "Run"), dtype, loads_of(tile));
     printer.define(str(operand, "_ALONG_K"), along_k ? 1 : 0);
     printer.define(str(operand, "_LINE"),
                    along_k ? "(ITEM * LOADS / SLAB)" : "(ITEM * LOADS % ROWS)");
@@ -176,6 +179,7 @@ Source matmul_source(const MatmulForm& form, Tile tile) {
       print_layout(printer, printed_rank(form.batch_rank), {"a", "b", "y", "batch_bias"}));
   define_rows(printer, form.window_axes);
   define_slabs(printer, form, tile);
+  if (form.window_axes > 0 && tile.rows <= 64) printer.define("RESIDENT", 2);
   printer.print(str(kLoops, kEachSum, print_epilogue(printer, form.epilogue), "  }"));
   return printer.source();
 }

@@ -6,6 +6,7 @@
 #include "base/fault.h"
 #include "graph/ir/bytes.h"
 #include "kernels/gpu/elements.h"
+#include "kernels/gpu/runs.h"
 
 namespace plait::gpu::kernels {
 namespace {
@@ -25,7 +26,7 @@ void add_ends(Printer& printer, ir::DType dtype, std::string_view inputs = "x") 
 Source copy_source(ir::DType dtype, int rank) {
   Printer printer = map_printer("copy");
   add_ends(printer, dtype);
-  printer.declare_run("Run", bits_type(dtype), run_width(dtype));
+  declare_run(printer, "Run", bits_type(dtype), run_width(dtype));
   printer.print(str("  EACH(i) {\n", print_runs(printer, rank, run_width(dtype), {"x", "y"}),
                     "  write_Run(y + y_at, n, y_step, read_Run(x + x_at, n, x_step));\n  }"));
   return printer.source();

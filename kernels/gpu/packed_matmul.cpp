@@ -24,7 +24,7 @@ constexpr std::int64_t kWantedItems = 1 << 16;
 // Multiplies the fields from # on.
 constexpr std::string_view kPiece = R"(    {
       f32 weights[EACH * PIECE];
-      UNROLL for (int i = 0; i < EACH * PIECE; ++i) weights[i] = WEIGHT(now[i / PIECE], # + i % PIECE, zero[i / PIECE]);
+      UNROLL for (int i = 0; i < EACH * PIECE; ++i) weights[i] = SCALED(WEIGHT(now[i / PIECE], # + i % PIECE, zero[i / PIECE]), scale[i / PIECE]);
       const i64 k = chunk * FIELDS + #;
       UNROLL for (int r = 0; r < ROWS; ++r) {
         GLOBAL const S* row = x + LESSER(top + r, rows - 1) * depth;
@@ -128,10 +128,14 @@ Source packed_source(const PackedForm& form, PackedTile tile) {
   printer.define("ZERO", stored_type(form.zero));
   printer.define("LOAD_SCALE(x)", loaded(form.scale, "(x)"));
   printer.define("LOAD_ZERO(x)", "(f32)" + loaded(form.zero, "(x)"));
+  // Only f16 is sure not to overflow where it is multiplied by a field before its scale.
+  const bool scales_early = !form.sums_integers && form.dtype != DType::f16;
   // The products of a chunk of bytes sum to less than 2^24, which f32 holds exactly.
   printer.define("A", form.sums_integers ? "u32" : "f32");
-  printer.define("ADD(sum, dot, scale)",
-                 form.sums_integers ? "sum + (u32)(i32)dot" : "fma(dot, scale, sum)");
+  printer.define("ADD(sum, dot, scale)", form.sums_integers ? "sum + (u32)(i32)dot"
+                                         : scales_early     ? "sum + dot"
+                                                            : "fma(dot, scale, sum)");
+  printer.define("SCALED(weight, scale)", scales_early ? "weight * scale" : "weight");
   printer.define("RESULT(total)",
                  form.sums_integers
                      ? "(f32)(i32)total * (qparams[row * qparams_row] * scales[column])"

@@ -93,29 +93,6 @@ void Printer::define_elements(ir::DType dtype) {
   define("STORE(x)", stored(dtype, "(x)"));
 }
 
-void Printer::declare_run(std::string_view name, ir::DType dtype, int width) {
-  const int bytes = width * static_cast<int>(ir::size_of(dtype));
-  const int words = static_cast<int>(ceil_div(bytes, 16));
-  const std::string word = bytes >= 16 ? "uint4" : bytes == 8 ? "uint2" : str("u", 8 * bytes);
-  const std::string_view type = stored_type(dtype);
-  const std::string is_wide =
-      str("n >= ", width, " && step == 1 && (u64)at % sizeof(", word, ") == 0");
-  const std::string by_word = str("UNROLL for (int i = 0; i < ", words, "; ++i) ");
-  const std::string by_element = str("UNROLL for (int i = 0; i < ", width, "; ++i) ");
-  declare(str("typedef union { ", word, " words[", words, "]; ", type, " each[", width, "]; } ",
-              name, ";"));
-  declare(str("FUNCTION ", name, " read_", name, "(GLOBAL const ", type,
-              "* at, i64 n, i64 step) {\n  ", name, " run;"));
-  declare(str("  if (", is_wide, ") { ", by_word, "run.words[i] = ((GLOBAL const ", word,
-              "*)at)[i]; }"));
-  declare(
-      str("  else { ", by_element, "run.each[i] = i < n ? at[i * step] : 0; }\n  return run;\n}"));
-  declare(str("FUNCTION void write_", name, "(GLOBAL ", type, "* at, i64 n, i64 step, ", name,
-              " run) {"));
-  declare(str("  if (", is_wide, ") { ", by_word, "((GLOBAL ", word, "*)at)[i] = run.words[i]; }"));
-  declare(str("  else { ", by_element, "if (i < n) at[i * step] = run.each[i]; }\n}"));
-}
-
 void Printer::declare(std::string_view text) { head_.append(text).append("\n"); }
 
 void Printer::buffers(std::string_view type, std::string_view names) {

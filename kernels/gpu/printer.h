@@ -38,10 +38,6 @@ class Printer {
   void define(std::string_view name, std::int64_t number);
   /// Defines S as the type in memory and T as the type in registers, with LOAD and STORE between.
   void define_elements(ir::DType dtype);
-  /// Declares the union `name`, whose member `each` has `width` elements, a power of 2. Its
-  /// functions are `read_name(from, n, step)`, which gives zeros past the first n, and
-  /// `write_name(to, n, step, run)`. They move 16 bytes at a time wherever the address allows.
-  void declare_run(std::string_view name, ir::DType dtype, int width);
   /// Types and functions, which come before the kernel.
   void declare(std::string_view text);
 
@@ -63,9 +59,6 @@ class Printer {
   std::vector<std::string> scalars_;
   std::string statements_;
 };
-
-/// How many elements one load gives.
-inline int run_width(ir::DType dtype) { return 16 / static_cast<int>(ir::size_of(dtype)); }
 
 /// A kernel in which `EACH(i)` heads a loop over the item's share of the numbers below a count.
 Printer map_printer(std::string_view name);

@@ -11,8 +11,7 @@ namespace plait::cuda {
 /// words. `plait_one` ignores the table, so that its arguments need no registers. `plait_many`
 /// needs the table, and may have a larger grid than that.
 inline std::string with_entries(const gpu::Source& source) {
-  const std::string head =
-      base::str("extern \"C\" __global__ void __launch_bounds__(", source.group_size, ") ");
+  const std::string head = R"(extern "C" __global__ void __launch_bounds__(GROUP_SIZE, RESIDENT) )";
   // The body's macros are still defined behind it, so every name there has the prefix.
   return gpu::in_dialect(
       gpu::Dialect::cuda,
@@ -28,6 +27,9 @@ struct plait_word {
 };
 )",
           source.body, R"(
+#ifndef RESIDENT
+#define RESIDENT 0
+#endif
 constexpr int plait_count = plait_arity<decltype()",
           source.entry, R"()>::plait_value;
 struct plait_arguments { i64 plait_words[plait_count]; };

@@ -53,7 +53,7 @@ class Driver final : public gpu::Driver {
 
   sdk::GroupLimits limits() const override {
     sdk::GroupLimits limits = gpu::Driver::limits();
-    limits.replays = uses_graphs_;
+    limits.replays = uses_graphs_ && !limits.has_exact_buffers;
     return limits;
   }
 

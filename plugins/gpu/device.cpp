@@ -177,8 +177,8 @@ std::shared_ptr<std::byte> Device::allocate(std::size_t bytes) {
 void Device::check_address(const std::byte* address, std::size_t bytes) {
   refuse_after_fork();
   const std::span<const std::byte> own = allocations_.around(address);
-  if (own.empty() ? driver_->holds_foreign(address, bytes)
-                  : bytes <= own.size() - (address - own.data()))
+  // Another library's allocation may start where one of these ends.
+  if (bytes <= own.size() - (address - own.data()) || driver_->holds_foreign(address, bytes))
     return;
   base::fail(base::Code::invalid_argument, "a tensor's ", bytes,
              " bytes are not in the memory of the device that it names");

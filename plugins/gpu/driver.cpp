@@ -2,6 +2,8 @@
 
 #include <glob.h>
 
+#include <cstdlib>
+
 #include "plugins/gpu/device.h"
 #include "plugins/gpu/library.h"
 
@@ -32,6 +34,13 @@ sdk::Backend open(const std::string& name) {
 }
 
 }  // namespace
+
+sdk::GroupLimits Driver::limits() const {
+  const char* exact = secure_getenv("PLAIT_EXACT_BUFFERS");
+  // A GPU needs thousands of rows to fill its compute units. A convolution's are pixels.
+  return {
+      .rows = 1 << 20, .bytes = 256 << 20, .has_exact_buffers = exact != nullptr && *exact == '1'};
+}
 
 const PlaitPlugin* export_vendor(const PlaitHost* host, const Vendor& given) {
   return sdk::export_plugin(

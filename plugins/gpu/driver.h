@@ -55,9 +55,8 @@ class Driver {
   virtual ~Driver() = default;
 
   virtual Traits traits() const = 0;
-  /// With `replays`, its queues capture graphs. A GPU needs thousands of rows to fill its compute
-  /// units, and a convolution's are pixels.
-  virtual sdk::GroupLimits limits() const { return {1 << 20, 256 << 20}; }
+  /// With `replays`, its queues capture graphs.
+  virtual sdk::GroupLimits limits() const;
   /// All that decides a binary besides its source: dialect, device, versions and options.
   virtual std::string identity() const = 0;
   virtual Built build(const Source& source) = 0;

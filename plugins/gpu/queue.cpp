@@ -14,7 +14,7 @@ constexpr std::size_t kPiece = 2 << 20;
 constexpr std::size_t kLeastPinned = 64 << 10;
 constexpr std::size_t kMostPinned = 64 << 20;
 constexpr std::size_t kLargeScratch = 256 << 20;
-constexpr std::size_t kLeastTable = 256 << 10;
+constexpr std::size_t kLeastTable = 4 << 10;
 constexpr std::size_t kLeastRecords = 256;
 // A longer recording goes in parts, so that the device does not wait for it.
 constexpr std::size_t kMostCommands = 16;
@@ -29,7 +29,7 @@ Queue::Queue(Driver& driver, Allocations& allocations, std::function<const Progr
       allocations_(allocations),
       copier_(std::move(copier)),
       commands_(driver.create_queue()) {
-  if (driver.limits().replays) replays_.emplace();
+  if (limits_.replays) replays_.emplace();
 }
 
 template <class Command>
@@ -212,6 +212,11 @@ void Queue::launch(const Launch& launch, int phase) {
 }
 
 std::byte* Queue::scratch(std::size_t bytes) {
+  if (limits_.has_exact_buffers) {
+    wait();
+    scratch_ = {allocations_.allocate(bytes), bytes};
+    return scratch_.start.get();
+  }
   bytes = base::align_up(bytes);
   scratch_needed_ = std::max(scratch_needed_, scratch_used_ + bytes);
   if (!scratch_.start || scratch_used_ + bytes > scratch_.bytes) {

@@ -58,6 +58,7 @@ class Queue final : public Launcher {
   Driver& driver_;
   Allocations& allocations_;
   const std::function<const Program&()> copier_;
+  const sdk::GroupLimits limits_ = driver_.limits();
   std::exception_ptr failure_;
 
   Memory pinned_;

@@ -55,7 +55,8 @@ void Recording::add(const Launch& launch, int phase) {
     const auto* address = static_cast<const std::byte*>(launch.buffers[i]);
     std::span<const std::byte>& allocation = command.allocations[i];
     if (allocation.data() == nullptr && address != nullptr)
-      allocation = launch.program.is_routine() ? std::span(address, 0) : allocations_.around(address);
+      allocation =
+          launch.program.is_routine() ? std::span(address, 0) : allocations_.around(address);
     command.rows.push_back(address != nullptr ? offset_in(allocation, address) : 0);
   }
   command.rows.insert(command.rows.end(), launch.scalars.begin(), launch.scalars.end());

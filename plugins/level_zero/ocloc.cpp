@@ -35,7 +35,7 @@ void require_compiler() { ocloc(); }
 
 std::string to_spirv(const gpu::Source& source, std::uint32_t device_id,
                      const std::string& options) {
-  const std::string text = gpu::in_dialect(gpu::Dialect::opencl, source.body);
+  const std::string text = gpu::in_dialect(gpu::Dialect::intel, source.body);
   const auto* content = reinterpret_cast<ConstBytes>(text.c_str());
   const std::uint64_t size = text.size() + 1;
   const char* file = "kernel.cl";

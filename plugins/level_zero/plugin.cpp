@@ -84,7 +84,7 @@ class Driver final : public gpu::Driver {
     return base::str("Level Zero ", driver.driverVersion, "\n",
                      std::string_view(hardware_.properties.name), " ",
                      hardware_.properties.deviceId, "\n", source_options_, module_options_, "\n",
-                     gpu::in_dialect(gpu::Dialect::opencl, ""));
+                     gpu::in_dialect(gpu::Dialect::intel, ""));
   }
 
   gpu::Built build(const gpu::Source& source) override {

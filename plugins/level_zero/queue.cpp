@@ -60,7 +60,9 @@ class Queue final : public gpu::DriverQueue {
     };
     for (const void* buffer : launch.buffers) {
       const auto address = std::bit_cast<std::uint64_t>(buffer);
-      set(address - address % base::kAlignment);
+      // Older drivers refuse a pointer to null.
+      buffer != nullptr ? set(address - address % base::kAlignment)
+                        : ze().zeKernelSetArgumentValue(kernel, index++, sizeof(buffer), nullptr);
       set(address % base::kAlignment);
     }
     for (const std::int64_t scalar : launch.scalars) set(scalar);

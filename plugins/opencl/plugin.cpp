@@ -66,19 +66,20 @@ class Driver final : public gpu::Driver {
   }
 
   sdk::GroupLimits limits() const override {
-    if (type_of(device_) == CL_DEVICE_TYPE_CPU) return {.queued_flops = 8e9};
-    return gpu::Driver::limits();
+    const sdk::GroupLimits limits = gpu::Driver::limits();
+    if (type_of(device_) != CL_DEVICE_TYPE_CPU) return limits;
+    return {.queued_flops = 8e9, .has_exact_buffers = limits.has_exact_buffers};
   }
 
   std::string identity() const override {
     return base::str(platform_name(device_), "\n", device_text(device_, CL_DEVICE_NAME), "\n",
                      device_text(device_, CL_DEVICE_VERSION), "\n",
                      device_text(device_, CL_DRIVER_VERSION), "\n", options_, "\n",
-                     gpu::in_dialect(gpu::Dialect::opencl, ""));
+                     gpu::in_dialect(dialect_, ""));
   }
 
   gpu::Built build(const gpu::Source& source) override {
-    const std::string text = gpu::in_dialect(gpu::Dialect::opencl, source.body);
+    const std::string text = gpu::in_dialect(dialect_, source.body);
     const char* start = text.c_str();
     const auto program = finish(
         source, create(cl().clCreateProgramWithSource, context_->handle(), 1, &start, nullptr));
@@ -130,6 +131,8 @@ class Driver final : public gpu::Driver {
   }
 
   cl_device_id device_;
+  gpu::Dialect dialect_ =
+      has_extension(device_, "cl_intel_subgroups") ? gpu::Dialect::intel : gpu::Dialect::opencl;
   std::shared_ptr<Context> context_;
   bool keeps_binaries_;
   std::string options_ = "-cl-std=CL1.2 -w";

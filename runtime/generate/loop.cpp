@@ -140,7 +140,12 @@ void Loop::drop_ended(Lock& lock) {
 
 /// The budget goes to the sequences in order. The rest wait, without their caches.
 std::vector<Sequence*> Loop::admit() {
-  if (cache_->is_wanted_back() && std::ranges::none_of(entries_, &Entry::is_away)) {
+  // Those that gave way would start again too, and run into the same lack.
+  const auto needs_the_pool = [this](const Entry& entry) {
+    return entry.is_away || (entry.sequence->table.pages.empty() &&
+                             decoder_->layout().bytes_in_use() >= entry.crowded_at);
+  };
+  if (cache_->is_wanted_back() && std::ranges::none_of(entries_, needs_the_pool)) {
     for (const Entry& entry : entries_) drop_cache(*entry.sequence);
   }
   const CacheLayout& layout = decoder_->layout();

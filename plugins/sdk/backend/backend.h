@@ -52,6 +52,8 @@ struct GroupLimits {
   /// Whether the device replays launches that come back. Then a group's rows are rounded up, by
   /// under an eighth, and the arena's slots stay where they were.
   bool replays = false;
+  /// For a device's sanitizer: each value of a group gets an allocation of exactly its size.
+  bool has_exact_buffers = false;
 };
 
 /// An open device, of any kind. The SDK adds the ABI, streams, memory planning, parameter cloning

@@ -62,6 +62,7 @@ Plan::Plan(const Lowering& lowering, const PlanOptions& options)
       threads_may_vary(options.limits.threads_may_vary),
       ignores_padding(options.limits.ignores_padding),
       replays(options.limits.replays),
+      has_exact_buffers(options.limits.has_exact_buffers),
       symbol_count(lowering.graph().symbols.size()),
       input_count(lowering.graph().inputs.size()),
       output_count(lowering.graph().outputs.size()) {
@@ -97,7 +98,7 @@ Plan::Plan(const Lowering& lowering, const PlanOptions& options)
     }
   }
 
-  const MemoryRules rules{options.reuse_memory, device != nullptr};
+  const MemoryRules rules{options.reuse_memory && !has_exact_buffers, device != nullptr};
   lone = plan_memory(lowering, std::vector<bool>(steps.size()), rules, dims);
   woven = plan_memory(lowering, is_woven, rules, dims);
   std::set<int> size_registers;

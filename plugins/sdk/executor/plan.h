@@ -66,6 +66,7 @@ struct Plan {
   bool threads_may_vary = false;
   bool ignores_padding = false;
   bool replays = false;
+  bool has_exact_buffers = false;
   bool ignores_batch_size = true;
   std::size_t symbol_count = 0;
   std::size_t input_count = 0;

@@ -173,13 +173,22 @@ void StreamExecutor::lay_out() {
   if (plan_.replays)
     keep_in_place(slot_bytes_, earlier_slot_bytes_[member_count_ > 1 ? 1 : 0],
                   2 * plan_.group_bytes);
-  slot_offsets_.clear();
-  std::size_t end = 0;
-  for (const std::size_t bytes : slot_bytes_) {
-    slot_offsets_.push_back(end);
-    end = add_bytes(end, base::align_up(bytes));
+  place_slots();
+}
+
+void StreamExecutor::place_slots() {
+  slot_starts_.clear();
+  if (plan_.has_exact_buffers) {
+    exact_slots_.clear();
+    for (const std::size_t bytes : slot_bytes_)
+      slot_starts_.push_back(exact_slots_.emplace_back(plan_.device->allocate(bytes)).get());
+    return;
   }
-  base_ = arena_.reserve(end);
+  std::size_t end = 0;
+  for (const std::size_t bytes : slot_bytes_) end = add_bytes(end, base::align_up(bytes));
+  std::byte* next = arena_.reserve(end);
+  for (const std::size_t bytes : slot_bytes_)
+    slot_starts_.push_back(std::exchange(next, next + base::align_up(bytes)));
 }
 
 bool StreamExecutor::is_on_device(const Place& port) {
@@ -197,7 +206,7 @@ const Place& StreamExecutor::actual(const Place& place) const {
 
 std::byte* StreamExecutor::writable(const Place& place, const Member& member) const {
   if (place.kind == Place::Kind::output) return address_of(member.outputs[place.index]);
-  return base_ + slot_offsets_[place.index] + member.offsets[place.bytes];
+  return slot_starts_[place.index] + member.offsets[place.bytes];
 }
 
 const std::byte* StreamExecutor::readable(const Place& place, const Member& member) const {

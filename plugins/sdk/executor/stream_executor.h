@@ -50,6 +50,7 @@ class StreamExecutor {
   void admit(const PlaitMember& request);
   void check_addresses(const Member& member);
   void lay_out();
+  void place_slots();
   void run_group();
   void fail_cancelled();
   /// How many of the first members one launch of the step serves.
@@ -90,9 +91,9 @@ class StreamExecutor {
   bool has_device_tensors_ = false;
   std::vector<std::size_t> totals_;
   std::vector<std::size_t> slot_bytes_;
-  std::vector<std::size_t> slot_offsets_;
+  std::vector<std::byte*> slot_starts_;
+  std::vector<std::shared_ptr<std::byte>> exact_slots_;
   std::vector<bool> cache_stays_;
-  std::byte* base_ = nullptr;
   double queued_flops_ = 0;
 
   // The arguments of the step that is running.

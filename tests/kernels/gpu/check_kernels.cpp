@@ -2,8 +2,8 @@
 //
 // check_kernels run WORK PATTERN     checks on a `BareDevice` the runs of at most that many
 //                                    operations, and prints the entry points that ran
-// check_kernels print API PATTERN    prints both preludes, what the CUDA driver makes of a BODY
-// with
+// check_kernels print API PATTERN    prints Intel's and CUDA's preludes, what the CUDA driver makes
+// of a BODY with
 //                                    an ENTRY, and each source for opencl or cuda, ended by NUL
 // check_kernels misbehave            runs a kernel that races and leaves its buffer
 #include <regex.h>
@@ -97,7 +97,7 @@ int print(const std::string& api, const std::string& pattern) {
   // These two bring kernels of their own.
   recorder.routine = std::make_shared<Program>();
   for (const conform::Case& c : cases) recorder.compile(c.text, PLAIT_PRECISION_BF16);
-  std::cout << in_dialect(Dialect::opencl, "") << '\0' << in_dialect(Dialect::cuda, "") << '\0';
+  std::cout << in_dialect(Dialect::intel, "") << '\0' << in_dialect(Dialect::cuda, "") << '\0';
   std::cout << cuda::with_entries({"ENTRY", kMaxGroupSize, "BODY"}) << '\0';
   for (const Source& source : recorder.sources) std::cout << source.body << '\0';
   return 0;

@@ -57,7 +57,7 @@ TEST(Narrow, WeightOnlyMatmulsOfOneInputAreOneStep) {
     input %x: f32[b, s, 64]  constant %zero: u8[] = 1
     constant %u: u8[70, 2, 16] = random  constant %by_block: f32[70, 2] = random
     constant %v: u8[9, 1, 64] = random  constant %by_column: f32[9, 1] = random
-    constant %half: f16[64, 40] = random  %w = cast(%half) {dtype = f32}
+    constant %half: f16[64, 40] = random  %w = cast(%half) {to = "f32"}
     %p = packed_matmul(%x, %u, %by_block, %zero) {bits = 4}  %q = relu(%p)
     %r = packed_matmul(%x, %v, %by_column, %zero) {bits = 8}  %s = matmul(%x, %w)
     output %q  output %r  output %s)";

@@ -69,8 +69,8 @@ TEST_P(Bf16Test, ATiedTableIsStillReadInF32) {
 
 TEST(Precision, F16RoundsTheWeightsAlone) {
   EXPECT_THAT(check_rounded(PLAIT_PRECISION_F16, kProducts, {{1}, {7}, {0}, {400}}),
-              ElementsAre("f16-weight linear+relu", "f16-weight linear",
-                          "f16-weight linear+residual", "f16-weight linear"));
+              ElementsAre("f16-weight linear+relu, f16-weight linear", "f16-weight linear+residual",
+                          "f16-weight linear"));
 }
 
 }  // namespace

@@ -69,7 +69,8 @@ TEST_F(OnDevice, AGroupsLaunchesOfOneStepBecomeOne) {
       EXPECT_THAT(elements(pending[i].get()["y"]), ElementsAre(length * (12 + 22 * (length % 3))));
     }
   }
-  EXPECT_EQ(control_.launches[0], 3 + (plugin_ == "opencl" ? 3 : 4)) << "a lone request, and the group";
+  EXPECT_EQ(control_.launches[0], 3 + (plugin_ == "opencl" ? 3 : 4))
+      << "a lone request, and the group";
 }
 
 TEST_F(OnDevice, AWarmGroupAllocatesNothingAndCopiesEachTensorOnce) {
@@ -91,6 +92,17 @@ TEST_F(OnDevice, AWarmGroupAllocatesNothingAndCopiesEachTensorOnce) {
   EXPECT_EQ(
       calls_of("cuStreamSynchronize") + calls_of("zeEventHostSynchronize") + calls_of("clFinish"),
       2);
+}
+
+TEST_F(OnDevice, ForASanitizerEachValueHasAnAllocationOfItsSize) {
+  if (plugin_ == "opencl") GTEST_SKIP() << "its memory is not counted";
+  const Variable exact("PLAIT_EXACT_BUFFERS", "1");
+  const Model model = compile(R"(input %x: f32[n]  %a = cumsum(%x) {axis = 0}
+      %b = cumsum(%a) {axis = 0}  %y = cumsum(%b) {axis = 0}  output %y)");
+  reset();
+  EXPECT_THAT(elements(model.infer({{"x", floats({1, 0, 0})}})["y"]), ElementsAre(1, 3, 6));
+  // Level Zero's plugin adds a byte to each.
+  EXPECT_EQ(control_.held, 4 * (3 * sizeof(float) + (plugin_ == "level_zero" ? 1 : 0)));
 }
 
 TEST_F(OnDevice, TensorsLargerThanThePinnedMemoryArriveWhole) {

@@ -154,15 +154,15 @@ TEST_F(Generating, ASharedPrefixGivesTheSameBits) {
 TEST_F(Generating, CrossAttentionsKeysCrossToTheDeviceOnce) {
   const Generator generator = load(TinyDecoder::with_encoder);
   const auto bytes_of_a_step = [&](const Ids& source) {
-    std::size_t bytes = 0;
+    std::vector<std::size_t> bytes;
     const auto note = [&] {
       const std::lock_guard lock(control_.mutex);
-      bytes = std::exchange(control_.copied, 0);
+      bytes.push_back(std::exchange(control_.copied, 0));
     };
     GenerateOptions options{.max_tokens = 3, .log_probabilities = 0, .on_ready = note};
     options.encoder_inputs = encoder_inputs(source);
     expect_the_definition(generator.generate({0}, options), {0}, 3, source);
-    return bytes;
+    return bytes.at(1);
   };
   EXPECT_EQ(bytes_of_a_step(prompt_of(2)), bytes_of_a_step(prompt_of(40)));
 }

@@ -87,7 +87,11 @@ def test_a_4_bit_decoder_matches_reference_and_stays_packed(
     under = mock(plait, plugin)
     file = tmp_path / "decoder.onnx"
     command = [*under, sys.executable, "-m", "tests.plugins.drivers.decode", plugin, dtype, file]
-    settings = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    # As by default, which the mock changes.
+    settings = os.environ | {
+        "PYTHONPATH": os.pathsep.join(sys.path),
+        "PLAIT_CUDA_WITHOUT": "graphs",
+    }
     library = under[0].with_name("lib") / "libmocks.so"
     error, held = subprocess.check_output([*command, library], cwd=ROOT, env=settings).split()
     assert float(error) < tolerance
@@ -206,6 +210,12 @@ def test_the_bundle_checks_a_machine_with_its_own_libraries(plait, tmp_path):
     assert file.read_text() == report
     assert re.search(r"^decoder +passed", report, re.MULTILINE)
     assert re.search(r"^1 passed, [1-9]\d* declined, 0 wrong", report, re.MULTILINE)
+
+    # The machine's own loader may be missing, or not know PoCL.
+    (tmp_path / "libOpenCL.so.1").symlink_to(Path(sys.prefix, "lib/libOpenCL.so.1"))
+    check = ["env", f"LD_LIBRARY_PATH={tmp_path}", *check]
+    command = [*check, "-d", "opencl", "conform", "--filter", "softmax/last_axis/f32"]
+    assert "\n1 passed, 0 declined, 0 wrong" in subprocess.check_output(command, text=True)
 
     # Neither stage can end in a second.
     command = [*check, "-d", "opencl", "--limit", "1", "decoder", "conform"]

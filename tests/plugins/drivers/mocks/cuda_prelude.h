@@ -6,7 +6,7 @@
 #define __device__
 #define __forceinline__ inline
 #define __shared__ static
-#define __launch_bounds__(size)
+#define __launch_bounds__(...)
 
 static struct {
   struct {
@@ -76,6 +76,7 @@ inline void* __cvta_global_to_generic(unsigned long long address) {
 inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
 inline float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }
 inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
+inline long long __double_as_longlong(double x) { return __builtin_bit_cast(long long, x); }
 inline double __longlong_as_double(long long x) { return __builtin_bit_cast(double, x); }
 
 #define MOCK_MATH(Result, name, parameters, ...)                             \

@@ -199,6 +199,10 @@ MOCK_TABLE(Kernel, kernel) {
   provide(table.pfnSetArgumentValue, "zeKernelSetArgumentValue",
           [](auto kernel, std::uint32_t index, std::size_t bytes, const void* value) {
             require(bytes == sizeof(std::uintptr_t), "an argument must have its parameter's size");
-            std::memcpy(&as<Kernel>(kernel).arguments[index], value, bytes);
+            std::uintptr_t& argument = as<Kernel>(kernel).arguments[index] = 0;
+            if (value != nullptr) std::memcpy(&argument, value, bytes);
+            // Each kernel's first parameter is a buffer.
+            require(index > 0 || value == nullptr || argument != 0,
+                    "a null buffer must be given as no value");
           });
 }

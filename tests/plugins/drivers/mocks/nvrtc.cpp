@@ -36,24 +36,11 @@ std::string content_of(const fs::path& file) {
   return content.str();
 }
 
-/// A launcher for each `__launch_bounds__(N) name(`.
-std::string launchers(const std::string& text) {
-  const std::string mark = "__launch_bounds__(";
-  std::string all;
-  for (std::size_t at = text.find(mark); at != std::string::npos; at = text.find(mark, at + 1)) {
-    std::array<char, 64> name{};
-    unsigned threads = 0;
-    if (std::sscanf(text.c_str() + at + mark.size(), "%u) %63[a-z_]", &threads, name.data()) != 2)
-      continue;
-    all += "MOCK_ENTRY(" + std::string(name.data()) + ", " + std::to_string(threads) + ")\n";
-  }
-  return all;
-}
-
 int compile(Program& program) {
   std::string folder = fs::temp_directory_path() / "plait-nvrtc-XXXXXX";
   require(mkdtemp(folder.data()) != nullptr, "the mock needs a temporary folder");
-  std::ofstream(folder + "/kernel.cpp") << program.text << launchers(program.text);
+  std::ofstream(folder + "/kernel.cpp")
+      << program.text << "MOCK_ENTRY(plait_one, GROUP_SIZE)\nMOCK_ENTRY(plait_many, GROUP_SIZE)\n";
   const std::string command =
       "cd '" + folder + "' && " MOCK_COMPILE " kernel.cpp -o kernel.so 2>log";
   const bool built = std::system(command.c_str()) == 0;

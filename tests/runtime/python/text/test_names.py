@@ -60,13 +60,11 @@ def test_a_repository_with_no_onnx_file(hub, error_for, tmp_path):
 
 def test_a_model_that_is_no_decoder_says_which_input_shows_it(tmp_path):
     folder = table.save(tmp_path / "a", {})
-    graph = (
-        "(int64[b, n] input_ids, float[b, m] encoder_hidden_states) => (y) { y = Neg(input_ids) }"
-    )
+    graph = "(int64[b, n] input_ids, float[b, m] inputs_embeds) => (y) { y = Neg(input_ids) }"
     onnx.save(parse(graph), next(folder.rglob("model.onnx")))
     with pytest.raises(package.Error) as caught:
         package.Generator(folder)
     assert str(caught.value).endswith(
-        "model.onnx': cannot generate with this model: its input 'encoder_hidden_states' is not "
-        "one that a decoder-only model has"
+        "model.onnx': cannot generate with this model: its input 'inputs_embeds' is not one that a "
+        "decoder has"
     )
