@@ -39,7 +39,7 @@ def is_right(file: Path, device: str) -> bool:
 def seconds_a_token(file: Path, device: str, tokens: int) -> float:
     """The median in the second of two generations."""
     line = " ".join(map(str, [tokens, len(PROMPT), *PROMPT]))
-    command = [PROGRAM.with_name("plait_generate_load"), file, "0", device]
+    command = [str(PROGRAM.with_name("plait_generate_load")), str(file), "0", device]
     answers = subprocess.check_output(command, input=f"{line}\n{line}\n", text=True)
     return float(np.median(np.diff(np.array(answers.splitlines()[1].split()[1::2], float))))
 

@@ -111,6 +111,7 @@ Source attention_source(const AttentionForm& form) {
     printer.define("OWN(i, all)", "UNROLL for (int i = 0; i < all / 16; ++i)");
   } else if (form.method == Method::tensor_cores) {
     printer.define("RESIDENT", std::max(form.head_size, form.width) <= 80 ? 3 : 2);
+    printer.define("RESIDENT_WITH_TABLE", "RESIDENT");
     printer.define("DEPTH", ceil_div(form.head_size, 16) * 16);
     printer.define("TYPE", base::str("\"", form.dtype, "\""));
   }

@@ -38,8 +38,8 @@ inline constexpr int kMaxLocalBytes = 32 << 10;
 struct Source {
   std::string entry;
   int group_size = 1;
-  /// In no dialect. It defines GROUP_SIZE, and may define RESIDENT: how many groups' registers a
-  /// CUDA multiprocessor should hold. Without that, ptxas may spill to fit in one more.
+  /// In no dialect. It defines GROUP_SIZE, and may define RESIDENT and RESIDENT_WITH_TABLE: how
+  /// many groups' registers a CUDA multiprocessor should hold, where ptxas would choose badly.
   std::string body;
 };
 

@@ -11,7 +11,7 @@ namespace plait::cuda {
 /// words. `plait_one` ignores the table, so that its arguments need no registers. `plait_many`
 /// needs the table, and may have a larger grid than that.
 inline std::string with_entries(const gpu::Source& source) {
-  const std::string head = R"(extern "C" __global__ void __launch_bounds__(GROUP_SIZE, RESIDENT) )";
+  const std::string head = R"(extern "C" __global__ void __launch_bounds__(GROUP_SIZE, )";
   // The body's macros are still defined behind it, so every name there has the prefix.
   return gpu::in_dialect(
       gpu::Dialect::cuda,
@@ -30,6 +30,9 @@ struct plait_word {
 #ifndef RESIDENT
 #define RESIDENT 0
 #endif
+#ifndef RESIDENT_WITH_TABLE
+#define RESIDENT_WITH_TABLE 0
+#endif
 constexpr int plait_count = plait_arity<decltype()",
           source.entry, R"()>::plait_value;
 struct plait_arguments { i64 plait_words[plait_count]; };
@@ -40,9 +43,9 @@ template <int... plait_index> FUNCTION void plait_call(char* plait_table, const 
 }
 )",
           head,
-          R"(plait_one(const plait_arguments plait_all) { plait_call(nullptr, plait_all.plait_words); }
+          R"(RESIDENT) plait_one(const plait_arguments plait_all) { plait_call(nullptr, plait_all.plait_words); }
 )",
-          head, R"(plait_many(const plait_arguments plait_all) {
+          head, R"(RESIDENT_WITH_TABLE) plait_many(const plait_arguments plait_all) {
   char* plait_table = plait_word{plait_all.plait_words[0]};
   if (plait_table != nullptr && blockIdx.x < ((const i64*)(plait_table + plait_all.plait_words[1]))[2]) plait_call(plait_table, plait_all.plait_words);
 }

@@ -25,7 +25,10 @@ SAMPLE = {
     "(max|avg)_pool/ceil_mode_uneven/f32": 1_000,
 }
 # The cases with the kernels that models spend their time in.
-HOT = "(matmul/weights_33x97|packed_matmul/4_bits_64x70|conv/wide_groups|attention/(projected|paged))/f.."
+HOT = (
+    "(matmul/weights_33x97|packed_matmul/4_bits_64x70|conv/wide_groups"
+    "|attention/(projected|paged))/f.."
+)
 
 
 def slow(*values):
