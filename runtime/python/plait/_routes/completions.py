@@ -147,6 +147,9 @@ class Completion:
             word = self._prompt_field if is_prompt else str(error).partition(" ")[0]
             field = word if is_prompt or word in self._options else ""
             with requests.blaming(self._schema_field if field == "json_schema" else field):
+                if field == "json_schema" and self._schema_field == "tools":
+                    cause = str(error).removeprefix(field)
+                    raise Error(f"the schema of the tools{cause}", error.code) from None
                 raise
         return started
 
@@ -162,7 +165,8 @@ class Completion:
             text += reader.add(token.text) if reader else token.text
             if reader and source.finish_reason:
                 rest, calls = reader.finish()
-                text += rest
+                # A forced call that was cut short is nothing to show.
+                text += "" if self._schema_field == "tools" else rest
             if self._streams and (text or source.finish_reason):
                 content = self._content(text, calls, offset == 0)
                 self._call.emit(self._event([self._choice(index, source, unsent, offset, content)]))

@@ -27,6 +27,8 @@ _NEUTRAL: dict[str, tuple[object, ...]] = {
 # Options of `Generator.generate` under their own names.
 _OPTIONS = """max_tokens stop stop_tokens repetition_penalty presence_penalty frequency_penalty
     temperature top_k top_p min_p seed priority"""
+# As in `plait/generate.h`.
+_LONGEST_SALT = 1024
 _ROLES = ("system", "developer", "user", "assistant", "tool")
 
 
@@ -77,9 +79,16 @@ class Fields:
         options["logit_bias"] = self.take("logit_bias", _biases)
         options["json_schema"] = self.take("response_format", _schema)
         options["logits_processors"] = self.take("logits_processors", _checks.mapping)
-        key = self.take("prompt_cache_key", _checks.text)
-        options["cache_salt"] = self.take("cache_salt", _checks.text) or key
+        key = self.take("prompt_cache_key", _salt)
+        options["cache_salt"] = self.take("cache_salt", _salt) or key
         return options
+
+
+def _salt(name: str, value: object) -> str:
+    salt = _checks.text(name, value)
+    if (size := len(salt.encode())) > _LONGEST_SALT:
+        raise Error(f"{name} has {size} bytes, and may have {_LONGEST_SALT}")
+    return salt
 
 
 def _biases(name: str, value: object) -> dict[int, object]:

@@ -35,8 +35,22 @@ def _functions(name: str, value: object) -> dict[str, Json]:
         function["parameters"] = parameters or _CLOSED | {"properties": {}}
         if (called := _checks.text(f"the name of tool {index}", function.get("name"))) in functions:
             raise Error(f"two tools are called {called!r}")
+        if not called or not called.isprintable():
+            raise _checks.wrong(f"the name of tool {index}", called, "printable and not empty")
         functions[called] = function
     return functions
+
+
+def _closed(parameters: Json) -> Json:
+    """A function takes no arguments but those that it lists, unless its schema says more."""
+    listed, required = parameters.get("properties"), parameters.get("required", [])
+    is_plain = (
+        parameters.keys() <= {"type", "title", "description", "properties", "required", "$defs"}
+        and isinstance(listed, dict)
+        and isinstance(required, list)
+        and all(isinstance(name, str) and name in listed for name in required)
+    )
+    return parameters | _CLOSED if is_plain else parameters
 
 
 def _with_short_ids(message: Json) -> Json:
@@ -125,7 +139,7 @@ class Tools:
         key = self._notation.key
         replies = [] if self.forced else [{"$id": "urn:answer", **(self._answer or {})}]
         for index, name in enumerate(self.forced or self._functions):
-            given = self._functions[name]["parameters"]
+            given = _closed(self._functions[name]["parameters"])
             arguments = {"type": "object", "$id": f"urn:tool:{index}", **given}
             properties = {"name": {"const": name}, key: arguments}
             replies.append(_CLOSED | {"properties": properties, "required": ["name", key]})

@@ -20,7 +20,8 @@ def _targets(names: list[str], folder: str, form: str) -> dict[str, Path]:
     """The file that each recording's transcript goes to, if any."""
     if not folder:
         if len(names) > 1 and form in ("srt", "vtt"):
-            raise Error(f"several files in the format {form} need --output-dir")
+            print(f"error: several files in the format {form} need --output-dir", file=sys.stderr)
+            raise SystemExit(2)
         return {}
     sources: dict[Path, str] = {}
     for name in names:

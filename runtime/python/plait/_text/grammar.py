@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from plait import _checks
 from plait._error import Error
 from plait._text.files import library
+from plait._text.task import Json
 
 _LARGEST_SCHEMA = 256 << 10
 # The time to compile an object grows with the square of its properties.
@@ -82,6 +83,24 @@ class _Compiled:
             raise Error(f"json_schema cannot be used: no reply can start under it ({cause})")
 
 
+def _indexable(tokenizer: Json) -> Json:
+    """The library knows SentencePiece's space only in the form that Llama's tokenizer gives it."""
+    decoder = tokenizer.get("decoder") or {}
+    if decoder.get("type") != "Metaspace":
+        return tokenizer
+
+    def replacing(old: str, new: str) -> Json:
+        return {"type": "Replace", "pattern": {"String": old}, "content": new}
+
+    space = decoder["replacement"]
+    decoders = [replacing(space, " "), {"type": "ByteFallback"}, {"type": "Fuse"}]
+    return tokenizer | {
+        "normalizer": replacing(" ", space),
+        "pre_tokenizer": None,
+        "decoder": {"type": "Sequence", "decoders": decoders},
+    }
+
+
 class Vocabulary:
     """A tokenizer as the library indexes it, which takes a while. Any thread may use it."""
 
@@ -89,8 +108,10 @@ class Vocabulary:
         self.end = end
         # Only while a request uses one, so that timing tells nothing of earlier requests.
         self._compiled = weakref.WeakValueDictionary[str, _Compiled]()
+        settings = _indexable(json.loads(tokenizer.to_str()))
+        self.unknown: int | None = settings["model"].get("unk_id")
         try:
-            self._index = library("llguidance").LLTokenizer(tokenizer.to_str(), eos_token=end)
+            self._index = library("llguidance").LLTokenizer(json.dumps(settings), eos_token=end)
         except ValueError as error:
             raise Error(
                 f"a schema cannot be kept with this tokenizer: {error}", "unsupported"
@@ -117,6 +138,7 @@ class Grammar:
     ) -> None:
         """`start` is the prompt's length."""
         self._end, self._read, self._stops = vocabulary.end, start, list(stops)
+        self._unknown = vocabulary.unknown
         self._compiled = vocabulary.compile(schema)
         self._matcher = self._compiled.matcher.deep_copy()
 
@@ -128,6 +150,8 @@ class Grammar:
         if matcher.is_error():
             raise Error(matcher.get_error()[:400])
         allowed = np.unpackbits(mask, count=len(logits), bitorder="little")
+        if self._unknown is not None and allowed[self._unknown] and allowed.sum() == 1:
+            raise Error("the schema needs a character that the tokenizer lacks, as T5's lacks '{'")
         allowed[self._end] = False
         allowed[self._stops] = matcher.is_accepting()
         np.putmask(logits, allowed == 0, -np.inf)

@@ -173,7 +173,8 @@ def test_the_command_reads_a_pipe_and_shows_progress_on_a_terminal(transcribe, f
 
 
 def test_the_command_writes_subtitles(transcribe, transcriber, files, tmp_path):
-    assert b"need --output-dir" in transcribe(*files[:2], "--format", "srt").stderr
+    wrong = transcribe(*files[:2], "--format", "srt")
+    assert (wrong.returncode, b"need --output-dir" in wrong.stderr) == (2, True)
     clash = transcribe("a/x.wav", "b/x.mp3", "--output-dir", tmp_path)
     assert b"would both be written" in clash.stderr
     done = transcribe(*files[:2], "--format", "srt", "--output-dir", tmp_path / "out")

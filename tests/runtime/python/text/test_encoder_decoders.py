@@ -92,6 +92,14 @@ def test_a_schema_outranks_the_forced_tokens(bart):
     assert generator.generate("a", json_schema=POINT, max_tokens=3).text() == '{"x'
 
 
+def test_t5_keeps_to_a_schema_that_its_tokens_can_spell():
+    generator = package.Generator(encoder_decoder("flan-t5"))
+    answers = ["yes it is", "no, never"]
+    assert json.loads(generator.generate("Is it?", json_schema={"enum": answers}).text()) in answers
+    with pytest.raises(package.Error, match="a character that the tokenizer lacks"):
+        generator.generate("Is it?", json_schema=POINT).text()
+
+
 def complete(server, **options):
     fields = {"model": "bart", "prompt": PROMPTS[0], "temperature": 0, "max_tokens": MOST_TOKENS}
     return client_of(server.http).completions.create(**fields | options)

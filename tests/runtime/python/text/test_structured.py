@@ -154,7 +154,16 @@ def test_a_forced_call_is_valid_or_reports_its_length(chat, model, choice):
     assert (text, reason) == (None, "tool_calls")
     assert choice in (name, "required")
     jsonschema.validate(arguments, PARAMETERS[name])
-    assert whole_and_streamed(chat, **options, max_tokens=5)[1:] == ([], "length")
+    text, calls, reason = whole_and_streamed(chat, **options, max_tokens=5)
+    assert (text or "", calls, reason) == ("", [], "length")
+
+
+def test_a_forced_call_has_only_the_arguments_that_are_listed(chat):
+    function = {"name": "now", "parameters": {"type": "object", "properties": {}}}
+    options = {"tools": [{"type": "function", "function": function}], "tool_choice": "required"}
+    for seed in range(5):
+        reply = chat.create(model="plain", messages=HELLO, seed=seed, temperature=2, **options)
+        assert reply.choices[0].message.tool_calls[0].function.arguments == "{}"
 
 
 def test_a_stop_string_does_not_cut_a_forced_call(chat):
@@ -233,6 +242,18 @@ def test_the_template_gets_the_tools_the_calls_and_the_requests_variables(chat):
             "tools",
             "type of the parameters of tool 0",
         ),
+        ({"tools": [{"type": "function", "function": {"name": "a\n"}}]}, "tools", "printable"),
+        (
+            {
+                "tools": [
+                    {"type": "function", "function": {"name": "a", "parameters": {"required": 1}}}
+                ],
+                "tool_choice": "required",
+            },
+            "tools",
+            "the schema of the tools cannot be used",
+        ),
+        ({"prompt_cache_key": "é" * 513}, "prompt_cache_key", "prompt_cache_key has 1026 bytes"),
         ({"tools": TOOLS * 2}, "tools", "two tools are called"),
         ({"tools": TOOLS, "tool_choice": {"function": {"name": "fly"}}}, "tool_choice", "'fly'"),
         ({"response_format": {"type": "json_object", "schema": {}}}, "response_format", "'schema'"),
