@@ -1,6 +1,5 @@
 #include <array>
 #include <cstdio>
-#include <mutex>
 
 #include "plugins/level_zero/api.h"
 
@@ -49,9 +48,6 @@ std::string to_spirv(const gpu::Source& source, std::uint32_t device_id,
   Bytes* outputs = nullptr;
   std::uint64_t* sizes = nullptr;
   char** names = nullptr;
-  // It installs signal handlers while it runs. The driver's build, which takes longer, comes after.
-  static std::mutex mutex;
-  const std::lock_guard lock(mutex);
   const int status =
       ocloc().invoke.unchecked(arguments.size(), arguments.data(), 1, &content, &size, &file, 0,
                                nullptr, nullptr, nullptr, &count, &outputs, &sizes, &names);

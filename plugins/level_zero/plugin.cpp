@@ -1,5 +1,6 @@
 // The devices level_zero:N: the GPUs of all drivers that the loader finds.
 #include <algorithm>
+#include <mutex>
 #include <utility>
 
 #include "plugins/gpu/driver.h"
@@ -88,9 +89,12 @@ class Driver final : public gpu::Driver {
   }
 
   gpu::Built build(const gpu::Source& source) override {
-    const auto program =
-        create_program(source, ZE_MODULE_FORMAT_IL_SPIRV,
-                       to_spirv(source, hardware_.properties.deviceId, source_options_));
+    // ocloc installs signal handlers while it runs. The driver's build takes longer, and needs no
+    // lock.
+    std::unique_lock lock(ocloc_mutex_);
+    const std::string spirv = to_spirv(source, hardware_.properties.deviceId, source_options_);
+    lock.unlock();
+    const auto program = create_program(source, ZE_MODULE_FORMAT_IL_SPIRV, spirv);
     std::size_t size = 0;
     ze().zeModuleGetNativeBinary(program->module.get(), &size, nullptr);
     std::string binary(size, '\0');
@@ -181,6 +185,7 @@ class Driver final : public gpu::Driver {
   // those with f64.
   std::string source_options_ = "-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt";
   std::string module_options_ = "-ze-fp32-correctly-rounded-divide-sqrt";
+  std::mutex ocloc_mutex_;
 };
 
 std::vector<gpu::Found> find() {
