@@ -136,9 +136,12 @@ def test_oclgrind_finds_nothing_in_the_small_runs_of_any_case(checker, oclgrind)
     others = "(a[dv]|ata|[bd-ln-qs-z]|c[^o]|conc|m[^a]|max|r[^e]|re[^d]|reduce_[^s]).*"
     work = {"(attention|conv|matmul).*": 6_000, f"{others}|reduce_sum/.*/[^i/][^/]*": 300}
     checker.run(work, oclgrind, work)
-    # Oclgrind cannot run the instruction that the optimiser makes of an integer's magnitude.
+    # Oclgrind cannot run the instruction that the optimiser makes of an integer's magnitude, nor
+    # the one that inlining leaves without it.
     work = {"abs/.*": ANY_WORK, "reduce_sum/.*/i[^/]*": 300}
-    checker.run(work, [*oclgrind, "--build-options", "-cl-opt-disable"], work)
+    checker.run(
+        work, [*oclgrind, "--build-options", "-cl-opt-disable -Dalways_inline=noinline"], work
+    )
 
 
 @pytest.mark.slow

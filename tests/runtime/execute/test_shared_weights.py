@@ -114,7 +114,7 @@ def test_subgraphs_share_their_weights(tmp_path, graph, device):
     # The other models fill the buffers that a GPU's uploads pass through.
     grown = growth(f"""
         core = plait.Core()
-        others = [core.compile("{path}", device="{device}") for _ in range(2)]
+        others = [core.compile("{path}", device="{device}") for _ in range(3)]
         start()
         model = core.compile("{path}", device="{device}")
     """)
