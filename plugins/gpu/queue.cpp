@@ -48,7 +48,6 @@ void Queue::begin(std::size_t members) {
   faults_.assign(members, {});
   may_have_faults_ = false;
   scratch_needed_ = 0;
-  member_ = members;
 }
 
 void Queue::enter(std::size_t step, std::size_t member) {

@@ -5,12 +5,11 @@
 
 import json
 import os
-import subprocess
 import sys
 from pathlib import Path
 from typing import Any
 
-from tests.support.models import FOLDER, ROOT
+from tests.support.models import FOLDER, made_by_clients
 
 PROMPTS = [
     "Translate to German: The weaver sits at her loom.",
@@ -47,11 +46,7 @@ _BART_SEARCH = {
 
 def encoder_decoder(name: str) -> Path:
     """The folder of flan-t5 or bart, with the tokens in expected.json. The first use exports it."""
-    if not (folder := FOLDER / "encoder-decoders" / name).exists():
-        command = [str(ROOT / "tools/python-in"), "clients", "-m", __name__, name]
-        quiet = os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1"}
-        subprocess.check_call(command, cwd=ROOT, stdout=sys.stderr, env=quiet)
-    return folder
+    return made_by_clients(f"encoder-decoders/{name}", __name__, name)
 
 
 def _small_bart() -> tuple[Any, Any]:

@@ -6,12 +6,11 @@
 import json
 import os
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 from typing import Any
 
-from tests.support.models import FOLDER, ROOT
+from tests.support.models import FOLDER, made_by_clients
 
 ENCODERS = {
     "minilm": ("sentence-transformers/all-MiniLM-L6-v2", "feature-extraction"),
@@ -35,11 +34,7 @@ AGGREGATIONS = "none", "simple", "first", "average", "max"
 
 def encoder(name: str) -> Path:
     """Its folder, with the libraries' results in expected.json. The first use exports it."""
-    if not (folder := FOLDER / "encoders" / name).exists():
-        command = [str(ROOT / "tools/python-in"), "clients", "-m", __name__, name]
-        quiet = os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1"}
-        subprocess.check_call(command, cwd=ROOT, stdout=sys.stderr, env=quiet)
-    return folder
+    return made_by_clients(f"encoders/{name}", __name__, name)
 
 
 def _expected(name: str) -> Any:

@@ -28,6 +28,15 @@ def downloaded(repository: str, file: str) -> Path:
     return Path(cached if isinstance(cached, str) else hf_hub_download(repository, file))
 
 
+def made_by_clients(folder: str, module: str, *arguments: str) -> Path:
+    """A folder of models. The first use has that module make it, beside other people's packages."""
+    if not (path := FOLDER / folder).exists():
+        command = [str(ROOT / "tools/python-in"), "clients", "-m", module, *arguments]
+        quiet = os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1"}
+        subprocess.check_call(command, cwd=ROOT, stdout=sys.stderr, env=quiet)
+    return path
+
+
 def exported(name: str) -> Path:
     """The first use installs PyTorch and exports the model."""
     command = [str(ROOT / "tools/export-model"), name]

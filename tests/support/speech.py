@@ -7,14 +7,13 @@ import io
 import json
 import os
 import subprocess
-import sys
 import wave
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tests.support.models import FOLDER, ROOT
+from tests.support.models import FOLDER, ROOT, made_by_clients
 
 REPOSITORY = "openai/whisper-tiny"
 RATE = 16_000
@@ -56,11 +55,7 @@ ENGLISH, LONG, GERMAN = len(_EXCERPTS), 3, len(_EXCERPTS)
 
 def whisper() -> Path:
     """Its folder, merged and not, with expected.json and the recordings. The first use makes it."""
-    if not (folder := FOLDER / "speech/whisper-tiny").exists():
-        command = [str(ROOT / "tools/python-in"), "clients", "-m", __name__]
-        quiet = os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1"}
-        subprocess.check_call(command, cwd=ROOT, stdout=sys.stderr, env=quiet)
-    return folder
+    return made_by_clients("speech/whisper-tiny", __name__)
 
 
 def recordings(folder: Path) -> list[Path]:

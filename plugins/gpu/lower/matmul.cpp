@@ -38,8 +38,6 @@ Sizes batch_strides(sdk::Extents batch, std::size_t rank, std::int64_t each) {
   return strides;
 }
 
-Sizes count_rows(sdk::Extents x) { return {base::element_count(x.first(x.size() - 1))}; }
-
 /// The right operand as a matmul's kernel reads it. Unless it is narrowed, that is where it lies.
 class Right {
  public:
@@ -101,12 +99,13 @@ void finish_linear(Compilation& compilation, MatmulDraft& draft, ir::ValueId rig
           VendorMatMul{dtype, b.size_k.size, b.columns.size, epilogue});
     };
     const auto weights = [&] { return Packed(compilation, draft, right, arrange, 1, dtype); };
-    if (finish_with_vendor(compilation, draft, {ask, weights, count_rows})) return;
+    const auto scalars = [](sdk::Extents x) { return Sizes{count_rows(x)}; };
+    if (finish_with_vendor(compilation, draft, {ask, weights, scalars})) return;
   }
   const Tiled tiled = tiles_of(compilation, draft, right, 0, {false, transposed});
   const Right b(compilation, draft, right, arrange);
   draft.finish([=](Launches& launches, const sdk::Shapes& shapes) {
-    kernels::Matmul gemm{.rows = count_rows(shapes.inputs[0])[0], .a_row = shapes.inputs[0].back()};
+    kernels::Matmul gemm{.rows = count_rows(shapes.inputs[0]), .a_row = shapes.inputs[0].back()};
     const Buffer buffer = b.prepare(launches, shapes, gemm).first;
     tiled.add(launches, buffer, gemm);
   });

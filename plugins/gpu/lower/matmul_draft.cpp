@@ -150,7 +150,7 @@ bool finish_with_vendor(Compilation& compilation, MatmulDraft& draft, const Vend
                  {1, std::move(sizes)});
     if (has_rest) {
       launches.add(finish, {sums, bias, residual, kOutput},
-                   kernels::finish_grid(dtype, rest, base::element_count(y) / y.back(), y.back()));
+                   kernels::finish_grid(dtype, rest, count_rows(y), y.back()));
     }
   });
   return true;

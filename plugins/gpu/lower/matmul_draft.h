@@ -11,6 +11,10 @@
 
 namespace plait::gpu::steps {
 
+inline std::int64_t count_rows(sdk::Extents x) {
+  return base::element_count(x.first(x.size() - 1));
+}
+
 /// A step whose first input is the left operand, with the operands of its epilogue.
 struct MatmulDraft : Draft {
   MatmulDraft(Compilation& compilation, const FusedGemm& gemm, int row_axes);

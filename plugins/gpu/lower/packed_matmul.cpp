@@ -46,8 +46,6 @@ class PackedTiles {
   std::vector<int> programs_;
 };
 
-std::int64_t count_rows(sdk::Extents x) { return base::element_count(x.first(x.size() - 1)); }
-
 /// A table of embeddings that is the constant `id` in another shape, or else `id`. Reading that
 /// keeps tied weights on the device once.
 ir::ValueId tied_table(const ir::Graph& graph, ir::ValueId id) {
