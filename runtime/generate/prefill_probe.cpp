@@ -21,11 +21,11 @@ class PrefillProbe {
       : model_(model), parts_(cache_parts(model)), vocabulary_(model.outputs()[0].shape[2].size) {}
 
   std::string fault() const {
-    State first;
+    std::vector<Tensor> empty;
+    empty.reserve(parts_.size());
     for (const CachePart& part : parts_)
-      first.cache.emplace_back(static_cast<DataType>(part.dtype), part.shape(0));
-    const std::vector<Tensor> empty = first.cache;
-    first = step(empty, {0});
+      empty.emplace_back(static_cast<DataType>(part.dtype), part.shape(0));
+    const State first = step(empty, {0});
     const std::vector<std::int64_t> ids{vocabulary_ / 5, vocabulary_ / 3, vocabulary_ / 2};
     State in_turn = first;
     for (const std::int64_t id : ids) in_turn = step(in_turn.cache, {id});
